@@ -1,0 +1,83 @@
+// Package client calls orderd from Go.
+//
+// It adds three things to the generated stubs:
+//
+//   - A connection that spreads calls over replicas, with a token and TLS.
+//   - Retries that ride out a restart or a full queue, and repeat only what is
+//     safe to repeat.
+//   - [Future], the typed outcome of a call that runs in the background.
+//
+// Errors from the server are gRPC status errors. After UNAVAILABLE or
+// DEADLINE_EXCEEDED an order may or may not be stored, and sending it again is
+// always safe.
+package client
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+// A Client is a connection to orderd. It is safe for concurrent use, and one is
+// enough for a program.
+type Client struct {
+	// The generated stubs, with the client's credentials and retries.
+	Orders  ordersv1.OrderServiceClient
+	Tickets activev1.TicketServiceClient
+	Pool    activev1.PoolServiceClient
+
+	conn     *grpc.ClientConn
+	patience patience
+}
+
+// New returns a client that connects on its first call. The options are applied
+// after its own, and their interceptors see every try of a call.
+func New(config Config, options ...grpc.DialOption) (*Client, error) {
+	conn, err := config.dial(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		Orders:   ordersv1.NewOrderServiceClient(conn),
+		Tickets:  activev1.NewTicketServiceClient(conn),
+		Pool:     activev1.NewPoolServiceClient(conn),
+		conn:     conn,
+		patience: config.patience(),
+	}, nil
+}
+
+// Conn returns the connection, for the stubs of other services on the server.
+func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }
+
+// Close ends the connection. Calls that the server has accepted go on.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Order submits an order and returns once it is stored. The future resolves to
+// the backend's receipt, and may be dropped: the order is processed either way.
+func (c *Client) Order(ctx context.Context, order *ordersv1.OrderRequest) (*Future[*wrapperspb.StringValue], error) {
+	var header metadata.MD
+	if _, err := c.Orders.Order(ctx, order, grpc.Header(&header)); err != nil {
+		return nil, err
+	}
+	ids := header.Get("ticket-id")
+	if len(ids) == 0 {
+		return nil, errors.New("the order is stored, but the answer has no ticket-id header; a proxy may have dropped it")
+	}
+	return Follow[*wrapperspb.StringValue](c, ids[0]), nil
+}
+
+// Find starts a lookup. The future resolves once the order has a final status,
+// whichever that is, and fails with NOT_FOUND if there is no such order.
+func (c *Client) Find(ctx context.Context, orderID int64) (*Future[*ordersv1.OrderDetails], error) {
+	ticket, err := c.Orders.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: orderID})
+	if err != nil {
+		return nil, err
+	}
+	return Follow[*ordersv1.OrderDetails](c, ticket.GetId()), nil
+}
