@@ -1,0 +1,40 @@
+// Webhook is a small backend for orderd, to copy from. It verifies each
+// request's signature, and ships an order once however often it is delivered.
+//
+//	export WEBHOOK_SECRET=whsec_$(openssl rand -base64 32)
+//	go run ./examples/webhook &
+//	go run ./cmd/orderd --webhook-secret $WEBHOOK_SECRET \
+//		--fulfill-url http://127.0.0.1:8090 --details-url http://127.0.0.1:8090
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+)
+
+func main() {
+	address := flag.String("listen", "127.0.0.1:8090", "the address to serve on")
+	flag.Parse()
+	log.Fatal(serve(*address, os.Getenv("WEBHOOK_SECRET")))
+}
+
+func serve(address, secret string) error {
+	verifier, err := standardwebhooks.NewWebhook(secret)
+	if err != nil {
+		return fmt.Errorf("set WEBHOOK_SECRET to orderd's --webhook-secret: %w", err)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	log.Println("listening on", listener.Addr())
+	server := http.Server{Handler: newShop(verifier), ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	return server.Serve(listener)
+}

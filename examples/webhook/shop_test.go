@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+)
+
+func key(t *testing.T, secret string) *standardwebhooks.Webhook {
+	t.Helper()
+	key, err := standardwebhooks.NewWebhookRaw([]byte(secret))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return key
+}
+
+func signed(t *testing.T, secret string, at time.Time, id, body string) *http.Request {
+	t.Helper()
+	signature, err := key(t, secret).Sign(id, at, []byte(body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	request := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
+	request.Header.Set("webhook-id", id)
+	request.Header.Set("webhook-timestamp", strconv.FormatInt(at.Unix(), 10))
+	request.Header.Set("webhook-signature", signature)
+	return request
+}
+
+func ask(shop http.Handler, request *http.Request) answer {
+	response := httptest.NewRecorder()
+	shop.ServeHTTP(response, request)
+	return answer{response.Code, response.Body.String()}
+}
+
+func orderOf(sku string) string {
+	return fmt.Sprintf(`{"type":"order.fulfill","data":{"orderId":"1","items":[{"sku":%q}]}}`, sku)
+}
+
+func TestEachIDShipsOnce(t *testing.T) {
+	shop := newShop(key(t, "ours"))
+	var deliveries sync.WaitGroup
+	for range 20 {
+		request := signed(t, "ours", time.Now(), "first", orderOf("tea"))
+		deliveries.Go(func() {
+			if got := ask(shop, request); got != (answer{200, "parcel 1"}) {
+				t.Errorf("a delivery of the first order got %v", got)
+			}
+		})
+	}
+	deliveries.Wait()
+	if got := ask(shop, signed(t, "ours", time.Now(), "second", orderOf("tea"))); got != (answer{200, "parcel 2"}) {
+		t.Errorf("the second order got %v", got)
+	}
+}
+
+func TestRefusedRequestsShipNothing(t *testing.T) {
+	now := time.Now()
+	altered := signed(t, "ours", now, "a", orderOf("gold"))
+	altered.Header = signed(t, "ours", now, "a", orderOf("tea")).Header
+	for name, test := range map[string]struct {
+		request *http.Request
+		status  int
+	}{
+		"unsigned":     {httptest.NewRequest(http.MethodPost, "/", strings.NewReader(orderOf("tea"))), 401},
+		"wrong secret": {signed(t, "theirs", now, "a", orderOf("tea")), 401},
+		"an hour old":  {signed(t, "ours", now.Add(-time.Hour), "a", orderOf("tea")), 401},
+		"altered":      {altered, 401},
+		"not JSON":     {signed(t, "ours", now, "a", "tea"), 400},
+		"too long":     {signed(t, "ours", now, "a", orderOf(strings.Repeat("a", maxEvent))), 400},
+		"unknown type": {signed(t, "ours", now, "a", `{"type":"order.refund"}`), 400},
+		"out of stock": {signed(t, "ours", now, "a", orderOf("unicorn")), 422},
+	} {
+		t.Run(name, func(t *testing.T) {
+			shop := newShop(key(t, "ours"))
+			if got := ask(shop, test.request); got.status != test.status {
+				t.Errorf("got %v, want status %d", got, test.status)
+			}
+			if got := ask(shop, signed(t, "ours", now, "b", orderOf("tea"))); got.text != "parcel 1" {
+				t.Errorf("the next order got %v, want the first parcel", got)
+			}
+		})
+	}
+}
+
+func TestHealthNeedsNoSignature(t *testing.T) {
+	if got := ask(newShop(key(t, "ours")), httptest.NewRequest(http.MethodGet, "/healthz", nil)); got.status != 200 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestServingNeedsASecret(t *testing.T) {
+	if err := serve("127.0.0.1:0", ""); !strings.Contains(err.Error(), "WEBHOOK_SECRET") {
+		t.Errorf("got %v, want an error that names WEBHOOK_SECRET", err)
+	}
+}
