@@ -1,0 +1,107 @@
+// Package harness builds the project's programs and runs them as a user would.
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It is far longer than anything should take, so
+// that a busy machine fails no test.
+const Patience = 2 * time.Minute
+
+var (
+	root, binDir string
+	builds       sync.Map // package → func() (string, error)
+)
+
+// Main is the TestMain of a package that uses the harness.
+func Main(m *testing.M) {
+	// A developer's own settings must not reach the programs under test.
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		switch prefix, _, _ := strings.Cut(name, "_"); prefix {
+		case "ORDERD", "ORDERCTL", "OTEL":
+			_ = os.Unsetenv(name)
+		}
+	}
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		log.Fatal("finding the module: ", err)
+	}
+	root = filepath.Dir(strings.TrimSpace(string(goMod)))
+	if binDir, err = os.MkdirTemp("", "orderd-test-"); err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(binDir)
+	m.Run()
+}
+
+// Root returns the directory of the module.
+func Root() string { return root }
+
+// Binary returns the path of a main package such as "./cmd/orderd", which it
+// builds the first time.
+func Binary(t testing.TB, pkg string) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(pkg) }))
+	binary, err := once.(func() (string, error))()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return binary
+}
+
+func build(pkg string) (string, error) {
+	if binDir == "" {
+		return "", errors.New("TestMain must call harness.Main")
+	}
+	// go test reuses a result until something that the test itself read has
+	// changed. Listing the sources makes them count.
+	err := filepath.WalkDir(root, func(dir string, entry fs.DirEntry, err error) error {
+		if err == nil && dir != root && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	binary := filepath.Join(binDir, path.Base(pkg))
+	if runtime.GOOS == "windows" {
+		binary += ".exe"
+	}
+	cmd := exec.Command("go", "build", "-o", binary, pkg)
+	cmd.Dir = root
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+	}
+	return binary, nil
+}
+
+// Run runs orderd to its end, and returns all that it printed and its exit code.
+func Run(t testing.TB, args ...string) (output string, code int) {
+	t.Helper()
+	binary := Binary(t, "./cmd/orderd")
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Dir = t.TempDir()
+	printed, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || ctx.Err() != nil {
+		t.Fatalf("orderd %q: %v\n%s", args, err, printed)
+	}
+	return string(printed), cmd.ProcessState.ExitCode()
+}
