@@ -1,0 +1,139 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/client"
+)
+
+type connection struct {
+	Server         []string      `env:"ORDERCTL_SERVER" default:"127.0.0.1:50051" placeholder:"HOST:PORT" help:"The server, or its replicas (default: ${default})."`
+	Token          string        `env:"ORDERCTL_TOKEN" help:"A client or admin token."`
+	TokenFile      string        `env:"ORDERCTL_TOKEN_FILE" placeholder:"FILE" help:"Read the token from this file instead."`
+	TLS            bool          `env:"ORDERCTL_TLS" help:"Use TLS, trusting the system's authorities."`
+	TLSCA          string        `name:"tls-ca" env:"ORDERCTL_TLS_CA" placeholder:"FILE" help:"Use TLS, trusting these authorities (PEM)."`
+	TLSCert        string        `env:"ORDERCTL_TLS_CERT" and:"pair" placeholder:"FILE" help:"Use mutual TLS with this certificate (PEM)."`
+	TLSKey         string        `env:"ORDERCTL_TLS_KEY" and:"pair" placeholder:"FILE" help:"The key of that certificate (PEM)."`
+	TLSServerName  string        `env:"ORDERCTL_TLS_SERVER_NAME" placeholder:"NAME" help:"Use TLS, expecting this name on the server's certificate."`
+	ConnectTimeout time.Duration `env:"ORDERCTL_CONNECT_TIMEOUT" default:"3s" help:"How long to try for a first connection."`
+	Patience       time.Duration `env:"ORDERCTL_PATIENCE" default:"1m" help:"How long to ride out a restart or a full queue after that."`
+}
+
+// open returns a client that has reached the server. A wrong address thus fails
+// quickly, while a restart in the middle of a command is waited for.
+func (c *connection) open(ctx context.Context, terminal *console) (*client.Client, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, &failure{exit: exitUsage, message: err.Error()}
+	}
+	server, err := client.New(config, grpc.WithChainUnaryInterceptor(announceWaits(terminal)))
+	if err != nil {
+		return nil, &failure{exit: exitUsage, message: err.Error()}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.ConnectTimeout)
+	defer cancel()
+	_, err = grpc_health_v1.NewHealthClient(server.Conn()).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
+	if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
+		return server, nil
+	}
+	server.Close()
+	advice := "Check that orderd runs there, or set --server. If it uses TLS, add --tls or --tls-ca."
+	if config.TLS != nil {
+		advice = "Check that orderd runs there with TLS, that --tls-ca is its authority, and whether it wants --tls-cert."
+	}
+	return nil, &failure{exitUnavailable, fmt.Sprintf("cannot reach %s: %s", strings.Join(c.Server, ", "), status.Convert(err).Message()), advice}
+}
+
+func (c *connection) config() (config client.Config, err error) {
+	// To the client zero means its default, and to a user no patience at all.
+	config = client.Config{Token: c.Token, Patience: cmp.Or(c.Patience, -1)}
+	for _, server := range c.Server {
+		server = strings.TrimSpace(server)
+		if strings.HasPrefix(server, "http://") || strings.HasPrefix(server, "https://") {
+			return config, fmt.Errorf("--server takes the host:port of gRPC, not the URL %s", server)
+		}
+		config.Servers = append(config.Servers, server)
+	}
+	if c.TokenFile != "" {
+		if config.Token, err = readToken(c.TokenFile); err != nil {
+			return config, fmt.Errorf("--token-file: %w", err)
+		}
+	}
+	if c.TLS || c.TLSCA != "" || c.TLSCert != "" || c.TLSServerName != "" {
+		config.TLS, err = c.tlsConfig()
+	}
+	return config, err
+}
+
+func (c *connection) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{ServerName: c.TLSServerName}
+	if c.TLSCA != "" {
+		authorities, err := readText(c.TLSCA)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-ca: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", c.TLSCA)
+		}
+	}
+	if c.TLSCert != "" {
+		cert, certErr := readText(c.TLSCert)
+		key, keyErr := readText(c.TLSKey)
+		pair, pairErr := tls.X509KeyPair(cert, key)
+		if err := cmp.Or(certErr, keyErr, pairErr); err != nil {
+			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// readToken returns the first token of a file. The server's own file will do,
+// which holds several during a rotation.
+func readToken(path string) (string, error) {
+	content, err := readText(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(content)) {
+		if token := strings.TrimSpace(line); token != "" && !strings.HasPrefix(token, "#") {
+			return token, nil
+		}
+	}
+	return "", errors.New(path + " holds no token")
+}
+
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(decoded(file))
+}
+
+// announceWaits says why a command stands still while the client retries.
+func announceWaits(terminal *console) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		err := invoke(ctx, method, request, reply, conn, options...)
+		if method != grpc_health_v1.Health_Check_FullMethodName && (queueFull(err) || status.Code(err) == codes.Unavailable) {
+			terminal.noteRarely("waiting for the server: %s", status.Convert(err).Message())
+		}
+		return err
+	}
+}

@@ -1,0 +1,87 @@
+// Package ctl is the orderctl command.
+package ctl
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/orderd/orderd/client"
+	"github.com/orderd/orderd/internal/version"
+)
+
+const description = `Submits, follows and recovers the orders of an orderd server.
+
+Exit codes: 0 done, 1 other error, 2 bad usage or input, 3 rejected, 4 failed or cancelled, 5 not found, 6 unreachable or busy, 7 not allowed, 8 conflict, 130 interrupted.`
+
+type commandLine struct {
+	Connection connection `embed:"" group:"Connection:"`
+
+	JSON    bool             `help:"Print JSON, one object a line."`
+	Timeout time.Duration    `env:"ORDERCTL_TIMEOUT" placeholder:"DURATION" help:"Give up on the whole command after this long. Accepted orders go on."`
+	Version kong.VersionFlag `help:"Print the version."`
+
+	Order  orderCommand  `cmd:"" help:"Submit an order. Safe to repeat."`
+	Find   findCommand   `cmd:"" help:"Wait for an order's final status, and look it up at the backend."`
+	Get    getCommand    `cmd:"" help:"Show an order as it stands."`
+	List   listCommand   `cmd:"" help:"List orders, newest first."`
+	Cancel cancelCommand `cmd:"" help:"Cancel an order that no attempt has touched."`
+	Retry  retryCommand  `cmd:"" help:"Recover the orders that an outage held up."`
+	Import importCommand `cmd:"" help:"Submit the orders in a JSON Lines file. Safe to repeat."`
+	Export exportCommand `cmd:"" help:"Write orders to standard output as JSON Lines, newest first."`
+	Ticket ticketCommand `cmd:"" help:"Follow and steer single calls."`
+	Pool   poolCommand   `cmd:"" help:"Show, pause and resume the workers."`
+}
+
+// An app is what a command works with.
+type app struct {
+	*client.Client
+	*console
+}
+
+// Run runs one command line and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var line commandLine
+	parser := kong.Must(&line,
+		kong.Name("orderctl"),
+		kong.Description(description),
+		kong.Vars{"version": "orderctl " + version.String()},
+		kong.Writers(stdout, stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 110}),
+		kong.WithHyphenPrefixedParameters(true),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	terminal := &console{stdin: stdin, stdout: stdout, stderr: stderr}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return terminal.report(&failure{exitUsage, err.Error(), "See orderctl --help."})
+	}
+	terminal.json = line.JSON
+	err = line.run(ctx, command, terminal)
+	if err != nil && ctx.Err() != nil {
+		err = &failure{exitInterrupted, "interrupted", "What the server has accepted goes on."}
+	}
+	return terminal.report(err)
+}
+
+func (line *commandLine) run(ctx context.Context, command *kong.Context, terminal *console) error {
+	if line.Timeout != 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, line.Timeout)
+		defer cancel()
+	}
+	server, err := line.Connection.open(ctx, terminal)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	command.BindTo(ctx, (*context.Context)(nil))
+	if err := command.Run(app{server, terminal}); err != nil {
+		return err
+	}
+	return terminal.writeErr
+}

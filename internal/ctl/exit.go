@@ -1,0 +1,137 @@
+package ctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/client"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// Scripts depend on these numbers.
+const (
+	exitOK          = 0
+	exitOther       = 1
+	exitUsage       = 2
+	exitRejected    = 3
+	exitFailed      = 4
+	exitNotFound    = 5
+	exitUnavailable = 6
+	exitDenied      = 7
+	exitConflict    = 8
+	exitInterrupted = 130
+)
+
+// A failure is an error as the user meets it.
+type failure struct {
+	exit    int
+	message string
+	advice  string // What to do about it, if the message does not say.
+}
+
+func (f *failure) Error() string { return f.message }
+
+// report prints err, if there is one, and returns the exit code.
+func (c *console) report(err error) int {
+	if err == nil {
+		return exitOK
+	}
+	f := explain(err)
+	c.note("orderctl: %s", f.message)
+	if f.advice != "" {
+		c.note("%s", f.advice)
+	}
+	return f.exit
+}
+
+func explain(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	if call, ok := errors.AsType[*client.CallError](err); ok {
+		return explainCall(call)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = status.FromContextError(err).Err()
+	}
+	// kong wraps a command's error, and status.Convert would quote the wrapping.
+	refusal, ok := errors.AsType[statusError](err)
+	if !ok {
+		return &failure{exit: exitOther, message: err.Error()}
+	}
+	message := refusal.GRPCStatus().Message()
+	switch refusal.GRPCStatus().Code() {
+	case codes.InvalidArgument:
+		return &failure{exit: exitUsage, message: message}
+	case codes.NotFound:
+		return &failure{exitNotFound, message, "Check the id and --server. Orders stay for ever, but the tickets of lookups expire."}
+	case codes.AlreadyExists:
+		return &failure{exitConflict, message, "Use another id, or compare with orderctl get."}
+	case codes.FailedPrecondition:
+		return &failure{exit: exitConflict, message: message}
+	case codes.Unauthenticated:
+		return &failure{exitDenied, message, "Give a valid token with --token-file, --token or ORDERCTL_TOKEN."}
+	case codes.PermissionDenied:
+		return &failure{exitDenied, message, "Use an admin token."}
+	case codes.Unavailable:
+		return &failure{exitUnavailable, message, "Check the server and its store, then run the command again. No order is stored twice."}
+	case codes.DeadlineExceeded:
+		return &failure{exitUnavailable, "timed out: " + message, "What the server has accepted goes on. Run the command again, or raise --timeout."}
+	case codes.ResourceExhausted:
+		if queueFull(refusal) {
+			return &failure{exitUnavailable, message, "Try again later. orderctl pool shows the backlog."}
+		}
+		return &failure{exit: exitUsage, message: message}
+	case codes.Unimplemented:
+		return &failure{exitOther, message, "Check that --server is the gRPC port of orderd."}
+	default:
+		return &failure{exitOther, message, "The server's log may say more."}
+	}
+}
+
+type statusError interface {
+	error
+	GRPCStatus() *status.Status
+}
+
+func explainCall(call *client.CallError) *failure {
+	id, cause := call.Ticket.GetId(), call.GRPCStatus()
+	switch {
+	case call.Ticket.GetState() == activev1.State_STATE_CANCELLED:
+		return &failure{exit: exitFailed, message: fmt.Sprintf("ticket %s was cancelled", id)}
+	case cause.Code() == codes.NotFound:
+		return &failure{exit: exitNotFound, message: cause.Message()}
+	default:
+		return &failure{exitFailed, fmt.Sprintf("ticket %s failed: %s", id, cause.Message()), "See its attempts with: orderctl ticket get " + id}
+	}
+}
+
+// verdict is the error of an order that ended other than confirmed.
+func verdict(order *ordersv1.OrderDetails) error {
+	id, reason := order.GetOrderId(), order.GetReason()
+	switch order.GetStatus() {
+	case ordersv1.Status_STATUS_REJECTED:
+		return &failure{exit: exitRejected, message: fmt.Sprintf("order %d was rejected: %s", id, reason)}
+	case ordersv1.Status_STATUS_FAILED:
+		return &failure{
+			exitFailed, fmt.Sprintf("order %d ran out of attempts: %s", id, reason),
+			"Once the backend is well, run: orderctl ticket retry " + order.GetTicketId(),
+		}
+	case ordersv1.Status_STATUS_CANCELLED:
+		return &failure{exit: exitFailed, message: fmt.Sprintf("order %d was cancelled", id)}
+	default:
+		return nil
+	}
+}
+
+// queueFull tells a refusal that will pass from a message that is too large.
+func queueFull(err error) bool {
+	_, later := fault.Pause(err)
+	return later && status.Code(err) == codes.ResourceExhausted
+}

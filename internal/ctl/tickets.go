@@ -1,0 +1,105 @@
+package ctl
+
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+type ticketCommand struct {
+	Get    ticketGetCommand    `cmd:"" help:"Show a ticket with its attempts and stacks."`
+	Watch  ticketWatchCommand  `cmd:"" help:"Follow a ticket to its end, and exit by its outcome."`
+	List   ticketListCommand   `cmd:"" help:"List tickets, newest first."`
+	Cancel ticketCancelCommand `cmd:"" help:"Cancel a call, or ask a running one to stop."`
+	Retry  ticketRetryCommand  `cmd:"" help:"Queue a failed call again, or make a retrying one due now."`
+}
+
+type ticketArgument struct {
+	ID string `arg:"" name:"ticket" help:"The ticket's id."`
+}
+
+type ticketGetCommand struct{ ticketArgument }
+
+func (c *ticketGetCommand) Run(ctx context.Context, a app) error {
+	return a.showTicket(a.Tickets.GetTicket(ctx, &activev1.GetTicketRequest{Id: c.ID}))
+}
+
+type ticketCancelCommand struct{ ticketArgument }
+
+func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
+	return a.showTicket(a.Tickets.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: c.ID}))
+}
+
+type ticketRetryCommand struct {
+	ticketArgument
+	Force bool `help:"Also reopen a call that was rejected or cancelled."`
+}
+
+func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
+	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force})
+	if status.Code(err) == codes.FailedPrecondition && !c.Force {
+		return &failure{exitConflict, status.Convert(err).Message(), "A call that was rejected or cancelled needs --force."}
+	}
+	return a.showTicket(ticket, err)
+}
+
+type ticketWatchCommand struct{ ticketArgument }
+
+func (c *ticketWatchCommand) Run(ctx context.Context, a app) error {
+	story := narrator{say: a.printf}
+	tell := story.tell
+	if a.json {
+		tell = func(ticket *activev1.Ticket) { a.printMessage(ticket) }
+	}
+	last, err := follow(ctx, anyFuture(a, c.ID), tell)
+	if err != nil {
+		return err
+	}
+	if !a.json {
+		a.printTable(resultTable(last.Ticket))
+	}
+	if last.Ticket.GetState() == activev1.State_STATE_SUCCEEDED {
+		var found ordersv1.OrderDetails
+		if last.Ticket.GetResult().UnmarshalTo(&found) == nil {
+			return verdict(&found)
+		}
+		return nil
+	}
+	// Only the order says whether its call was rejected or ran out of attempts.
+	var id orderID
+	if last.Ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName && id.UnmarshalText([]byte(last.Ticket.GetKey())) == nil {
+		if order, err := a.getOrder(ctx, id); err == nil && verdict(order) != nil {
+			return verdict(order)
+		}
+	}
+	_, err = last.Result()
+	return err
+}
+
+type ticketListCommand struct {
+	Method string  `placeholder:"NAME" help:"Only this method's: Order, FindOrderDetails or a full gRPC name."`
+	Key    string  `help:"Only this object's, such as an order id."`
+	Group  string  `help:"Only this group's, such as an account."`
+	State  *string `enum:"queued,running,retrying,succeeded,failed,cancelled" help:"Only in this state: ${enum}."`
+	Since  moment  `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
+	listing
+}
+
+func (c *ticketListCommand) Run(ctx context.Context, a app) error {
+	request := &activev1.ListTicketsRequest{Method: c.Method, Key: c.Key, Group: c.Group, Since: c.Since.timestamp(), PageSize: c.pageSize()}
+	if c.Method != "" && !strings.HasPrefix(c.Method, "/") {
+		request.Method = "/" + ordersv1.OrderService_ServiceDesc.ServiceName + "/" + c.Method
+		if request.Method != ordersv1.OrderService_Order_FullMethodName && request.Method != ordersv1.OrderService_FindOrderDetails_FullMethodName {
+			return &failure{exit: exitUsage, message: "--method must be Order, FindOrderDetails or a full name such as " + ordersv1.OrderService_Order_FullMethodName}
+		}
+	}
+	if c.State != nil {
+		request.State = activev1.State(activev1.State_value["STATE_"+strings.ToUpper(*c.State)])
+	}
+	return printList(a.console, a.allTickets(ctx, request), c.Limit, ticketHeading, ticketRow)
+}

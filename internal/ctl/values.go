@@ -1,0 +1,73 @@
+package ctl
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// An orderID is always decimal. As a plain integer flag, 0123 would be read as
+// octal and name order 83.
+type orderID int64
+
+func (id *orderID) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil || n <= 0 {
+		return fmt.Errorf("%q is not an order id, which is a positive 64-bit integer", text)
+	}
+	*id = orderID(n)
+	return nil
+}
+
+// An item is SKU:QUANTITY or SKU:QUANTITY:PRICE. In the latter the SKU may hold colons.
+type item struct {
+	sku             string
+	quantity, price int64
+}
+
+func (i *item) UnmarshalText(text []byte) (err error) {
+	parts := strings.Split(string(text), ":")
+	if len(parts) == 2 {
+		parts = append(parts, "0")
+	}
+	n := len(parts)
+	if n < 3 {
+		return fmt.Errorf("%q is not SKU:QUANTITY:PRICE, such as book:2:1299", text)
+	}
+	i.sku = strings.Join(parts[:n-2], ":")
+	if i.quantity, err = strconv.ParseInt(parts[n-2], 10, 64); err != nil {
+		return fmt.Errorf("the quantity in %q is not a whole number", text)
+	}
+	if i.price, err = strconv.ParseInt(parts[n-1], 10, 64); err != nil {
+		return fmt.Errorf("the price in %q is not a whole number of minor units, such as 1299 for 12.99", text)
+	}
+	return nil
+}
+
+// A moment is a duration back from now, a local date, or an RFC 3339 time. The
+// zero value is the beginning of time.
+type moment struct{ time time.Time }
+
+func (m *moment) UnmarshalText(text []byte) error {
+	if ago, err := time.ParseDuration(string(text)); err == nil && ago >= 0 {
+		m.time = time.Now().Add(-ago)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, string(text), time.Local); err == nil {
+			m.time = at
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not a duration such as 90m or 48h, a date such as 2026-12-25, or a time such as 2026-12-25T10:00:00Z", text)
+}
+
+func (m moment) timestamp() *timestamppb.Timestamp {
+	if m.time.IsZero() {
+		return nil
+	}
+	return timestamppb.New(m.time)
+}
