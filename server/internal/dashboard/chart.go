@@ -1,0 +1,116 @@
+package dashboard
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// chartPoints is how many points a chart has. In the SVG, point i is at x = i,
+// and y runs from 100 at the baseline to 0 at the top of the scale.
+const chartPoints = 60
+
+// spans are the stretches of time that the charts can show, the default first.
+var spans = []time.Duration{2 * time.Minute, 10 * time.Minute, time.Hour}
+
+type chart struct {
+	Title, Unit string
+	Now         string // the latest total; empty in a gap
+	Top, Middle string // of the scale
+	Span        time.Duration
+	Layers      []layer  // stacked, the lowest first
+	Tips        []string // one for each point
+}
+
+type layer struct {
+	Name       string
+	Line, Area string // SVG paths
+	value      func(sample) float64
+}
+
+func throughputChart(points []sample, span time.Duration) chart {
+	return chart{Title: "Throughput", Unit: "calls/s succeeded on this replica", Span: span, Layers: []layer{
+		{Name: "succeeded", value: func(s sample) float64 { return s.rate }},
+	}}.draw(points)
+}
+
+func backlogChart(points []sample, span time.Duration) chart {
+	return chart{Title: "Backlog", Unit: "unfinished on all replicas", Span: span, Layers: []layer{
+		{Name: "retrying", value: func(s sample) float64 { return s.retrying }},
+		{Name: "running", value: func(s sample) float64 { return s.running }},
+		{Name: "queued", value: func(s sample) float64 { return s.queued }},
+	}}.draw(points)
+}
+
+func (c chart) draw(points []sample) chart {
+	var peak float64
+	for _, point := range points {
+		total, tip := 0.0, point.at.UTC().Format("15:04:05 UTC")
+		for _, l := range c.Layers {
+			total += l.value(point)
+			tip += "\n" + number(l.value(point)) + " " + l.Name
+		}
+		peak, c.Now = max(peak, total), number(total)
+		if point.isGap() {
+			c.Now, tip = "", "no data"
+		}
+		c.Tips = append(c.Tips, tip)
+	}
+	top := scaleTop(peak)
+	c.Top, c.Middle = axisNumber(top), axisNumber(top/2)
+
+	floor := make([]float64, len(points))
+	for n := range c.Layers {
+		c.Layers[n].stack(points, floor, top)
+	}
+	return c
+}
+
+// stack draws the layer on top of floor, which it then raises.
+func (l *layer) stack(points []sample, floor []float64, top float64) {
+	vertex := func(i int) string { return fmt.Sprintf("%d,%.1f ", i, 100-100*floor[i]/top) }
+	var upper, lower string
+	var risen bool
+	for i, point := range points {
+		if point.isGap() {
+			continue
+		}
+		lower = vertex(i) + lower
+		floor[i] += l.value(point)
+		upper += vertex(i)
+		risen = risen || l.value(point) > 0
+		if i+1 == len(points) || points[i+1].isGap() {
+			// The line of an empty layer would hide that of the one below.
+			if risen {
+				l.Line += "M" + upper
+				l.Area += "M" + upper + lower + "Z"
+			}
+			upper, lower, risen = "", "", false
+		}
+	}
+}
+
+// scaleTop returns a round number, with a whole half, that is at least peak.
+func scaleTop(peak float64) float64 {
+	for magnitude := 1.0; ; magnitude *= 10 {
+		for _, step := range []float64{2, 4, 6, 8, 10} {
+			if step*magnitude >= peak {
+				return step * magnitude
+			}
+		}
+	}
+}
+
+func number(v float64) string {
+	if v < 10 {
+		return humanize.Ftoa(math.Round(v*10) / 10)
+	}
+	return humanize.Commaf(math.Round(v))
+}
+
+func axisNumber(v float64) string {
+	return strings.ReplaceAll(humanize.SIWithDigits(v, 1, ""), " ", "")
+}

@@ -1,0 +1,82 @@
+// Package dashboard serves the web pages on which an operator sees whether
+// orderd is healthy and what is stuck, and steers it.
+//
+// The server renders every page whole, charts included, from the same services
+// that gRPC callers use. The one script fetches the open page again and patches
+// in what changed, so html/template alone turns data into markup.
+package dashboard
+
+import (
+	"cmp"
+	"embed"
+	"log/slog"
+	"net/http"
+	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+//go:embed static templates
+var files embed.FS
+
+// Config is what a dashboard shows and who may see it.
+type Config struct {
+	Orders  ordersv1.OrderServiceServer
+	Tickets activev1.TicketServiceServer
+	Pool    activev1.PoolServiceServer
+	// Ready returns why the server cannot take calls, or nil.
+	Ready func() error
+	// The watchdog's two limits, which busy workers are drawn against.
+	HeartbeatTimeout, Timeout time.Duration
+
+	Version string
+	Logger  *slog.Logger
+	// IsAdmin is nil while no token is set. Everyone is an admin then, and only
+	// loopback host names are answered.
+	IsAdmin func(token string) bool
+}
+
+// Dashboard is the handler for everything under "/". It guards itself. Its
+// charts fill while [Dashboard.Run] runs.
+type Dashboard struct {
+	config   Config
+	handler  http.Handler
+	sessions *sessions
+	history  history
+}
+
+// New returns a dashboard.
+func New(config Config) *Dashboard {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	d := &Dashboard{config: config, sessions: newSessions()}
+
+	admin := http.NewServeMux()
+	admin.Handle("GET /{$}", d.handle(d.overview))
+	admin.Handle("GET /find", d.handle(d.find))
+	admin.Handle("GET /orders", d.handle(d.orders))
+	admin.Handle("GET /orders/{id}", d.handle(d.order))
+	admin.Handle("GET /tickets", d.handle(d.tickets))
+	admin.Handle("GET /tickets/{id}", d.handle(d.ticket))
+	admin.Handle("GET /pool", d.handle(d.pool))
+	admin.Handle("GET /", d.handle(noSuchPage))
+	admin.Handle("POST /orders/{id}/cancel", d.action(d.cancelOrder))
+	admin.Handle("POST /tickets/{id}/cancel", d.action(d.cancelTicket))
+	admin.Handle("POST /tickets/{id}/retry", d.action(d.retryTicket))
+	admin.Handle("POST /pool/pause", d.action(d.pause))
+	admin.Handle("POST /pool/resume", d.action(d.resume))
+
+	all := http.NewServeMux()
+	all.Handle("GET /static/{file}", http.FileServerFS(files))
+	all.Handle("/", d.adminsOnly(admin))
+	if config.IsAdmin != nil {
+		all.HandleFunc("POST /sign-in", d.signIn)
+		all.HandleFunc("POST /sign-out", d.signOut)
+	}
+	d.handler = d.guard(all)
+	return d
+}
+
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d.handler.ServeHTTP(w, r)
+}

@@ -1,0 +1,143 @@
+package dashboard
+
+import (
+	"fmt"
+	"html/template"
+	"math"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+var formats = template.FuncMap{
+	"ago":      ago,
+	"callName": callName,
+	"code":     func(c int32) string { return code.Code(c).String() },
+	"count":    humanize.Comma,
+	"due":      due,
+	"duration": duration,
+	"label":    label,
+	"money":    money,
+	"slug":     slug,
+	"trouble":  trouble,
+	"utc":      func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },
+}
+
+// slug turns OUTCOME_TIMED_OUT into timed_out, for URLs and CSS classes.
+func slug(value fmt.Stringer) string {
+	_, name, _ := strings.Cut(value.String(), "_")
+	if name == "" {
+		return "unknown" // a number that a newer replica stored
+	}
+	return strings.ToLower(name)
+}
+
+// label turns OUTCOME_TIMED_OUT into "Timed out".
+func label(value fmt.Stringer) string {
+	words := strings.ReplaceAll(slug(value), "_", " ")
+	return strings.ToUpper(words[:1]) + words[1:]
+}
+
+func callName(ticket *activev1.Ticket) string {
+	switch ticket.GetMethod() {
+	case ordersv1.OrderService_Order_FullMethodName:
+		return "Order " + ticket.GetKey()
+	case ordersv1.OrderService_FindOrderDetails_FullMethodName:
+		return "Lookup of " + ticket.GetKey()
+	default:
+		return path.Base(ticket.GetMethod()) + " " + ticket.GetKey()
+	}
+}
+
+// trouble returns why a call failed, or else why its latest ended attempt did.
+func trouble(ticket *activev1.Ticket) string {
+	failure := ticket.GetFailure()
+	if failure == nil && ticket.GetFinishTime() == nil {
+		for _, attempt := range ticket.GetAttempts() {
+			if attempt.GetFailure() != nil {
+				failure = attempt.GetFailure()
+			}
+		}
+	}
+	return failure.GetMessage()
+}
+
+// duration writes d to the precision that a person cares about.
+func duration(d time.Duration) string {
+	const day = 24 * time.Hour
+	two := func(large, small time.Duration, largeUnit, smallUnit string) string {
+		if d%large < small {
+			return fmt.Sprintf("%d%s", d/large, largeUnit)
+		}
+		return fmt.Sprintf("%d%s %d%s", d/large, largeUnit, d%large/small, smallUnit)
+	}
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%dms", max(d.Milliseconds(), 0))
+	case d < 10*time.Second:
+		return d.Truncate(100 * time.Millisecond).String()
+	case d < time.Minute:
+		return d.Truncate(time.Second).String()
+	case d < time.Hour:
+		return two(time.Minute, time.Second, "m", "s")
+	case d < day:
+		return two(time.Hour, time.Minute, "h", "m")
+	default:
+		return two(day, time.Hour, "d", "h")
+	}
+}
+
+func ago(t *timestamppb.Timestamp) string {
+	if age := time.Since(t.AsTime()); age >= time.Second {
+		return duration(age.Truncate(time.Second)) + " ago"
+	}
+	return "just now"
+}
+
+func due(t *timestamppb.Timestamp) string {
+	if wait := time.Until(t.AsTime()); wait >= time.Second {
+		return "in " + duration(wait.Truncate(time.Second))
+	}
+	return "now"
+}
+
+// money writes an amount of minor units as "1,025.98 EUR".
+func money(amount int64, currency string) string {
+	written := humanize.Comma(amount)
+	if digits := minorDigits(currency); digits > 0 {
+		unit := int64(math.Pow10(digits))
+		whole, fraction := amount/unit, amount%unit
+		written = fmt.Sprintf("%s.%0*d", humanize.Comma(max(whole, -whole)), digits, max(fraction, -fraction))
+		if amount < 0 {
+			written = "-" + written
+		}
+	}
+	return strings.TrimSpace(written + " " + currency)
+}
+
+// minorDigits follows ISO 4217. The CLDR data in x/text follows what is
+// customary to show, which would make some totals a hundred times too large.
+func minorDigits(currency string) int {
+	switch currency {
+	case "", "BIF", "CLP", "DJF", "GNF", "ISK", "JPY", "KMF", "KRW", "PYG", "RWF", "UGX", "UYI", "VND", "VUV", "XAF", "XOF", "XPF":
+		return 0
+	case "BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND":
+		return 3
+	case "CLF", "UYW":
+		return 4
+	default:
+		return 2
+	}
+}
+
+// percent returns part as a share of whole, from 0 to 100 in tenths.
+func percent(part, whole time.Duration) float64 {
+	return float64(int(1000*min(max(float64(part)/float64(max(whole, 1)), 0), 1))) / 10
+}

@@ -1,0 +1,155 @@
+package dashboard
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+const pageSize = 25
+
+var (
+	statuses = []ordersv1.Status{
+		ordersv1.Status_STATUS_ACCEPTED, ordersv1.Status_STATUS_PROCESSING, ordersv1.Status_STATUS_CONFIRMED,
+		ordersv1.Status_STATUS_REJECTED, ordersv1.Status_STATUS_FAILED, ordersv1.Status_STATUS_CANCELLED,
+	}
+	states = []activev1.State{
+		activev1.State_STATE_QUEUED, activev1.State_STATE_RUNNING, activev1.State_STATE_RETRYING,
+		activev1.State_STATE_SUCCEEDED, activev1.State_STATE_FAILED, activev1.State_STATE_CANCELLED,
+	}
+)
+
+// listing is what surrounds the rows of a list.
+type listing struct {
+	Tabs          []tab
+	Chosen        string // the slug of the current tab; empty for all
+	Newest, Older string // links to other pages, where there are any
+}
+
+type tab struct {
+	Label, Link string
+	Current     bool
+}
+
+// choose reads the query parameter that selects one of values, and returns a
+// tab for each. With none selected it returns the zero value, which filters nothing.
+func choose[E fmt.Stringer](r *http.Request, name string, values []E) (chosen E, list listing, err error) {
+	list.Chosen = field(r, name)
+	known := list.Chosen == ""
+	list.Tabs = []tab{{"All", linkWith(r, name, ""), known}}
+	for _, value := range values {
+		current := slug(value) == list.Chosen
+		if current {
+			chosen, known = value, true
+		}
+		list.Tabs = append(list.Tabs, tab{label(value), linkWith(r, name, slug(value)), current})
+	}
+	if !known {
+		err = status.Errorf(codes.InvalidArgument, "There is no %s %q.", name, list.Chosen)
+	}
+	return chosen, list, err
+}
+
+func (l listing) paged(r *http.Request, nextToken string) listing {
+	if field(r, "page") != "" {
+		l.Newest = linkWith(r, "page", "")
+	}
+	if nextToken != "" {
+		l.Older = linkWith(r, "page", nextToken)
+	}
+	return l
+}
+
+// linkWith returns a link to the same list from its start, with one parameter changed.
+func linkWith(r *http.Request, name, value string) string {
+	query := r.URL.Query()
+	query.Del("page")
+	query.Del(name)
+	if value != "" {
+		query.Set(name, value)
+	}
+	return (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String()
+}
+
+type ordersView struct {
+	listing
+	Account string
+	Orders  []*ordersv1.OrderDetails
+}
+
+func (d *Dashboard) orders(w http.ResponseWriter, r *http.Request) error {
+	chosen, list, err := choose(r, "status", statuses)
+	if err != nil {
+		return err
+	}
+	account := field(r, "account")
+	page, err := d.config.Orders.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
+		Account: account, Status: chosen, PageSize: pageSize, PageToken: field(r, "page"),
+	})
+	if err != nil {
+		return err
+	}
+	d.render(w, r, http.StatusOK, ordersPage, ordersView{list.paged(r, page.GetNextPageToken()), account, page.GetOrders()})
+	return nil
+}
+
+type ticketsView struct {
+	listing
+	Key     string
+	Tickets []*activev1.Ticket
+}
+
+func (d *Dashboard) tickets(w http.ResponseWriter, r *http.Request) error {
+	chosen, list, err := choose(r, "state", states)
+	if err != nil {
+		return err
+	}
+	key := strings.TrimSpace(field(r, "key"))
+	page, err := d.config.Tickets.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+		Key: key, State: chosen, PageSize: pageSize, PageToken: field(r, "page"),
+	})
+	if err != nil {
+		return err
+	}
+	d.render(w, r, http.StatusOK, ticketsPage, ticketsView{list.paged(r, page.GetNextPageToken()), key, page.GetTickets()})
+	return nil
+}
+
+// find goes to the order, else the ticket, else the account that the search box names.
+func (d *Dashboard) find(w http.ResponseWriter, r *http.Request) error {
+	query := strings.TrimSpace(field(r, "q"))
+	link, err := d.locate(r, query)
+	if err != nil {
+		return err
+	}
+	http.Redirect(w, r, link, http.StatusSeeOther)
+	return nil
+}
+
+func (d *Dashboard) locate(r *http.Request, query string) (link string, err error) {
+	absent := func(err error) bool {
+		return status.Code(err) == codes.NotFound || status.Code(err) == codes.InvalidArgument
+	}
+	if query == "" {
+		return "/orders", nil
+	}
+	if order, err := d.getOrder(r.Context(), query); !absent(err) {
+		return "/orders/" + strconv.FormatInt(order.GetOrderId(), 10), err
+	}
+	if ticket, err := d.getTicket(r.Context(), query); !absent(err) {
+		return "/tickets/" + ticket.GetId(), err
+	}
+	page, err := d.config.Orders.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
+	if absent(err) || err == nil && len(page.GetOrders()) == 0 {
+		return "", status.Errorf(codes.NotFound, "No order, ticket or account is called “%s”.", query)
+	}
+	return "/orders?account=" + url.QueryEscape(query), err
+}

@@ -1,0 +1,125 @@
+package dashboard
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"google.golang.org/grpc/status"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+// overviewRows is the most rows of one kind on the overview. The rest are a link away.
+const overviewRows = 5
+
+// A tone is a CSS class that says how worried to be.
+type tone string
+
+const (
+	good tone = "good"
+	warn tone = "warn"
+	bad  tone = "bad"
+)
+
+type overviewView struct {
+	Health   health
+	Pool     poolView // its Pool is nil while the store is down
+	Failed   *ordersv1.ListOrdersResponse
+	Retrying *activev1.ListTicketsResponse
+	Charts   []chart
+	Span     time.Duration
+	Spans    []time.Duration
+}
+
+// Workers returns the busy workers that fit on the overview.
+func (v overviewView) Workers() []busyWorker {
+	return v.Pool.Busy[:min(overviewRows, len(v.Pool.Busy))]
+}
+
+type health struct {
+	Tone     tone
+	Headline string
+	Findings []finding
+}
+
+type finding struct{ Text, Link string }
+
+func (d *Dashboard) overview(w http.ResponseWriter, r *http.Request) error {
+	view := overviewView{Span: spans[0], Spans: spans}
+	if span, err := time.ParseDuration(field(r, "span")); err == nil && slices.Contains(spans, span) {
+		view.Span = span
+	}
+	points := d.history.last(view.Span)
+	view.Charts = []chart{throughputChart(points, view.Span), backlogChart(points, view.Span)}
+
+	// This is the page that people open in an outage, so it shows whatever it can.
+	err := d.readOverview(r, &view)
+	if unready := d.config.Ready(); unready != nil {
+		err = unready
+	}
+	if err != nil {
+		view.Health = health{bad, "Unavailable", []finding{{Text: status.Convert(err).Message()}}}
+	} else {
+		view.Health = view.diagnose()
+	}
+	d.render(w, r, http.StatusOK, overviewPage, view)
+	return nil
+}
+
+func (d *Dashboard) readOverview(r *http.Request, view *overviewView) (err error) {
+	if view.Pool, err = d.readPool(r, overviewRows); err != nil {
+		return err
+	}
+	view.Failed, err = d.config.Orders.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
+		Status: ordersv1.Status_STATUS_FAILED, PageSize: overviewRows,
+	})
+	if err != nil {
+		return err
+	}
+	view.Retrying, err = d.config.Tickets.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+		State: activev1.State_STATE_RETRYING, PageSize: overviewRows,
+	})
+	return err
+}
+
+// diagnose says what an operator should know of a server that is up.
+func (v overviewView) diagnose() health {
+	var findings []finding
+	note := func(n int64, noun, problem, link string) {
+		if n > 0 {
+			findings = append(findings, finding{
+				fmt.Sprintf("%s %s %s", humanize.Comma(n), english.PluralWord(int(n), noun, ""), problem), link,
+			})
+		}
+	}
+	note(int64(len(v.Failed.GetOrders())), "order", "out of attempts", "/orders?status=failed")
+	if len(findings) > 0 && v.Failed.GetNextPageToken() != "" {
+		findings[0].Text = "At least " + findings[0].Text
+	}
+	note(v.Pool.GetRetrying(), "call", "waiting to retry", "/tickets?state=retrying")
+	var atRisk int64
+	for _, worker := range v.Pool.Busy {
+		if worker.risk() >= warnPercent {
+			atRisk++
+		}
+	}
+	note(atRisk, "worker", "past half a watchdog limit", "/pool")
+	note(v.Pool.GetAbandoned(), "handler", "abandoned and still running", "/pool")
+
+	switch {
+	case v.Pool.GetPaused():
+		return health{warn, "Paused", slices.Insert(findings, 0, finding{Text: "Orders are accepted, but no replica starts any"})}
+	case len(findings) > 0:
+		return health{warn, "Needs attention", findings}
+	case v.Pool.GetQueued() > 0 && len(v.Pool.Busy) == len(v.Pool.GetWorkers()):
+		note(v.Pool.GetQueued(), "call", "waiting for a free worker", "/tickets?state=queued")
+		return health{good, "Working at capacity", findings}
+	default:
+		return health{good, "Healthy", []finding{{Text: "The store is up and nothing is stuck"}}}
+	}
+}
