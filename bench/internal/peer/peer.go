@@ -1,0 +1,59 @@
+// Package peer holds the servers that orderd is compared with. Each answers
+// Order, and tells how many orders it has finished in GetPool, so that one load
+// client drives them all.
+package peer
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+// Noop is a gRPC server that does nothing: the limit for any queue behind the RPC.
+type Noop struct {
+	Listen string `required:""`
+}
+
+// Run serves until ctx ends.
+func (n Noop) Run(ctx context.Context) error {
+	var s server
+	s.accept = func(context.Context, *ordersv1.OrderRequest) error {
+		s.finished.Add(1)
+		return nil
+	}
+	return s.serve(ctx, n.Listen)
+}
+
+type server struct {
+	ordersv1.UnimplementedOrderServiceServer
+	activev1.UnimplementedPoolServiceServer
+
+	accept   func(context.Context, *ordersv1.OrderRequest) error
+	finished atomic.Int64
+}
+
+func (s *server) Order(ctx context.Context, order *ordersv1.OrderRequest) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, s.accept(ctx, order)
+}
+
+func (s *server) GetPool(context.Context, *activev1.GetPoolRequest) (*activev1.Pool, error) {
+	return &activev1.Pool{Succeeded: s.finished.Load()}, nil
+}
+
+func (s *server) serve(ctx context.Context, address string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	rpc := grpc.NewServer()
+	ordersv1.RegisterOrderServiceServer(rpc, s)
+	activev1.RegisterPoolServiceServer(rpc, s)
+	defer context.AfterFunc(ctx, rpc.Stop)()
+	return rpc.Serve(listener)
+}

@@ -1,0 +1,112 @@
+// Bench measures orderd against its targets and its peers, and prints Markdown
+// tables. It runs on Linux. The method is described in docs/performance.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/orderd/orderd/bench/internal/peer"
+)
+
+type options struct {
+	Parts      []string      `default:"${parts}" enum:"${parts},fill,clean" help:"What to measure. Also: fill only makes the big stores, and clean deletes them."`
+	Stores     []string      `default:"sqlite,postgres" enum:"sqlite,postgres" help:"The stores to measure on."`
+	Contenders []string      `default:"${contenders}" enum:"${contenders}" help:"Who runs beside the no-op server in the throughput part."`
+	Shapes     []string      `default:"${shapes}" enum:"${shapes}" help:"The big stores of the size part."`
+	Rounds     int           `default:"5" help:"How often each measurement is taken."`
+	Duration   time.Duration `default:"2s" help:"How long a round sends orders."`
+	Size       int           `default:"1000000" help:"Orders in the biggest stores. The others scale with it."`
+
+	Postgres string `env:"TEST_POSTGRES_URL" placeholder:"URL" help:"A PostgreSQL superuser. Without one, only SQLite is measured."`
+	Cache    string `default:"${cache}" type:"path" help:"Keeps the big stores between runs, and holds every SQLite file under test."`
+	Orderd   string `type:"existingfile" xor:"build" placeholder:"FILE" help:"Measure this binary instead of building the checkout."`
+	Profile  string `type:"path" xor:"build" placeholder:"DIR" help:"Write a CPU and an allocation profile of every orderd process here."`
+
+	RiverWorkers  int           `default:"2000" help:"River's MaxWorkers."`
+	RiverBatchers int           `default:"1" help:"How many batches River inserts side by side on PostgreSQL."`
+	RiverCooldown time.Duration `default:"1ms" help:"River's FetchCooldown."`
+}
+
+var parts = map[string]func(*lab, context.Context) error{
+	"throughput": (*lab).throughput,
+	"latency":    (*lab).latency,
+	"webhook":    (*lab).webhook,
+	"size":       (*lab).size,
+	"retention":  (*lab).retention,
+	"snapshot":   (*lab).snapshot,
+	"replicas":   (*lab).replicas,
+	"fill":       (*lab).fill,
+	"clean":      (*lab).clean,
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cache, _ := os.UserCacheDir() // without one, the default is relative
+
+	var cli struct {
+		Run   options    `cmd:"" default:"withargs" help:"Run the benchmark (the default)."`
+		Noop  peer.Noop  `cmd:"" hidden:""`
+		River peer.River `cmd:"" hidden:""`
+	}
+	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
+		"parts":      "throughput,latency,webhook,size,retention,snapshot,replicas",
+		"contenders": "orderd,river-batched,river",
+		"shapes":     "finished,waiting,retrying,lines",
+		"cache":      filepath.Join(cache, "orderd-bench"),
+	})
+	command.FatalIfErrorf(command.Run())
+}
+
+// Validate is called by kong.
+func (o options) Validate() error {
+	switch {
+	case o.Rounds < 1 || o.Duration <= 0:
+		return errors.New("--rounds and --duration must be positive")
+	case o.Size < minSize:
+		return fmt.Errorf("--size must be at least %d", minSize)
+	case o.Postgres == "" && !slices.Contains(o.Stores, "sqlite"):
+		return errors.New("--stores postgres needs --postgres")
+	}
+	return nil
+}
+
+// Run goes on after a part that fails, so that a long run is not lost to it.
+func (o options) Run(ctx context.Context) error {
+	l, err := newLab(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	if err := l.describe(ctx); err != nil {
+		return err
+	}
+
+	var failures []error
+	for _, name := range o.Parts {
+		start := time.Now()
+		l.part = name
+		if err := parts[name](l, ctx); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", name, err))
+			log.Printf("%s failed: %v", name, err)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		log.Printf("%s took %s", name, time.Since(start).Round(time.Second))
+	}
+	l.targets.print()
+	return errors.Join(failures...)
+}

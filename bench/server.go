@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+// server is a process under test, and the one connection to it.
+type server struct {
+	ordersv1.OrderServiceClient
+	activev1.TicketServiceClient
+	activev1.PoolServiceClient
+
+	name       string
+	pid        int
+	store      store
+	metricsURL string       // orderd only
+	tail       int64        // orders that may be unfinished when a round's clock stops
+	sent       atomic.Int64 // orders, and so the number of the last one
+	cleanups   []func()
+}
+
+func (s *server) String() string { return s.name }
+
+// stop ends the process, and drops the store if the server has it to itself.
+func (s *server) stop() {
+	for _, cleanup := range s.cleanups {
+		cleanup()
+	}
+	s.cleanups = nil
+}
+
+// noBackend is the configuration that throughput is measured in.
+var noBackend = []string{"--workers=256", "--no-backend"}
+
+// startOrderd runs orderd on a store of its own: empty, or a copy of the template.
+func (l *lab) startOrderd(ctx context.Context, on engine, template string, flags ...string) (*server, error) {
+	return l.withStore(ctx, on, template, func(st store) (*server, error) { return l.startReplica(ctx, on, st, flags...) })
+}
+
+func (l *lab) withStore(ctx context.Context, on engine, template string, start func(store) (*server, error)) (*server, error) {
+	st, err := l.newStore(ctx, on, template)
+	if err != nil {
+		return nil, err
+	}
+	s, err := start(st)
+	if err != nil {
+		st.drop()
+		return nil, err
+	}
+	s.store, s.cleanups = st, append(s.cleanups, st.drop)
+	return s, nil
+}
+
+// startReplica runs orderd on a store that outlives it.
+func (l *lab) startReplica(ctx context.Context, on engine, st store, flags ...string) (*server, error) {
+	addresses, err := freeAddresses()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(l.Orderd, "--log-level=warn", "--listen", addresses.grpc, "--http-listen", addresses.http)
+	cmd.Args = append(cmd.Args, flags...)
+	cmd.Env = append(cleanEnvironment(), "ORDERD_STORE="+st.location)
+	stopSignal := syscall.SIGTERM
+	if l.Profile != "" {
+		l.launched++
+		cmd.Env = append(cmd.Env, "BENCH_PROFILE="+filepath.Join(l.Profile, fmt.Sprintf("%s-%s-%d", l.part, string(on), l.launched)))
+		stopSignal = syscall.SIGUSR1
+	}
+	s := &server{name: "orderd on " + on.String(), metricsURL: "http://" + addresses.http + "/metrics"}
+	return s, s.launch(ctx, cmd, addresses.grpc, stopSignal)
+}
+
+// startPeer runs one of this program's hidden commands.
+func startPeer(ctx context.Context, command string, flags ...string) (*server, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := freeAddresses()
+	if err != nil {
+		return nil, err
+	}
+	s := &server{name: command}
+	return s, s.launch(ctx, exec.Command(self, append([]string{command, "--listen", addresses.grpc}, flags...)...), addresses.grpc, syscall.SIGTERM)
+}
+
+// launch returns once the process answers.
+func (s *server) launch(ctx context.Context, cmd *exec.Cmd, address string, stopSignal os.Signal) error {
+	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.2, MaxDelay: time.Second},
+		MinConnectTimeout: patience,
+	}))
+	if err != nil {
+		return err
+	}
+	s.OrderServiceClient = ordersv1.NewOrderServiceClient(conn)
+	s.TicketServiceClient = activev1.NewTicketServiceClient(conn)
+	s.PoolServiceClient = activev1.NewPoolServiceClient(conn)
+
+	cmd.Stderr = os.Stderr
+	if err := cmd.Start(); err != nil {
+		return errors.Join(err, conn.Close())
+	}
+	s.pid = cmd.Process.Pid
+	running, exited := context.WithCancel(context.Background())
+	go func() {
+		defer exited()
+		if err := cmd.Wait(); err != nil {
+			log.Printf("%s: %v", s, err)
+		}
+	}()
+	s.cleanups = append(s.cleanups, func() {
+		conn.Close()
+		_ = cmd.Process.Signal(stopSignal) // fails if it has exited
+		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+		<-running.Done()
+	})
+
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	defer context.AfterFunc(running, cancel)()
+	if _, err := s.GetPool(ctx, &activev1.GetPoolRequest{}, grpc.WaitForReady(true)); err != nil {
+		s.stop()
+		return fmt.Errorf("%s did not start: %w", s, err)
+	}
+	return nil
+}
+
+// cleanEnvironment leaves out what would configure orderd behind the flags' back.
+func cleanEnvironment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "ORDERD_") || strings.HasPrefix(variable, "OTEL_")
+	})
+}
+
+type addresses struct{ grpc, http string }
+
+// freeAddresses picks ports, since at level warn orderd does not log its own choice.
+func freeAddresses() (addresses, error) {
+	var free addresses
+	for _, address := range []*string{&free.grpc, &free.http} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return addresses{}, err
+		}
+		defer listener.Close()
+		*address = listener.Addr().String()
+	}
+	return free, nil
+}

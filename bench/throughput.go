@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"strconv"
+	"time"
+
+	"github.com/orderd/orderd/bench/internal/peer"
+)
+
+// contender is a queue on a store. The zero value is the no-op server.
+type contender struct {
+	queue string
+	on    engine
+}
+
+func (c contender) String() string {
+	switch c.queue {
+	case "":
+		return "no-op server"
+	case "river":
+		return fmt.Sprintf("River on %s, one insert per call", c.on)
+	case "river-batched":
+		return fmt.Sprintf("River on %s, inserts batched", c.on)
+	default:
+		return fmt.Sprintf("orderd on %s", c.on)
+	}
+}
+
+func (l *lab) start(ctx context.Context, c contender) (*server, error) {
+	switch c.queue {
+	case "":
+		return startPeer(ctx, "noop")
+	case "orderd":
+		return l.startOrderd(ctx, c.on, "", noBackend...)
+	default:
+		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
+			s, err := startPeer(ctx, "river", "--store", st.location, "--batchers", strconv.Itoa(l.batchers(c)),
+				"--workers", strconv.Itoa(l.RiverWorkers), "--cooldown", l.RiverCooldown.String())
+			if err == nil {
+				s.tail = peer.RiverTail
+			}
+			return s, err
+		})
+	}
+}
+
+func (l *lab) batchers(c contender) int {
+	switch {
+	case c.queue == "river":
+		return 0
+	case c.on == sqlite:
+		return 1 // it has one writer
+	default:
+		return l.RiverBatchers
+	}
+}
+
+// againstNoop lists the no-op server, then the queues on each store.
+func (l *lab) againstNoop(queues ...string) []contender {
+	contenders := []contender{{}}
+	for _, on := range l.engines {
+		for _, queue := range queues {
+			contenders = append(contenders, contender{queue, on})
+		}
+	}
+	return contenders
+}
+
+// round is one run of the load. CPU time and commits are per order.
+type round struct {
+	rate, acceptMedian, acceptP99, cpuMicros, commits, peakMB float64
+}
+
+func rate(r round) float64 { return r.rate }
+
+// round sends orders for d, and stops the clock when they are finished too.
+func (s *server) round(ctx context.Context, d time.Duration) (round, error) {
+	before, err := s.usage(ctx)
+	if err != nil {
+		return round{}, err
+	}
+	start := time.Now()
+	latencies, err := drive(ctx, callers, during(d), s.order)
+	if err != nil {
+		return round{}, err
+	}
+	if err := s.await(ctx, succeeded, s.sent.Load()-s.tail); err != nil {
+		return round{}, err
+	}
+	elapsed := time.Since(start)
+	if err := s.await(ctx, succeeded, s.sent.Load()); err != nil {
+		return round{}, err
+	}
+	after, err := s.usage(ctx)
+	orders := float64(len(latencies))
+	return round{
+		rate:         orders / elapsed.Seconds(),
+		acceptMedian: latencies.median(),
+		acceptP99:    latencies.quantile(0.99),
+		cpuMicros:    (after.cpuSeconds - before.cpuSeconds) * 1e6 / orders,
+		commits:      (after.commits - before.commits) / orders,
+		peakMB:       after.peakMB,
+	}, err
+}
+
+// warmUp is long enough to open connections and prepare statements.
+func (l *lab) warmUp() time.Duration { return l.Duration / 5 }
+
+// freshRound starts a new process on a new store, so that no contender's
+// background work runs during another's turn.
+func (l *lab) freshRound(ctx context.Context, c contender) (round, error) {
+	s, err := l.start(ctx, c)
+	if err != nil {
+		return round{}, err
+	}
+	defer s.stop()
+	if _, err := s.round(ctx, l.warmUp()); err != nil {
+		return round{}, err
+	}
+	result, err := s.round(ctx, l.Duration)
+	if err == nil {
+		log.Printf("%s: %s orders/s", c, number(result.rate))
+	}
+	return result, err
+}
+
+func (l *lab) throughput(ctx context.Context) error {
+	contenders := l.againstNoop(l.Contenders...)
+	results, err := interleave(l.Rounds, contenders, func(c contender) (round, error) { return l.freshRound(ctx, c) })
+	if err != nil {
+		return err
+	}
+
+	t := newTable("Throughput", "server", "orders/s", "share of no-op", "accept median, ms", "accept p99, ms", "CPU per order, µs", "peak memory, MB")
+	limit := sampleOf(results[0], rate)
+	bestRiver := map[engine]sample{}
+	for i, c := range contenders {
+		rates := sampleOf(results[i], rate)
+		median := func(figure func(round) float64) string { return number(sampleOf(results[i], figure).median()) }
+		t.add(c.String(), rates.String(), rates.over(limit).String(),
+			median(func(r round) float64 { return r.acceptMedian }), median(func(r round) float64 { return r.acceptP99 }),
+			median(func(r round) float64 { return r.cpuMicros }), median(func(r round) float64 { return r.peakMB }))
+		if best := bestRiver[c.on]; c.queue != "orderd" && (best == nil || rates.median() > best.median()) {
+			bestRiver[c.on] = rates
+		}
+	}
+	t.print()
+
+	share := map[engine]target{sqlite: atLeast(0.40), postgres: atLeast(0.27)}
+	lead := map[engine]target{sqlite: atLeast(8), postgres: atLeast(1.3)}
+	for i, c := range contenders {
+		if c.queue != "orderd" {
+			continue
+		}
+		rates := sampleOf(results[i], rate)
+		l.judge(c.on, "share of the no-op server", rates.over(limit), share[c.on])
+		if river := bestRiver[c.on]; river != nil {
+			l.judge(c.on, "times River's best", rates.over(river), lead[c.on])
+		}
+		l.judge(c.on, "commits per order", sampleOf(results[i], func(r round) float64 { return r.commits }), atMost(0.2))
+	}
+	return nil
+}
