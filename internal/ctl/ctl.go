@@ -50,7 +50,6 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		kong.Vars{"version": "orderctl " + version.String()},
 		kong.Writers(stdout, stderr),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 110}),
-		kong.WithHyphenPrefixedParameters(true),
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}

@@ -1,0 +1,98 @@
+package ctl
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
+	blank := filepath.Join(t.TempDir(), "blank")
+	if err := os.WriteFile(blank, []byte("# nothing\n\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for want, args := range map[string][]string{
+		"not an order id":          {"get", "0x10"},
+		"--account":                {"order", "1"},
+		"SKU:QUANTITY:PRICE":       {"order", "1", "--account=a", "--item=book"},
+		"1299 for 12.99":           {"order", "1", "--account=a", "--item=book:1:12.99"},
+		"--failed, --waiting":      {"retry"},
+		"such as 90m":              {"retry", "--failed", "--since=01/02/2026"},
+		`"confirmed"`:              {"list", "--status=done"},
+		"from 1 to 1000":           {"import", "-", "--concurrency=0"},
+		"not the URL":              {"pool", "--server=http://127.0.0.1:1"},
+		"holds no token":           {"pool", "--token-file", blank},
+		"holds no PEM certificate": {"pool", "--tls-ca", blank},
+		"--tls-key":                {"pool", "--tls-cert", blank},
+	} {
+		var stdout, stderr strings.Builder
+		code := Run(t.Context(), args, nil, &stdout, &stderr)
+		if code != exitUsage || stdout.Len() > 0 || !strings.Contains(stderr.String(), want) {
+			t.Errorf("%q: exit %d, stdout %q, stderr %q; want exit 2 and %q", args, code, &stdout, &stderr, want)
+		}
+	}
+}
+
+func TestValues(t *testing.T) {
+	var id orderID
+	if err := id.UnmarshalText([]byte("0123")); id != 123 {
+		t.Errorf("0123: got order %d, %v", id, err)
+	}
+	for text, want := range map[string]item{"book:2": {"book", 2, 0}, "urn:isbn:1:2:-50": {"urn:isbn:1", 2, -50}} {
+		var got item
+		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		for text, want := range map[string]time.Time{
+			"2h":                        time.Now().Add(-2 * time.Hour),
+			"2026-12-25":                time.Date(2026, 12, 25, 0, 0, 0, 0, time.Local),
+			"2026-12-25T10:00:00+01:00": time.Date(2026, 12, 25, 9, 0, 0, 0, time.UTC),
+		} {
+			var got moment
+			if err := got.UnmarshalText([]byte(text)); err != nil || !got.time.Equal(want) {
+				t.Errorf("%s: got %v, %v", text, got.time, err)
+			}
+		}
+	})
+}
+
+func TestEscape(t *testing.T) {
+	const text = "Zoë 👩‍🍳 \x1b[2J\r\n\x7f\u009b\u202e\u2028\xff"
+	if got, want := escape(text, goEscape), `Zoë 👩‍🍳 \x1b[2J\r\n\x7f\u009b\u202e\u2028`+"\ufffd"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestNarratorTellsEachEventOnce(t *testing.T) {
+	stalled := &activev1.Attempt{Number: 1, Node: "a", Worker: 1, Outcome: activev1.Outcome_OUTCOME_STALLED, Failure: &activev1.Failure{Message: "silent"}}
+	attempts := []*activev1.Attempt{stalled, {Number: 2, Node: "b", Worker: 9}}
+	var told strings.Builder
+	story := narrator{say: (&console{stdout: &told}).printf}
+	for _, ticket := range []*activev1.Ticket{
+		{State: activev1.State_STATE_QUEUED},
+		{State: activev1.State_STATE_RUNNING, Attempts: attempts},
+		{State: activev1.State_STATE_RUNNING, Attempts: attempts},
+		{State: activev1.State_STATE_RUNNING, Attempts: attempts, Progress: "charging", CancelRequested: true},
+	} {
+		story.tell(ticket)
+	}
+	var got string
+	for line := range strings.Lines(told.String()) {
+		got += line[len(time.TimeOnly)+2:]
+	}
+	const want = `queued
+attempt 1 stalled on worker 1 of a: silent
+attempt 2 running on worker 9 of b
+attempt 2 running on worker 9 of b: charging (asked to stop)
+`
+	if got != want {
+		t.Errorf("got:\n%swant:\n%s", got, want)
+	}
+}

@@ -1,0 +1,86 @@
+package ctl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/proto"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+func readLines(t *testing.T, file string) (lines []orderLine) {
+	t.Helper()
+	for line, err := range orderLines(strings.NewReader(file)) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const (
+		first  = `{"orderId":9007199254740993,"account":"Zoë 🛒","currency":"EUR","items":[{"sku":"a","quantity":2,"unitPrice":50}]}` + "\n"
+		second = `{"orderId":2,"account":"b","metadata":{"k":"v"}}` + "\n"
+		clean  = first + second
+	)
+	want := []*ordersv1.OrderRequest{
+		{OrderId: 9007199254740993, Account: "Zoë 🛒", Currency: "EUR", Items: []*ordersv1.Item{{Sku: "a", Quantity: 2, UnitPrice: 50}}},
+		{OrderId: 2, Account: "b", Metadata: map[string]string{"k": "v"}},
+	}
+	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
+	utf16 := func(order unicode.Endianness) string {
+		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return encoded
+	}
+	for name, file := range map[string]string{
+		"clean":             clean,
+		"BOM":               "\ufeff" + clean,
+		"joined with BOMs":  "\ufeff" + first + "\ufeff" + second,
+		"CRLF":              crlf,
+		"blank lines":       "\n \t\r\n" + first + "\n\n  " + second + "\n ",
+		"no final newline":  strings.TrimSpace(clean),
+		"PowerShell":        utf16(unicode.LittleEndian),
+		"big-endian UTF-16": utf16(unicode.BigEndian),
+		"proto names":       strings.NewReplacer("orderId", "order_id", "unitPrice", "unit_price").Replace(clean),
+		"quoted numbers":    strings.NewReplacer("9007199254740993", `"9007199254740993"`, ":2,", `:"2",`).Replace(clean),
+		"exported":          strings.Replace(clean, "{", `{"total":"100","status":"STATUS_CONFIRMED","receipt":"ok",`, 1),
+	} {
+		got := readLines(t, file)
+		if !slices.EqualFunc(got, want, func(line orderLine, order *ordersv1.OrderRequest) bool { return proto.Equal(line.order, order) }) {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestABadLineIsNamedAndPassed(t *testing.T) {
+	for bad, want := range map[string]string{
+		`{"orderId":1,"acount":"a"}`:             `unknown field "acount"`,
+		`{"orderId":1,"order_id":2}`:             `duplicate field "order_id"`,
+		`{"orderId":1.5}`:                        "invalid value for int64 field orderId: 1.5",
+		`{"orderId":9223372036854775808}`:        "invalid value for int64 field orderId",
+		`{"orderId":1,"total":2598}`:             "total is 2598, but the items add up to 0",
+		`{"orderId":1}{"orderId":2}`:             "unexpected token {",
+		`{"orderId":1},`:                         "not a whole JSON object",
+		`{"orderId":1,"acc`:                      "not a whole JSON object",
+		"id,account":                             "not a whole JSON object",
+		"{\"account\":\"Zo\xeb\"}":               "not UTF-8",
+		"{\x00}\x00":                             "not UTF-8",
+		strings.Repeat(" ", 2*longestLine) + "x": "longer than 4 MiB",
+	} {
+		got := readLines(t, "\n"+bad+"\n"+`{"orderId":7}`)
+		if len(got) != 2 || got[0].number != 2 || got[1].number != 3 || got[1].order.GetOrderId() != 7 {
+			t.Errorf("%.40q: got %v, want a problem on line 2 and order 7 on line 3", bad, got)
+		} else if problem := fmt.Sprint(got[0].problem); !strings.HasPrefix(problem, want) {
+			t.Errorf("%.40q: got %q, want %q", bad, problem, want)
+		}
+	}
+}
