@@ -21,8 +21,14 @@ import (
 
 func main() {
 	address := flag.String("listen", "127.0.0.1:8090", "the address to serve on")
+	probing := flag.Bool("probe", false, "check the health of the server at --listen, and exit")
 	flag.Parse()
-	log.Fatal(serve(*address, os.Getenv("WEBHOOK_SECRET")))
+	if !*probing {
+		log.Fatal(serve(*address, os.Getenv("WEBHOOK_SECRET")))
+	}
+	if err := probe(*address); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func serve(address, secret string) error {
@@ -37,4 +43,18 @@ func serve(address, secret string) error {
 	log.Println("listening on", listener.Addr())
 	server := http.Server{Handler: newShop(verifier), ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	return server.Serve(listener)
+}
+
+// probe is the health check of a container that has no curl.
+func probe(address string) error {
+	client := http.Client{Transport: &http.Transport{}, Timeout: 5 * time.Second} // never through a proxy
+	response, err := client.Get("http://" + address + "/healthz")
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("/healthz answered %s", response.Status)
+	}
+	return nil
 }

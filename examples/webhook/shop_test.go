@@ -91,9 +91,15 @@ func TestRefusedRequestsShipNothing(t *testing.T) {
 	}
 }
 
-func TestHealthNeedsNoSignature(t *testing.T) {
-	if got := ask(newShop(key(t, "ours")), httptest.NewRequest(http.MethodGet, "/healthz", nil)); got.status != 200 {
-		t.Errorf("got %v", got)
+func TestProbe(t *testing.T) {
+	for name, handler := range map[string]http.Handler{"shop": newShop(key(t, "ours")), "stranger": http.NotFoundHandler()} {
+		server := httptest.NewServer(handler)
+		t.Cleanup(server.Close)
+		// A container listens on a port with no host.
+		port := server.URL[strings.LastIndex(server.URL, ":"):]
+		if err := probe(port); (err == nil) != (name == "shop") {
+			t.Errorf("probing the %s: %v", name, err)
+		}
 	}
 }
 
