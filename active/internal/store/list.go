@@ -1,0 +1,123 @@
+package store
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxPageBytes keeps a page under the 4 MiB that gRPC clients accept.
+const maxPageBytes = 3 << 20
+
+// Filter selects calls. Fields that are set must all match.
+type Filter struct {
+	Method, Key, Group string
+	States             []State
+	Since              Time
+	Before             int64 // a sequence number
+	Limit              int
+}
+
+// Page is a run of calls, newest first.
+type Page struct {
+	Calls []*Call
+	More  bool
+	bytes int
+}
+
+// Add appends a call, or notes that there are more and returns false.
+func (p *Page) Add(call *Call, limit int) bool {
+	p.bytes += call.Size()
+	p.More = len(p.Calls) == limit || (len(p.Calls) > 0 && p.bytes > maxPageBytes)
+	if !p.More {
+		p.Calls = append(p.Calls, call)
+	}
+	return !p.More
+}
+
+// Index names an index that both databases keep. Each ends in the sequence number.
+type Index int
+
+const (
+	BySeq   Index = iota
+	ByKey         // key, once
+	ByGroup       // grp
+	ByState       // state, method
+)
+
+// Scan is one backward walk along an index.
+type Scan struct {
+	Index Index
+	State State // of a walk ByState
+	Where string
+}
+
+// Scans turns the filter into index walks whose merged results are the list.
+// Each walk is in list order and can stop after a page, so that the cost does
+// not depend on the size of the store. The conditions refer to args as $1, $2….
+func (f Filter) Scans(storedMethods []string) (scans []Scan, args []any) {
+	arg := func(value any) string {
+		args = append(args, value)
+		return "$" + strconv.Itoa(len(args))
+	}
+	if f.Before == 0 {
+		f.Before = math.MaxInt64
+	}
+	where := fmt.Sprintf("seq >= %s AND seq < %s", arg(FirstSeq(f.Since)), arg(f.Before))
+	if f.Key != "" {
+		where += " AND key = " + arg(f.Key)
+	}
+	if f.Group != "" {
+		where += " AND grp = " + arg(f.Group)
+	}
+
+	index := f.index()
+	if index == ByState {
+		states, methods := f.States, storedMethods
+		if states == nil {
+			states = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled}
+		}
+		if f.Method != "" {
+			methods = []string{f.Method}
+		}
+		for _, method := range methods {
+			ofMethod := where + " AND method = " + arg(method)
+			for _, state := range states {
+				scans = append(scans, Scan{ByState, state, fmt.Sprintf("%s AND state = %d", ofMethod, state)})
+			}
+		}
+		return scans, args
+	}
+
+	if f.Method != "" {
+		where += " AND method = " + arg(f.Method)
+	}
+	if f.States != nil {
+		numbers := make([]string, len(f.States))
+		for i, state := range f.States {
+			numbers[i] = strconv.Itoa(int(state))
+		}
+		where += " AND state IN (" + strings.Join(numbers, ", ") + ")"
+	}
+	if index == ByKey {
+		return []Scan{{Index: ByKey, Where: where + " AND once = true"}, {Index: ByKey, Where: where + " AND once = false"}}, args
+	}
+	return []Scan{{Index: index, Where: where}}, args
+}
+
+// index picks the filter that is likely to match least.
+func (f Filter) index() Index {
+	commonState := f.States == nil || slices.Contains(f.States, Succeeded) || slices.Contains(f.States, Queued)
+	switch {
+	case f.Key != "":
+		return ByKey
+	case f.Group != "" && commonState:
+		return ByGroup
+	case f.States != nil || f.Method != "":
+		return ByState
+	default:
+		return BySeq
+	}
+}

@@ -1,0 +1,126 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+const findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
+
+// Get implements store.Store.
+func (s *Store) Get(ctx context.Context, seq int64) (*store.Call, error) {
+	return s.one(ctx, `SELECT `+store.Columns+` FROM calls WHERE seq = ?`, seq)
+}
+
+// Find implements store.Store.
+func (s *Store) Find(ctx context.Context, method, key string) (*store.Call, error) {
+	return s.one(ctx, findOnce, key, method)
+}
+
+var walks = map[store.Index]string{
+	store.BySeq:   `NOT INDEXED WHERE`,
+	store.ByKey:   `INDEXED BY calls_by_key WHERE`,
+	store.ByGroup: `INDEXED BY calls_by_group WHERE grp <> '' AND`,
+	store.ByState: `INDEXED BY calls_by_state WHERE`,
+}
+
+var errPageFull = errors.New("page full")
+
+// List implements store.Store.
+func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
+	scans, args := filter.Scans(slices.Sorted(maps.Keys(s.currentTally())))
+	if len(scans) == 0 {
+		return page, nil
+	}
+	selects := make([]string, len(scans))
+	for i, scan := range scans {
+		selects[i] = fmt.Sprintf(`SELECT seq FROM calls %s %s`, walks[scan.Index], scan.Where)
+	}
+	// SQLite merges an ordered UNION ALL as it goes, and stops at the limit.
+	query := fmt.Sprintf(`SELECT %s FROM calls WHERE seq IN (%s ORDER BY seq DESC LIMIT %d) ORDER BY seq DESC`,
+		store.Columns, strings.Join(selects, " UNION ALL "), filter.Limit+1)
+	err = s.query(ctx, query, args, func(row *sql.Rows) error {
+		call, err := store.ScanCall(row)
+		if err == nil && !page.Add(call, filter.Limit) {
+			return errPageFull
+		}
+		return err
+	})
+	if errors.Is(err, errPageFull) {
+		err = nil
+	}
+	return page, err
+}
+
+// Claims implements store.Store. The file's lock says that any other owner is gone.
+func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err error) {
+	err = s.query(ctx, `SELECT seq, attempts, revision FROM calls WHERE state = 2`, nil, func(row *sql.Rows) error {
+		var claim store.Claim
+		err := row.Scan(&claim.Seq, &claim.Attempt, &claim.Revision)
+		claims = append(claims, claim)
+		return err
+	})
+	return claims, err
+}
+
+// Stats implements store.Store.
+func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
+	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string]store.Time{}}
+	err := s.query(ctx, `SELECT paused FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused) })
+	for method, counts := range stats.Tally {
+		if err != nil || counts.Total() == 0 {
+			continue
+		}
+		err = s.query(ctx, `
+			SELECT seq FROM calls WHERE state = 1 AND method = ?1 UNION ALL
+			SELECT seq FROM calls WHERE state = 2 AND method = ?1 UNION ALL
+			SELECT seq FROM calls WHERE state = 3 AND method = ?1 ORDER BY seq LIMIT 1`, []any{method},
+			func(row *sql.Rows) error {
+				var seq int64
+				err := row.Scan(&seq)
+				stats.Oldest[method] = store.TimeOf(seq)
+				return err
+			})
+	}
+	return stats, err
+}
+
+// Count implements store.Store.
+func (s *Store) Count(ctx context.Context) (count int, err error) {
+	err = s.query(ctx, `SELECT count(*) FROM calls`, nil, func(row *sql.Rows) error { return row.Scan(&count) })
+	return count, err
+}
+
+func (s *Store) currentTally() store.Tally {
+	s.tallying.Lock()
+	defer s.tallying.Unlock()
+	return maps.Clone(s.tally)
+}
+
+func (s *Store) one(ctx context.Context, query string, args ...any) (call *store.Call, err error) {
+	err = s.query(ctx, query, args, func(row *sql.Rows) (err error) {
+		call, err = store.ScanCall(row)
+		return err
+	})
+	if err == nil && call == nil {
+		err = store.ErrNotFound
+	}
+	return call, err
+}
+
+func (s *Store) query(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
+	s.reading.RLock()
+	defer s.reading.RUnlock()
+	rows, err := s.readers.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	return eachRow(rows, scan)
+}

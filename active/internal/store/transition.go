@@ -1,0 +1,148 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+const maxHistory = 10
+
+// End is how an attempt ended, and what follows from that.
+type End struct {
+	Outcome  activev1.Outcome
+	Result   *anypb.Any
+	Failure  *activev1.Failure
+	Stack    string
+	Progress string
+	// Next is the state that the call goes to, unless it was asked to stop.
+	Next State
+	// Pause is the time until a Retrying call is due.
+	Pause time.Duration
+}
+
+// Runs reports whether the attempt is the running one, whose writes count.
+func (c *Call) Runs(attempt int32) bool { return c.State == Running && c.Attempts == attempt }
+
+// WithProgress returns the call with a new progress note.
+func (c *Call) WithProgress(note string) *Call {
+	next := c.next()
+	next.Progress = note
+	return next
+}
+
+// Ended returns the call after its running attempt.
+func (c *Call) Ended(end End, now Time) *Call {
+	next := c.next()
+	next.Owner, next.CancelRequested = "", false
+	if end.Progress != "" {
+		next.Progress = end.Progress
+	}
+	if c.CancelRequested && end.Next != Succeeded {
+		end.Next = Cancelled
+		if end.Outcome == activev1.Outcome_OUTCOME_ERROR {
+			end.Outcome = activev1.Outcome_OUTCOME_CANCELLED
+		}
+	}
+	next.record(end, now)
+	if end.Outcome == activev1.Outcome_OUTCOME_RELEASED {
+		next.Spent--
+	} else {
+		next.Suspect = lostTwice(next.History)
+	}
+
+	switch end.Next {
+	case Queued:
+		// It was first when it was claimed, and has done nothing to lose that place.
+		next.State, next.Due = Queued, min(TimeOf(c.Seq), now)
+	case Retrying:
+		next.State, next.Due = Retrying, now.Add(end.Pause)
+	case Cancelled:
+		next.finish(Cancelled, cancellation(), now)
+	default:
+		next.Result = end.Result
+		next.finish(end.Next, end.Failure, now)
+	}
+	return next
+}
+
+// Cancelled returns the call cancelled or, if it runs, asked to stop. It
+// returns c itself if there is nothing to do.
+func (c *Call) Cancelled(now Time) *Call {
+	if c.State.Final() || c.CancelRequested {
+		return c
+	}
+	next := c.next()
+	if c.State == Running {
+		next.CancelRequested = true
+	} else {
+		next.finish(Cancelled, cancellation(), now)
+	}
+	return next
+}
+
+// Retried returns a Retrying call due now, or a finished one queued with a
+// fresh budget. The store puts the latter at the end of its line.
+func (c *Call) Retried(now Time) *Call {
+	next := c.next()
+	next.Due = now
+	if c.State.Final() {
+		next.State, next.Spent, next.Finished, next.Failure = Queued, 0, 0, nil
+	}
+	return next
+}
+
+func (c *Call) next() *Call {
+	next := *c
+	next.Revision++
+	return &next
+}
+
+func (c *Call) start(by Claimant, worker int64, now Time) {
+	c.State, c.Owner, c.Due, c.Progress = Running, by.Owner, 0, ""
+	c.Attempts++
+	c.Spent++
+	kept := c.History[max(0, len(c.History)-maxHistory+1):]
+	c.History = append(slices.Clip(kept), &activev1.Attempt{
+		Number: c.Attempts, Node: by.Node, Worker: worker, StartTime: timestamppb.New(c.sinceAccepted(now).Std()),
+	})
+}
+
+func (c *Call) record(end End, now Time) {
+	past, attempt := c.History, &activev1.Attempt{Number: c.Attempts}
+	if last := len(past) - 1; last >= 0 { // a damaged history is empty
+		past, attempt = past[:last], proto.CloneOf(past[last])
+	}
+	attempt.Outcome, attempt.Failure, attempt.Stack = end.Outcome, end.Failure, end.Stack
+	attempt.EndTime = timestamppb.New(c.sinceAccepted(now).Std())
+	c.History = append(slices.Clip(past), attempt)
+}
+
+func (c *Call) finish(state State, failure *activev1.Failure, now Time) {
+	c.State, c.Failure, c.Due, c.Finished = state, failure, 0, c.sinceAccepted(now)
+}
+
+// sinceAccepted keeps a call's times in order: sequence numbers can run ahead of the clock.
+func (c *Call) sinceAccepted(now Time) Time { return max(now, TimeOf(c.Seq)) }
+
+func cancellation() *activev1.Failure {
+	return &activev1.Failure{Code: int32(codes.Canceled), Message: "cancelled on request"}
+}
+
+func lostTwice(history []*activev1.Attempt) bool {
+	lost := 0
+	for _, attempt := range slices.Backward(history) {
+		if attempt.GetOutcome() == activev1.Outcome_OUTCOME_LOST {
+			lost++
+		} else if attempt.GetOutcome() != activev1.Outcome_OUTCOME_RELEASED {
+			break
+		}
+	}
+	return lost >= 2
+}
