@@ -1,0 +1,93 @@
+package active
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/orderd/orderd/internal/text"
+)
+
+// Config is a runtime's settings. A field left zero takes the default that its
+// comment gives; only Store is required.
+type Config struct {
+	// Store is the path of a SQLite file, or a postgres:// URL.
+	Store string
+	// Node names this replica in attempts. Default: the host name.
+	Node string
+	// Workers is the size of the pool. Default: 64.
+	Workers int
+	// HeartbeatTimeout is the longest silence of a handler. Default: 1 minute.
+	HeartbeatTimeout time.Duration
+	// Timeout is the longest run of one attempt. Default: 15 minutes.
+	Timeout time.Duration
+	// MaxAttempts is how many attempts a call gets. Default: 100.
+	MaxAttempts int
+	// RetryMin and RetryMax bound the doubling pause between attempts.
+	// Default: 1 second and 15 minutes.
+	RetryMin, RetryMax time.Duration
+	// MaxAbandoned is how many handlers may still run a second after their worker
+	// was replaced. With one more, Run drains and fails. Zero tolerates none.
+	MaxAbandoned int
+	// QueueLimit is the most unfinished calls of one method. Default: 1,000,000.
+	QueueLimit int64
+	// Drain is how long handlers may go on once Run's context has ended. Zero
+	// interrupts them at once.
+	Drain time.Duration
+	// Lease is how long a silent replica keeps its calls, on PostgreSQL. At least
+	// 1 second. Default: 10 seconds.
+	Lease time.Duration
+	// Retention is how long finished tickets are kept, except those of once
+	// methods, which stay. Default: 24 hours.
+	Retention time.Duration
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+	// Metrics, if set, gets the metrics of the queue and the pool.
+	Metrics prometheus.Registerer
+	// Tracing, if set, gets a span for each attempt, in its caller's trace.
+	Tracing trace.TracerProvider
+}
+
+func (c Config) withDefaults() (Config, error) {
+	host, _ := os.Hostname() // a nameless node works as well
+	c.Node = text.Clip(cmp.Or(c.Node, host), text.MaxNote)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	err := errors.Join(
+		settle("Workers", &c.Workers, 64),
+		settle("HeartbeatTimeout", &c.HeartbeatTimeout, time.Minute),
+		settle("Timeout", &c.Timeout, 15*time.Minute),
+		settle("MaxAttempts", &c.MaxAttempts, 100),
+		settle("RetryMin", &c.RetryMin, time.Second),
+		settle("RetryMax", &c.RetryMax, 15*time.Minute),
+		settle("MaxAbandoned", &c.MaxAbandoned, 0),
+		settle("QueueLimit", &c.QueueLimit, 1_000_000),
+		settle("Drain", &c.Drain, 0),
+		settle("Lease", &c.Lease, 10*time.Second),
+		settle("Retention", &c.Retention, 24*time.Hour),
+	)
+	c.MaxAttempts = min(c.MaxAttempts, math.MaxInt32)
+	switch {
+	case err != nil:
+		return c, err
+	case c.Store == "":
+		return c, errors.New("no store is set: name a SQLite file or a postgres:// URL")
+	case c.Lease < time.Second:
+		return c, fmt.Errorf("the lease is %v, and must be at least 1s", c.Lease)
+	}
+	return c, nil
+}
+
+func settle[T ~int | ~int64](name string, setting *T, fallback T) error {
+	if *setting < 0 {
+		return fmt.Errorf("%s is %v, and must not be negative", name, *setting)
+	}
+	*setting = cmp.Or(*setting, fallback)
+	return nil
+}

@@ -1,0 +1,83 @@
+package active
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// Attempt identifies one run of a handler.
+type Attempt struct {
+	// TicketID is the same on every attempt of a call: deduplicate by it.
+	TicketID string
+	// Number counts from 1.
+	Number int
+	// Accepted is when the call was stored.
+	Accepted time.Time
+}
+
+// Current returns the attempt that ctx belongs to. It is zero outside the
+// handler of an active method.
+func Current(ctx context.Context) Attempt {
+	if run := runOf(ctx); run != nil {
+		return Attempt{TicketID: run.Call.ID, Number: int(run.Call.Attempts), Accepted: store.TimeOf(run.Call.Seq).Std()}
+	}
+	return Attempt{}
+}
+
+// Heartbeat tells the watchdog that the handler is alive. A note that is not
+// empty becomes the ticket's progress. It only writes to memory, and may be
+// called from any goroutine.
+func Heartbeat(ctx context.Context, note string) {
+	if run := runOf(ctx); run != nil {
+		run.Heartbeat(note)
+	}
+}
+
+// SetResult leaves the result that the ticket gets if the handler returns no
+// error. Its type must be the one that the method's option names.
+func SetResult(ctx context.Context, result proto.Message) {
+	if run := runOf(ctx); run != nil {
+		run.result.Store(&result)
+	}
+}
+
+// Logger returns a logger whose lines carry the attempt's ticket, object,
+// number, worker and trace. Outside a handler it is [slog.Default].
+func Logger(ctx context.Context) *slog.Logger {
+	if run := runOf(ctx); run != nil {
+		return run.Logger()
+	}
+	return slog.Default()
+}
+
+// Restrict marks the caller of an RPC as no admin: it sees no stacks, and
+// cannot cancel the tickets of once calls. Call it from an interceptor.
+func Restrict(ctx context.Context) context.Context {
+	return context.WithValue(ctx, restrictedKey{}, true)
+}
+
+type restrictedKey struct{}
+
+func restricted(ctx context.Context) bool {
+	return ctx.Value(restrictedKey{}) != nil
+}
+
+// run is what a handler's context holds.
+type run struct {
+	*queue.Attempt
+	result atomic.Pointer[proto.Message]
+}
+
+type runKey struct{}
+
+func runOf(ctx context.Context) *run {
+	r, _ := ctx.Value(runKey{}).(*run)
+	return r
+}

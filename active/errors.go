@@ -1,0 +1,48 @@
+package active
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// outagePause is short because the next try may well reach another replica.
+const outagePause = 250 * time.Millisecond
+
+// rpcError is the one place where errors become gRPC's. What a database says
+// goes to the log, never to the caller.
+func (r *Runtime) rpcError(ctx context.Context, err error) error {
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return fault.New(codes.NotFound, "TICKET_NOT_FOUND", "no such ticket; finished ones are kept for %v", r.config.Retention)
+	case ctx.Err() != nil:
+		return status.FromContextError(ctx.Err()).Err()
+	case errors.Is(err, queue.ErrClosed):
+		return fault.New(codes.Unavailable, "SHUTTING_DOWN", "the server is shutting down")
+	case errors.Is(err, store.ErrRefused):
+		return fault.New(codes.Internal, "INTERNAL", "the store refused the call; the server's log says why")
+	}
+	if r.queue.Failure() == nil { // an outage is logged once, by the queue
+		r.config.Logger.Warn("the store failed a request", "err", err)
+	}
+	return later(ctx, codes.Unavailable, "STORE_UNAVAILABLE", outagePause, "the store is unavailable")
+}
+
+// later asks for a pause twice: in RetryInfo, and in the trailer that gRPC's own retries read.
+func later(ctx context.Context, code codes.Code, reason string, pause time.Duration, format string, args ...any) error {
+	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(pause.Milliseconds(), 10)))
+	return fault.Later(code, reason, pause, format, args...)
+}

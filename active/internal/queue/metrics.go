@@ -1,0 +1,169 @@
+package queue
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/orderd/orderd/active/internal/store"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// What is read from the store and the pool at each scrape.
+var (
+	callsDesc     = describe("calls", "Unfinished calls over all replicas.", "method", "state")
+	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call.", "method")
+	pausedDesc    = describe("paused", "1 while the pool is paused.")
+	storeUpDesc   = describe("store_up", "1 while the store takes commits.")
+	workersDesc   = describe("workers", "Size of the pool.")
+	busyDesc      = describe("workers_busy", "Workers that run an attempt.")
+	replacedDesc  = describe("workers_replaced_total", "Workers that the watchdog replaced.")
+	abandonedDesc = describe("handlers_abandoned", "Handlers of replaced workers that have not returned.")
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("orderd_"+name, help, labels, nil)
+}
+
+// metrics is a prometheus.Collector. Its labels come from the protos, never from callers.
+type metrics struct {
+	queue                     *Queue
+	wait, run                 *prometheus.HistogramVec
+	attempts, failures        *prometheus.CounterVec
+	commitSize, commitSeconds prometheus.Histogram
+	commitErrors              prometheus.Counter
+}
+
+func newMetrics(q *Queue) *metrics {
+	histogram := func(name, help string, first, factor float64, count int) prometheus.HistogramOpts {
+		return prometheus.HistogramOpts{Namespace: "orderd", Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(first, factor, count)}
+	}
+	counter := func(name, help string) prometheus.CounterOpts {
+		return prometheus.CounterOpts{Namespace: "orderd", Name: name, Help: help}
+	}
+	return &metrics{
+		queue:         q,
+		wait:          prometheus.NewHistogramVec(histogram("call_wait_seconds", "Time from acceptance to the first attempt.", 0.001, 4, 12), []string{"method"}),
+		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts.", 0.001, 4, 11), []string{"method"}),
+		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
+		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
+		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
+		commitSeconds: prometheus.NewHistogram(histogram("commit_seconds", "Latency of commits.", 0.00025, 2, 14)),
+		commitErrors:  prometheus.NewCounter(counter("commit_errors_total", "Commits that failed.")),
+	}
+}
+
+var (
+	failureCauses = map[store.State]string{store.Rejected: "rejected", store.Exhausted: "exhausted"}
+	outcomeNames  = func() map[activev1.Outcome]string {
+		names := map[activev1.Outcome]string{}
+		for number, name := range activev1.Outcome_name {
+			names[activev1.Outcome(number)] = strings.ToLower(strings.TrimPrefix(name, "OUTCOME_"))
+		}
+		delete(names, activev1.Outcome_OUTCOME_UNSPECIFIED)
+		return names
+	}()
+)
+
+func outcomeName(outcome activev1.Outcome) string { return outcomeNames[outcome] }
+
+// announce starts a method's series at zero, so that an alert sees the first rise.
+func (m *metrics) announce(method string) {
+	m.wait.WithLabelValues(method)
+	m.run.WithLabelValues(method)
+	for _, outcome := range outcomeNames {
+		m.attempts.WithLabelValues(method, outcome)
+	}
+	for _, cause := range failureCauses {
+		m.failures.WithLabelValues(method, cause)
+	}
+}
+
+func (m *metrics) committed(size int, took time.Duration) {
+	if size > 0 {
+		m.commitSize.Observe(float64(size))
+		m.commitSeconds.Observe(took.Seconds())
+	}
+}
+
+func (m *metrics) started(call *store.Call, now store.Time) {
+	if call.Attempts == 1 {
+		m.wait.WithLabelValues(call.Method).Observe(max(now.Sub(store.TimeOf(call.Seq)), 0).Seconds())
+	}
+}
+
+func (m *metrics) ran(call *store.Call, took time.Duration) {
+	m.run.WithLabelValues(call.Method).Observe(took.Seconds())
+}
+
+func (m *metrics) ended(call *store.Call, outcome activev1.Outcome) {
+	m.attempts.WithLabelValues(call.Method, outcomeName(outcome)).Inc()
+}
+
+func (m *metrics) changed(call *store.Call) {
+	if cause, failed := failureCauses[call.State]; failed {
+		m.failures.WithLabelValues(call.Method, cause).Inc()
+	}
+}
+
+func (m *metrics) counted() []prometheus.Collector {
+	return []prometheus.Collector{m.wait, m.run, m.attempts, m.failures, m.commitSize, m.commitSeconds, m.commitErrors}
+}
+
+// Describe implements prometheus.Collector.
+func (m *metrics) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{callsDesc, oldestDesc, pausedDesc, storeUpDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc} {
+		out <- desc
+	}
+	for _, collector := range m.counted() {
+		collector.Describe(out)
+	}
+}
+
+// Collect implements prometheus.Collector. While the store is down, it leaves
+// out what only the store knows.
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	for _, collector := range m.counted() {
+		collector.Collect(out)
+	}
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	q := m.queue
+	status := q.pool.Status()
+	gauge(workersDesc, float64(len(status.Workers)))
+	gauge(busyDesc, float64(status.Busy))
+	gauge(abandonedDesc, float64(status.Abandoned))
+	out <- prometheus.MustNewConstMetric(replacedDesc, prometheus.CounterValue, float64(status.Replaced))
+	gauge(storeUpDesc, oneIf(q.Failure() == nil))
+
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout/2)
+	defer cancel()
+	stats, err := q.store.Stats(ctx)
+	if err != nil {
+		return
+	}
+	gauge(pausedDesc, oneIf(stats.Paused))
+	for method := range q.methods {
+		stats.Tally.Add(method, store.Queued, 0)
+	}
+	for method, counts := range stats.Tally {
+		gauge(callsDesc, float64(counts.Queued), method, "queued")
+		gauge(callsDesc, float64(counts.Running), method, "running")
+		gauge(callsDesc, float64(counts.Retrying), method, "retrying")
+		var age time.Duration
+		if oldest := stats.Oldest[method]; oldest != 0 {
+			age = max(q.store.Now().Sub(oldest), 0)
+		}
+		gauge(oldestDesc, age.Seconds(), method)
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/active/internal/pool"
+	"github.com/orderd/orderd/active/internal/store"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/text"
+)
+
+const lostMessage = "the server that ran the attempt died or lost its lease"
+
+// Backoff is the pause before a retry: it doubles from Min to Max, ±20%.
+type Backoff struct{ Min, Max time.Duration }
+
+func (b Backoff) after(failures int32) time.Duration {
+	// Floats saturate where shifts would overflow.
+	pause := min(math.Ldexp(float64(b.Min), int(failures)-1), float64(b.Max), math.MaxInt64/2)
+	return time.Duration(pause * (0.8 + 0.4*rand.Float64()))
+}
+
+// judge turns the pool's report into what is stored.
+func (a *Attempt) judge(report pool.Report) (end store.End) {
+	q, method := a.queue, a.queue.methods[a.Call.Method]
+	switch report.Ending {
+	case pool.Returned:
+		return a.judgeReturn(report.Err)
+	case pool.Evicted:
+		return released()
+	case pool.Panicked:
+		// What it panicked with is in the stack, which only admins see.
+		end = q.failed(a.Call, activev1.Outcome_OUTCOME_PANICKED, codes.Internal, "the handler panicked")
+	case pool.Stalled:
+		end = q.failed(a.Call, activev1.Outcome_OUTCOME_STALLED, codes.DeadlineExceeded,
+			fmt.Sprintf("no heartbeat for %v", method.HeartbeatTimeout))
+	case pool.TimedOut:
+		end = q.failed(a.Call, activev1.Outcome_OUTCOME_TIMED_OUT, codes.DeadlineExceeded,
+			fmt.Sprintf("still running after %v", method.Timeout))
+	}
+	end.Stack = text.Clip(report.Stack, text.MaxStack)
+	return end
+}
+
+func (a *Attempt) judgeReturn(err error) store.End {
+	if err == nil {
+		return store.End{Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: store.Succeeded, Result: a.result}
+	}
+	q, failure := a.queue, status.Convert(err)
+	// The error of a handler that was asked to stop says nothing about the call.
+	if cause := a.cause.Load(); cause != nil {
+		switch {
+		case errors.Is(*cause, errReleased):
+			return released()
+		case errors.Is(*cause, errCancelled):
+			return store.End{Outcome: activev1.Outcome_OUTCOME_CANCELLED, Next: store.Cancelled}
+		default:
+			return q.failed(a.Call, activev1.Outcome_OUTCOME_LOST, codes.Unavailable, lostMessage)
+		}
+	}
+	end := q.failed(a.Call, activev1.Outcome_OUTCOME_ERROR, failure.Code(), failure.Message())
+	if pause, asked := fault.Pause(err); asked {
+		end.Pause = min(pause, q.config.Backoff.Max)
+	}
+	return end
+}
+
+// failed decides what follows a failed attempt.
+func (q *Queue) failed(call *store.Call, outcome activev1.Outcome, code codes.Code, message string) store.End {
+	end := store.End{Outcome: outcome, Failure: &activev1.Failure{Code: int32(code), Message: text.Clip(message, text.MaxNote)}}
+	// The budget of a method that this build lacks is for another build to enforce.
+	switch method, known := q.methods[call.Method]; {
+	case !retryable(code):
+		end.Next = store.Rejected
+	case known && call.Spent >= method.MaxAttempts:
+		end.Next = store.Exhausted
+	default:
+		end.Next, end.Pause = store.Retrying, q.config.Backoff.after(call.Spent)
+	}
+	return end
+}
+
+func released() store.End {
+	return store.End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: store.Queued}
+}
+
+func retryable(code codes.Code) bool {
+	switch code {
+	case codes.Unknown, codes.DeadlineExceeded, codes.ResourceExhausted, codes.Aborted, codes.Internal, codes.Unavailable:
+		return true
+	default:
+		return false
+	}
+}

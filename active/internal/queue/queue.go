@@ -1,0 +1,198 @@
+// Package queue moves calls between callers, the store and the pool.
+//
+// Every write goes through one commit loop. Whatever has piled up while the last
+// transaction was syncing goes into the next, so a lone call waits for nobody
+// and a crowd shares one fsync. The loop also claims work for idle workers, and
+// so always knows which attempts ought to be running here. A few times a second
+// it audits that against the store, which is how it recovers from crashes, lost
+// replies and dead replicas alike.
+package queue
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/orderd/orderd/active/internal/pool"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// ErrClosed is the answer of a queue that has shut down.
+var ErrClosed = errors.New("the queue has shut down")
+
+// Config is a queue's settings. Only Metrics and Tracer may be nil.
+type Config struct {
+	Store        store.Store
+	Node         string
+	Workers      int
+	MaxAbandoned int
+	Limit        int64 // of unfinished calls per method
+	Backoff      Backoff
+	Drain        time.Duration
+	Lease        time.Duration
+	Retention    time.Duration
+	Logger       *slog.Logger
+	Metrics      prometheus.Registerer
+	Tracer       trace.Tracer
+}
+
+// Method is a kind of call that this process can run.
+type Method struct {
+	Name             string
+	Timeout          time.Duration
+	HeartbeatTimeout time.Duration
+	MaxAttempts      int32
+	Handle           func(context.Context, *Attempt) (*anypb.Any, error)
+}
+
+// Queue is one process's view of the stored calls.
+type Queue struct {
+	config   Config
+	store    store.Store
+	shared   store.Shared // nil if no other process can use the store
+	claimant store.Claimant
+	pool     *pool.Pool
+	methods  map[string]Method // fixed once Run is called
+	metrics  *metrics
+
+	inbox    inbox
+	attempts attempts
+	watches  watches
+
+	succeeded atomic.Int64
+	stopping  atomic.Bool
+	failure   atomic.Pointer[error] // why the store does not work; nil while it does
+	settled   chan struct{}         // closed once the queue is stopping and every attempt's end is stored
+	closed    chan struct{}
+}
+
+// New returns a queue that works once Run is called.
+func New(config Config) (*Queue, error) {
+	q := &Queue{
+		config:   config,
+		store:    config.Store,
+		claimant: store.Claimant{Owner: rand.Text(), Node: config.Node},
+		pool:     pool.New(config.Workers, config.MaxAbandoned),
+		methods:  map[string]Method{},
+		inbox:    inbox{wake: make(signal, 1)},
+		attempts: attempts{bySeq: map[int64]*Attempt{}},
+		watches:  watches{bySeq: map[int64]*watch{}},
+		settled:  make(chan struct{}),
+		closed:   make(chan struct{}),
+	}
+	q.shared, q.attempts.needLease = config.Store.(store.Shared)
+	q.metrics = newMetrics(q)
+	if config.Metrics == nil {
+		return q, nil
+	}
+	return q, config.Metrics.Register(q.metrics)
+}
+
+// Register adds a method. It must come before Run and any scrape of the metrics.
+func (q *Queue) Register(method Method) {
+	q.methods[method.Name] = method
+	q.metrics.announce(method.Name)
+}
+
+// Run works until ctx ends or too many handlers are abandoned, and then drains.
+func (q *Queue) Run(ctx context.Context) (err error) {
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var jobs sync.WaitGroup
+	jobs.Go(func() { q.pool.Run(background) })
+	jobs.Go(func() { newLoop(q).run(background) })
+	jobs.Go(func() { q.keepSweeping(background) })
+	if q.shared != nil {
+		jobs.Go(func() { q.keepLease(background) })
+		jobs.Go(func() { q.followReplicas(background) })
+	}
+
+	select {
+	case <-ctx.Done():
+	case <-q.pool.Overrun():
+		err = fmt.Errorf("more than %d handlers are abandoned: they ignore their context, and only a restart ends them", q.config.MaxAbandoned)
+	}
+	q.drain()
+	stop()
+	jobs.Wait()
+	close(q.closed)
+	return err
+}
+
+// StopClaiming lets no further attempt start. Calls are still accepted.
+func (q *Queue) StopClaiming() {
+	q.stopping.Store(true)
+	q.inbox.wake.raise()
+}
+
+// grace is the time given to each step of a shutdown that follows the drain.
+const grace = 500 * time.Millisecond
+
+// drain lets handlers finish, then asks them to stop, then gives up on them.
+func (q *Queue) drain() {
+	settles := func(within time.Duration) bool {
+		select {
+		case <-q.settled:
+			return true
+		case <-time.After(within):
+			return false
+		}
+	}
+	q.StopClaiming()
+	done := settles(q.config.Drain)
+	q.attempts.release()
+	if done || settles(grace) {
+		return
+	}
+	q.pool.Evict()
+	if !settles(grace) {
+		q.config.Logger.Warn("the store did not take the end of some attempts; they will count as lost and run again")
+	}
+}
+
+// Failure returns why the store does not work, or nil if it does.
+func (q *Queue) Failure() error {
+	if err := q.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Status describes this process's pool, and counts its successful attempts.
+func (q *Queue) Status() (status pool.Status, succeeded int64) {
+	return q.pool.Status(), q.succeeded.Load()
+}
+
+// SetPaused stops or resumes claims by every process.
+func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
+	defer q.inbox.requestPoll()
+	return q.store.SetPaused(ctx, paused)
+}
+
+// signal wakes one goroutine. Signals that it has not yet seen count as one.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// rest waits, and reports whether ctx outlasted the wait.
+func rest(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,95 @@
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// traceOf returns the stored form of the caller's span: its W3C traceparent and
+// tracestate, with a space between.
+func traceOf(ctx context.Context) string {
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return ""
+	}
+	headers := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, headers)
+	return headers["traceparent"] + " " + headers["tracestate"]
+}
+
+// spanOf is the inverse of traceOf.
+func spanOf(call *store.Call) trace.SpanContext {
+	if call.Trace == "" {
+		return trace.SpanContext{}
+	}
+	parent, state, _ := strings.Cut(call.Trace, " ")
+	headers := propagation.MapCarrier{"traceparent": parent, "tracestate": state}
+	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
+}
+
+// startSpan continues the caller's trace. Without a tracer it only hands it on.
+func (q *Queue) startSpan(call *store.Call) trace.Span {
+	ctx := context.Background()
+	if caller := spanOf(call); caller.IsValid() {
+		ctx = trace.ContextWithRemoteSpanContext(ctx, caller)
+	}
+	if q.config.Tracer == nil {
+		return trace.SpanFromContext(ctx)
+	}
+	_, span := q.config.Tracer.Start(ctx, "attempt "+call.Method[1:], trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
+		attribute.String("orderd.ticket", call.ID),
+		attribute.String("orderd.object", call.Key),
+		attribute.Int("orderd.attempt", int(call.Attempts)),
+		attribute.Int64("orderd.worker", call.Worker()),
+	))
+	return span
+}
+
+func endSpan(span trace.Span, end store.End) {
+	if !span.IsRecording() {
+		return
+	}
+	span.SetAttributes(attribute.String("orderd.outcome", outcomeName(end.Outcome)))
+	if end.Failure != nil {
+		span.SetStatus(codes.Error, end.Failure.GetMessage())
+	}
+	span.End()
+}
+
+// logger returns base with what identifies the running attempt of a call.
+func logger(base *slog.Logger, call *store.Call, span trace.SpanContext) *slog.Logger {
+	attrs := []slog.Attr{
+		slog.String("method", call.Method),
+		slog.String("ticket", call.ID),
+		slog.String("object", call.Key),
+		slog.Int("attempt", int(call.Attempts)),
+		slog.Int64("worker", call.Worker()),
+	}
+	if span.IsValid() {
+		attrs = append(attrs, slog.String("trace", span.TraceID().String()))
+	}
+	return slog.New(base.Handler().WithAttrs(attrs))
+}
+
+// report counts and logs an attempt that did not succeed.
+func (q *Queue) report(call *store.Call, end store.End, log *slog.Logger) {
+	q.metrics.ended(call, end.Outcome)
+	outcome, reason := slog.String("outcome", outcomeName(end.Outcome)), slog.String("reason", end.Failure.GetMessage())
+	switch end.Next {
+	case store.Retrying:
+		log.Warn("attempt failed", outcome, reason, "retry_in", end.Pause)
+	case store.Exhausted:
+		log.Error("call failed: its attempts ran out", outcome, reason)
+	case store.Rejected:
+		log.Info("call rejected", outcome, reason)
+	default:
+		log.Info("attempt stopped", outcome)
+	}
+}

@@ -1,0 +1,93 @@
+package active
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// method is what the protos say of an active method.
+type method struct {
+	name          string // as in gRPC: /package.Service/Method
+	option        *activev1.Method
+	request       protoreflect.MessageType
+	key, group    protoreflect.FieldDescriptor // nil if it has none
+	returnsTicket bool
+}
+
+// parseMethod returns nil for a method that is not marked as active.
+func parseMethod(declared protoreflect.MethodDescriptor) (*method, error) {
+	if !proto.HasExtension(declared.Options(), activev1.E_Method) {
+		return nil, nil
+	}
+	option := proto.GetExtension(declared.Options(), activev1.E_Method).(*activev1.Method)
+	input, output := declared.Input(), declared.Output().FullName()
+	m := &method{
+		name:          fmt.Sprintf("/%s/%s", declared.Parent().FullName(), declared.Name()),
+		option:        option,
+		key:           input.Fields().ByName(protoreflect.Name(option.GetKey())),
+		group:         input.Fields().ByName(protoreflect.Name(option.GetGroup())),
+		returnsTicket: output == "active.v1.Ticket",
+	}
+	_, noResult := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(option.GetResult()))
+
+	switch {
+	case declared.IsStreamingClient() || declared.IsStreamingServer():
+		return nil, errors.New("it streams, and must be unary")
+	case !m.returnsTicket && output != "google.protobuf.Empty":
+		return nil, fmt.Errorf("it returns %s, and must return active.v1.Ticket or google.protobuf.Empty", output)
+	case option.GetKey() != "" && m.key == nil:
+		return nil, fmt.Errorf("its key %q is no field of %s", option.GetKey(), input.FullName())
+	case m.key != nil && !isString(m.key) && !isInteger(m.key):
+		return nil, fmt.Errorf("its key %q must be one string or integer", option.GetKey())
+	case option.GetGroup() != "" && m.group == nil:
+		return nil, fmt.Errorf("its group %q is no field of %s", option.GetGroup(), input.FullName())
+	case m.group != nil && !isString(m.group):
+		return nil, fmt.Errorf("its group %q must be one string", option.GetGroup())
+	case option.GetOnce() && m.key == nil:
+		return nil, errors.New("it is marked once, and so needs a key")
+	case m.returnsTicket && option.GetResult() == "":
+		return nil, errors.New("it returns a ticket, and so must name its result")
+	case option.GetResult() != "" && noResult != nil:
+		return nil, fmt.Errorf("its result %q is no message in this program", option.GetResult())
+	case !unsetOrPositive(option.GetTimeout()) || !unsetOrPositive(option.GetHeartbeatTimeout()):
+		return nil, errors.New("its timeout and heartbeat_timeout must be positive")
+	case option.GetMaxAttempts() < 0:
+		return nil, errors.New("its max_attempts must not be negative")
+	}
+	var err error
+	if m.request, err = protoregistry.GlobalTypes.FindMessageByName(input.FullName()); err != nil {
+		return nil, fmt.Errorf("its request %s is no message in this program", input.FullName())
+	}
+	return m, nil
+}
+
+// decode returns a stored request, or nil if this build cannot read it.
+func (m *method) decode(stored []byte) proto.Message {
+	request := m.request.New().Interface()
+	if proto.Unmarshal(stored, request) != nil {
+		return nil
+	}
+	return request
+}
+
+func isString(field protoreflect.FieldDescriptor) bool {
+	return field.Kind() == protoreflect.StringKind && !field.IsList()
+}
+
+func isInteger(field protoreflect.FieldDescriptor) bool {
+	switch field.Default().Interface().(type) { // nil for lists and maps
+	case int32, int64, uint32, uint64:
+		return true
+	default:
+		return false
+	}
+}
+
+func unsetOrPositive(d *durationpb.Duration) bool { return d == nil || d.AsDuration() > 0 }

@@ -1,0 +1,67 @@
+package active
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// Page is the part of a list request that says which page it wants. A message
+// with the fields page_size, page_token and since implements it.
+type Page interface {
+	// GetPageSize counts as 50 if it is zero, and as 1000 if it is more.
+	GetPageSize() int32
+	// GetPageToken is empty, or what came with the page before.
+	GetPageToken() string
+	// GetSince, if not nil, leaves out calls accepted earlier.
+	GetSince() *timestamppb.Timestamp
+}
+
+const (
+	defaultPageSize = 50
+	maxPageSize     = 1000
+	// A token is the sequence number of the last call on its page.
+	tokenFormat = "p%016x"
+)
+
+func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (calls []*store.Call, next string, err error) {
+	err = cmp.Or(checkName("method", filter.Method), checkName("key", filter.Key), checkName("group", filter.Group), narrow(&filter, page))
+	if err != nil {
+		return nil, "", err
+	}
+	found, err := r.store.List(ctx, filter)
+	if err != nil {
+		return nil, "", r.rpcError(ctx, err)
+	}
+	if found.More {
+		next = fmt.Sprintf(tokenFormat, found.Calls[len(found.Calls)-1].Seq)
+	}
+	return found.Calls, next, nil
+}
+
+func narrow(filter *store.Filter, page Page) error {
+	if page.GetPageSize() < 0 {
+		return fault.Field("page_size", "must not be negative")
+	}
+	filter.Limit = min(cmp.Or(int(page.GetPageSize()), defaultPageSize), maxPageSize)
+	if token := page.GetPageToken(); token != "" {
+		_, err := fmt.Sscanf(token, tokenFormat, &filter.Before)
+		if err != nil || filter.Before <= 0 || token != fmt.Sprintf(tokenFormat, filter.Before) {
+			return fault.Field("page_token", "is not a next_page_token of this list")
+		}
+	}
+	if since := page.GetSince(); since != nil {
+		if !since.IsValid() {
+			return fault.Field("since", "is not a valid time")
+		}
+		// Rounded up, as the store counts in microseconds.
+		filter.Since = store.At(since.AsTime().Add(time.Microsecond - 1))
+	}
+	return nil
+}

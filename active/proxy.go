@@ -1,0 +1,174 @@
+package active
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// Validator is a servant that checks the requests of its active methods before
+// they are stored.
+type Validator interface {
+	// Validate gets the full gRPC method name and the request, which it may
+	// normalise in place. Its error goes to the caller: as it is if it has a gRPC
+	// status, and otherwise as INVALID_ARGUMENT.
+	Validate(ctx context.Context, method string, request proto.Message) error
+}
+
+const (
+	maxName   = 1024    // of a key or group, which must fit an index entry
+	maxResult = 2 << 20 // a ticket must fit the 4 MiB that clients accept
+	fullPause = time.Second
+)
+
+// proxy stands in for an active method: it stores calls, and later replays them.
+type proxy struct {
+	*method
+	runtime   *Runtime
+	servant   any
+	generated grpc.MethodHandler
+}
+
+// serve lets the generated handler decode the request, and then has the server's
+// interceptors end in accept instead of the servant.
+func (p *proxy) serve(servant any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // the signature is grpc's
+	return p.generated(servant, ctx, decode, func(ctx context.Context, request any, info *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
+		if intercept == nil {
+			return p.accept(ctx, request)
+		}
+		return intercept(ctx, request, info, p.accept)
+	})
+}
+
+func (p *proxy) accept(ctx context.Context, request any) (any, error) {
+	call, err := p.submit(ctx, request.(proto.Message))
+	if err != nil {
+		return nil, p.runtime.rpcError(ctx, err)
+	}
+	// Only now: a client does not retry a call that got headers.
+	_ = grpc.SetHeader(ctx, metadata.MD{"ticket-id": {call.ID}})
+	if p.returnsTicket {
+		return ticketOf(ctx, call), nil
+	}
+	return &emptypb.Empty{}, nil
+}
+
+func (p *proxy) submit(ctx context.Context, request proto.Message) (*store.Call, error) {
+	call, err := p.newCall(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	verdict, err := p.runtime.queue.Submit(ctx, call)
+	switch {
+	case err != nil:
+		return nil, err
+	case verdict.Kind == store.QueueFull:
+		return nil, later(ctx, codes.ResourceExhausted, "QUEUE_FULL", fullPause,
+			"the queue is full: %s has %d unfinished calls", p.name, p.runtime.config.QueueLimit)
+	case verdict.Kind == store.LineFull:
+		return nil, later(ctx, codes.ResourceExhausted, "LINE_FULL", fullPause,
+			"%s %q has %d unfinished calls", p.key.Name(), call.Key, store.MaxLine)
+	case verdict.Kind == store.Repeated && !bytes.Equal(verdict.Call.Request, call.Request) &&
+		!proto.Equal(p.decode(verdict.Call.Request), request): // equal maps can marshal differently
+		return nil, fault.New(codes.AlreadyExists, "CONFLICTING_CALL",
+			"a different request with %s %q was already accepted", p.key.Name(), call.Key)
+	}
+	return verdict.Call, nil
+}
+
+func (p *proxy) newCall(ctx context.Context, request proto.Message) (call *store.Call, err error) {
+	if validator, ok := p.servant.(Validator); ok {
+		if err := validator.Validate(ctx, p.name, request); status.Code(err) == codes.Unknown {
+			return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "%v", err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	call = &store.Call{Method: p.name, Keyed: p.key != nil, Once: p.option.GetOnce()}
+	if call.Key, err = nameIn(request, p.key); err != nil {
+		return nil, err
+	}
+	if call.Group, err = nameIn(request, p.group); err != nil {
+		return nil, err
+	}
+	if call.Request, err = proto.Marshal(request); err != nil {
+		return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "the request cannot be stored: %v", err)
+	}
+	return call, nil
+}
+
+func nameIn(request proto.Message, field protoreflect.FieldDescriptor) (string, error) {
+	if field == nil {
+		return "", nil
+	}
+	name := request.ProtoReflect().Get(field).String()
+	return name, checkName(string(field.Name()), name)
+}
+
+func checkName(field, name string) error {
+	if len(name) > maxName || strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {
+		return fault.Field(field, "must be text of at most %d bytes, without NUL", maxName)
+	}
+	return nil
+}
+
+// queued returns the method as the queue runs it.
+func (p *proxy) queued() queue.Method {
+	config := p.runtime.config
+	return queue.Method{
+		Name:             p.name,
+		Timeout:          cmp.Or(p.option.GetTimeout().AsDuration(), config.Timeout),
+		HeartbeatTimeout: cmp.Or(p.option.GetHeartbeatTimeout().AsDuration(), config.HeartbeatTimeout),
+		MaxAttempts:      cmp.Or(p.option.GetMaxAttempts(), int32(config.MaxAttempts)),
+		Handle:           p.replay,
+	}
+}
+
+// replay runs a stored call on the servant.
+func (p *proxy) replay(ctx context.Context, attempt *queue.Attempt) (*anypb.Any, error) {
+	run := &run{Attempt: attempt}
+	decode := func(request any) error {
+		if err := proto.Unmarshal(attempt.Call.Request, request.(proto.Message)); err != nil {
+			return status.Errorf(codes.DataLoss, "the stored request cannot be decoded: %v", err)
+		}
+		return nil
+	}
+	if _, err := p.generated(p.servant, context.WithValue(ctx, runKey{}, run), decode, nil); err != nil {
+		return nil, err
+	}
+	if result := run.result.Load(); result != nil && *result != nil {
+		return p.pack(*result)
+	}
+	return nil, nil
+}
+
+// pack fails the call for good if its result is unfit: the handler's work is
+// done, and another attempt would only repeat it.
+func (p *proxy) pack(result proto.Message) (*anypb.Any, error) {
+	if name := proto.MessageName(result); string(name) != p.option.GetResult() {
+		return nil, status.Errorf(codes.FailedPrecondition, "the handler left a %s, and the method's result is %q", name, p.option.GetResult())
+	}
+	packed, err := anypb.New(result)
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "the handler's result cannot be stored: %v", err)
+	}
+	if size := len(packed.GetValue()); size > maxResult {
+		return nil, status.Errorf(codes.FailedPrecondition, "the handler's result has %d bytes, and the limit is %d", size, maxResult)
+	}
+	return packed, nil
+}

@@ -1,0 +1,43 @@
+package active
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/store/sqlite"
+)
+
+// Shared reports whether a value of Config.Store names PostgreSQL, which
+// several replicas can share, rather than a SQLite file.
+func Shared(store string) bool {
+	return strings.HasPrefix(store, "postgres://") || strings.HasPrefix(store, "postgresql://")
+}
+
+func openStore(ctx context.Context, name string, lease time.Duration) (store.Store, error) {
+	switch {
+	case strings.Contains(name, "://") || strings.Contains(name, "host="):
+		// Not repeated, as it may hold a password.
+		return nil, errors.New("the store is neither a file nor a URL that starts with postgres://")
+	default:
+		s, err := sqlite.Open(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("store %s: %w", name, err)
+		}
+		return s, nil
+	}
+}
+
+// Backup writes a snapshot of a SQLite store, which may be in use, to a new file.
+func Backup(ctx context.Context, store, file string) error {
+	if strings.Contains(store, "://") {
+		return errors.New("only a SQLite store can be backed up this way; for PostgreSQL use pg_dump")
+	}
+	if err := sqlite.Backup(ctx, store, file); err != nil {
+		return fmt.Errorf("back up %s: %w", store, err)
+	}
+	return nil
+}
