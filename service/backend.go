@@ -1,0 +1,35 @@
+package service
+
+import (
+	"context"
+
+	"github.com/orderd/orderd/active"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+// Backend does the real work on orders.
+//
+// Its methods run as handlers of package active: at least once, under the
+// watchdog, and retried or failed for good according to an error's gRPC code.
+// To reject an order, return a code such as FAILED_PRECONDITION; a plain error
+// is retried. Deduplicate by the ticket id from [active.Current], and call
+// [active.Heartbeat] during long work. Replies are kept up to 64 KiB.
+type Backend interface {
+	// Fulfill carries out an order and returns its receipt.
+	Fulfill(context.Context, *ordersv1.OrderDetails) (receipt string, err error)
+	// Details returns the current details of a confirmed order.
+	Details(context.Context, *ordersv1.OrderDetails) (details string, err error)
+}
+
+// Default is the backend that logs and confirms every order, and has no details
+// to add. Embed it to implement only one method.
+type Default struct{}
+
+// Fulfill logs the order.
+func (Default) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	active.Logger(ctx).Info("order confirmed", "account", order.GetAccount(), "total", order.GetTotal(), "currency", order.GetCurrency())
+	return "", nil
+}
+
+// Details returns nothing, so a lookup gives what is stored.
+func (Default) Details(context.Context, *ordersv1.OrderDetails) (string, error) { return "", nil }

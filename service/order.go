@@ -1,0 +1,84 @@
+package service
+
+import (
+	"math/big"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/orderd/orderd/active"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+var statuses = map[active.State]ordersv1.Status{
+	active.Queued:    ordersv1.Status_STATUS_ACCEPTED,
+	active.Retrying:  ordersv1.Status_STATUS_ACCEPTED,
+	active.Running:   ordersv1.Status_STATUS_PROCESSING,
+	active.Succeeded: ordersv1.Status_STATUS_CONFIRMED,
+	active.Rejected:  ordersv1.Status_STATUS_REJECTED,
+	active.Exhausted: ordersv1.Status_STATUS_FAILED,
+	active.Cancelled: ordersv1.Status_STATUS_CANCELLED,
+}
+
+func statesOf(status ordersv1.Status) (states []active.State) {
+	for state, itsStatus := range statuses {
+		if itsStatus == status {
+			states = append(states, state)
+		}
+	}
+	slices.Sort(states)
+	return states
+}
+
+// detailsOf returns what follows from the request alone.
+func detailsOf(request *ordersv1.OrderRequest) *ordersv1.OrderDetails {
+	return &ordersv1.OrderDetails{
+		OrderId:  request.GetOrderId(),
+		Account:  request.GetAccount(),
+		Items:    request.GetItems(),
+		Currency: request.GetCurrency(),
+		Metadata: request.GetMetadata(),
+		Total:    totalOf(request.GetItems()).Int64(),
+	}
+}
+
+// orderOf returns an Order call as an order.
+func orderOf(call active.Call) *ordersv1.OrderDetails {
+	ticket := call.Ticket
+	request, decoded := call.Request.(*ordersv1.OrderRequest)
+	if !decoded { // it still shows up, with what its ticket knows
+		id, _ := strconv.ParseInt(ticket.GetKey(), 10, 64)
+		request = &ordersv1.OrderRequest{OrderId: id, Account: ticket.GetGroup()}
+	}
+	var receipt wrapperspb.StringValue
+	_ = ticket.GetResult().UnmarshalTo(&receipt) // only a confirmed order has one
+
+	order := detailsOf(request)
+	order.Status, order.Reason, order.Receipt = statuses[call.State], reasonOf(ticket), receipt.GetValue()
+	order.TicketId, order.AttemptCount = ticket.GetId(), ticket.GetAttemptCount()
+	order.CreateTime, order.FinishTime, order.RetryTime = ticket.GetCreateTime(), ticket.GetFinishTime(), ticket.GetRetryTime()
+	return order
+}
+
+func reasonOf(ticket *activev1.Ticket) string {
+	if ticket.GetFinishTime() != nil {
+		return ticket.GetFailure().GetMessage()
+	}
+	for _, attempt := range slices.Backward(ticket.GetAttempts()) {
+		if failure := attempt.GetFailure(); failure != nil {
+			return failure.GetMessage()
+		}
+	}
+	return ""
+}
+
+// totalOf is exact, so that whether a total fits does not depend on the order of the items.
+func totalOf(items []*ordersv1.Item) *big.Int {
+	var total, line, quantity, price big.Int
+	for _, item := range items {
+		total.Add(&total, line.Mul(quantity.SetInt64(item.GetQuantity()), price.SetInt64(item.GetUnitPrice())))
+	}
+	return &total
+}
