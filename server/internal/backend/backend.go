@@ -1,0 +1,152 @@
+// Package backend hands orders and lookups to a shop's own code: a webhook or
+// a command.
+//
+// Only an explicit refusal rejects an order. Every other failure is retried,
+// because a wrong secret or a half-finished deploy says nothing about the
+// order. Nothing here limits how long an answer may take: the watchdog does,
+// by cancelling the attempt's context.
+package backend
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/orderd/orderd/active"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/service"
+)
+
+// Config mirrors the flags of the same names, which its errors cite.
+type Config struct {
+	FulfillURL, FulfillCommand string
+	DetailsURL, DetailsCommand string
+	// Secrets sign every webhook request, each with a signature of its own.
+	Secrets []string
+	// Workers is how many connections to a webhook are kept alive.
+	Workers int
+	Logger  *slog.Logger
+}
+
+// Backend is a [service.Backend] that sends each method where its Config says.
+type Backend struct {
+	fulfill, details destination // nil leaves the method to fallback
+	fallback         service.Backend
+	transport        *http.Transport
+}
+
+// A destination takes one event, as JSON, and returns the reply to it.
+type destination interface {
+	deliver(ctx context.Context, event []byte) (reply string, err error)
+}
+
+// New checks all of config that can be checked without sending an order. A
+// method that has neither a URL nor a command goes to fallback.
+func New(config Config, fallback service.Backend) (*Backend, error) {
+	keys, err := parseSecrets(config.Secrets)
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-secret: %w", err)
+	}
+	b := &Backend{fallback: fallback, transport: newTransport(config.Workers)}
+	if b.fulfill, err = b.choose("--fulfill", config.FulfillURL, config.FulfillCommand, keys); err != nil {
+		return nil, err
+	}
+	if b.details, err = b.choose("--details", config.DetailsURL, config.DetailsCommand, keys); err != nil {
+		return nil, err
+	}
+	if len(keys) == 0 && (config.FulfillURL != "" || config.DetailsURL != "") {
+		cmp.Or(config.Logger, slog.Default()).Warn(
+			"webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
+	}
+	return b, nil
+}
+
+func (b *Backend) choose(flag, url, path string, keys keyring) (to destination, err error) {
+	switch {
+	case url != "" && path != "":
+		return nil, fmt.Errorf("%[1]s-url and %[1]s-command are both set: choose one", flag)
+	case url != "":
+		if to, err = newWebhook(url, keys, b.transport); err != nil {
+			return nil, fmt.Errorf("%s-url: %w", flag, err)
+		}
+	case path != "":
+		if to, err = newCommand(path); err != nil {
+			return nil, fmt.Errorf("%s-command: %w", flag, err)
+		}
+	}
+	return to, nil
+}
+
+// Fulfill delivers an order.fulfill event and returns the receipt.
+func (b *Backend) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	if b.fulfill == nil {
+		return b.fallback.Fulfill(ctx, order)
+	}
+	return send(ctx, b.fulfill, "order.fulfill", order)
+}
+
+// Details delivers an order.details event and returns the details.
+func (b *Backend) Details(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	if b.details == nil {
+		return b.fallback.Details(ctx, order)
+	}
+	return send(ctx, b.details, "order.details", order)
+}
+
+// Close closes the connections that were kept alive.
+func (b *Backend) Close() {
+	b.transport.CloseIdleConnections()
+}
+
+type event struct {
+	Type string `json:"type"`
+	// Timestamp is when the call was accepted, so no attempt changes it.
+	Timestamp time.Time       `json:"timestamp"`
+	Data      json.RawMessage `json:"data"`
+}
+
+func send(ctx context.Context, to destination, eventType string, order *ordersv1.OrderDetails) (string, error) {
+	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(order)
+	if err != nil {
+		return "", fmt.Errorf("encoding the order: %w", err)
+	}
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(event{eventType, active.Current(ctx).Accepted.UTC(), data}); err != nil {
+		return "", fmt.Errorf("encoding the event: %w", err)
+	}
+	return to.deliver(ctx, bytes.TrimSpace(line.Bytes()))
+}
+
+// rejection fails the call for good.
+func rejection(reason string) error {
+	return fault.New(codes.FailedPrecondition, "BACKEND_REJECTED", "%s", reason)
+}
+
+// failure fails the attempt, and leaves the call to be retried after the pause,
+// or after the usual backoff if that is not positive.
+func failure(pause time.Duration, format string, args ...any) error {
+	if pause > 0 {
+		return fault.Later(codes.Unavailable, "BACKEND_FAILED", pause, format, args...)
+	}
+	return fault.New(codes.Unavailable, "BACKEND_FAILED", format, args...)
+}
+
+// explain adds what the backend said, if anything, to what it did.
+func explain(did, said string) string {
+	if said = strings.TrimSpace(said); said == "" {
+		return did
+	}
+	return did + ": " + said
+}

@@ -1,0 +1,126 @@
+package backend
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/orderd/orderd/active"
+	"github.com/orderd/orderd/internal/text"
+)
+
+const (
+	// exitRejected is EX_DATAERR of sysexits.h, which no crash or shell error uses.
+	exitRejected = 65
+	// outputGrace is how long a command's outputs are still read after it has
+	// ended, since a process that it left behind can hold them open for ever.
+	// It is less than the second after which a handler counts as abandoned.
+	outputGrace = 500 * time.Millisecond
+)
+
+// A command delivers each event to a new process.
+type command struct {
+	path      string
+	inherited []string // the part of the server's environment that it gets
+}
+
+func newCommand(name string) (*command, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return nil, explainLookup(name, err)
+	}
+	if err := checkScript(path); err != nil {
+		return nil, fmt.Errorf("cannot run %q: %w", name, err)
+	}
+	return &command{path: path, inherited: slices.DeleteFunc(os.Environ(), withheld)}, nil
+}
+
+func explainLookup(name string, err error) error {
+	var advice string
+	switch _, statErr := os.Stat(name); {
+	case errors.Is(err, os.ErrPermission):
+		advice = "; make it executable with chmod +x"
+	case statErr == nil && errors.Is(err, exec.ErrNotFound):
+		advice = "; for the file in this directory, write ./" + name
+	case statErr != nil && strings.Contains(name, " "):
+		advice = "; it is run without a shell, so put any arguments in a script"
+	}
+	return fmt.Errorf("cannot run %q: %w%s", name, cmp.Or(errors.Unwrap(err), err), advice)
+}
+
+// withheld reports whether a NAME=value is the server's alone: its settings
+// hold tokens and passwords, and its own trace is not the attempt's.
+func withheld(variable string) bool {
+	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
+	return strings.HasPrefix(name, "ORDERD_") || name == "TRACEPARENT" || name == "TRACESTATE"
+}
+
+func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
+	stdout := head{limit: text.MaxReply}
+	stderr := newLastLine(func(line string) { active.Heartbeat(ctx, line) })
+	cmd := exec.Command(c.path)
+	cmd.Env = c.environment(ctx)
+	// A shell's read fails on a line that has no end.
+	cmd.Stdin = bytes.NewReader(append(event, '\n'))
+	cmd.Stdout, cmd.Stderr = &stdout, stderr
+	cmd.WaitDelay = outputGrace
+
+	err := run(ctx, cmd)
+	switch state := cmd.ProcessState; {
+	case state == nil:
+		return "", failure(0, "the command did not start: %v", err)
+	case state.Success():
+		if err != nil {
+			active.Logger(ctx).Warn("the command left a process behind that holds its input or output open", "error", err)
+		}
+		return stdout.String(), nil
+	case state.ExitCode() == exitRejected:
+		return "", rejection(cmp.Or(stderr.String(), "the command ended with "+state.String()))
+	default:
+		return "", failure(0, "%s", explain("the command ended with "+state.String(), stderr.String()))
+	}
+}
+
+func (c *command) environment(ctx context.Context) []string {
+	attempt := active.Current(ctx)
+	variables := append(slices.Clip(c.inherited),
+		"ORDERD_TICKET_ID="+attempt.TicketID,
+		"ORDERD_ATTEMPT="+strconv.Itoa(attempt.Number))
+	trace := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, trace)
+	for name, value := range trace {
+		variables = append(variables, strings.ToUpper(name)+"="+value)
+	}
+	return variables
+}
+
+// run runs cmd to its end, or kills it with its children when ctx ends.
+func run(ctx context.Context, cmd *exec.Cmd) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// Linux ties the command's life to the thread that started it. While this
+	// goroutine holds that thread, no other can end it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	cmd.SysProcAttr = groupAttributes()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// Unlike cmd.Cancel, this also reaches children that outlive the command.
+	stop := context.AfterFunc(ctx, func() { killGroup(cmd.Process) })
+	defer stop()
+	return cmd.Wait()
+}

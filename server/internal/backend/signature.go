@@ -1,0 +1,48 @@
+package backend
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+)
+
+// A keyring holds one key for each secret: two while they are being rotated.
+type keyring []*standardwebhooks.Webhook
+
+func parseSecrets(secrets []string) (keyring, error) {
+	keys := make(keyring, len(secrets))
+	for i, secret := range secrets {
+		key, err := standardwebhooks.NewWebhook(secret)
+		if err != nil || !strings.HasPrefix(secret, "whsec_") {
+			return nil, fmt.Errorf("secret %d of %d is not whsec_ followed by base64; "+
+				"make one with: echo whsec_$(openssl rand -base64 32)", i+1, len(secrets))
+		}
+		keys[i] = key
+	}
+	return keys, nil
+}
+
+// sign sets the Standard Webhooks headers. An empty keyring leaves out the
+// signature, but not the id, which a backend needs to deduplicate.
+func (keys keyring) sign(header http.Header, id string, body []byte) error {
+	now := time.Now()
+	header.Set(standardwebhooks.HeaderWebhookID, id)
+	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	if len(keys) == 0 {
+		return nil
+	}
+	signatures := make([]string, len(keys))
+	for i, key := range keys {
+		signature, err := key.Sign(id, now, body)
+		if err != nil {
+			return fmt.Errorf("signing the request: %w", err)
+		}
+		signatures[i] = signature
+	}
+	header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
+	return nil
+}
