@@ -1,0 +1,188 @@
+//go:build unix
+
+package backend
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/orderd/orderd/active"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/text"
+	"github.com/orderd/orderd/service"
+)
+
+func file(t *testing.T, content string, mode os.FileMode) string {
+	t.Helper()
+	// A process forked while the file is open would make it "busy" to run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	// The name is one that a shell would take apart.
+	path := filepath.Join(t.TempDir(), "my $backend")
+	check(t, os.WriteFile(path, []byte(content), mode))
+	return path
+}
+
+func script(t *testing.T, body string) string {
+	t.Helper()
+	return file(t, "#!/bin/sh\n"+body+"\n", 0o700)
+}
+
+func TestACommandThatCannotRunFailsAtStartUp(t *testing.T) {
+	for path, want := range map[string]string{
+		filepath.Join(t.TempDir(), "gone"): "no such file",
+		t.TempDir():                        "is a directory",
+		file(t, "#!/bin/sh\n", 0o600):      "chmod +x",
+		file(t, "#!/bin/sh\r\n", 0o700):    "CRLF",
+		file(t, "#!/bin/gone -e\n", 0o700): "interpreter is missing: stat /bin/gone",
+		file(t, "echo hello\n", 0o700):     "must start with a line like #!/bin/sh",
+		file(t, "", 0o700):                 "must start with a line like #!/bin/sh",
+
+		file(t, "\uFEFF#!/bin/sh\n", 0o700):  "byte order mark",
+		file(t, "\xff\xfe#\x00!\x00", 0o700): "in UTF-8",
+	} {
+		if _, err := New(Config{FulfillCommand: path}, service.Default{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestACommandThatVanishesIsRetried(t *testing.T) {
+	t.Parallel()
+	path := script(t, "true")
+	r := newRig(t, Config{FulfillCommand: path}, active.Config{})
+	check(t, os.Remove(path))
+	r.expect(plain(1), retried("the command did not start: *"))
+}
+
+func TestCommandGetsTheEventAsOneLine(t *testing.T) {
+	t.Parallel()
+	const account = `$(echo a); "b" 'c'`
+	r := newRig(t, Config{FulfillCommand: script(t, `read -r line && printf %s "$line"`), DetailsCommand: "cat"}, active.Config{})
+	r.submit(&ordersv1.OrderRequest{Account: account, OrderId: 7, Metadata: map[string]string{"note": "two\nlines"}})
+	order := r.find(7)
+	for want, echoed := range map[string]string{"order.fulfill": order.GetReceipt(), "order.details": order.GetDetails()} {
+		var got struct {
+			Type string
+			Data struct{ OrderID, Account string }
+		}
+		check(t, json.Unmarshal([]byte(echoed), &got))
+		if got.Type != want || got.Data.OrderID != "7" || got.Data.Account != account {
+			t.Errorf("got %s, want %s of order 7", echoed, want)
+		}
+	}
+}
+
+func TestCommandEnvironment(t *testing.T) {
+	for _, name := range []string{"ORDERD_ADMIN_TOKEN", "ORDERD_ATTEMPT", "TRACEPARENT", "TRACESTATE", "SHOP_KEY"} {
+		t.Setenv(name, "inherited")
+	}
+	limits, traceparent := tracing(t)
+	r := newRig(t, Config{FulfillCommand: script(t, `env | grep -E '^(ORDERD_|TRACEPARENT|TRACESTATE|SHOP_KEY)'`)}, limits)
+	order, ticket := r.settle(plain(1))
+	got := slices.Sorted(strings.FieldsSeq(order.GetReceipt()))
+	want := []string{"ORDERD_ATTEMPT=1", "ORDERD_TICKET_ID=" + ticket.GetId(), "SHOP_KEY=inherited", "TRACEPARENT=" + traceparent()}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestWhateverACommandDoesItsOrderEndsReadably(t *testing.T) {
+	t.Parallel()
+	const flood = `head -c 100000000 /dev/zero`
+	for name, test := range map[string]struct {
+		script string
+		want   ending
+	}{
+		"exit 0":             {`cat >/dev/null; echo working >&2; echo parcel 7`, confirmed("parcel 7\n")},
+		"exit 65":            {`echo ignored; printf 'checking\nsold out\r\n\n' >&2; exit 65`, rejected("sold out")},
+		"exit 65 mid-line":   {`printf 'checking\nsold out' >&2; exit 65`, rejected("sold out")},
+		"exit 65 in silence": {`exit 65`, rejected("the command ended with exit status 65")},
+		"exit 1":             {`echo no database >&2; exit 1`, retried("the command ended with exit status 1: no database")},
+		"a signal":           {`echo parcel 7; kill -KILL $$`, retried("the command ended with signal: killed")},
+
+		"never reads its input and exits": {`printf done`, confirmed("done")},
+		"never reads its input and hangs": {`sleep 600`, stalled},
+		"closes its outputs and hangs":    {`exec >&- 2>&-; sleep 600`, stalled},
+
+		"100 MB of output":         {flood, confirmed(cut("\uFFFD", text.MaxReply))},
+		"100 MB of output, exit 1": {flood + `; exit 1`, retried("the command ended with exit status 1")},
+		"100 MB of errors":         {flood + ` >&2; exit 65`, rejected(cut("\uFFFD", text.MaxNote))},
+		"output for ever":          {`yes`, stalled},
+		"errors for ever":          {`yes >&2`, timedOut},
+		"an error line for ever":   {`cat /dev/zero >&2`, stalled},
+
+		"NUL and invalid UTF-8":             {`printf 'a\000b\377c'`, confirmed("a\uFFFDb\uFFFDc")},
+		"NUL and invalid UTF-8 in a reason": {`printf 'a\000b\377c\n' >&2; exit 65`, rejected("a\uFFFDb\uFFFDc")},
+		"a cut through a character":         {`printf ` + strings.Repeat("€", 30000), confirmed(cut("€", text.MaxReply))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// dd takes just enough of the input to tell whose order it is.
+			path := script(t, `dd bs=200 count=1 2>/dev/null | grep -q victim || exec printf fine`+"\n"+test.script)
+			newRig(t, Config{FulfillCommand: path}, test.want.limits()).expectContained(test.want)
+		})
+	}
+}
+
+func TestLinesOfErrorsAreHeartbeatsAndProgress(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{FulfillCommand: script(t, `echo picking >&2; echo packing >&2; while :; do echo >&2; sleep 0.1; done`)}, active.Config{})
+	id := r.submit(plain(1))
+	r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "packing" })
+	before := r.heartbeat(id)
+	r.eventually("a blank line is heard", func() bool { return r.heartbeat(id).After(before) })
+}
+
+func TestACommandIsKilledWithItsChildren(t *testing.T) {
+	t.Parallel()
+	for name, limits := range map[string]active.Config{"by the watchdog": stalled.limits(), "by a cancel": {}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// Each of the processes holds this pipe open for as long as it lives.
+			lifeline := filepath.Join(t.TempDir(), "lifeline")
+			check(t, syscall.Mkfifo(lifeline, 0o600))
+			r := newRig(t, Config{FulfillCommand: script(t, fmt.Sprintf(`
+				trap '' TERM INT HUP
+				exec 3>'%s'
+				(sleep 600 & sleep 600) &
+				echo spinning >&2
+				while :; do :; done`, lifeline))}, limits)
+			pipe, err := os.OpenFile(lifeline, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+			check(t, err)
+			defer pipe.Close()
+
+			id := r.submit(plain(1))
+			r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "spinning" })
+			if limits.HeartbeatTimeout == 0 {
+				_, err := r.Tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
+				check(t, err)
+			}
+			r.watch(id, finished)
+			r.eventually("every process is dead", func() bool {
+				_ = pipe.SetReadDeadline(time.Now().Add(time.Second))
+				_, err := pipe.Read(make([]byte, 1))
+				return err == io.EOF
+			})
+		})
+	}
+}
+
+func TestAProcessLeftBehindDoesNotHoldTheOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{FulfillCommand: script(t, `sleep 600 & printf $!`)}, active.Config{})
+	order, _ := r.settle(plain(1))
+	pid, err := strconv.Atoi(order.GetReceipt())
+	check(t, err)
+	check(t, syscall.Kill(pid, syscall.SIGKILL))
+}
