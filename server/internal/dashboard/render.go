@@ -65,7 +65,8 @@ func (d *Dashboard) handle(serve func(http.ResponseWriter, *http.Request) error)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
 		defer cancel()
-		if err := serve(w, r.WithContext(ctx)); err != nil {
+		r = r.WithContext(ctx)
+		if err := serve(w, r); err != nil {
 			code, title := explain(err)
 			d.render(w, r, code, errorPage, errorView{title, status.Convert(err).Message(), backTo(r)})
 		}

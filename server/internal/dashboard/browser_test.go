@@ -1,0 +1,240 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/orderd/orderd/internal/testenv"
+)
+
+// TestInChromium starts one browser, and gives each case a window in it.
+func TestInChromium(t *testing.T) {
+	browser := startChromium(t)
+	for name, run := range map[string]func(*testing.T, context.Context){
+		"sign in and out":      signInAndOut,
+		"steer":                steer,
+		"follow a stall":       followAStall,
+		"stay current":         stayCurrent,
+		"text stays text":      textStaysText,
+		"keep other sites out": keepOtherSitesOut,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, browser)
+		})
+	}
+}
+
+func signInAndOut(t *testing.T, browser context.Context) {
+	s := newSite(t, withToken)
+	s.await(s.place(7, "acme", ""), succeeded)
+	w := s.window(browser, "/orders/7")
+	w.enter("[name=token]", "a-client-token")
+	w.sees("[role=alert]", "not an admin token")
+	w.enter("[name=token]", adminToken)
+	w.sees("h1", "Order 7 Confirmed")
+	w.until(`document.cookie === ""`)
+	w.follow("#sign-out")
+	w.sees("h1", "Sign in")
+}
+
+func steer(t *testing.T, browser context.Context) {
+	s := newSite(t)
+	exhausted := s.await(s.place(1, "acme", "fail"), failed)
+	running := s.await(s.place(2, "acme", "hang"), packing)
+	s.shop.mended.Store(true)
+
+	w := s.window(browser, "/")
+	w.follow("#failed-" + exhausted + " button")
+	s.await(exhausted, succeeded)
+
+	w.click("#pause")
+	w.follow("#confirm-pause .primary")
+	w.sees("h1", "Paused")
+	waiting := s.place(3, "acme", "")
+
+	w.enter("[name=q]", "2")
+	w.click("#cancel")
+	w.follow("#confirm-cancel .danger")
+	s.await(running, cancelled)
+	w.click("#reopen")
+	w.follow("#confirm-reopen .danger")
+	w.sees("h1", "Order 2 Accepted")
+
+	w.follow(`nav [href="/pool"]`)
+	w.sees("#queued", "Queued 2")
+	w.follow("#resume")
+	s.await(running, succeeded)
+	s.await(waiting, succeeded)
+}
+
+func followAStall(t *testing.T, browser context.Context) {
+	s := newSite(t, withHeartbeatTimeout(time.Second))
+	s.post("/pool/pause", "").is(http.StatusOK)
+	s.place(1, "acme", "stall once")
+	w := s.window(browser, "/orders/1")
+	w.sees("#waiting", "Waiting for a worker")
+
+	s.post("/pool/resume", "").is(http.StatusOK)
+	w.sees("#attempt-1", "Stalled")
+	w.sees("#attempt-1 .stack", "awaitWarehouse")
+	w.sees("#finished", "Confirmed")
+
+	// What the reader has folded stays folded when the page changes around it.
+	w.click("#attempt-1 summary")
+	w.until(`document.querySelector("h1").append("stale") ?? true`)
+	w.until(`!document.querySelector("h1").innerText.includes("stale")`)
+	w.until(`!document.querySelector("#attempt-1 details").open`)
+}
+
+func stayCurrent(t *testing.T, browser context.Context) {
+	s := newSite(t)
+	var sampler sync.WaitGroup
+	sampler.Go(func() { s.Run(t.Context()) })
+	t.Cleanup(sampler.Wait)
+
+	w := s.window(browser, "/")
+	w.sees("h1", "Healthy")
+	w.do(chromedp.SendKeys(chromedp.CSS("[name=q]"), "half typed"))
+	s.fill("acme")
+	w.sees("h1", "Needs attention")
+	w.sees("#workers", "Order 5")
+	w.until(`document.querySelector("#workers progress").value > 0`)
+	w.until(`document.querySelector(".plot .retrying .area").getBBox().height > 0`)
+	w.until(`document.activeElement.value === "half typed" && document.title.startsWith("Needs attention")`)
+
+	s.server.Close()
+	w.sees("#live", "Offline")
+}
+
+func textStaysText(t *testing.T, browser context.Context) {
+	s := newSite(t)
+	pages := s.fill(markup + strings.Repeat("W", 150))
+	w := s.window(browser, "/")
+	w.do(chromedp.EmulateViewport(360, 740))
+	for _, page := range pages {
+		w.do(chromedp.Navigate(s.server.URL + page))
+		w.until(fmt.Sprintf(`document.querySelector("main").textContent.includes(%q)`, markup))
+		w.until(`!document.querySelector(".injected, main script")`)
+		w.until(`document.documentElement.scrollWidth <= innerWidth`)
+	}
+
+	// Were markup ever to get through, the page's policy would keep it from running.
+	w.stopWatchingConsole()
+	w.until(`new Promise((refused) => {
+		document.addEventListener("securitypolicyviolation", () => refused(true));
+		document.body.append(Object.assign(document.createElement("script"), {text: "0"}));
+	})`)
+}
+
+func keepOtherSitesOut(t *testing.T, browser context.Context) {
+	s := newSite(t)
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `<!doctype html><a href="`+s.server.URL+`">link</a>
+			<form method="post" action="`+s.server.URL+`/pool/pause"><button>post</button></form>`)
+	}))
+	defer other.Close()
+
+	w := s.window(browser, "/")
+	w.do(chromedp.Navigate(other.URL))
+	w.follow("button")
+	w.sees("body", "refuses requests made by another site")
+	w.do(chromedp.Navigate(other.URL))
+	w.follow("a")
+	w.sees("h1", "Healthy")
+}
+
+func startChromium(t *testing.T) context.Context {
+	t.Helper()
+	// The sandbox cannot start as root or in most containers, and only the test's own pages are opened.
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU)
+	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(release)
+	browser, quit := chromedp.NewContext(allocator)
+	t.Cleanup(quit)
+	check(t, chromedp.Do(browser))
+	return browser
+}
+
+// A window fails its test if a script throws or the page's policy blocks anything.
+type window struct {
+	t                   *testing.T
+	ctx                 context.Context
+	stopWatchingConsole func()
+}
+
+func (s *site) window(browser context.Context, path string) window {
+	s.t.Helper()
+	ctx, closeWindow := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
+	s.t.Cleanup(closeWindow)
+	check(s.t, chromedp.Do(ctx))
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	s.t.Cleanup(cancel)
+
+	watching, stop := context.WithCancel(ctx)
+	messages := chromedp.Console(watching)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for message, err := range messages {
+			if err == nil && (message.IsException() || message.Source == "security") {
+				s.t.Errorf("the console says: %s", message)
+			}
+		}
+	})
+	w := window{s.t, ctx, func() { stop(); watcher.Wait() }}
+	s.t.Cleanup(w.stopWatchingConsole)
+	w.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(s.server.URL+path))
+	return w
+}
+
+func (w window) do(steps ...chromedp.Action[chromedp.Void]) {
+	w.t.Helper()
+	check(w.t, chromedp.Do(w.ctx, steps...))
+}
+
+func (w window) click(selector string) {
+	w.t.Helper()
+	w.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// follow clicks and waits for the page that follows.
+func (w window) follow(selector string) {
+	w.t.Helper()
+	_, err := chromedp.RunResponse(w.ctx, chromedp.Click(chromedp.CSS(selector)))
+	check(w.t, err)
+}
+
+// enter types into a field, submits its form and waits for the page that follows.
+func (w window) enter(selector, text string) {
+	w.t.Helper()
+	_, err := chromedp.RunResponse(w.ctx, chromedp.SendKeys(chromedp.CSS(selector), text+"\r"))
+	check(w.t, err)
+}
+
+// until waits for a JavaScript expression to be true, with no page load in between.
+func (w window) until(expression string) {
+	w.t.Helper()
+	_, err := chromedp.Run(w.ctx, chromedp.Evaluate[bool](`(async () => {
+		while (!await (`+expression+`)) await new Promise((wake) => setTimeout(wake, 50));
+		return true;
+	})()`, chromedp.EvalAwaitPromise))
+	if err != nil {
+		w.t.Fatalf("waiting for %s: %v", expression, err)
+	}
+}
+
+// sees waits for an element to show a text.
+func (w window) sees(selector, text string) {
+	w.t.Helper()
+	w.until(fmt.Sprintf(`document.querySelector(%q)?.innerText.replace(/\s+/g, " ").includes(%q)`, selector, text))
+}

@@ -1,0 +1,64 @@
+package dashboard
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// record adds ticks in which 10 calls a second succeed and the queue grows by one.
+func record(h *history, ticks int) {
+	for range ticks {
+		n := int64(h.ticks)
+		h.add(time.Unix(2*n, 0), &activev1.Pool{Succeeded: 1000 + 20*n, Queued: n})
+	}
+}
+
+func TestHistoryHoldsAnHourAndNoMore(t *testing.T) {
+	for _, ticks := range []int{2 * samplesKept, 2*samplesKept + 7} {
+		h := new(history)
+		record(h, ticks)
+		for _, span := range spans {
+			points := h.last(span)
+			for i, point := range points {
+				if point.rate != 10 || i > 0 && point.queued <= points[i-1].queued {
+					t.Fatalf("point %d of %s is %+v", i, span, point)
+				}
+			}
+			latest := points[chartPoints-1]
+			covered := latest.at.Sub(points[0].at)
+			if latest.queued != float64(ticks-1) || covered >= span || covered < span-2*span/chartPoints {
+				t.Errorf("%s covers %s and ends with %+v", span, covered, latest)
+			}
+		}
+	}
+}
+
+func TestOutageIsAGapAndNoSpike(t *testing.T) {
+	h := new(history)
+	record(h, 3)
+	h.add(time.Unix(6, 0), nil)
+	if got := throughputChart(h.last(spans[0]), spans[0]); got.Now != "" {
+		t.Errorf("the rate is %s during an outage", got.Now)
+	}
+	record(h, 2)
+	got := throughputChart(h.last(spans[0]), spans[0])
+	if want := "M54,100.0 55,0.0 56,0.0 M58,0.0 59,0.0 "; got.Layers[0].Line != want || got.Top != "10" || got.Now != "10" {
+		t.Errorf("got line %q up to %s, now %s; want %q up to 10, now 10", got.Layers[0].Line, got.Top, got.Now, want)
+	}
+}
+
+func TestBacklogIsStacked(t *testing.T) {
+	point := sample{at: time.Unix(0, 0), retrying: 1000, queued: 2000}
+	got := backlogChart([]sample{point, point}, spans[0])
+	var areas []string
+	for _, l := range got.Layers {
+		areas = append(areas, l.Name+": "+l.Area)
+	}
+	const want = "retrying: M0,75.0 1,75.0 1,100.0 0,100.0 Z, running: , queued: M0,25.0 1,25.0 1,75.0 0,75.0 Z"
+	if drawn := strings.Join(areas, ", "); drawn != want || got.Top != "4k" || got.Now != "3,000" {
+		t.Errorf("got %q up to %s, now %s; want %q up to 4k, now 3,000", drawn, got.Top, got.Now, want)
+	}
+}

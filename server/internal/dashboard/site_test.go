@@ -1,0 +1,281 @@
+package dashboard
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/active"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/service"
+)
+
+// markup is in every text that the test backend says.
+const markup = `<img src=x class=injected>"'</pre><script>document.title="injected"</script>`
+
+// shop is a backend that treats an order as its metadata's "do" says, until it is mended.
+type shop struct{ mended atomic.Bool }
+
+func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	do := order.GetMetadata()["do"]
+	switch {
+	case s.mended.Load():
+	case do == "reject":
+		return "", status.Error(codes.FailedPrecondition, "declined "+markup)
+	case do == "fail":
+		return "", status.Error(codes.Unavailable, "down "+markup)
+	case do == "defer":
+		return "", fault.Later(codes.Unavailable, "BUSY", time.Hour, "busy %s", markup)
+	case do == "hang", do == "stall once" && active.Current(ctx).Number == 1:
+		return "", awaitWarehouse(ctx)
+	}
+	return "receipt " + markup, nil
+}
+
+func (*shop) Details(context.Context, *ordersv1.OrderDetails) (string, error) {
+	return "shipped " + markup, nil
+}
+
+func awaitWarehouse(ctx context.Context) error {
+	active.Heartbeat(ctx, "packing "+markup)
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+// site is a dashboard on the real runtime, service and SQLite store.
+type site struct {
+	*Dashboard
+	t       *testing.T
+	server  *httptest.Server
+	browser *http.Client // keeps cookies and follows redirects
+	shop    *shop
+	orders  ordersv1.OrderServiceClient
+	tickets activev1.TicketServiceClient
+	stop    func() // ends the runtime and closes its store
+}
+
+type option func(*active.Config, *Config)
+
+const adminToken = "the-admin-token"
+
+func withToken(_ *active.Config, c *Config) {
+	c.IsAdmin = func(token string) bool { return token == adminToken }
+}
+
+func withHeartbeatTimeout(limit time.Duration) option {
+	return func(c *active.Config, _ *Config) { c.HeartbeatTimeout = limit }
+}
+
+func newSite(t *testing.T, options ...option) *site {
+	t.Helper()
+	s := &site{t: t, shop: new(shop)}
+	config := Config{Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
+	runtimeConfig := active.Config{
+		Store: filepath.Join(t.TempDir(), "orderd.db"), Node: "node-a", Logger: config.Logger,
+		Workers: 8, MaxAttempts: 3, MaxAbandoned: 8, RetryMin: time.Millisecond, RetryMax: time.Hour,
+		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour,
+	}
+	for _, apply := range options {
+		apply(&runtimeConfig, &config)
+	}
+	runtime, err := active.Open(t.Context(), runtimeConfig)
+	check(t, err)
+	config.Orders, config.Ready = service.New(runtime, s.shop), runtime.Ready
+	config.HeartbeatTimeout, config.Timeout = runtimeConfig.HeartbeatTimeout, runtimeConfig.Timeout
+	ordersv1.RegisterOrderServiceServer(runtime, config.Orders)
+
+	rpc := grpc.NewServer()
+	check(t, runtime.Mount(registrar{rpc, &config}))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(t, err)
+	s.orders, s.tickets = ordersv1.NewOrderServiceClient(conn), activev1.NewTicketServiceClient(conn)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = rpc.Serve(listener) })
+	running.Go(func() { _ = runtime.Run(ctx) })
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		conn.Close()
+		rpc.Stop()
+		running.Wait()
+		check(t, runtime.Close())
+	})
+	t.Cleanup(s.stop)
+
+	s.Dashboard = New(config)
+	s.server = httptest.NewServer(s.Dashboard)
+	t.Cleanup(s.server.Close)
+	s.browser = s.server.Client()
+	s.browser.Jar, err = cookiejar.New(nil)
+	check(t, err)
+	return s
+}
+
+// registrar hands the runtime's own services to the dashboard, as the server does.
+type registrar struct {
+	*grpc.Server
+	config *Config
+}
+
+func (r registrar) RegisterService(desc *grpc.ServiceDesc, impl any) {
+	switch desc.ServiceName {
+	case activev1.TicketService_ServiceDesc.ServiceName:
+		r.config.Tickets = impl.(activev1.TicketServiceServer)
+	case activev1.PoolService_ServiceDesc.ServiceName:
+		r.config.Pool = impl.(activev1.PoolServiceServer)
+	}
+	r.Server.RegisterService(desc, impl)
+}
+
+// place submits an order for the shop to treat as do says, and returns its ticket's id.
+func (s *site) place(id int64, account, do string) string {
+	s.t.Helper()
+	_, err := s.orders.Order(s.t.Context(), &ordersv1.OrderRequest{
+		OrderId: id, Account: account, Currency: "eur", Metadata: map[string]string{"do": do, markup: markup},
+		Items: []*ordersv1.Item{{Sku: markup, Quantity: 2, UnitPrice: 61299}},
+	})
+	check(s.t, err)
+	order, err := s.orders.GetOrder(s.t.Context(), &ordersv1.GetOrderRequest{OrderId: id})
+	check(s.t, err)
+	return order.GetTicketId()
+}
+
+// await returns a ticket's id once the ticket is as wanted.
+func (s *site) await(id string, wanted func(*activev1.Ticket) bool) string {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	defer cancel()
+	stream, err := s.tickets.WatchTicket(ctx, &activev1.WatchTicketRequest{Id: id})
+	check(s.t, err)
+	for last := new(activev1.Ticket); !wanted(last); {
+		next, err := stream.Recv()
+		if err != nil {
+			s.t.Fatalf("the ticket got no further than %v: %v", last, err)
+		}
+		last = next
+	}
+	return id
+}
+
+func succeeded(t *activev1.Ticket) bool { return t.GetState() == activev1.State_STATE_SUCCEEDED }
+func failed(t *activev1.Ticket) bool    { return t.GetState() == activev1.State_STATE_FAILED }
+func cancelled(t *activev1.Ticket) bool { return t.GetState() == activev1.State_STATE_CANCELLED }
+func retrying(t *activev1.Ticket) bool  { return t.GetState() == activev1.State_STATE_RETRYING }
+func packing(t *activev1.Ticket) bool   { return t.GetProgress() != "" }
+
+// fill leaves orders 1 to 5 confirmed, rejected, failed, waiting to retry and
+// running, and returns the paths of all pages that then show their text.
+func (s *site) fill(account string) []string {
+	s.t.Helper()
+	s.await(s.place(1, account, ""), succeeded)
+	s.await(s.place(2, account, "reject"), failed)
+	s.await(s.place(3, account, "fail"), failed)
+	s.await(s.place(4, account, "defer"), retrying)
+	s.await(s.place(5, account, "hang"), packing)
+	lookup, err := s.orders.FindOrderDetails(s.t.Context(), &ordersv1.FindOrderDetailsRequest{OrderId: 1})
+	check(s.t, err)
+	return []string{
+		"/", "/pool", "/tickets", "/orders?account=" + url.QueryEscape(account),
+		"/orders/1", "/orders/2", "/orders/3", "/orders/4", "/orders/5", "/tickets/" + s.await(lookup.GetId(), succeeded),
+	}
+}
+
+func (s *site) paused() bool {
+	s.t.Helper()
+	pool, err := s.config.Pool.GetPool(s.t.Context(), &activev1.GetPoolRequest{})
+	check(s.t, err)
+	return pool.GetPaused()
+}
+
+// reply is a response after redirects, with its body read.
+type reply struct {
+	t    *testing.T
+	code int
+	at   string // the path and query that answered
+	body string
+}
+
+func (s *site) get(path string) reply {
+	s.t.Helper()
+	return s.send(http.MethodGet, path, "", nil)
+}
+
+func (s *site) post(path, form string) reply {
+	s.t.Helper()
+	return s.send(http.MethodPost, path, form, nil)
+}
+
+func (s *site) send(method, path, form string, header map[string]string) reply {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.server.URL+path, strings.NewReader(form))
+	check(s.t, err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for name, value := range header {
+		request.Header.Set(name, value)
+	}
+	response, err := s.browser.Do(request)
+	check(s.t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	check(s.t, err)
+	return reply{s.t, response.StatusCode, response.Request.URL.RequestURI(), string(body)}
+}
+
+func (r reply) is(code int, texts ...string) reply {
+	r.t.Helper()
+	if r.code != code {
+		r.t.Fatalf("%s answered %d, want %d:\n%s", r.at, r.code, code, r.body)
+	}
+	for _, text := range texts {
+		if !strings.Contains(r.body, text) {
+			r.t.Fatalf("%s lacks %q:\n%s", r.at, text, r.body)
+		}
+	}
+	return r
+}
+
+func (r reply) lacks(texts ...string) reply {
+	r.t.Helper()
+	for _, text := range texts {
+		if strings.Contains(r.body, text) {
+			r.t.Fatalf("%s has %q:\n%s", r.at, text, r.body)
+		}
+	}
+	return r
+}
+
+func (r reply) isAt(path string) reply {
+	r.t.Helper()
+	if r.at != path {
+		r.t.Fatalf("arrived at %s, want %s", r.at, path)
+	}
+	return r
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
