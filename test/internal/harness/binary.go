@@ -85,10 +85,24 @@ func build(pkg string) (string, error) {
 	}
 	cmd := exec.Command("go", "build", "-o", binary, pkg)
 	cmd.Dir = root
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as it ships
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 	}
 	return binary, nil
+}
+
+// Grpcurl returns the path of the grpcurl that the tools module pins.
+func Grpcurl(t testing.TB) string {
+	t.Helper()
+	var complaints strings.Builder
+	cmd := exec.Command("go", "-C", filepath.Join(root, "tools"), "tool", "-n", "grpcurl")
+	cmd.Stderr = &complaints
+	binary, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("building grpcurl: %v\n%s", err, &complaints)
+	}
+	return strings.TrimSpace(string(binary))
 }
 
 // Run runs orderd to its end, and returns all that it printed and its exit code.

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+)
+
+const healthTimeout = 5 * time.Second
+
+// healthCommand shares its flags' names with serve, so that inside the server's
+// container the environment has set them already.
+type healthCommand struct {
+	Listen  string `default:"127.0.0.1:50051" help:"The server's gRPC address."`
+	TLSCert string `placeholder:"FILE" and:"tls" help:"Use TLS, and show this certificate if the server asks for one."`
+	TLSKey  string `placeholder:"FILE" and:"tls" help:"PEM key of the certificate."`
+}
+
+func (c *healthCommand) Run(ctx context.Context) error {
+	transport := insecure.NewCredentials()
+	if c.TLSCert != "" {
+		transport = credentials.NewTLS(&tls.Config{
+			// A probe sends no secret, and a certificate seldom names loopback.
+			InsecureSkipVerify: true,
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+				pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+				return &pair, err
+			},
+		})
+	}
+	// Passed through, an address such as ":50051" or "0.0.0.0:50051" means this machine.
+	conn, err := grpc.NewClient("passthrough:///"+c.Listen, grpc.WithTransportCredentials(transport), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	reply, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
+	if err != nil {
+		return fmt.Errorf("no answer from %s: %s", c.Listen, status.Convert(err).Message())
+	}
+	if reply.GetStatus() != healthv1.HealthCheckResponse_SERVING {
+		return fmt.Errorf("%s is %s: it is shutting down, or its store is unavailable", c.Listen, reply.GetStatus())
+	}
+	fmt.Println(reply.GetStatus())
+	return nil
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+
+	"github.com/alecthomas/kong"
+	"go.opentelemetry.io/otel"
+
+	"github.com/orderd/orderd/server"
+)
+
+// heapFloor is how much is allocated, at the least, between two collections.
+const heapFloor = 32 << 20
+
+type serveCommand struct {
+	server.Config
+	LogLevel  slog.Level `group:"Logging" default:"info" help:"debug, info, warn or error. Refused calls are logged at info, and all calls at debug."`
+	LogFormat string     `group:"Logging" default:"text" enum:"text,json" help:"text or json, on standard error."`
+}
+
+// AfterApply keeps --admin-token "$UNSET" from leaving the server open.
+func (*serveCommand) AfterApply(command *kong.Context) error {
+	for _, given := range command.Path {
+		flag := given.Flag
+		if flag != nil && flag.Group != nil && flag.Group.Key == "Access" && !flag.IsBool() && flag.Target.Len() == 0 {
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
+		}
+	}
+	return nil
+}
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
+	if c.LogFormat == "json" {
+		handler = slog.NewJSONHandler(os.Stderr, options)
+	}
+	slog.SetDefault(slog.New(handler))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("tracing failed", "error", err) }))
+
+	// The live heap is a few megabytes, so under load Go would collect dozens of
+	// times a second. Ballast is never touched and takes no memory itself. A
+	// higher GOGC would multiply a large heap too, and a memory limit would thrash.
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		defer runtime.KeepAlive(make([]byte, heapFloor))
+	}
+	return server.Run(ctx, c.Config)
+}

@@ -1,0 +1,122 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpchealth "google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+const healthInterval = 100 * time.Millisecond
+
+var (
+	errShuttingDown = errors.New("the server is shutting down")
+	// The store's own error may name hosts and users, and probes are open to all.
+	errNotReady = errors.New("the server cannot take calls; its log has the cause")
+)
+
+// health tells gRPC and HTTP probes whether to send calls here.
+type health struct {
+	*grpchealth.Server
+	runtimeReady func() error
+	leaving      atomic.Bool
+	// ended is the end of every Watch, which would otherwise hold the server open.
+	ended context.Context
+	end   context.CancelFunc
+}
+
+func newHealth(runtimeReady func() error) *health {
+	h := &health{Server: grpchealth.NewServer(), runtimeReady: runtimeReady}
+	h.ended, h.end = context.WithCancel(context.Background())
+	h.publish()
+	return h
+}
+
+func (h *health) ready() error {
+	switch {
+	case h.leaving.Load():
+		return errShuttingDown
+	case h.runtimeReady() != nil:
+		return errNotReady
+	}
+	return nil
+}
+
+// leave turns health off for good.
+func (h *health) leave() {
+	h.leaving.Store(true)
+	h.Shutdown()
+}
+
+func (h *health) publish() {
+	status := healthv1.HealthCheckResponse_SERVING
+	if h.ready() != nil {
+		status = healthv1.HealthCheckResponse_NOT_SERVING
+	}
+	for _, service := range []string{
+		"", // the server as a whole
+		ordersv1.OrderService_ServiceDesc.ServiceName,
+		activev1.TicketService_ServiceDesc.ServiceName,
+		activev1.PoolService_ServiceDesc.ServiceName,
+	} {
+		h.SetServingStatus(service, status)
+	}
+}
+
+// actor keeps gRPC health in step with the store.
+func (h *health) actor() (execute func() error, interrupt func(error)) {
+	execute = func() error {
+		for tick := time.Tick(healthInterval); ; {
+			select {
+			case <-tick:
+				h.publish()
+			case <-h.ended.Done():
+				return nil
+			}
+		}
+	}
+	interrupt = func(error) {
+		h.leave()
+		h.end()
+	}
+	return execute, interrupt
+}
+
+// Watch ends like every other stream of a server that stops: with UNAVAILABLE.
+func (h *health) Watch(req *healthv1.HealthCheckRequest, stream healthv1.Health_WatchServer) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	defer context.AfterFunc(h.ended, cancel)()
+	err := h.Server.Watch(req, &grpc.GenericServerStream[healthv1.HealthCheckRequest, healthv1.HealthCheckResponse]{
+		ServerStream: &middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx},
+	})
+	if h.ended.Err() != nil {
+		return fault.New(codes.Unavailable, "SHUTTING_DOWN", "%v", errShuttingDown)
+	}
+	return err
+}
+
+// serveAlive ignores the store, since restarting the server would not mend it.
+func serveAlive(w http.ResponseWriter, _ *http.Request) {
+	fmt.Fprintln(w, "ok")
+}
+
+func (h *health) serveReady(w http.ResponseWriter, r *http.Request) {
+	if err := h.ready(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	serveAlive(w, r)
+}

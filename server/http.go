@@ -1,0 +1,83 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/orderd/orderd/internal/version"
+	"github.com/orderd/orderd/server/internal/dashboard"
+)
+
+func newRegistry() *prometheus.Registry {
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name:        "orderd_build_info",
+		Help:        "Always 1, with the version as a label.",
+		ConstLabels: prometheus.Labels{"version": version.String()},
+	})
+	build.Set(1)
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(build, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
+func (s *server) newDashboard() *dashboard.Dashboard {
+	board := dashboard.Config{
+		Orders:           s.orders,
+		Tickets:          s.grpc.tickets,
+		Pool:             s.grpc.pool,
+		Ready:            s.health.ready,
+		HeartbeatTimeout: s.config.HeartbeatTimeout,
+		Timeout:          s.config.Timeout,
+		Version:          version.String(),
+		Logger:           s.log,
+	}
+	if s.tokens != nil {
+		board.IsAdmin = s.tokens.IsAdmin
+	}
+	return dashboard.New(board)
+}
+
+func (s *server) routes(board http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", board) // it guards itself
+	mux.HandleFunc("GET /healthz", serveAlive)
+	mux.HandleFunc("GET /readyz", s.health.serveReady)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{
+		// One collector's failure must not hide the metrics that explain it.
+		ErrorHandling: promhttp.ContinueOnError,
+		ErrorLog:      slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}))
+	return http.MaxBytesHandler(mux, maxRequestBytes)
+}
+
+func (s *server) httpActor(listener net.Listener, board http.Handler) (execute func() error, interrupt func(error)) {
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.tls)
+	}
+	web := &http.Server{
+		Handler:           s.routes(board),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: handshakeTimeout,
+		ReadTimeout:       10 * time.Second,
+		WriteTimeout:      30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
+	}
+	execute = func() error { return web.Serve(listener) }
+	interrupt = func(error) {
+		ctx, cancel := context.WithTimeout(context.Background(), farewell)
+		defer cancel()
+		if web.Shutdown(ctx) != nil {
+			_ = web.Close()
+		}
+	}
+	return execute, interrupt
+}

@@ -1,0 +1,23 @@
+// Package textfile reads small text files, whichever editor saved them.
+package textfile
+
+import (
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Read returns a file's text as UTF-8, with no byte order mark and with every
+// line ending in \n alone.
+func Read(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	content, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+	return lineEnds.Replace(string(content)), err
+}

@@ -1,0 +1,231 @@
+// Package server is the whole of orderd as a library: gRPC and HTTP ports,
+// access control, metrics, traces, the dashboard and an orderly shutdown. Use it
+// to run orderd with a backend written in Go.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/oklog/run"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/orderd/orderd/active"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/version"
+	"github.com/orderd/orderd/server/internal/auth"
+	"github.com/orderd/orderd/server/internal/backend"
+	"github.com/orderd/orderd/server/internal/certs"
+	"github.com/orderd/orderd/server/internal/tracing"
+	"github.com/orderd/orderd/service"
+)
+
+// flushTimeout bounds the export of the last spans.
+const flushTimeout = time.Second
+
+// Run serves until ctx ends. Then it turns health off, starts no more attempts,
+// serves on for ShutdownDelay, gives running attempts Drain to finish, puts the
+// rest back in line and returns nil.
+//
+// An error means that the server could not start, or that more than
+// MaxAbandoned handlers are stuck. Only exiting frees what those hold.
+//
+// Traces are exported if the standard OTEL_ variables ask for them.
+func Run(ctx context.Context, config Config) (err error) {
+	if err := config.check(); err != nil {
+		return err
+	}
+	if config.Node == "" {
+		config.Node, _ = os.Hostname() // a node can do without a name
+	}
+	s := &server{config: config, log: cmp.Or(config.Logger, slog.Default()), metrics: newRegistry()}
+	if err := s.loadCredentials(); err != nil {
+		return err
+	}
+	// The store comes last, so that a start that fails leaves it untouched.
+	ports, err := config.listen()
+	if err != nil {
+		return err
+	}
+	defer ports.close()
+	flush, err := s.startTracing(ctx)
+	if err != nil {
+		return err
+	}
+	defer flush()
+	backends, err := s.newBackend()
+	if err != nil {
+		return err
+	}
+	defer backends.Close()
+	if s.runtime, err = active.Open(ctx, s.runtimeConfig()); err != nil {
+		if ctx.Err() != nil {
+			return nil // told to stop while it waited for the store
+		}
+		return err
+	}
+	defer func() { err = errors.Join(err, s.runtime.Close()) }()
+
+	s.orders = service.New(s.runtime, backends)
+	ordersv1.RegisterOrderServiceServer(s.runtime, s.orders)
+	s.health = newHealth(s.runtime.Ready)
+	if s.grpc, err = s.newGRPC(); err != nil {
+		return err
+	}
+	return s.serve(ctx, ports)
+}
+
+type server struct {
+	config  Config
+	log     *slog.Logger
+	metrics *prometheus.Registry
+	tokens  *auth.Tokens         // nil while every caller is an admin
+	tls     *tls.Config          // nil for plain text
+	traces  trace.TracerProvider // nil while tracing is off
+	runtime *active.Runtime
+	orders  ordersv1.OrderServiceServer
+	health  *health
+	grpc    *grpcServer
+}
+
+// serve runs the long-lived parts. When one ends, all are interrupted, in the
+// order added, so the list below is also the shutdown sequence.
+func (s *server) serve(ctx context.Context, ports listeners) error {
+	var group run.Group
+	drained := make(chan struct{})
+	group.Add(s.stopActor(ctx))
+	group.Add(s.health.actor())
+	group.Add(untilInterrupted(func(ctx context.Context) error {
+		defer close(drained)
+		return s.runtime.Run(ctx)
+	}))
+	group.Add(s.grpc.actor(ports.grpc, drained))
+	if ports.http != nil {
+		board := s.newDashboard()
+		group.Add(untilInterrupted(func(ctx context.Context) error {
+			board.Run(ctx)
+			return nil
+		}))
+		group.Add(s.httpActor(ports.http, board)) // last, so that probes and scrapes see the drain
+	}
+	s.announce(ports)
+	defer s.log.Info("stopped")
+	return group.Run()
+}
+
+// stopActor ends ShutdownDelay after ctx does.
+func (s *server) stopActor(ctx context.Context) (execute func() error, interrupt func(error)) {
+	interrupted := make(chan struct{})
+	execute = func() error {
+		select {
+		case <-ctx.Done():
+		case <-interrupted:
+			return nil
+		}
+		s.health.leave()
+		s.runtime.StopClaiming()
+		s.log.Info("shutting down", "delay", s.config.ShutdownDelay, "drain", s.config.Drain)
+		select {
+		case <-time.After(s.config.ShutdownDelay):
+		case <-interrupted:
+		}
+		return nil
+	}
+	return execute, func(error) { close(interrupted) }
+}
+
+// untilInterrupted makes an actor of work that ends when its context does.
+func untilInterrupted(work func(context.Context) error) (execute func() error, interrupt func(error)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	return func() error { return work(ctx) }, func(error) { cancel() }
+}
+
+func (s *server) announce(ports listeners) {
+	grpcAddr, httpAddr := ports.addresses()
+	s.log.Info("serving", "listen", grpcAddr, "http", httpAddr, "node", s.config.Node, "version", version.String())
+	if !s.config.fulfils() {
+		s.log.Info("no fulfilment backend is set: orders are totalled, logged and confirmed")
+	}
+	if ports.exposed() && s.tokens != nil && s.tls == nil {
+		s.log.Warn("tokens cross the network in plain text: set --tls-cert and --tls-key, unless a proxy or mesh encrypts")
+	}
+	if ports.exposed() && s.tokens == nil && s.config.TLSClientCA == "" {
+		s.log.Warn("anyone who reaches this server is an admin, as --insecure allows")
+	}
+	if s.config.OnListen != nil {
+		s.config.OnListen(grpcAddr, httpAddr)
+	}
+}
+
+func (s *server) loadCredentials() (err error) {
+	c := &s.config
+	if s.tokens, err = c.tokens(); err != nil || c.TLSCert == "" {
+		return err
+	}
+	s.tls, err = certs.Follow(certs.Files{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA}, s.log)
+	return err
+}
+
+func (s *server) startTracing(ctx context.Context) (flush func(), err error) {
+	provider, err := tracing.FromEnv(ctx, s.config.Node)
+	if provider == nil {
+		return func() {}, err
+	}
+	s.traces = provider
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		defer cancel()
+		if err := provider.Shutdown(ctx); err != nil {
+			s.log.Warn("the last spans were not exported", "error", err)
+		}
+	}, nil
+}
+
+func (s *server) newBackend() (*backend.Backend, error) {
+	c := &s.config
+	signing, err := secrets("--webhook-secret", c.WebhookSecrets, c.WebhookSecretFile)
+	if err != nil {
+		return nil, err
+	}
+	fallback := c.Backend
+	if fallback == nil {
+		fallback = service.Default{}
+	}
+	return backend.New(backend.Config{
+		FulfillURL:     c.FulfillURL,
+		FulfillCommand: c.FulfillCommand,
+		DetailsURL:     c.DetailsURL,
+		DetailsCommand: c.DetailsCommand,
+		Secrets:        signing,
+		Workers:        c.Workers,
+		Logger:         s.log,
+	}, fallback)
+}
+
+func (s *server) runtimeConfig() active.Config {
+	c := &s.config
+	return active.Config{
+		Store:            c.Store,
+		Node:             c.Node,
+		Workers:          c.Workers,
+		MaxAttempts:      c.MaxAttempts,
+		MaxAbandoned:     c.MaxAbandoned,
+		QueueLimit:       c.QueueLimit,
+		HeartbeatTimeout: c.HeartbeatTimeout,
+		Timeout:          c.Timeout,
+		RetryMin:         c.RetryMin,
+		RetryMax:         c.RetryMax,
+		Drain:            c.Drain,
+		Lease:            c.Lease,
+		Retention:        c.Retention,
+		Logger:           s.log,
+		Metrics:          s.metrics,
+		Tracing:          s.traces,
+	}
+}
