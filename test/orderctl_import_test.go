@@ -1,0 +1,148 @@
+package test
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+func numberedOrders(first, last int) string {
+	var file strings.Builder
+	for id := first; id <= last; id++ {
+		fmt.Fprintf(&file, `{"orderId":%d,"account":"Zoë","currency":"EUR","items":[{"sku":"a","quantity":2,"unitPrice":%[1]d}],"metadata":{"k":"\u001b%[1]d"}}`+"\n", id)
+	}
+	return file.String()
+}
+
+// submitted returns what was asked for in each line of orders, by rising id.
+func submitted(t *testing.T, lines string) (orders []*ordersv1.OrderRequest) {
+	t.Helper()
+	for line := range strings.Lines(lines) {
+		order := new(ordersv1.OrderRequest)
+		if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(line), order); err != nil {
+			t.Fatal(err)
+		}
+		orders = append(orders, order)
+	}
+	slices.SortFunc(orders, func(a, b *ordersv1.OrderRequest) int { return int(a.GetOrderId() - b.GetOrderId()) })
+	return orders
+}
+
+func (o operator) exportsExactly(lines string) (export string) {
+	o.t.Helper()
+	export = o.run(0, "export").stdout
+	got, want := submitted(o.t, export), submitted(o.t, lines)
+	if !slices.EqualFunc(got, want, func(a, b *ordersv1.OrderRequest) bool { return proto.Equal(a, b) }) {
+		o.t.Errorf("the %d exported orders are not the %d imported ones", len(got), len(want))
+	}
+	return export
+}
+
+func TestOrderctlImportsWhatItExports(t *testing.T) {
+	t.Parallel()
+	from, to := operator{t, harness.Start(t).Addr}, operator{t, harness.Start(t).Addr}
+	orders := numberedOrders(1, 1100) // More than a page.
+	for range 2 {
+		if output := from.run(0, "import", importFile(t, orders)).prints(`^1100 accepted, 0 bad\.$`); output.stderr != "" {
+			t.Errorf("off a terminal, stderr got %q", output.stderr)
+		}
+	}
+	export := from.exportsExactly(orders)
+	to.run(0, "import", importFile(t, export), "--json").prints(`^{"accepted":1100,"bad":0,"complete":true}$`)
+	to.exportsExactly(orders)
+}
+
+func TestOrderctlImportNamesBadLinesAndGoesOn(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	file := importFile(t, strings.Join([]string{
+		`{"orderId":1,"account":"first"}`,
+		`{"orderId":1,"account":"second"}`,
+		``,
+		`not JSON`,
+		`{"orderId":2}`,
+		`{"orderId":3,"account":"a","metadata":{"k":"` + strings.Repeat("x", 300<<10) + `"}}`,
+		`{"order_id":"4","account":"last"}`,
+	}, "\r\n"))
+	ctl.run(2, "import", file).prints("2 accepted, 4 bad").warns(`^line 2: `, `^line 4: not a whole JSON`, `^line 5: account`, `^line 6: .*larger`)
+	ctl.exportsExactly(`{"orderId":1,"account":"first"}` + "\n" + `{"orderId":4,"account":"last"}`)
+	ctl.run(2, "import", file+".missing").warns(`orders\.jsonl\.missing`)
+}
+
+func TestOrderctlImportWaitsForRoomInTheQueue(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t, "--queue-limit=20").Addr}
+	ctl.run(0, "pool", "pause")
+	orders := numberedOrders(1, 40)
+	// With no patience, all the waiting is import's own.
+	importing := ctl.start("import", importFile(t, orders), "--patience=0")
+	importing.AwaitLog("waiting for the server")
+	ctl.run(0, "pool", "resume")
+	if code := importing.Wait(); code != 0 {
+		t.Fatalf("exit %d, want 0", code)
+	}
+	ctl.exportsExactly(orders)
+}
+
+func TestOrderctlImportFromAPipeCanBeInterrupted(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	cmd := ctl.command(t.Context(), "import", "-", "--concurrency=1")
+	pipe, err := cmd.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	importing := harness.Spawn(t, cmd)
+	if _, err := io.WriteString(pipe, numberedOrders(1, 3)+"bad\n"); err != nil {
+		t.Fatal(err)
+	}
+	importing.AwaitLog("line 4")
+	importing.Terminate()
+	importing.AwaitLog(`3 accepted, 1 bad\.\nThe import stopped early`)
+	if code := importing.Wait(); code != 130 {
+		t.Errorf("exit %d, want 130", code)
+	}
+}
+
+func TestOrderctlImportDrawsABarOnATerminal(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs the script command of Linux")
+	}
+	script := testenv.Program(t, "script")
+	cmd := operator{t, harness.Start(t).Addr}.command(t.Context())
+	cmd.Env = append(cmd.Env, "SHELL=/bin/sh", "PROGRAM="+cmd.Path, "FILE="+importFile(t, numberedOrders(1, 50)))
+	cmd.Path, cmd.Args = script, []string{script, "-qec", `"$PROGRAM" import "$FILE"`, os.DevNull}
+	harness.Spawn(t, cmd).AwaitLog(`(?s)importing +\d+% \|.*\r50 accepted, 0 bad`)
+}
+
+func TestOrderctlExportReportsAFullDisk(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /dev/full")
+	}
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer full.Close()
+	ctl := operator{t, harness.Start(t).Addr}
+	ctl.run(0, "order", "1", "--account=a")
+	var stderr strings.Builder
+	export := ctl.command(t.Context(), "export")
+	export.Stdout, export.Stderr = full, &stderr
+	if err := export.Run(); export.ProcessState.ExitCode() != 1 || !strings.Contains(stderr.String(), "no space left") {
+		t.Errorf("got %v and %q, want exit 1 and the cause", err, &stderr)
+	}
+}
