@@ -1,0 +1,91 @@
+# promtool test rules deploy/alerts_test.yml
+#
+# Each case shows a harmless state first and the fault after it, and lists every
+# alert that fires, so a rule that cries wolf fails too.
+rule_files: [alerts.yml]
+tests:
+  - name: a replica stops answering
+    interval: 1m
+    input_series:
+      - {series: 'up{job="orderd", instance="a"}', values: 1 0 1 1 0x10}
+    promql_expr_test:
+      - {eval_time: 3m, expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})'}
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdDown"}', value: 1}]}
+
+  - name: no replica is known
+    interval: 1m
+    promql_expr_test:
+      - {eval_time: 3m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdDown"}', value: 1}]}
+
+  - name: the store blinks, then stays down
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="orderd", instance="a"}', values: 1x60}
+      - {series: 'orderd_store_up{job="orderd", instance="a"}', values: 1 0 1 0x10}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing}
+      - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdStoreDown"}', value: 1}]}
+
+  - name: one order is refused, then a stream of them
+    interval: 1m
+    input_series:
+      - *up
+      - series: 'grpc_server_handled_total{job="orderd", grpc_service="orders.v1.OrderService", grpc_method="Order", grpc_code="ResourceExhausted"}'
+        values: 0 1x10 2+50x10
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing}
+      - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdRefusingOrders"}', value: 1}]}
+
+  - name: orders are rejected, then one runs out of attempts
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="rejected"}', values: 0+5x20}
+      - {series: 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="exhausted"}', values: 0x10 1x10}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing}
+      - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersFailed"}', value: 1}]}
+
+  - name: two replicas see one late order
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", instance="b", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
+    promql_expr_test:
+      - {eval_time: 15m, expr: *firing}
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: OrderdOrdersLate
+        exp_alerts:
+          - exp_labels: {job: orderd, severity: warning}
+            exp_annotations: {summary: The oldest unfinished order has waited 25m 0s.}
+
+  - name: the backend rejects most orders, then fails them
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_attempts_total{job="orderd", method="m", outcome="succeeded"}', values: 0+2x50}
+      - {series: 'orderd_attempts_total{job="orderd", method="m", outcome="error"}', values: 0+8x50}
+      - {series: 'orderd_calls_failed_total{job="orderd", method="m", cause="rejected"}', values: 0+8x20 160x30}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 40m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdBackendFailing"}', value: 1}]}
+
+  - name: a pause is forgotten
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_paused{job="orderd", instance="a"}', values: 1x40}
+    promql_expr_test:
+      - {eval_time: 29m, expr: *firing}
+      - {eval_time: 31m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPaused"}', value: 1}]}
+
+  - name: a handler returns late, then three never do
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_handlers_abandoned{job="orderd", instance="a"}', values: 1x5 0x5 3x20}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing}
+      - {eval_time: 25m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdHandlersAbandoned"}', value: 1}]}
