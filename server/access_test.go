@@ -1,0 +1,194 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+type role int
+
+const (
+	nobody role = iota
+	client
+	admin
+)
+
+// leastRole must name every method that the server registers.
+var leastRole = map[string]role{
+	"/grpc.health.v1.Health/Check":                                   nobody,
+	"/grpc.health.v1.Health/List":                                    nobody,
+	"/grpc.health.v1.Health/Watch":                                   nobody,
+	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      client,
+	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": client,
+	"/orders.v1.OrderService/Order":                                  client,
+	"/orders.v1.OrderService/FindOrderDetails":                       client,
+	"/orders.v1.OrderService/GetOrder":                               client,
+	"/orders.v1.OrderService/ListOrders":                             client,
+	"/orders.v1.OrderService/CancelOrder":                            client,
+	"/active.v1.TicketService/GetTicket":                             client,
+	"/active.v1.TicketService/WatchTicket":                           client,
+	"/active.v1.TicketService/CancelTicket":                          client,
+	"/active.v1.TicketService/ListTickets":                           admin,
+	"/active.v1.TicketService/RetryTicket":                           admin,
+	"/active.v1.PoolService/GetPool":                                 admin,
+	"/active.v1.PoolService/PausePool":                               admin,
+	"/active.v1.PoolService/ResumePool":                              admin,
+}
+
+func guardedConfig(t *testing.T) Config {
+	config := testConfig(t)
+	config.ClientTokens, config.ClientTokenFile = []string{"shop"}, writeFile(t, "till\n")
+	config.AdminTokens, config.AdminTokenFile = []string{"ops"}, writeFile(t, "boss\n")
+	return config
+}
+
+func authorized(t *testing.T, authorization string) context.Context {
+	if authorization == "" {
+		return t.Context()
+	}
+	return metadata.AppendToOutgoingContext(t.Context(), "authorization", authorization)
+}
+
+func TestEveryMethodAsEveryRole(t *testing.T) {
+	guarded, open := start(t, guardedConfig(t)).dial(t), start(t, testConfig(t)).dial(t)
+	methods := registeredMethods(t, open)
+	if len(methods) != len(leastRole) {
+		t.Fatalf("the table has %d methods, and the server these %d: %q", len(leastRole), len(methods), methods)
+	}
+	for _, method := range methods {
+		least, listed := leastRole[method]
+		if !listed {
+			t.Fatalf("who may call %s?", method)
+		}
+		// Whoever is let in gets the answer of a server without tokens.
+		admitted := callEmpty(t.Context(), t, open, method)
+		if admitted == codes.Unauthenticated || admitted == codes.PermissionDenied || admitted == codes.Unimplemented {
+			t.Errorf("%s without any token set: %v", method, admitted)
+		}
+		for authorization, has := range map[string]role{
+			"": nobody, "Bearer ": nobody, "Bearer op": nobody, "Bearer opss": nobody, "ops": nobody, "Basic ops": nobody,
+			"Bearer shop": client, "Bearer till": client,
+			"Bearer ops": admin, "bearer boss": admin,
+		} {
+			want := admitted
+			if has < least {
+				want = map[role]codes.Code{nobody: codes.Unauthenticated, client: codes.PermissionDenied}[has]
+			}
+			if got := callEmpty(authorized(t, authorization), t, guarded, method); got != want {
+				t.Errorf("%s with %q: %v, want %v", method, authorization, got, want)
+			}
+		}
+	}
+}
+
+func registeredMethods(t *testing.T, conn *grpc.ClientConn) (methods []string) {
+	stream, err := reflectionv1.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
+	must(t, err)
+	must(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
+	reply, err := stream.Recv()
+	must(t, err)
+	for _, service := range reply.GetListServicesResponse().GetService() {
+		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.GetName()))
+		must(t, err)
+		list := found.(protoreflect.ServiceDescriptor).Methods()
+		for i := range list.Len() {
+			methods = append(methods, "/"+service.GetName()+"/"+string(list.Get(i).Name()))
+		}
+	}
+	return methods
+}
+
+// callEmpty sends an empty request to a method of any kind, and returns the code of its first answer.
+func callEmpty(ctx context.Context, t *testing.T, conn *grpc.ClientConn, method string) codes.Code {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method)
+	must(t, err)
+	if err := stream.SendMsg(&emptypb.Empty{}); !errors.Is(err, io.EOF) {
+		must(t, err)
+	}
+	return status.Code(stream.RecvMsg(&emptypb.Empty{}))
+}
+
+// fulfilWith is a backend made of one function.
+type fulfilWith func(context.Context, *ordersv1.OrderDetails) (string, error)
+
+func (f fulfilWith) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	return f(ctx, order)
+}
+
+func (fulfilWith) Details(context.Context, *ordersv1.OrderDetails) (string, error) { return "", nil }
+
+// place submits an order and returns its ticket's id.
+func place(ctx context.Context, t *testing.T, conn *grpc.ClientConn, id int64) string {
+	t.Helper()
+	var header metadata.MD
+	_, err := ordersv1.NewOrderServiceClient(conn).Order(ctx, &ordersv1.OrderRequest{Account: "hello", OrderId: id}, grpc.Header(&header))
+	must(t, err)
+	return header.Get("ticket-id")[0]
+}
+
+func TestClientsSeeNoStacksAndCancelNoOrderTickets(t *testing.T) {
+	config := guardedConfig(t)
+	config.Backend = fulfilWith(func(context.Context, *ordersv1.OrderDetails) (string, error) { panic("out of boxes") })
+	conn := start(t, config).dial(t)
+	tickets := activev1.NewTicketServiceClient(conn)
+	shop, ops := authorized(t, "Bearer shop"), authorized(t, "Bearer ops")
+	id := place(shop, t, conn, 1)
+
+	watch, err := tickets.WatchTicket(shop, &activev1.WatchTicketRequest{Id: id})
+	must(t, err)
+	var watched *activev1.Ticket
+	for watched.GetState() != activev1.State_STATE_RETRYING {
+		watched, err = watch.Recv()
+		must(t, err)
+	}
+	polled, err := tickets.GetTicket(shop, &activev1.GetTicketRequest{Id: id})
+	must(t, err)
+	hasStack := func(attempt *activev1.Attempt) bool { return attempt.GetStack() != "" }
+	if slices.ContainsFunc(slices.Concat(watched.GetAttempts(), polled.GetAttempts()), hasStack) {
+		t.Errorf("a client saw a stack:\n%v\n%v", watched, polled)
+	}
+	if _, err := tickets.CancelTicket(shop, &activev1.CancelTicketRequest{Id: id}); status.Code(err) != codes.PermissionDenied {
+		t.Errorf("a client cancelling an order's ticket: %v", err)
+	}
+	cancelled, err := tickets.CancelTicket(ops, &activev1.CancelTicketRequest{Id: id})
+	if err != nil || !slices.ContainsFunc(cancelled.GetAttempts(), hasStack) {
+		t.Errorf("an admin cancelling it: %v, %v", cancelled, err)
+	}
+}
+
+func TestTokensLeaveOnlyProbesAndMetricsOpenOverHTTP(t *testing.T) {
+	server := start(t, guardedConfig(t))
+	for _, test := range []struct {
+		path, authorization string
+		open                bool
+	}{
+		{"/healthz", "", true},
+		{"/readyz", "", true},
+		{"/metrics", "", true},
+		{"/", "", false},
+		{"/", "Bearer shop", false},
+		{"/", "Bearer ops", true},
+	} {
+		if got := server.httpStatus(t, test.path, "Authorization", test.authorization); (got == http.StatusOK) != test.open {
+			t.Errorf("GET %s with %q: %d", test.path, test.authorization, got)
+		}
+	}
+}

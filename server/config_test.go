@@ -1,0 +1,144 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/service"
+)
+
+func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer taken.Close()
+	pair, other := testcert.NewAuthority(t), testcert.NewAuthority(t)
+	prose := writeFile(t, "\nhunter2 is the token\n")
+
+	for want, spoil := range map[string]func(*Config){
+		"--listen must not be empty":       func(c *Config) { c.Listen = "" },
+		"--listen must be host:port":       func(c *Config) { c.Listen = "50051" },
+		"--listen: listen tcp":             func(c *Config) { c.Listen = taken.Addr().String() },
+		"--http-listen: listen tcp":        func(c *Config) { c.HTTPListen = taken.Addr().String() },
+		"--store must":                     func(c *Config) { c.Store = "" },
+		"--queue-limit must":               func(c *Config) { c.QueueLimit = 0 },
+		"--retention must":                 func(c *Config) { c.Retention = 0 },
+		"--lease must":                     func(c *Config) { c.Lease = time.Millisecond },
+		"--workers must":                   func(c *Config) { c.Workers = 0 },
+		"--workers must be from 1 to":      func(c *Config) { c.Workers = 1e9 },
+		"--heartbeat-timeout must":         func(c *Config) { c.HeartbeatTimeout = 0 },
+		"--timeout must":                   func(c *Config) { c.Timeout = -time.Second },
+		"--max-attempts must":              func(c *Config) { c.MaxAttempts = 0 },
+		"--retry-min must":                 func(c *Config) { c.RetryMin = 0 },
+		"--retry-max must":                 func(c *Config) { c.RetryMax = time.Millisecond },
+		"--max-abandoned must":             func(c *Config) { c.MaxAbandoned = -1 },
+		"--shutdown-delay must":            func(c *Config) { c.ShutdownDelay = -1 },
+		"--drain must":                     func(c *Config) { c.Drain = -1 },
+		"--no-backend contradicts":         func(c *Config) { c.NoBackend, c.Backend = true, service.Default{} },
+		"--fulfill-command":                func(c *Config) { c.FulfillCommand = prose + ".missing" },
+		"--webhook-secret-file: open":      func(c *Config) { c.WebhookSecretFile = prose + ".missing" },
+		"--admin-token must be printable":  func(c *Config) { c.AdminTokens = []string{"Bearer hunter2"} },
+		"--client-token must be printable": func(c *Config) { c.ClientTokens = []string{""} },
+		"--admin-token-file: line 2 of":    func(c *Config) { c.AdminTokenFile = prose },
+		"is empty but for":                 func(c *Config) { c.ClientTokenFile = writeFile(t, "\n#hunter2\n") },
+		"also an admin token":              func(c *Config) { c.ClientTokens, c.AdminTokens = []string{"hunter2"}, []string{"hunter2"} },
+		"must be set together":             func(c *Config) { c.TLSCert = pair.CertFile },
+		"--tls-client-ca needs":            func(c *Config) { c.TLSClientCA = pair.CertFile },
+		"--tls-key: open":                  func(c *Config) { c.TLSCert, c.TLSKey = pair.CertFile, prose+".missing" },
+		"does not match":                   func(c *Config) { c.TLSCert, c.TLSKey = pair.CertFile, other.KeyFile },
+		"holds no PEM certificate":         func(c *Config) { c.TLSCert, c.TLSKey, c.TLSClientCA = pair.CertFile, pair.KeyFile, prose },
+	} {
+		t.Run(want, func(t *testing.T) {
+			config := testConfig(t)
+			spoil(&config)
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			config.OnListen = func(string, string) { stop() }
+			err := Run(ctx, config)
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("Run: %v", err)
+			}
+			if _, err := os.Stat(config.Store); !errors.Is(err, os.ErrNotExist) {
+				t.Error("the store was created")
+			}
+		})
+	}
+}
+
+// The guards are asked directly, so that no test listens off loopback.
+func TestOffLoopbackNeedsCredentials(t *testing.T) {
+	for _, test := range []struct {
+		address string
+		config  Config
+		allowed bool
+	}{
+		{"127.0.0.1:1", Config{}, true},
+		{"localhost:1", Config{}, true},
+		{"[::1]:1", Config{}, true},
+		{":1", Config{}, false},
+		{"0.0.0.0:1", Config{}, false},
+		{"[::]:1", Config{}, false},
+		{":1", Config{TLSCert: "cert", TLSKey: "key"}, false},
+		{":1", Config{TLSClientCA: "ca"}, true},
+		{":1", Config{ClientTokens: []string{"token"}}, true},
+		{":1", Config{AdminTokenFile: "file"}, true},
+		{":1", Config{Insecure: true}, true},
+	} {
+		if _, err := test.config.resolve("--listen", test.address); (err == nil) != test.allowed {
+			t.Errorf("%s with %+v: %v", test.address, test.config, err)
+		}
+	}
+}
+
+func TestProductionNeedsABackend(t *testing.T) {
+	loopback, everywhere := &net.TCPAddr{IP: net.IPv6loopback}, &net.TCPAddr{}
+	for _, test := range []struct {
+		addr            *net.TCPAddr
+		config          Config
+		shared, allowed bool
+	}{
+		{addr: loopback, allowed: true},
+		{addr: loopback, shared: true},
+		{addr: everywhere},
+		{addr: everywhere, config: Config{DetailsURL: "url", Insecure: true}},
+		{addr: everywhere, shared: true, config: Config{NoBackend: true}, allowed: true},
+		{addr: everywhere, shared: true, config: Config{FulfillURL: "url"}, allowed: true},
+		{addr: everywhere, shared: true, config: Config{FulfillCommand: "path"}, allowed: true},
+		{addr: everywhere, shared: true, config: Config{Backend: service.Default{}}, allowed: true},
+	} {
+		if err := test.config.guardBackend(test.addr, test.shared); (err == nil) != test.allowed {
+			t.Errorf("%+v: %v", test, err)
+		}
+	}
+}
+
+func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
+	utf16 := func(order unicode.Endianness) string {
+		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String("one\r\ntwo\r\n")
+		must(t, err)
+		return encoded
+	}
+	for name, content := range map[string]string{
+		"clean":             "one\ntwo\n",
+		"no final newline":  "one\ntwo",
+		"BOM and CRLF":      "\ufeffone\r\ntwo\r\n",
+		"CR":                "one\rtwo\r",
+		"UTF-16LE":          utf16(unicode.LittleEndian),
+		"UTF-16BE":          utf16(unicode.BigEndian),
+		"blanks and spaces": "\n  one\t\n\n \ntwo\u00a0\n\n",
+		"comments":          "# the shop\none\n#retired\ntwo\n",
+	} {
+		got, err := secrets("--client-token", []string{"flag\n"}, writeFile(t, content))
+		if err != nil || !slices.Equal(got, []string{"flag", "one", "two"}) {
+			t.Errorf("%s: %q, %v", name, got, err)
+		}
+	}
+}

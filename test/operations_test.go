@@ -1,0 +1,124 @@
+package test
+
+import (
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+// captures returns each distinct match of a pattern, as its groups joined, sorted.
+func captures(pattern, text string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, strings.TrimSpace(strings.Join(match[1:], " ")))
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+func TestTheOperationsPageHasEachFlagWithItsDefault(t *testing.T) {
+	help := mustRun(t, "--help")
+	// Help shows a default where there is one, and else a word in capitals.
+	offered := captures(`(?m)^ {2,6}(?:-h, )?(--[a-z-]+)(?:="?([^A-Z"\s][^"\s]*))?`, help)
+	offered = slices.DeleteFunc(offered, func(flag string) bool { return flag == "--help" || flag == "--version" })
+	documented := captures("(?m)^\\| `(--[a-z-]+)` \\| (?:`([^`]+)`)?", projectFile(t, "docs/operations.md"))
+	if len(offered) == 0 || !slices.Equal(offered, documented) {
+		t.Errorf("--help has\n%q\nand the page\n%q", offered, documented)
+	}
+	for _, flag := range offered {
+		name, _, _ := strings.Cut(flag[2:], " ")
+		if variable := "($ORDERD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + ")"; !strings.Contains(help, variable) {
+			t.Errorf("--help does not offer %s", variable)
+		}
+	}
+}
+
+func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
+	server := harness.Start(t)
+	api := stubsOf(t, server.Conn())
+	api.awaitSuccess(api.order(1))
+	if err := server.Conn().Invoke(api.ctx, "/hello.Unknown/hello", nil, nil); err == nil {
+		t.Error("an unknown method was served")
+	}
+	_, metrics := fetchPage(t, server, "/metrics")
+	if strings.Contains(metrics, "hello") {
+		t.Error("a caller's text, its account or a method's name, became a label")
+	}
+
+	page, alerts := projectFile(t, "docs/operations.md"), projectFile(t, "deploy/alerts.yml")
+	served := captures(`(?m)^# TYPE ((?:orderd|grpc)_\w+) (\w+)`, metrics)
+	documented := captures("(?m)^\\| `((?:orderd|grpc)_\\w+)` \\| (\\w+)", page)
+	if len(served) == 0 || !slices.Equal(served, documented) {
+		t.Errorf("/metrics has\n%q\nand the page\n%q", served, documented)
+	}
+	// A rule on a name or label that is not served would never fire.
+	for _, used := range captures(`\b((?:orderd|grpc_server)_\w+|(?:grpc_\w+|method|cause)="[^"]+")`, alerts) {
+		if !strings.Contains(metrics, used) {
+			t.Errorf("an alert uses %s, which /metrics lacks", used)
+		}
+	}
+	if rules, explained := captures(`alert: (\w+)`, alerts), captures("(?m)^\\| `(Orderd\\w+)`", page); !slices.Equal(rules, explained) {
+		t.Errorf("the alerts are\n%q\nand the page has\n%q", rules, explained)
+	}
+}
+
+func TestPromtoolPassesTheAlertsAndMetrics(t *testing.T) {
+	promtool := testenv.Program(t, "promtool")
+	_, metrics := fetchPage(t, harness.Start(t), "/metrics")
+	for _, args := range [][]string{{"check", "rules", "alerts.yml"}, {"test", "rules", "alerts_test.yml"}, {"check", "metrics"}} {
+		cmd := exec.Command(promtool, args...)
+		cmd.Dir, cmd.Stdin = filepath.Join(harness.Root(), "deploy"), strings.NewReader(metrics)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("promtool %q: %v\n%s", args, err, output)
+		}
+	}
+}
+
+func TestFlagsBeatTheEnvironment(t *testing.T) {
+	server := harness.StartEnv(t, []string{"ORDERD_WORKERS=3", "ORDERD_NODE=ignored", "ORDERD_LOG_FORMAT=json", "ORDERD_VERSION=v1"}, "--node=east")
+	api := stubsOf(t, server.Conn())
+	if pool, err := api.GetPool(api.ctx, nil); len(pool.GetWorkers()) != 3 || pool.GetNode() != "east" {
+		t.Errorf("the pool: %v, %v", pool, err)
+	}
+	server.Stop()
+	for line := range strings.Lines(server.Log()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("not JSON: %s", line)
+		}
+	}
+}
+
+func TestSlipsOnTheCommandLineGetOneLine(t *testing.T) {
+	store := newSQLitePath(t)
+	wantRefusal(t, `did you mean "--workers"`, serveFlags(store, "--wrkers=3")...)
+	wantRefusal(t, "--drain", serveFlags(store, "--drain=8")...)
+	wantRefusal(t, "--log-level", serveFlags(store, "--log-level=loud")...)
+	wantRefusal(t, "--workers must", serveFlags(store, "--workers=0")...)
+	wantRefusal(t, "--admin-token", serveFlags(store, "--admin-token=")...)
+	wantRefusal(t, "nowhere", serveFlags(filepath.Join(store, "nowhere", "orderd.db"))...)
+	wantRefusal(t, store, "backup", "--store", store, "snapshot.db")
+	wantRefusal(t, store, "copy", "--from", store, "--to", "copy.db")
+	if output := mustRun(t, "--version"); !regexp.MustCompile(`^orderd \S+\n$`).MatchString(output) {
+		t.Errorf("--version: %q", output)
+	}
+}
+
+func TestTheHealthCommandSpeaksMutualTLS(t *testing.T) {
+	authority := testcert.NewAuthority(t)
+	pair := authority.Issue(t)
+	t.Setenv("ORDERD_TLS_CERT", pair.CertFile)
+	t.Setenv("ORDERD_TLS_KEY", pair.KeyFile)
+	server := harness.Start(t, "--tls-client-ca", authority.CertFile, "--admin-token=secret")
+	t.Setenv("ORDERD_LISTEN", strings.TrimPrefix(server.Addr, "127.0.0.1"))
+	mustRun(t, "health")
+
+	stranger := testcert.NewAuthority(t).Issue(t)
+	wantRefusal(t, "no answer", "health", "--tls-cert", stranger.CertFile, "--tls-key", stranger.KeyFile)
+}
