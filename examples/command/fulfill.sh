@@ -14,6 +14,9 @@ if [ "$ORDERD_ATTEMPT" = 1 ]; then
 	sleep 3600
 fi
 
+echo "packing the parcel" >&2
+sleep 1
+
 # Standard output is the receipt. The ticket id is the same on every attempt, so
 # a real warehouse would get it as the key that keeps it from shipping twice.
 printf 'shipped on attempt %s' "$ORDERD_ATTEMPT"

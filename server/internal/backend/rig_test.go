@@ -78,7 +78,7 @@ func newRig(t *testing.T, config Config, limits active.Config) *rig {
 	return &rig{c, t, ctx}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,114 @@
+//go:build unix
+
+package test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+// backendsPageBlock returns the first code block of docs/backends.md that
+// starts with the prefix, less that prefix.
+func backendsPageBlock(t *testing.T, prefix string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "backends.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	block := regexp.MustCompile("(?s)```\\w+\n" + regexp.QuoteMeta(prefix) + "(.*?)```").FindSubmatch(page)
+	if block == nil {
+		t.Fatalf("no code block starts with %q", prefix)
+	}
+	return string(block[1])
+}
+
+// maskRun hides what differs from run to run: times, ticket ids and workers' numbers.
+func maskRun(output string) string {
+	return regexp.MustCompile(`(\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(\.\d+)?|[a-z0-9]{32}|worker \d+`).ReplaceAllString(output, "_")
+}
+
+func backendScript(t *testing.T, body string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "backend.sh")
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestTheWatchdogDemoRunsAsDocumented(t *testing.T) {
+	t.Chdir(harness.Root())
+	orderctl := harness.Binary(t, "./cmd/orderctl")
+	server := harness.StartEnv(t, []string{"ORDERD_NODE=shop"}, strings.Fields(backendsPageBlock(t, "go run ./cmd/orderd "))...)
+	shopper := newShopper(t, server)
+	args, documented, _ := strings.Cut(backendsPageBlock(t, "$ go run ./cmd/orderctl "), "\n")
+	cmd := exec.CommandContext(shopper.ctx, orderctl, strings.Fields(args)...)
+	cmd.Env = append(os.Environ(), "ORDERCTL_SERVER="+server.Addr)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+
+	// A stream may skip states that pass, but not the end of an attempt.
+	lasting := func(output string) []string {
+		return slices.DeleteFunc(strings.Split(maskRun(output), "\n"), func(line string) bool {
+			return strings.Contains(line, " running ") || strings.Contains(line, " retrying ")
+		})
+	}
+	if !slices.Equal(lasting(string(output)), lasting(documented)) || !strings.Contains(string(output), "attempt 1 stalled") {
+		t.Errorf("got\n%s\nbut the page shows\n%s", output, documented)
+	}
+
+	ticket, err := shopper.Tickets.GetTicket(shopper.ctx, &activev1.GetTicketRequest{Id: shopper.outcome(42).GetTicketId()})
+	if err != nil || len(ticket.GetAttempts()) != 2 {
+		t.Fatalf("want two attempts, got %v, %v", ticket, err)
+	}
+	first, second := ticket.GetAttempts()[0], ticket.GetAttempts()[1]
+	if first.GetOutcome() != activev1.Outcome_OUTCOME_STALLED || !strings.Contains(first.GetStack(), "backend.(*command).deliver") ||
+		second.GetOutcome() != activev1.Outcome_OUTCOME_SUCCEEDED || second.GetWorker() == first.GetWorker() {
+		t.Errorf("want a stall in the command and then success on another worker, got %v", ticket)
+	}
+}
+
+func TestTheDocumentedCommandFilesTheDocumentedEvent(t *testing.T) {
+	t.Chdir(t.TempDir())
+	shopper := newShopper(t, harness.Start(t, "--fulfill-command="+backendScript(t, backendsPageBlock(t, "#!/bin/sh\n"))))
+	shopper.buy(1, "unicorn")
+	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_REJECTED {
+		t.Errorf("want a rejection, got %v", got)
+	}
+
+	future, err := shopper.Order(shopper.ctx, &ordersv1.OrderRequest{
+		Account: "hello", OrderId: 1234, Currency: "EUR", Items: []*ordersv1.Item{{Sku: "tea", Quantity: 2, UnitPrice: 1299}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := shopper.outcome(1234); got.GetReceipt() != "filed as "+future.ID() {
+		t.Fatalf("got %v", got)
+	}
+	filed, err := os.ReadFile(filepath.Join("outbox", future.ID()+".json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	decode := func(event string) (value any) {
+		if err := json.Unmarshal([]byte(maskRun(event)), &value); err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+	if documented := "{" + backendsPageBlock(t, "{"); !reflect.DeepEqual(decode(string(filed)), decode(documented)) {
+		t.Errorf("got\n%s\nbut the page shows\n%s", filed, documented)
+	}
+}
