@@ -56,7 +56,7 @@ func drive(ctx context.Context, callers int, more func() bool, call func(context
 				if err := call(ctx); err != nil {
 					return err
 				}
-				latencies[i] = append(latencies[i], time.Since(start).Seconds()*1000)
+				latencies[i] = append(latencies[i], millisecondsSince(start))
 			}
 			return nil
 		})
@@ -64,6 +64,8 @@ func drive(ctx context.Context, callers int, more func() bool, call func(context
 	err := group.Wait()
 	return slices.Concat(latencies...), err
 }
+
+func millisecondsSince(start time.Time) float64 { return time.Since(start).Seconds() * 1000 }
 
 // during allows calls for a time, and one in any case.
 func during(d time.Duration) func() bool {
@@ -91,7 +93,7 @@ func (s *server) count(ctx context.Context, figure func(*activev1.Pool) int64) (
 	return figure(pool), err
 }
 
-// succeeded counts the calls whose success this process has stored.
+// succeeded counts the calls that have succeeded in this process.
 var succeeded = (*activev1.Pool).GetSucceeded
 
 // await returns once a figure of the pool has risen to want.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -105,16 +106,27 @@ type readCost struct {
 
 func (c readCost) growth() sample { return c.full.over(c.tenth) }
 
+// readCosts alternates between the stores call by call. Reads are so short that
+// anything longer would measure the scheduler.
 func (l *lab) readCosts(ctx context.Context, full, tenth *bigStore) (costs []readCost, _ error) {
-	turn := max(l.Duration/100, 10*time.Millisecond)
 	for _, r := range reads() {
-		results, err := interleave(l.Rounds, []*bigStore{full, tenth}, func(b *bigStore) (sample, error) {
-			return drive(ctx, 1, during(turn), func(ctx context.Context) error { return r.call(ctx, b) })
-		})
-		if err != nil {
-			return nil, err
+		cost := readCost{name: r.name}
+		for range l.Rounds {
+			var onFull, onTenth sample
+			for more := during(l.Duration / 50); more(); {
+				pairs, err := interleave(4, []*bigStore{full, tenth}, func(b *bigStore) (float64, error) {
+					start := time.Now()
+					err := r.call(ctx, b)
+					return millisecondsSince(start), err
+				})
+				if err != nil {
+					return nil, fmt.Errorf("%s: %w", r.name, err)
+				}
+				onFull, onTenth = append(onFull, pairs[0]...), append(onTenth, pairs[1]...)
+			}
+			cost.full, cost.tenth = append(cost.full, onFull.median()), append(cost.tenth, onTenth.median())
 		}
-		costs = append(costs, readCost{r.name, sampleOf(results[0], sample.median), sampleOf(results[1], sample.median)})
+		costs = append(costs, cost)
 	}
 	return costs, nil
 }

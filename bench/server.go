@@ -40,6 +40,8 @@ type server struct {
 
 func (s *server) String() string { return s.name }
 
+func (s *server) isOrderd() bool { return s.metricsURL != "" }
+
 // stop ends the process, and drops the store if the server has it to itself.
 func (s *server) stop() {
 	for _, cleanup := range s.cleanups {

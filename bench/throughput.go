@@ -90,6 +90,13 @@ func (s *server) round(ctx context.Context, d time.Duration) (round, error) {
 	if err := s.await(ctx, succeeded, s.sent.Load()-s.tail); err != nil {
 		return round{}, err
 	}
+	if s.isOrderd() {
+		// orderd counts a success as it hands it to the commit loop. Once a later
+		// order is seen confirmed, the earlier ones are stored.
+		if err := s.orderAndWatch(ctx); err != nil {
+			return round{}, err
+		}
+	}
 	elapsed := time.Since(start)
 	if err := s.await(ctx, succeeded, s.sent.Load()); err != nil {
 		return round{}, err

@@ -35,7 +35,7 @@ func (s *server) usage(ctx context.Context) (usage, error) {
 		return usage{}, err
 	}
 	used := usage{cpuSeconds: stat.CPUTime(), peakMB: float64(status.VmHWM) / megabyte}
-	if s.metricsURL != "" {
+	if s.isOrderd() {
 		used.commits, err = s.commits(ctx)
 	}
 	return used, err

@@ -6,6 +6,7 @@ package peer
 import (
 	"context"
 	"net"
+	"runtime"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -51,7 +52,9 @@ func (s *server) serve(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	rpc := grpc.NewServer()
+	// orderd's tuning of the collector and the transport, which is no merit of its queue.
+	defer runtime.KeepAlive(make([]byte, 32<<20))
+	rpc := grpc.NewServer(grpc.NumStreamWorkers(256), grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(4<<20))
 	ordersv1.RegisterOrderServiceServer(rpc, s)
 	activev1.RegisterPoolServiceServer(rpc, s)
 	defer context.AfterFunc(ctx, rpc.Stop)()
