@@ -25,11 +25,11 @@ const (
 	maxRequestBytes  = 256 << 10
 	maxHeaderBytes   = 32 << 10
 	handshakeTimeout = 5 * time.Second
-	// farewell is how long last replies get to leave a server that has drained.
-	farewell = 250 * time.Millisecond
 )
 
 const (
+	// farewell is how long last replies get to leave a server that has drained.
+	farewell = 400 * time.Millisecond
 	// maxStreams lets one connection hold 10,000 watches and still make calls.
 	maxStreams = 16 << 10
 	// streamWorkers keep the stacks that they have grown, which a new goroutine

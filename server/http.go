@@ -16,6 +16,13 @@ import (
 	"github.com/orderd/orderd/server/internal/dashboard"
 )
 
+const (
+	// maxScrapes keeps /metrics, which is open to all, from crowding the store.
+	maxScrapes = 16
+	// httpFarewell is short because it comes last, when little of a supervisor's grace is left.
+	httpFarewell = 100 * time.Millisecond
+)
+
 func newRegistry() *prometheus.Registry {
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        "orderd_build_info",
@@ -52,8 +59,9 @@ func (s *server) routes(board http.Handler) http.Handler {
 	mux.HandleFunc("GET /readyz", s.health.serveReady)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{
 		// One collector's failure must not hide the metrics that explain it.
-		ErrorHandling: promhttp.ContinueOnError,
-		ErrorLog:      slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ErrorHandling:       promhttp.ContinueOnError,
+		ErrorLog:            slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		MaxRequestsInFlight: maxScrapes,
 	}))
 	return http.MaxBytesHandler(mux, maxRequestBytes)
 }
@@ -73,7 +81,7 @@ func (s *server) httpActor(listener net.Listener, board http.Handler) (execute f
 	}
 	execute = func() error { return web.Serve(listener) }
 	interrupt = func(error) {
-		ctx, cancel := context.WithTimeout(context.Background(), farewell)
+		ctx, cancel := context.WithTimeout(context.Background(), httpFarewell)
 		defer cancel()
 		if web.Shutdown(ctx) != nil {
 			_ = web.Close()

@@ -128,8 +128,8 @@ func (s *server) stopActor(ctx context.Context) (execute func() error, interrupt
 		case <-interrupted:
 			return nil
 		}
-		s.health.leave()
 		s.runtime.StopClaiming()
+		s.health.leave()
 		s.log.Info("shutting down", "delay", s.config.ShutdownDelay, "drain", s.config.Drain)
 		select {
 		case <-time.After(s.config.ShutdownDelay):

@@ -114,13 +114,17 @@ func TestTooManyAbandonedHandlersExitOne(t *testing.T) {
 	store := newSQLitePath(t)
 	server := harness.Start(t, "--store", store)
 	api := stubsOf(t, server.Conn())
+	api.pause()
+	ticket := api.order(1)
 	server.Stop()
 
 	stuck := harness.Spawn(t, exec.Command(harness.Binary(t, "./test/internal/stuckd"),
 		"--store", store, "--listen", server.Addr, "--http-listen=",
 		"--max-abandoned=2", "--heartbeat-timeout=50ms", "--retry-min=10ms", "--retry-max=100ms", "--drain=0s"))
-	ticket := api.order(1)
-	if _, err := endOf(api.watch(ticket)); status.Code(err) != codes.Unavailable {
+	stuck.AwaitLog("serving")
+	watch := api.watch(ticket)
+	api.resume()
+	if _, err := endOf(watch); status.Code(err) != codes.Unavailable {
 		t.Errorf("the watch ended with %v", err)
 	}
 	if code := stuck.Wait(); code != 1 || !strings.Contains(stuck.Log(), "more than 2 handlers are abandoned") {
