@@ -53,7 +53,7 @@ func TestOrderctlExitCodes(t *testing.T) {
 	ctl.run(5, "ticket", "watch", strings.Repeat("a", 32))
 	ctl.run(8, "order", "1", "--account=other").warns("another id")
 	ctl.run(8, "cancel", "1")
-	ctl.run(8, "ticket", "retry", ctl.ticketOf("1")).warns("--force")
+	ctl.run(8, "ticket", "retry", ctl.ticketOf("1")).warns("force")
 
 	ctl.run(0, "pool", "pause").prints(`Pool +paused`)
 	ctl.run(0, "order", "3", "--account=a")

@@ -66,6 +66,9 @@ func (c *connection) config() (config client.Config, err error) {
 		if strings.HasPrefix(server, "http://") || strings.HasPrefix(server, "https://") {
 			return config, fmt.Errorf("--server takes the host:port of gRPC, not the URL %s", server)
 		}
+		if !strings.Contains(server, ":") { // gRPC would try port 443.
+			return config, fmt.Errorf("--server %q needs a host and a port, as in 127.0.0.1:50051", server)
+		}
 		config.Servers = append(config.Servers, server)
 	}
 	if c.TokenFile != "" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"time"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -55,6 +56,12 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		args = []string{"--help"}
 	}
 	terminal := &console{stdin: stdin, stdout: stdout, stderr: stderr}
+	for _, arg := range args {
+		// kong would replace the bytes, and an order be stored under another name.
+		if !utf8.ValidString(arg) {
+			return terminal.report(&failure{exitUsage, "an argument is not UTF-8", "Check the encoding of the terminal or the script."})
+		}
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
 		return terminal.report(&failure{exitUsage, err.Error(), "See orderctl --help."})

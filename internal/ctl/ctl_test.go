@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,13 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 	if err := os.WriteFile(blank, []byte("# nothing\n\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	// Should a mistake get through, it must not reach a developer's own server.
+	nobody, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer nobody.Close()
+	t.Setenv("ORDERCTL_SERVER", nobody.Addr().String())
 	for want, args := range map[string][]string{
 		"not an order id":          {"get", "0x10"},
 		"--account":                {"order", "1"},
@@ -25,7 +33,9 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 		"such as 90m":              {"retry", "--failed", "--since=01/02/2026"},
 		`"confirmed"`:              {"list", "--status=done"},
 		"from 1 to 1000":           {"import", "-", "--concurrency=0"},
-		"not the URL":              {"pool", "--server=http://127.0.0.1:1"},
+		"not the URL":              {"pool", "--server=http://" + nobody.Addr().String()},
+		"a host and a port":        {"pool", "--server= "},
+		"not UTF-8":                {"order", "1", "--account=Zo\xeb"},
 		"holds no token":           {"pool", "--token-file", blank},
 		"holds no PEM certificate": {"pool", "--tls-ca", blank},
 		"--tls-key":                {"pool", "--tls-cert", blank},

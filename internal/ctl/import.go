@@ -62,13 +62,14 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 	}
 	switch {
 	case err != nil:
-		a.note("The import stopped early. Run it again to finish: no order is stored twice.")
+		a.note("The import stopped early. Running it again is safe: no order is stored twice.")
 		return err
 	case counts.Bad > 0:
 		return &failure{exitUsage, "the lines named above were not imported", "Correct them and import the file again: no order is stored twice."}
-	default:
-		return nil
+	case counts.Accepted == 0:
+		a.note("The input holds no orders.")
 	}
+	return nil
 }
 
 type importer struct {

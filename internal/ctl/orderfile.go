@@ -73,6 +73,9 @@ func parseOrder(line []byte) (*ordersv1.OrderRequest, error) {
 	if line[0] != '{' || line[len(line)-1] != '}' {
 		return nil, errors.New("not a whole JSON object; put each order on a line of its own, with no comma after it")
 	}
+	if bytes.Contains(line, []byte("}\r{")) {
+		return nil, errors.New("the lines end in CR alone; save the file with LF or CRLF")
+	}
 	var order ordersv1.OrderDetails
 	if err := protojson.Unmarshal(line, &order); err != nil {
 		return nil, errors.New(text.Clip(protojsonPrefix.ReplaceAllString(err.Error(), ""), text.MaxNote))

@@ -71,6 +71,7 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 		`{"orderId":1}{"orderId":2}`:             "unexpected token {",
 		`{"orderId":1},`:                         "not a whole JSON object",
 		`{"orderId":1,"acc`:                      "not a whole JSON object",
+		"{}\r{}":                                 "the lines end in CR",
 		"id,account":                             "not a whole JSON object",
 		"{\"account\":\"Zo\xeb\"}":               "not UTF-8",
 		"{\x00}\x00":                             "not UTF-8",

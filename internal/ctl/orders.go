@@ -116,7 +116,7 @@ type cancelCommand struct {
 func (c *cancelCommand) Run(ctx context.Context, a app) error {
 	order, err := a.Orders.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: int64(c.ID)})
 	if status.Code(err) == codes.FailedPrecondition {
-		advice := fmt.Sprintf("Settle it with the backend. To stop further attempts, give orderctl ticket cancel the ticket from orderctl get %d.", c.ID)
+		advice := fmt.Sprintf("See where it stands with orderctl get %d. If it is unfinished, orderctl ticket cancel stops further attempts.", c.ID)
 		return &failure{exitConflict, status.Convert(err).Message(), advice}
 	}
 	if err == nil {

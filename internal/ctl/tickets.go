@@ -4,9 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
@@ -41,11 +38,7 @@ type ticketRetryCommand struct {
 }
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
-	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force})
-	if status.Code(err) == codes.FailedPrecondition && !c.Force {
-		return &failure{exitConflict, status.Convert(err).Message(), "A call that was rejected or cancelled needs --force."}
-	}
-	return a.showTicket(ticket, err)
+	return a.showTicket(a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force}))
 }
 
 type ticketWatchCommand struct{ ticketArgument }
