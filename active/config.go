@@ -55,6 +55,8 @@ type Config struct {
 	Tracing trace.TracerProvider
 }
 
+const defaultLease = 10 * time.Second
+
 func (c Config) withDefaults() (Config, error) {
 	host, _ := os.Hostname() // a nameless node works as well
 	c.Node = text.Clip(cmp.Or(c.Node, host), text.MaxNote)
@@ -69,7 +71,7 @@ func (c Config) withDefaults() (Config, error) {
 		settle("MaxAbandoned", &c.MaxAbandoned, 0),
 		settle("QueueLimit", &c.QueueLimit, 1_000_000),
 		settle("Drain", &c.Drain, 0),
-		settle("Lease", &c.Lease, 10*time.Second),
+		settle("Lease", &c.Lease, defaultLease),
 		settle("Retention", &c.Retention, 24*time.Hour),
 	)
 	c.MaxAttempts = min(c.MaxAttempts, math.MaxInt32)

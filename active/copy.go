@@ -7,13 +7,9 @@ import (
 	"iter"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/orderd/orderd/active/internal/store"
 )
-
-// copyLease makes PostgreSQL patient with a transaction that waits for pages.
-const copyLease = 10 * time.Minute
 
 // Copy copies every call of a store that no server uses into an empty one, of
 // either kind, with ticket ids and deduplication intact. The target gets all of
@@ -61,7 +57,7 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 
 // openIdle opens a store that no server uses. A SQLite file's lock sees to that.
 func openIdle(ctx context.Context, name string) (store.Store, error) {
-	s, err := openStore(ctx, name, copyLease)
+	s, err := openStore(ctx, name, defaultLease)
 	shared, ok := s.(store.Shared)
 	if !ok {
 		return s, err

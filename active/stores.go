@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/store/postgres"
 	"github.com/orderd/orderd/active/internal/store/sqlite"
 )
 
@@ -19,6 +20,12 @@ func Shared(store string) bool {
 
 func openStore(ctx context.Context, name string, lease time.Duration) (store.Store, error) {
 	switch {
+	case Shared(name):
+		s, err := postgres.Open(ctx, name, lease)
+		if err != nil {
+			return nil, fmt.Errorf("PostgreSQL store: %w", err)
+		}
+		return s, nil
 	case strings.Contains(name, "://") || strings.Contains(name, "host="):
 		// Not repeated, as it may hold a password.
 		return nil, errors.New("the store is neither a file nor a URL that starts with postgres://")

@@ -1,0 +1,78 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"io/fs"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// schema is the number of the last migration.
+const schema = 1
+
+func migrate(ctx context.Context, config *pgx.ConnConfig) error {
+	db := stdlib.OpenDB(*config)
+	defer db.Close()
+	lock, err := lockMigrations(ctx, db)
+	if err != nil {
+		return err
+	}
+	defer lock.Rollback() //nolint:errcheck // closing the connection unlocks too
+	if err := checkSchema(ctx, db); err != nil {
+		return err
+	}
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, files,
+		goose.WithTableName("orderd_migrations"), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// lockMigrations returns a transaction that holds the lock. Goose's own is a
+// session's, which a pooler would hand to others. Waiters hold no connection,
+// so that they leave a small pool enough for the one that migrates.
+func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
+	for {
+		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		if err != nil {
+			return nil, err
+		}
+		var locked bool
+		err = tx.QueryRowContext(ctx, `SELECT pg_try_advisory_xact_lock(`+migrationLock+`)`).Scan(&locked)
+		if locked {
+			return tx, nil
+		}
+		if _ = tx.Rollback(); err != nil {
+			return nil, err
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+func checkSchema(ctx context.Context, db *sql.DB) error {
+	var migrated bool
+	if err := db.QueryRowContext(ctx, `SELECT to_regclass('orderd_settings') IS NOT NULL`).Scan(&migrated); err != nil || !migrated {
+		return err
+	}
+	var oldest int64
+	if err := db.QueryRowContext(ctx, `SELECT oldest_schema FROM orderd_settings`).Scan(&oldest); err != nil {
+		return err
+	}
+	return store.CheckSchema(oldest, schema)
+}
