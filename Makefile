@@ -11,6 +11,8 @@ SEED      ?= 1
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 STAMP   := -X github.com/orderd/orderd/internal/version.release=$(VERSION)
 
+GENERATED := gen examples/primes/gen active/internal/gen
+
 .PHONY: build test lint proto-check cross generate tools integration soak dist clean
 
 build:
@@ -29,9 +31,12 @@ lint: tools
 
 proto-check: tools
 	bin/buf lint
-	bin/buf breaking --against proto/released.binpb
+	bin/buf breaking proto --against proto/released.binpb
+	rm -rf bin/fresh
 	bin/buf generate --output bin/fresh
-	diff -r gen bin/fresh/gen || { echo 'gen/ is out of date: run make generate'; exit 1; }
+	for dir in $(GENERATED); do \
+		diff -r $$dir bin/fresh/$$dir || { echo "$$dir/ is out of date: run make generate"; exit 1; }; \
+	done
 
 # Nothing runs these builds, so they skip the optimiser.
 cross:
@@ -39,6 +44,7 @@ cross:
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' ./cmd/...
 
 generate: tools
+	rm -rf $(GENERATED)
 	bin/buf generate
 
 tools:

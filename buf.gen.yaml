@@ -1,10 +1,10 @@
 version: v2
-clean: true
-# `make tools` builds the plugins, at the versions in tools/go.mod.
+# Each file goes where its go_package says. `make tools` builds the plugins, at
+# the versions in tools/go.mod.
 plugins:
   - local: bin/protoc-gen-go
-    out: gen
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/orderd/orderd
   - local: bin/protoc-gen-go-grpc
-    out: gen
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/orderd/orderd

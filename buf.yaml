@@ -1,6 +1,11 @@
 version: v2
 modules:
   - path: proto
+  - path: examples/primes/proto
+  - path: active/testdata
+    lint:
+      use:
+        - BASIC
 lint:
   use:
     - STANDARD
