@@ -1,18 +1,121 @@
 package postgres
 
 import (
+	"errors"
+	"net/url"
+	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"go.uber.org/goleak"
 
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
 )
 
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const lease = 10 * time.Second
+
 func opener(t *testing.T, url string) func() (store.Store, error) {
-	return func() (store.Store, error) { return Open(t.Context(), url, 10*time.Second) }
+	return func() (store.Store, error) { return Open(t.Context(), url, lease) }
+}
+
+func drive(t *testing.T, url, owner string) (*storetest.Driver, *Store) {
+	d := storetest.Drive(t, nil, opener(t, url), owner)
+	return d, d.Store.(*Store)
 }
 
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) func() (store.Store, error) { return opener(t, testenv.Postgres(t)) })
+}
+
+func TestConformanceThroughPgBouncer(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) func() (store.Store, error) {
+		return opener(t, testenv.PgBouncer(t, testenv.Postgres(t)))
+	})
+}
+
+func TestReplicasStartTogether(t *testing.T) {
+	for route, through := range map[string]func(testing.TB, string) string{
+		"direct": func(_ testing.TB, url string) string { return url }, "pooled": testenv.PgBouncer,
+	} {
+		t.Run(route, func(t *testing.T) {
+			open := opener(t, through(t, testenv.Postgres(t)))
+			var starting sync.WaitGroup
+			for range 6 {
+				starting.Go(func() {
+					if s, err := open(); err != nil {
+						t.Error(err)
+					} else {
+						s.Close()
+					}
+				})
+			}
+			starting.Wait()
+		})
+	}
+}
+
+func TestAMultiHostURLSkipsADeadHost(t *testing.T) {
+	d, _ := drive(t, strings.Replace(testenv.Postgres(t), "@", "@127.0.0.1:1,", 1), "owner")
+	added := d.Add(storetest.Call(storetest.Put, "k"))
+	d.Expect(d.Claim(1), added...)
+}
+
+func TestALaterSchemaOpensUnlessItSaysNot(t *testing.T) {
+	url := testenv.Postgres(t)
+	drive(t, url, "first")
+	testenv.Exec(t, url, `
+		ALTER TABLE orderd_live ADD COLUMN novelty text;
+		INSERT INTO orderd_migrations (version_id, is_applied) VALUES (99, true)`)
+	d, _ := drive(t, url, "second")
+	added := d.Add(storetest.Call(storetest.Put, "k"))
+	d.End(d.Expect(d.Claim(1), added...)[0], store.Succeeded)
+
+	testenv.Exec(t, url, `UPDATE orderd_settings SET oldest_schema = 99`)
+	if _, err := opener(t, url)(); err == nil || !strings.Contains(err.Error(), "upgrade orderd") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
+func TestErrorsHoldNoPassword(t *testing.T) {
+	for _, url := range []string{
+		"postgres://user:hunter2@127.0.0.1:1/db",
+		"postgres://user:hunter2@127.0.0.1:port/db",
+		"postgres://user:12/hunter2@127.0.0.1:1/db",
+		"postgres://user:hunter2%zz@127.0.0.1:1/db",
+		"postgres://user:hunter2?x@127.0.0.1:1/db",
+		"postgres://127.0.0.1:1/db?password=hunter2&sslmode=nonsense",
+		"postgres://127.0.0.1:1/db?password=hunter2&user=me@example",
+	} {
+		if _, err := opener(t, url)(); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+	if _, err := parse("postgres://127.0.0.1:1/db?user=me@example"); err != nil {
+		t.Errorf("an @ in an option: %v", err)
+	}
+}
+
+func TestCommitsAreSyncedWhateverTheDatabaseSays(t *testing.T) {
+	database := testenv.Postgres(t)
+	parsed, _ := url.Parse(database)
+	testenv.Exec(t, database, `ALTER DATABASE `+parsed.Path[1:]+` SET synchronous_commit = off`)
+	d, _ := drive(t, database, "owner")
+	testenv.Exec(t, database, `ALTER TABLE orderd_calls ADD CHECK (current_setting('synchronous_commit') = 'on')`)
+	d.Add(storetest.Call(storetest.Put, "k"))
+}
+
+func TestARefusedBatchLeavesNothing(t *testing.T) {
+	d, _ := drive(t, testenv.Postgres(t), "owner")
+	batch := d.Batch(0, storetest.Call(storetest.Put, "good"), storetest.Call(storetest.Put, "bad\x00"))
+	if _, err := d.Store.Commit(t.Context(), batch); !errors.Is(err, store.ErrRefused) {
+		t.Fatalf("got %v, want ErrRefused", err)
+	}
+	if added := d.Add(storetest.Call(storetest.Put, "good")); len(added) != 1 {
+		t.Error("the good call was stored with the refused batch")
+	}
 }

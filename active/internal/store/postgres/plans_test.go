@@ -1,0 +1,91 @@
+package postgres
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/store/storetest"
+	"github.com/orderd/orderd/internal/testenv"
+)
+
+// Statements are planned while the tables are known to be empty, and then meet a backlog.
+func TestNoStatementReadsTheBacklog(t *testing.T) {
+	const backlog = 20_000
+	url := testenv.Postgres(t)
+	d, s := drive(t, url+"&pool_max_conns=1", "owner")
+	testenv.Exec(t, url, `
+		ALTER TABLE orderd_calls SET (autovacuum_enabled = false);
+		ALTER TABLE orderd_live SET (autovacuum_enabled = false);
+		ALTER TABLE orderd_outcomes SET (autovacuum_enabled = false)`)
+	testenv.Exec(t, url, `VACUUM ANALYZE`)
+	exercise(d, s, "before")
+
+	testenv.Exec(t, url, `
+		INSERT INTO orderd_calls SELECT n, true, true, n, '`+storetest.Put+`', n, n % 2, '', '' FROM generate_series(1, 2 * `+strconv.Itoa(backlog)+`) n;
+		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '' FROM orderd_calls WHERE seq % 2 = 0 AND seq < 1e9;
+		INSERT INTO orderd_outcomes SELECT seq, 1, 1, 9e18, 1, 1, 4, false, false, method, '' FROM orderd_calls WHERE seq % 2 = 1 AND seq < 1e9;
+		INSERT INTO orderd_tallies VALUES (0, 0, 1, '`+storetest.Put+`');
+		SELECT pg_stat_force_next_flush()`)
+	before := rowsRead(d, s)
+	exercise(d, s, "after")
+	for name, rows := range rowsRead(d, s) {
+		if read := rows - before[name]; read > backlog/20 {
+			t.Errorf("%d rows were read from %s", read, name)
+		}
+	}
+}
+
+// exercise runs every statement that a busy server does.
+func exercise(d *storetest.Driver, s *Store, key string) {
+	d.Add(storetest.Call(storetest.Put, key), storetest.Call(storetest.Get, key))
+	running := d.Claim(1)[0]
+	noted := running.WithProgress("note")
+	d.Try(running, noted)
+	failed := d.End(noted, store.Exhausted)
+	d.Try(failed, failed.Retried(s.Now()))
+	d.End(d.Claim(1)[0], store.Succeeded)
+	d.End(d.Claim(1)[0], store.Succeeded)
+
+	ctx := d.Context()
+	check := func(_ any, err error) { d.Check(err) }
+	d.Stored(running)
+	check(s.Find(ctx, storetest.Put, key))
+	check(s.Claims(ctx, d.Owner))
+	check(s.Stats(ctx))
+	check(s.Revisions(ctx, []int64{running.Seq}))
+	check(s.Sweep(ctx, s.Now(), 10))
+	for _, filter := range []store.Filter{
+		{}, {Key: "7"}, {Key: "7", Group: "1"}, {Group: "1"}, {Group: "nobody"}, {Method: storetest.Put}, {Method: storetest.Get},
+		{States: []store.State{store.Retrying}}, {States: []store.State{store.Rejected, store.Running}}, {Since: s.Now()},
+		{Method: storetest.Put, Group: "1", States: []store.State{store.Succeeded}},
+		{Method: storetest.Put, Group: "1", States: []store.State{store.Exhausted}},
+	} {
+		filter.Limit = 5
+		check(s.List(ctx, filter))
+	}
+}
+
+// rowsRead returns how many rows scans have read from each table and index.
+func rowsRead(d *storetest.Driver, s *Store) map[string]int64 {
+	for _, pool := range []*pgxpool.Pool{s.writer, s.readers} {
+		_, err := pool.Exec(d.Context(), `SELECT pg_stat_force_next_flush()`)
+		d.Check(err)
+	}
+	rows, err := s.readers.Query(d.Context(), `
+		SELECT relname, seq_tup_read FROM pg_stat_user_tables
+		UNION ALL SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes`)
+	d.Check(err)
+	defer rows.Close()
+	read := map[string]int64{}
+	for rows.Next() {
+		var name string
+		var count int64
+		d.Check(rows.Scan(&name, &count))
+		read[name] = count
+	}
+	d.Check(rows.Err())
+	return read
+}
