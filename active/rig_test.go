@@ -75,6 +75,7 @@ type setup struct {
 	handle    func(context.Context, *jobsv1.Job) error // nil: the test steers each handler
 	wrapStore func(store.Store) store.Store
 	server    []grpc.ServerOption
+	unhurried bool
 }
 
 type option func(*setup)
@@ -91,11 +92,16 @@ func withServer(options ...grpc.ServerOption) option {
 	return func(s *setup) { s.server = options }
 }
 
+// unhurried lets a commit outlast a shutdown, which gives the last one half a
+// second. A busy disk can take longer.
+func unhurried(s *setup) { s.unhurried = true }
+
 // start runs a rig until the test ends. Unless config says otherwise, a failed
 // attempt is followed by a pause of an hour, so that nothing moves by itself.
 func start(t tester, config Config, options ...option) *rig {
 	t.Helper()
 	config.RetryMin, config.RetryMax = cmp.Or(config.RetryMin, time.Hour), cmp.Or(config.RetryMax, time.Hour)
+	config.MaxAbandoned = cmp.Or(config.MaxAbandoned, 256)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
@@ -176,6 +182,9 @@ type (
 func (r *rig) tapCommits(t tap) { r.tap.Store(&t) }
 
 func (r *rig) commit(ctx context.Context, s store.Store, batch *store.Batch) (*store.Result, error) {
+	if r.unhurried {
+		ctx = r.ctx
+	}
 	if t := r.tap.Load(); t != nil && *t != nil {
 		return (*t)(batch, func() (*store.Result, error) { return s.Commit(ctx, batch) })
 	}
@@ -228,4 +237,20 @@ func (r *rig) eventually(what string, holds func() bool) {
 			r.t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// awaitClaimPass returns once idle workers have asked for work, and so have
+// started whatever they may. It takes away any tap.
+func (r *rig) awaitClaimPass() {
+	r.t.Helper()
+	passed := make(chan struct{})
+	pass := sync.OnceFunc(func() { close(passed) })
+	r.tapCommits(func(batch *store.Batch, commit commit) (*store.Result, error) {
+		if len(batch.Workers) > 0 {
+			defer pass()
+		}
+		return commit()
+	})
+	receive(r, passed, "idle workers to ask for work")
+	r.tapCommits(nil)
 }
