@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/store"
@@ -153,5 +154,29 @@ func TestHintsComeBackAfterTheListenerGoesSilent(t *testing.T) {
 	hinting.Wait()
 	if !silenced.Load() || ctx.Err() != context.Canceled {
 		t.Errorf("silenced: %v; the wait for a hint ended with %v", silenced.Load(), ctx.Err())
+	}
+}
+
+func TestAReplicaWithAWrongClockTakesNoLiveWork(t *testing.T) {
+	url := testenv.Postgres(t)
+	right := storetest.Drive(t, nil, opener(t, url), "right")
+	right.Add(storetest.Call(storetest.Put, "running"), storetest.Call(storetest.Put, "retrying"))
+	call := right.Claim(2)[1]
+	right.Try(call, call.Ended(store.End{Next: store.Retrying, Pause: 5 * time.Minute}, right.Store.Now()))
+	right.Check(right.Store.(*Store).Renew(t.Context(), "right", 5*time.Minute))
+
+	for _, skew := range []time.Duration{10 * time.Minute, -10 * time.Minute} {
+		now := time.Now()
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(now.Add(skew))) // sets the bubble's clock
+			wrong, s := drive(t, url, "wrong")
+			wrong.Expect(wrong.Claim(2))
+			if claims, err := s.Claims(t.Context(), "wrong"); err != nil || claims != nil {
+				t.Errorf("it takes %v for orphans (%v)", claims, err)
+			}
+			if off := s.Now().Std().Sub(now).Abs(); off > 5*time.Minute {
+				t.Errorf("its time is %v off", off)
+			}
+		})
 	}
 }
