@@ -1,0 +1,191 @@
+package test
+
+import (
+	"flag"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+const fixtures = "testdata/stores"
+
+var newFixture = flag.String("new-fixture", "", "write this version's stores to a folder of this name under "+fixtures)
+
+// The orders of a fixture, by what has become of them.
+const (
+	confirmedOrder int64 = iota + 1
+	rejectedOrder
+	failedOrder
+	retryingOrder
+	runningOrder // when the server was killed
+	cancelledOrder
+	queuedOrder // with a lookup behind it
+)
+
+func fixtureOrder(id int64) *ordersv1.OrderRequest {
+	return &ordersv1.OrderRequest{
+		Account: "Zoë's", OrderId: id, Currency: "eur", Metadata: map[string]string{"gift": "yes", "note": "a\n\"b\""},
+		Items: []*ordersv1.Item{{Sku: "tea", Quantity: 2, UnitPrice: 450}, {Sku: "coupon", Quantity: 1, UnitPrice: -100}},
+	}
+}
+
+func TestEveryReleasedStoreOpensWhole(t *testing.T) {
+	if *newFixture != "" {
+		writeFixture(t, filepath.Join(harness.Root(), "test", fixtures, *newFixture))
+	}
+	releases, err := filepath.Glob(fixtures + "/*")
+	if err != nil || len(releases) == 0 {
+		t.Fatalf("no fixtures (%v)", err)
+	}
+	for _, dir := range releases {
+		t.Run(filepath.Base(dir)+"/sqlite", func(t *testing.T) {
+			content, err := os.ReadFile(dir + "/sqlite.db")
+			noError(t, err)
+			store := newSQLitePath(t)
+			noError(t, os.WriteFile(store, content, 0o600))
+			serveFixture(t, store, dir+"/sqlite")
+		})
+		t.Run(filepath.Base(dir)+"/postgres", func(t *testing.T) {
+			store := testenv.Postgres(t)
+			runProgram(t, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", dir+"/postgres.sql", store)
+			serveFixture(t, store, dir+"/postgres")
+		})
+	}
+}
+
+// serveFixture compares a store with what its own version said of it, and then lets it finish its work.
+func serveFixture(t *testing.T, store, recorded string) {
+	api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend", "--retention=876000h", "--retry-min=1ms").Conn())
+	var orders ordersv1.ListOrdersResponse
+	var tickets activev1.ListTicketsResponse
+	for name, into := range map[string]proto.Message{"-orders.json": &orders, "-tickets.json": &tickets} {
+		content, err := os.ReadFile(recorded + name)
+		noError(t, err)
+		noError(t, protojson.Unmarshal(content, into))
+	}
+	gotOrders, gotTickets := listEverything(api)
+	if len(gotOrders.GetOrders()) != len(orders.GetOrders()) || len(gotTickets.GetTickets()) != len(tickets.GetTickets()) {
+		t.Fatalf("the store has\n%v\n%v", gotOrders, gotTickets)
+	}
+	// What was running has changed already, by being recovered.
+	for i, want := range orders.GetOrders() {
+		if got := gotOrders.GetOrders()[i]; want.GetOrderId() != runningOrder && !proto.Equal(got, want) {
+			t.Errorf("got %v\nwant %v", got, want)
+		}
+		_, err := api.Order(api.ctx, fixtureOrder(want.GetOrderId()))
+		noError(t, err)
+		if _, err := api.tryOrder(want.GetOrderId()); status.Code(err) != codes.AlreadyExists {
+			t.Errorf("another order %d: %v", want.GetOrderId(), err)
+		}
+	}
+	for i, want := range tickets.GetTickets() {
+		if got := gotTickets.GetTickets()[i]; want.GetState() != activev1.State_STATE_RUNNING && !proto.Equal(got, want) {
+			t.Errorf("got %v\nwant %v", got, want)
+		}
+	}
+
+	api.resume()
+	for _, ticket := range tickets.GetTickets() {
+		if ticket.GetState() == activev1.State_STATE_RETRYING {
+			_, _ = api.RetryTicket(api.ctx, &activev1.RetryTicketRequest{Id: ticket.GetId()}) // unless it has come due
+		}
+		if ticket.GetFinishTime() == nil {
+			api.awaitSuccess(ticket.GetId())
+		}
+	}
+	if pool, err := api.GetPool(api.ctx, nil); err != nil || pool.GetQueued()+pool.GetRunning()+pool.GetRetrying() != 0 {
+		t.Errorf("at the end the pool is %v (%v)", pool, err)
+	}
+}
+
+func listEverything(api stubs) (*ordersv1.ListOrdersResponse, *activev1.ListTicketsResponse) {
+	orders, err := api.ListOrders(api.ctx, nil)
+	noError(api.t, err)
+	tickets, err := api.ListTickets(api.ctx, nil)
+	noError(api.t, err)
+	return orders, tickets
+}
+
+func runProgram(t *testing.T, name string, args ...string) {
+	t.Helper()
+	if output, err := exec.CommandContext(t.Context(), testenv.Program(t, name), args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", name, err, output)
+	}
+}
+
+func writeFixture(t *testing.T, dir string) {
+	noError(t, os.Mkdir(dir, 0o755)) // a released one is never written again
+	file, database := newSQLitePath(t), testenv.Postgres(t)
+	fillFixture(t, file, dir+"/sqlite")
+	mustRun(t, "backup", "--store", file, dir+"/sqlite.db")
+	fillFixture(t, database, dir+"/postgres")
+	runProgram(t, "pg_dump", "--no-owner", "--no-privileges", "--file", dir+"/postgres.sql", database)
+}
+
+func fillFixture(t *testing.T, store, recorded string) {
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		event, _ := io.ReadAll(r.Body)
+		switch id := int64(regexp.MustCompile(`"orderId": ?"(\d)"`).FindSubmatch(event)[1][0] - '0'); id {
+		case rejectedOrder:
+			http.Error(w, "out of stock", http.StatusUnprocessableEntity)
+		case failedOrder:
+			http.Error(w, "broken", http.StatusInternalServerError)
+		case retryingOrder:
+			w.Header().Set("Retry-After", "900")
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case runningOrder:
+			<-r.Context().Done()
+		default:
+			_, _ = io.WriteString(w, "parcel №1")
+		}
+	}))
+	defer backend.Close()
+	server := harness.Start(t, "--store", store, "--node=shop", "--max-attempts=2", "--retry-min=1ms",
+		"--fulfill-url", backend.URL, "--details-url", backend.URL)
+	defer server.Kill()
+	api := stubsOf(t, server.Conn())
+	lookUp := func(id int64) string {
+		ticket, err := api.FindOrderDetails(api.ctx, &ordersv1.FindOrderDetailsRequest{OrderId: id})
+		noError(t, err)
+		return ticket.GetId()
+	}
+	place := func(id int64, until ordersv1.Status, attempts int32) {
+		_, err := api.Order(api.ctx, fixtureOrder(id))
+		for order := new(ordersv1.OrderDetails); err == nil && (order.GetStatus() != until || order.GetAttemptCount() != attempts); {
+			order, err = api.GetOrder(api.ctx, &ordersv1.GetOrderRequest{OrderId: id})
+		}
+		noError(t, err)
+	}
+
+	place(confirmedOrder, ordersv1.Status_STATUS_CONFIRMED, 1)
+	api.awaitSuccess(lookUp(confirmedOrder))
+	place(rejectedOrder, ordersv1.Status_STATUS_REJECTED, 1)
+	place(failedOrder, ordersv1.Status_STATUS_FAILED, 2)
+	place(retryingOrder, ordersv1.Status_STATUS_ACCEPTED, 1)
+	place(runningOrder, ordersv1.Status_STATUS_PROCESSING, 1)
+	api.pause()
+	place(cancelledOrder, ordersv1.Status_STATUS_ACCEPTED, 0)
+	_, err := api.CancelOrder(api.ctx, &ordersv1.CancelOrderRequest{OrderId: cancelledOrder})
+	noError(t, err)
+	place(queuedOrder, ordersv1.Status_STATUS_ACCEPTED, 0)
+	lookUp(queuedOrder)
+
+	orders, tickets := listEverything(api)
+	noError(t, os.WriteFile(recorded+"-orders.json", []byte(protojson.Format(orders)), 0o644))
+	noError(t, os.WriteFile(recorded+"-tickets.json", []byte(protojson.Format(tickets)), 0o644))
+}
