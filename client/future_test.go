@@ -131,7 +131,10 @@ func TestLeavingTheLoopEndsTheStream(t *testing.T) {
 			close(hungUp)
 			return nil
 		})
-		for range receiptFrom(t, server).Updates(t.Context()) {
+		for _, err := range receiptFrom(t, server).Updates(t.Context()) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			break
 		}
 		select {
