@@ -62,6 +62,16 @@ type Survey struct {
 	Halted  bool      // the pool is paused, or the claimant has no lease
 }
 
+// NewSurvey returns a survey that has found nothing yet.
+func (b *Batch) NewSurvey() *Survey {
+	return &Survey{
+		Applied: make([]bool, len(b.Changes)),
+		Lines:   make([]Line, len(b.Arrivals)),
+		Twins:   make([]*Call, len(b.Arrivals)),
+		Ready:   make([][]*Call, len(b.Lanes)),
+	}
+}
+
 // Line is the unfinished calls of an object.
 type Line struct{ Length, LastPosition int64 }
 

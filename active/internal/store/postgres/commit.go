@@ -37,12 +37,7 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (*store.Result, 
 }
 
 func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *store.Batch) (*store.Result, error) {
-	survey := &store.Survey{
-		Applied: make([]bool, len(batch.Changes)),
-		Lines:   make([]store.Line, len(batch.Arrivals)),
-		Twins:   make([]*store.Call, len(batch.Arrivals)),
-		Ready:   make([][]*store.Call, len(batch.Lanes)),
-	}
+	survey := batch.NewSurvey()
 	var now store.Time
 	var first script
 	// Each statement must see what was committed while it waited for the locks.

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 
 	"github.com/orderd/orderd/active/internal/store"
 )
@@ -12,15 +13,13 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) (*store.Result, 
 	var result *store.Result
 	err := s.write(ctx, func(w *writer) {
 		now := s.Now()
-		applied := make([]bool, len(batch.Changes))
-		for i, change := range batch.Changes {
-			applied[i] = w.apply(change, now)
-		}
-		survey := w.survey(batch, now)
+		survey := batch.NewSurvey()
+		w.apply(batch.Changes, now, survey.Applied)
+		w.surveyArrivals(batch.Arrivals, survey)
+		w.surveyLanes(batch, now, survey)
 		if w.err != nil {
 			return
 		}
-		survey.Applied = applied
 		result = batch.Plan(survey, &s.sequence, now)
 		for _, call := range result.Claims {
 			w.update(call)
@@ -52,66 +51,95 @@ func (s *Store) write(ctx context.Context, body func(*writer)) error {
 	}
 }
 
-func (w *writer) apply(change store.Change, now store.Time) bool {
-	call := change.New
-	switch {
-	case change.Finishes():
-		applied := w.exec(`
-			UPDATE calls SET state = ?, revision = revision + 1, spent = ?, line = NULL, due = 0, suspect = ?,
-				owner = '', finished = ?, detail = ?
-			WHERE seq = ? AND revision = ?`,
-			int64(call.State), int64(call.Spent), call.Suspect, int64(call.Finished), call.Encode(), call.Seq, change.Old.Revision) > 0
-		if applied && call.Keyed {
-			w.exec(`
-				UPDATE calls SET due = ?
-				WHERE seq = (SELECT seq FROM calls WHERE line = ? ORDER BY position LIMIT 1) AND state = 1 AND due = 0`,
-				int64(now), call.Object())
+// apply stores changes, and notes which of them met their revision.
+func (w *writer) apply(changes []store.Change, now store.Time, applied []bool) {
+	var vacated []string
+	for i, change := range changes {
+		switch call := change.New; {
+		case change.Finishes():
+			if applied[i] = w.finish(call); call.Keyed {
+				vacated = append(vacated, call.Object())
+			}
+		case change.Reopens():
+			applied[i] = w.reopen(call)
+		default:
+			applied[i] = w.update(call)
 		}
-		return applied
-	case change.Reopens():
-		line := w.line(call)
-		due := call.Due
-		if line.Length > 0 {
-			due = 0
-		}
-		return w.exec(`
-			UPDATE calls SET state = 1, revision = revision + 1, spent = 0, line = nullif(?, ''), position = ?, due = ?,
-				finished = 0, detail = ?
-			WHERE seq = ? AND revision = ?`,
-			call.Object(), line.LastPosition+1, int64(due), call.Encode(), call.Seq, change.Old.Revision) > 0
-	default:
-		return w.update(call)
+	}
+	if vacated != nil {
+		// Most lines are now empty, and one statement finds that out for all of them.
+		w.exec(`
+			UPDATE calls SET due = ? WHERE due = 0 AND owner = '' AND seq IN (
+				SELECT (SELECT seq FROM calls WHERE line = value ORDER BY position LIMIT 1) FROM json_each(?))`,
+			int64(now), jsonArray(vacated))
 	}
 }
 
-func (w *writer) survey(batch *store.Batch, now store.Time) *store.Survey {
-	survey := &store.Survey{
-		Lines: make([]store.Line, len(batch.Arrivals)),
-		Twins: make([]*store.Call, len(batch.Arrivals)),
+func (w *writer) finish(call *store.Call) bool {
+	return w.exec(`
+		UPDATE calls SET state = ?, revision = revision + 1, spent = ?, line = NULL, due = 0, suspect = ?,
+			owner = '', finished = ?, detail = ?
+		WHERE seq = ? AND revision = ?`,
+		int64(call.State), int64(call.Spent), call.Suspect, int64(call.Finished), call.Encode(), call.Seq, call.Revision-1) > 0
+}
+
+func (w *writer) reopen(call *store.Call) bool {
+	line, due := w.line(call), call.Due
+	if line.Length > 0 {
+		due = 0
 	}
-	for i, call := range batch.Arrivals {
-		survey.Lines[i] = w.line(call)
-		if !call.Once {
-			continue
-		}
-		if twins := w.calls(findOnce, call.Key, call.Method); twins != nil {
-			survey.Twins[i] = twins[0]
-		}
+	return w.exec(`
+		UPDATE calls SET state = 1, revision = revision + 1, spent = 0, line = nullif(?, ''), position = ?, due = ?,
+			finished = 0, detail = ?
+		WHERE seq = ? AND revision = ?`,
+		call.Object(), line.LastPosition+1, int64(due), call.Encode(), call.Seq, call.Revision-1) > 0
+}
+
+// surveyArrivals finds the line and the twin of each arrival. Most keys are new,
+// so one statement first picks out those that are not.
+func (w *writer) surveyArrivals(arrivals []*store.Call, survey *store.Survey) {
+	if len(arrivals) == 0 {
+		return
 	}
+	keys := make([]string, len(arrivals))
+	for i, call := range arrivals {
+		keys[i] = call.Key
+	}
+	w.query(func(row *sql.Rows) error {
+		var i int
+		if err := row.Scan(&i); err != nil {
+			return err
+		}
+		call := arrivals[i]
+		if survey.Lines[i] = w.line(call); call.Once {
+			if twins := w.calls(findOnce, call.Key, call.Method); twins != nil {
+				survey.Twins[i] = twins[0]
+			}
+		}
+		return w.err
+	}, `SELECT key FROM json_each(?) arrival WHERE (SELECT 1 FROM calls WHERE key = arrival.value)`, jsonArray(keys))
+}
+
+// surveyLanes finds the calls that are due longest in each lane.
+func (w *writer) surveyLanes(batch *store.Batch, now store.Time, survey *store.Survey) {
 	if len(batch.Workers) == 0 {
-		return survey
+		return
 	}
 	w.query(func(row *sql.Rows) error { return row.Scan(&survey.Halted) }, `SELECT paused FROM settings`)
 	if survey.Halted {
-		return survey
+		return
 	}
-	for _, lane := range batch.Lanes {
-		survey.Ready = append(survey.Ready, w.calls(`
+	for i, lane := range batch.Lanes {
+		survey.Ready[i] = w.calls(`
 			SELECT `+store.Columns+` FROM calls INDEXED BY calls_ready
 			WHERE method = ? AND suspect = ? AND due > 0 AND due <= ? ORDER BY due LIMIT ? + 0`,
-			lane.Method, lane.Suspect, int64(now), batch.Wants(lane)))
+			lane.Method, lane.Suspect, int64(now), batch.Wants(lane))
 	}
-	return survey
+}
+
+func jsonArray(values []string) string {
+	encoded, _ := json.Marshal(values) // strings always encode
+	return string(encoded)
 }
 
 func (w *writer) line(call *store.Call) (line store.Line) {
