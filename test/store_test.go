@@ -168,6 +168,6 @@ func TestPostgresNeedsABackendAndAKnownSchema(t *testing.T) {
 	store := testenv.Postgres(t)
 	wantRefusal(t, "--no-backend", serveFlags(store)...)
 	harness.Start(t, "--store", store, "--no-backend").Stop()
-	testenv.Exec(t, store, "UPDATE settings SET oldest_schema = 1000")
+	testenv.Exec(t, store, "UPDATE orderd_settings SET oldest_schema = 1000")
 	wantRefusal(t, "newer orderd", serveFlags(store, "--no-backend")...)
 }

@@ -1,0 +1,47 @@
+package test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+func TestTheReadmeGrpcurlLinesWork(t *testing.T) {
+	var lines []string
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(projectFile(t, "README.md"), -1) {
+		joined := strings.ReplaceAll(block[1], "\\\n", "")
+		lines = append(lines, regexp.MustCompile(`(?m)^grpcurl .*`).FindAllString(joined, -1)...)
+	}
+	shell, grpcurl, server := testenv.Program(t, "sh"), harness.Grpcurl(t), harness.Start(t)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+
+	var ticket, printed string
+	for _, line := range lines {
+		if !strings.Contains(line, "localhost:50051") {
+			t.Fatalf("this line does not call localhost:50051: %s", line)
+		}
+		script := strings.NewReplacer("localhost:50051", server.Addr, "TICKET", ticket).Replace(line)
+		cmd := exec.CommandContext(ctx, shell, "-c", `grpcurl() { "$GRPCURL" "$@"; }; `+script)
+		cmd.Env = append(os.Environ(), "GRPCURL="+grpcurl)
+		output, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", line, err, output)
+		}
+		if id := regexp.MustCompile(`"id": "(\w+)"`).FindSubmatch(output); id != nil && strings.Contains(line, "FindOrderDetails") {
+			ticket = string(id[1])
+		}
+		if strings.Contains(line, "TICKET") {
+			printed += string(output)
+		}
+	}
+	if !strings.Contains(printed, `"STATUS_CONFIRMED"`) {
+		t.Errorf("none of the README's %d lines read a confirmed order from a ticket:\n%s", len(lines), printed)
+	}
+}
