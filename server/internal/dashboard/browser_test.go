@@ -112,6 +112,9 @@ func stayCurrent(t *testing.T, browser context.Context) {
 	w.until(`document.querySelector(".plot .retrying .area").getBBox().height > 0`)
 	w.until(`document.activeElement.value === "half typed" && document.title.startsWith("Needs attention")`)
 
+	w.click("#pause")
+	w.sees("#live", "Held")
+
 	s.server.Close()
 	w.sees("#live", "Offline")
 }

@@ -64,31 +64,30 @@ func (c chart) draw(points []sample) chart {
 
 	floor := make([]float64, len(points))
 	for n := range c.Layers {
-		c.Layers[n].stack(points, floor, top)
+		c.Layers[n].stack(points, floor, top, n == len(c.Layers)-1)
 	}
 	return c
 }
 
 // stack draws the layer on top of floor, which it then raises.
-func (l *layer) stack(points []sample, floor []float64, top float64) {
+func (l *layer) stack(points []sample, floor []float64, top float64, topmost bool) {
 	vertex := func(i int) string { return fmt.Sprintf("%d,%.1f ", i, 100-100*floor[i]/top) }
 	var upper, lower string
-	var risen bool
 	for i, point := range points {
 		if point.isGap() {
 			continue
 		}
 		lower = vertex(i) + lower
 		floor[i] += l.value(point)
+		// Where a layer is empty its line would hide the one below. Where all
+		// are, the topmost is drawn, so that zero does not look like a gap.
+		if upper != "" && (l.value(points[i-1])+l.value(point) > 0 || topmost && floor[i-1]+floor[i] == 0) {
+			l.Line += "M" + vertex(i-1) + vertex(i)
+		}
 		upper += vertex(i)
-		risen = risen || l.value(point) > 0
 		if i+1 == len(points) || points[i+1].isGap() {
-			// The line of an empty layer would hide that of the one below.
-			if risen {
-				l.Line += "M" + upper
-				l.Area += "M" + upper + lower + "Z"
-			}
-			upper, lower, risen = "", "", false
+			l.Area += "M" + upper + lower + "Z"
+			upper, lower = "", ""
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -45,20 +44,23 @@ func TestOutageIsAGapAndNoSpike(t *testing.T) {
 	}
 	record(h, 2)
 	got := throughputChart(h.last(spans[0]), spans[0])
-	if want := "M54,100.0 55,0.0 56,0.0 M58,0.0 59,0.0 "; got.Layers[0].Line != want || got.Top != "10" || got.Now != "10" {
+	if want := "M54,100.0 55,0.0 M55,0.0 56,0.0 M58,0.0 59,0.0 "; got.Layers[0].Line != want || got.Top != "10" || got.Now != "10" {
 		t.Errorf("got line %q up to %s, now %s; want %q up to 10, now 10", got.Layers[0].Line, got.Top, got.Now, want)
 	}
 }
 
 func TestBacklogIsStacked(t *testing.T) {
-	point := sample{at: time.Unix(0, 0), retrying: 1000, queued: 2000}
-	got := backlogChart([]sample{point, point}, spans[0])
-	var areas []string
-	for _, l := range got.Layers {
-		areas = append(areas, l.Name+": "+l.Area)
+	idle := sample{at: time.Unix(0, 0)}
+	got := backlogChart([]sample{idle, idle, {at: idle.at, retrying: 1000, queued: 2000}}, spans[0])
+	if got.Top != "4k" || got.Now != "3,000" {
+		t.Errorf("got a scale up to %s, now %s; want 4k, now 3,000", got.Top, got.Now)
 	}
-	const want = "retrying: M0,75.0 1,75.0 1,100.0 0,100.0 Z, running: , queued: M0,25.0 1,25.0 1,75.0 0,75.0 Z"
-	if drawn := strings.Join(areas, ", "); drawn != want || got.Top != "4k" || got.Now != "3,000" {
-		t.Errorf("got %q up to %s, now %s; want %q up to 4k, now 3,000", drawn, got.Top, got.Now, want)
+	for i, want := range []string{"M1,100.0 2,75.0 ", "", "M0,100.0 1,100.0 M1,100.0 2,25.0 "} {
+		if l := got.Layers[i]; l.Line != want {
+			t.Errorf("the line of %s is %q, want %q", l.Name, l.Line, want)
+		}
+	}
+	if want := "M0,100.0 1,100.0 2,25.0 2,75.0 1,100.0 0,100.0 Z"; got.Layers[2].Area != want {
+		t.Errorf("the top area is %q, want %q", got.Layers[2].Area, want)
 	}
 }

@@ -108,7 +108,7 @@ func (v overviewView) diagnose() health {
 			atRisk++
 		}
 	}
-	note(atRisk, "worker", "past half a watchdog limit", "/pool")
+	note(atRisk, "worker", "nearing a watchdog limit", "/pool")
 	note(v.Pool.GetAbandoned(), "handler", "abandoned and still running", "/pool")
 
 	switch {

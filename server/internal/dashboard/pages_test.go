@@ -44,7 +44,7 @@ func TestSilentWorkerIsFlagged(t *testing.T) {
 
 	// Only the limit that is drawn shrinks, so the watchdog leaves the worker alone.
 	s.config.HeartbeatTimeout = time.Nanosecond
-	s.get("/").is(http.StatusOK, "1 worker past half a watchdog limit", "gauge bad")
+	s.get("/").is(http.StatusOK, "1 worker nearing a watchdog limit", "gauge bad")
 }
 
 func TestFullPoolShowsEveryWorker(t *testing.T) {

@@ -31,15 +31,8 @@ type step struct {
 	ShowStack   bool
 }
 
-// Rejected reports whether the handler failed the call for good. A ticket does
-// not say so, but a call whose attempts ran out keeps a code that is retried.
 func (v ticketView) Rejected() bool {
-	switch codes.Code(v.GetFailure().GetCode()) {
-	case codes.Unknown, codes.DeadlineExceeded, codes.ResourceExhausted, codes.Aborted, codes.Internal, codes.Unavailable:
-		return false
-	default:
-		return v.GetState() == activev1.State_STATE_FAILED
-	}
+	return v.Order.GetStatus() == ordersv1.Status_STATUS_REJECTED
 }
 
 func (d *Dashboard) order(w http.ResponseWriter, r *http.Request) error {
@@ -47,20 +40,21 @@ func (d *Dashboard) order(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return d.showTicket(w, r, order.GetTicketId(), order)
+	return d.showTicket(w, r, order.GetTicketId())
 }
 
 func (d *Dashboard) ticket(w http.ResponseWriter, r *http.Request) error {
-	return d.showTicket(w, r, pathID(r), nil)
+	return d.showTicket(w, r, pathID(r))
 }
 
-// showTicket reads the call's order too, unless the caller has it.
-func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string, order *ordersv1.OrderDetails) error {
+func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string) error {
 	ticket, err := d.getTicket(r.Context(), id)
 	if err != nil {
 		return err
 	}
-	if order == nil && ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
+	// Read second, so that a finished timeline never ends in "Processing".
+	var order *ordersv1.OrderDetails
+	if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
 		if order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
 			return err
 		}
