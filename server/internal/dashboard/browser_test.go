@@ -78,7 +78,7 @@ func steer(t *testing.T, browser context.Context) {
 }
 
 func followAStall(t *testing.T, browser context.Context) {
-	s := newSite(t, withHeartbeatTimeout(time.Second))
+	s := newSite(t, withHeartbeatTimeout(2*time.Second))
 	s.post("/pool/pause", "").is(http.StatusOK)
 	s.place(1, "acme", "stall once")
 	w := s.window(browser, "/orders/1")
