@@ -19,7 +19,7 @@ import (
 // TestInChromium starts one browser, and gives each case a window in it.
 func TestInChromium(t *testing.T) {
 	browser := startChromium(t)
-	for name, run := range map[string]func(*testing.T, context.Context){
+	for name, run := range map[string]func(*testing.T, chromium){
 		"sign in and out":      signInAndOut,
 		"steer":                steer,
 		"follow a stall":       followAStall,
@@ -34,7 +34,7 @@ func TestInChromium(t *testing.T) {
 	}
 }
 
-func signInAndOut(t *testing.T, browser context.Context) {
+func signInAndOut(t *testing.T, browser chromium) {
 	s := newSite(t, withToken)
 	s.await(s.place(7, "acme", ""), succeeded)
 	w := s.window(browser, "/orders/7")
@@ -47,7 +47,7 @@ func signInAndOut(t *testing.T, browser context.Context) {
 	w.sees("h1", "Sign in")
 }
 
-func steer(t *testing.T, browser context.Context) {
+func steer(t *testing.T, browser chromium) {
 	s := newSite(t)
 	exhausted := s.await(s.place(1, "acme", "fail"), failed)
 	running := s.await(s.place(2, "acme", "hang"), packing)
@@ -77,7 +77,7 @@ func steer(t *testing.T, browser context.Context) {
 	s.await(waiting, succeeded)
 }
 
-func followAStall(t *testing.T, browser context.Context) {
+func followAStall(t *testing.T, browser chromium) {
 	s := newSite(t, withHeartbeatTimeout(2*time.Second))
 	s.post("/pool/pause", "").is(http.StatusOK)
 	s.place(1, "acme", "stall once")
@@ -96,7 +96,7 @@ func followAStall(t *testing.T, browser context.Context) {
 	w.until(`!document.querySelector("#attempt-1 details").open`)
 }
 
-func stayCurrent(t *testing.T, browser context.Context) {
+func stayCurrent(t *testing.T, browser chromium) {
 	s := newSite(t)
 	var sampler sync.WaitGroup
 	sampler.Go(func() { s.Run(t.Context()) })
@@ -119,7 +119,7 @@ func stayCurrent(t *testing.T, browser context.Context) {
 	w.sees("#live", "Offline")
 }
 
-func textStaysText(t *testing.T, browser context.Context) {
+func textStaysText(t *testing.T, browser chromium) {
 	s := newSite(t)
 	pages := s.fill(markup + strings.Repeat("W", 150))
 	w := s.window(browser, "/")
@@ -139,7 +139,7 @@ func textStaysText(t *testing.T, browser context.Context) {
 	})`)
 }
 
-func keepOtherSitesOut(t *testing.T, browser context.Context) {
+func keepOtherSitesOut(t *testing.T, browser chromium) {
 	s := newSite(t)
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, `<!doctype html><a href="`+s.server.URL+`">link</a>
@@ -156,7 +156,9 @@ func keepOtherSitesOut(t *testing.T, browser context.Context) {
 	w.sees("h1", "Healthy")
 }
 
-func startChromium(t *testing.T) context.Context {
+type chromium struct{ ctx context.Context }
+
+func startChromium(t *testing.T) chromium {
 	t.Helper()
 	// The sandbox cannot start as root or in most containers, and only the test's own pages are opened.
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
@@ -166,7 +168,7 @@ func startChromium(t *testing.T) context.Context {
 	browser, quit := chromedp.NewContext(allocator)
 	t.Cleanup(quit)
 	check(t, chromedp.Do(browser))
-	return browser
+	return chromium{browser}
 }
 
 // A window fails its test if a script throws or the page's policy blocks anything.
@@ -176,9 +178,9 @@ type window struct {
 	stopWatchingConsole func()
 }
 
-func (s *site) window(browser context.Context, path string) window {
+func (s *site) window(browser chromium, path string) window {
 	s.t.Helper()
-	ctx, closeWindow := chromedp.NewContext(browser, chromedp.WithNewWindow(true))
+	ctx, closeWindow := chromedp.NewContext(browser.ctx, chromedp.WithNewWindow(true))
 	s.t.Cleanup(closeWindow)
 	check(s.t, chromedp.Do(ctx))
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
