@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -96,8 +98,17 @@ func (a *Attempt) finish(report pool.Report) {
 		q.report(a.Call, end, a.Logger())
 	}
 	endSpan(a.span, end)
-	q.inbox.addEdits(&edit{
-		base: a.Call, transition: ending(a.Call.Attempts, end), insistent: true,
-		done: func(*store.Call, error) { q.attempts.remove(a) },
+	a.storeEnd(end, func(_ *store.Call, err error) {
+		if !errors.Is(err, store.ErrRefused) {
+			q.attempts.remove(a)
+			return
+		}
+		// Left to the audit, the call would run again at no cost, and so for ever.
+		refusal := q.failed(a.Call, activev1.Outcome_OUTCOME_ERROR, codes.Internal, "the store refused the attempt's outcome")
+		a.storeEnd(refusal, func(*store.Call, error) { q.attempts.remove(a) })
 	})
+}
+
+func (a *Attempt) storeEnd(end store.End, done func(*store.Call, error)) {
+	a.queue.inbox.addEdits(&edit{base: a.Call, transition: ending(a.Call.Attempts, end), insistent: true, done: done})
 }
