@@ -198,6 +198,9 @@ func (l *loop) changed(change store.Change) {
 	call := change.New
 	l.observe(call)
 	l.metrics.changed(call)
+	if change.Old.Suspect && call.State != store.Running {
+		l.inbox.requestPoll() // its probation is over, so the next suspect need not wait for a tick
+	}
 	// A short pause would be distorted by waiting for the next tick.
 	if pause := call.Due.Sub(l.store.Now()); call.State == store.Retrying && pause < 10*tick {
 		time.AfterFunc(pause+time.Millisecond, l.inbox.requestPoll)
