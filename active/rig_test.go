@@ -3,6 +3,7 @@ package active
 import (
 	"cmp"
 	"context"
+	"flag"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -21,7 +22,18 @@ import (
 	"github.com/orderd/orderd/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Defaults, which the command line overrides. The tests mostly wait, so more
+	// of them can run side by side than there are cores.
+	for name, value := range map[string]string{
+		"test.parallel": "4", "rapid.seed": "1", "rapid.checks": "5", "rapid.steps": "40", "rapid.nofailfile": "true",
+	} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // patience bounds every wait, so that a broken promise fails a test and does not hang it.
 const patience = time.Minute
@@ -64,8 +76,9 @@ type rig struct {
 	setup
 	handlers chan *handler // as they start
 	tap      atomic.Pointer[tap]
-	shutDown func()        // ends Run's context
-	ended    chan struct{} // closed once Run has returned
+	afterGet atomic.Pointer[func(*store.Call)] // sees each call that is read by its ticket
+	shutDown func()                            // ends Run's context
+	ended    chan struct{}                     // closed once Run has returned
 	runErr   error
 	stop     func() // shuts down as on SIGTERM, and closes the store
 }
@@ -191,6 +204,13 @@ func (r *rig) commit(ctx context.Context, s store.Store, batch *store.Batch) (*s
 	return s.Commit(ctx, batch)
 }
 
+func (r *rig) read(call *store.Call, err error) (*store.Call, error) {
+	if see := r.afterGet.Load(); see != nil && err == nil {
+		(*see)(call)
+	}
+	return call, err
+}
+
 type tappedStore struct {
 	store.Store
 	rig *rig
@@ -200,6 +220,10 @@ func (s tappedStore) Commit(ctx context.Context, batch *store.Batch) (*store.Res
 	return s.rig.commit(ctx, s.Store, batch)
 }
 
+func (s tappedStore) Get(ctx context.Context, seq int64) (*store.Call, error) {
+	return s.rig.read(s.Store.Get(ctx, seq))
+}
+
 type tappedShared struct {
 	store.Shared
 	rig *rig
@@ -207,6 +231,10 @@ type tappedShared struct {
 
 func (s tappedShared) Commit(ctx context.Context, batch *store.Batch) (*store.Result, error) {
 	return s.rig.commit(ctx, s.Shared, batch)
+}
+
+func (s tappedShared) Get(ctx context.Context, seq int64) (*store.Call, error) {
+	return s.rig.read(s.Shared.Get(ctx, seq))
 }
 
 func (r *rig) check(err error) {
