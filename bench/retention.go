@@ -18,7 +18,6 @@ import (
 const (
 	retentionPeriod = time.Second
 	retentionOrders = 5000
-	retentionLooks  = 100 // how often a run looks at the store
 )
 
 // retention sends lookups as fast as they are taken, while readers overlap.
@@ -48,7 +47,7 @@ func (l *lab) retention(ctx context.Context) error {
 
 type sustained struct {
 	rate           float64
-	overdue, walMB sample // at each look
+	overdue, walMB sample // four times a second
 }
 
 func (l *lab) sustainLookups(ctx context.Context, on engine) (run sustained, _ error) {
@@ -85,8 +84,8 @@ func (l *lab) sustainLookups(ctx context.Context, on engine) (run sustained, _ e
 	group.Go(func() error {
 		defer over.Store(true)
 		markers := markers{server: s}
-		for range retentionLooks {
-			if err := sleep(ctx, 15*l.Duration/retentionLooks); err != nil {
+		for more := during(15 * l.Duration); more() || len(run.overdue) < 2; {
+			if err := sleep(ctx, retentionPeriod/4); err != nil {
 				return err
 			}
 			overdue, err := markers.overdue(ctx)

@@ -89,8 +89,7 @@ func (l *lab) measureShape(ctx context.Context, on engine, sh shape) (result siz
 		if which == "full" {
 			return full.levelRate(ctx, l.Duration)
 		}
-		empty, err := l.freshRound(ctx, contender{"orderd", on})
-		return empty.rate, err
+		return l.emptyRate(ctx, on)
 	})
 	if err != nil {
 		return result, err
@@ -103,6 +102,18 @@ func (l *lab) measureShape(ctx context.Context, on engine, sh shape) (result siz
 	used, err := full.usage(ctx)
 	result.peakMB = used.peakMB
 	return result, err
+}
+
+func (l *lab) emptyRate(ctx context.Context, on engine) (float64, error) {
+	s, err := l.startOrderd(ctx, on, "", noBackend...)
+	if err != nil {
+		return 0, err
+	}
+	defer s.stop()
+	if _, err := s.levelRate(ctx, l.warmUp()); err != nil {
+		return 0, err
+	}
+	return s.levelRate(ctx, l.Duration)
 }
 
 // startBig serves a copy of a shape, and checks that it is what it claims to be.
@@ -132,33 +143,33 @@ func (l *lab) startBig(ctx context.Context, on engine, sh shape) (_ *bigStore, e
 // meanwhile. If it finishes more orders than the callers send, the clock runs on
 // until they have made up the difference, so that every order counted stands for
 // one accepted and one finished.
-func (b *bigStore) levelRate(ctx context.Context, d time.Duration) (float64, error) {
-	sentBefore := b.sent.Load()
-	accepted := func() int64 { return b.sent.Load() - sentBefore }
-	finishedBefore, err := b.count(ctx, succeeded)
+func (s *server) levelRate(ctx context.Context, d time.Duration) (float64, error) {
+	sentBefore := s.sent.Load()
+	accepted := func() int64 { return s.sent.Load() - sentBefore }
+	finishedBefore, err := s.count(ctx, succeeded)
 	if err != nil {
 		return 0, err
 	}
 	start := time.Now()
-	if err := b.resume(ctx); err != nil {
+	if err := s.resume(ctx); err != nil {
 		return 0, err
 	}
-	if _, err := drive(ctx, callers, during(d), b.order); err != nil {
+	if _, err := drive(ctx, callers, during(d), s.order); err != nil {
 		return 0, err
 	}
-	if err := b.await(ctx, succeeded, finishedBefore+accepted()); err != nil {
+	if err := s.await(ctx, succeeded, finishedBefore+accepted()); err != nil {
 		return 0, err
 	}
-	if err := b.pause(ctx); err != nil {
+	if err := s.pause(ctx); err != nil {
 		return 0, err
 	}
 	for {
-		finished, err := b.count(ctx, succeeded)
+		finished, err := s.count(ctx, succeeded)
 		owed := finished - finishedBefore - accepted()
 		if err != nil || owed <= 0 {
 			return float64(accepted()) / time.Since(start).Seconds(), err
 		}
-		if _, err := drive(ctx, callers, times(owed), b.order); err != nil {
+		if _, err := drive(ctx, callers, times(owed), s.order); err != nil {
 			return 0, err
 		}
 	}
