@@ -1,0 +1,71 @@
+// Package history judges a run of a cluster by what its clients, its backend
+// and its store each have to say about it.
+package history
+
+import (
+	"fmt"
+	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// A History is the record of one run, taken once the cluster has come to rest.
+type History struct {
+	// Calls that were acknowledged. Each was sent only after the one before it
+	// on the same order had been.
+	Calls []Call
+	// Sightings are tickets as clients saw them, each ticket's in the order seen.
+	Sightings []*activev1.Ticket
+	// Deliveries are all the requests that reached the backend.
+	Deliveries []Delivery
+	// Stored holds every ticket in the store.
+	Stored []*activev1.Ticket
+}
+
+// A Call is an Order or a FindOrderDetails that was answered with a ticket.
+type Call struct {
+	Method, Key, Ticket string
+	// Cancelled says that the client went on to ask for its cancellation.
+	Cancelled bool
+}
+
+// A Delivery is one request to the backend.
+type Delivery struct {
+	Number       int
+	Ticket, Node string
+	// Arrived is by the clock that also dates attempts: containers share one.
+	Arrived time.Time
+	// Answered is read before the answer is sent. It and Status are zero if
+	// the replica hung up first.
+	Answered time.Time
+	Status   int
+}
+
+// Reply is the text of the answer. No two are alike, so a stored result tells
+// which delivery it came from.
+func (d Delivery) Reply() string { return fmt.Sprint("delivery ", d.Number) }
+
+// A Rule is one thing that must be true of every history.
+type Rule string
+
+const (
+	NothingLost       Rule = "nothing acknowledged or delivered is lost"
+	NothingUnfinished Rule = "nothing is left unfinished"
+	AcceptedOnce      Rule = "an order is accepted once"
+	OneOutcome        Rule = "a call has one final state"
+	BackendDecides    Rule = "a call ends as the backend decided"
+	NoStaleResult     Rule = "no superseded attempt's result is stored"
+	NoStrayRun        Rule = "every delivery has an attempt"
+	CancelHolds       Rule = "no attempt starts after a cancellation"
+	ObjectOrder       Rule = "an object's calls run in the order accepted"
+)
+
+// A Violation is a ticket that breaks a rule.
+type Violation struct {
+	Rule           Rule
+	Ticket, Detail string
+}
+
+func (v Violation) String() string {
+	return fmt.Sprintf("broke %q: ticket %s %s", v.Rule, v.Ticket, v.Detail)
+}
