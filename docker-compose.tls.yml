@@ -1,0 +1,20 @@
+# Adds TLS to both ports of both replicas, from tls/cert.pem and tls/key.pem:
+#
+#   TLS_GROUP=$(id -g) docker compose -f docker-compose.yml -f docker-compose.tls.yml up --build
+#
+# docs/compose.md shows how to make a certificate, and how to turn on mutual TLS.
+
+x-tls: &tls
+  environment:
+    ORDERD_TLS_CERT: /tls/cert.pem
+    ORDERD_TLS_KEY: /tls/key.pem
+    ORDERD_TLS_CLIENT_CA:
+  # The directory, not its files, so that a renewed certificate shows through.
+  volumes:
+    - ${TLS_DIR:-./tls}:/tls:ro
+  group_add:
+    - ${TLS_GROUP:?set it to the number of a group that may read the key}
+
+services:
+  orderd-1: *tls
+  orderd-2: *tls

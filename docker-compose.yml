@@ -1,0 +1,104 @@
+# Two replicas of orderd on PostgreSQL, with the example backend:
+#
+#   docker compose up --build
+#
+# The default secrets are public, so every port is published on loopback only.
+# docs/compose.md lists the variables, which may also be set in a file named .env.
+
+x-webhook-secret: &webhook-secret ${ORDERD_WEBHOOK_SECRET:-whsec_ZGV2ZWxvcG1lbnQgb25seSwgbm90IGEgc2VjcmV0}
+
+x-build: &build
+  context: .
+  args:
+    GO_IMAGE: ${GO_IMAGE:-golang:1.26}
+
+x-confined: &confined
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-replica: &replica
+  <<: *confined
+  build: *build
+  networks: [default, database]
+  depends_on:
+    postgres:
+      condition: service_healthy
+    backend:
+      condition: service_started
+  # Longer than the shutdown delay and the drain together.
+  stop_grace_period: 15s
+
+x-settings: &settings
+  ORDERD_STORE: postgres://orderd@postgres/orderd?sslmode=disable
+  PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:-dev-postgres-password}
+  ORDERD_CLIENT_TOKEN: ${ORDERD_CLIENT_TOKEN:-dev-client-token}
+  ORDERD_ADMIN_TOKEN: ${ORDERD_ADMIN_TOKEN:-dev-admin-token}
+  ORDERD_FULFILL_URL: ${ORDERD_FULFILL_URL:-http://backend:8090}
+  ORDERD_DETAILS_URL: ${ORDERD_DETAILS_URL-http://backend:8090}
+  ORDERD_WEBHOOK_SECRET: *webhook-secret
+  ORDERD_SHUTDOWN_DELAY: 1s
+  # Passed on if they are set.
+  ORDERD_WORKERS:
+  ORDERD_HEARTBEAT_TIMEOUT:
+  ORDERD_TIMEOUT:
+  ORDERD_MAX_ATTEMPTS:
+  ORDERD_RETRY_MIN:
+  ORDERD_RETRY_MAX:
+  ORDERD_QUEUE_LIMIT:
+  ORDERD_LEASE:
+  ORDERD_RETENTION:
+  ORDERD_LOG_LEVEL:
+  ORDERD_LOG_FORMAT:
+
+services:
+  orderd-1:
+    <<: *replica
+    environment:
+      <<: *settings
+      ORDERD_NODE: orderd-1
+    ports:
+      - 127.0.0.1:${GRPC_PORT_1:-50051}:50051
+      - 127.0.0.1:${HTTP_PORT_1:-8051}:8051
+
+  orderd-2:
+    <<: *replica
+    environment:
+      <<: *settings
+      ORDERD_NODE: orderd-2
+    ports:
+      - 127.0.0.1:${GRPC_PORT_2:-50052}:50051
+      - 127.0.0.1:${HTTP_PORT_2:-8052}:8051
+
+  backend:
+    <<: *confined
+    build:
+      <<: *build
+      target: example-backend
+    environment:
+      WEBHOOK_SECRET: *webhook-secret
+
+  postgres:
+    image: ${POSTGRES_IMAGE:-postgres:17}
+    restart: unless-stopped
+    networks: [database]
+    environment:
+      POSTGRES_USER: orderd
+      POSTGRES_PASSWORD: *postgres-password
+    volumes:
+      - orders:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, as the server that sets up a new volume listens only on a socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, orderd]
+      interval: 2s
+      timeout: 5s
+      retries: 5
+      start_period: 60s
+
+networks:
+  database:
+    internal: true
+
+volumes:
+  orders:
