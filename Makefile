@@ -8,18 +8,21 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 DIST      ?= dist
 SEED      ?= 1
 
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+MODULES := . bench
 STAMP   := -X github.com/orderd/orderd/internal/version.release=$(VERSION)
+# Compiles sooner, for programs whose speed does not matter.
+HASTY   := all=-N -l -dwarf=false
 
 GENERATED := gen examples/primes/gen active/internal/gen
 
-.PHONY: build test lint proto-check cross generate tools integration soak dist clean
+.PHONY: build test lint proto-check cross generate tools standins integration soak dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
+# `make lint` runs the whole of vet.
 test:
-	for module in $(MODULES); do go -C $$module test -race ./... || exit; done
+	for module in $(MODULES); do go -C $$module test -race -vet=off ./... || exit; done
 
 # -race only reuses the packages that `make test` compiles.
 lint: tools
@@ -29,33 +32,45 @@ lint: tools
 		"$(CURDIR)/bin/golangci-lint" run --build-tags integration ./... \
 	) || exit; done
 
+# The underscore hides the generated copy from ./...
 proto-check: tools
 	bin/buf lint
 	bin/buf breaking proto --against proto/released.binpb
-	rm -rf bin/fresh
-	bin/buf generate --output bin/fresh
+	rm -rf bin/_fresh
+	bin/buf generate --output bin/_fresh
 	for dir in $(GENERATED); do \
-		diff -r $$dir bin/fresh/$$dir || { echo "$$dir/ is out of date: run make generate"; exit 1; }; \
+		diff -r $$dir bin/_fresh/$$dir || { echo "$$dir/ is out of date: run make generate"; exit 1; }; \
 	done
 
-# Nothing runs these builds, so they skip the optimiser.
 cross:
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./cmd/...
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -gcflags='all=-N -l -dwarf=false' ./cmd/...
+	$(MAKE) dist DIST=bin/cross PLATFORMS='darwin/arm64 windows/amd64' GCFLAGS='$(HASTY)'
 
 generate: tools
 	rm -rf $(GENERATED)
 	bin/buf generate
 
+# The optimiser is kept for the packages in which the linter spends its time.
 tools:
-	GOBIN="$(CURDIR)/bin" go -C tools install -ldflags='-s -w' tool
+	GOBIN="$(CURDIR)/bin" go -C tools install -ldflags='-s -w' -gcflags='$(HASTY)' \
+		-gcflags=std= -gcflags=golang.org/x/tools/...= -gcflags=honnef.co/...= tool
+
+standins:
+	test/cluster/standins.sh
+
+# -count=1, as Go's test cache knows nothing of images or of the Makefile.
+integration:
+	go test -race -vet=off -tags integration -count=1 -v ./test/install
+	go test -race -vet=off -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
+
+soak:
+	go test -tags integration -count=1 -v -timeout 60m -run TestFaults ./test/cluster -seed $(SEED) -faults 100 -orders 100000
 
 dist:
 	rm -f "$(DIST)"/orderd_*.tar.gz "$(DIST)"/orderd_*.zip
 	set -e; for platform in $(PLATFORMS); do ( \
 		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
 		name=orderd_$(VERSION)_$${GOOS}_$$GOARCH; \
-		go build -ldflags='-s -w $(STAMP)' -o "$(DIST)/$$name/" ./cmd/...; \
+		go build -gcflags='$(GCFLAGS)' -ldflags='-s -w $(STAMP)' -o "$(DIST)/$$name/" ./cmd/...; \
 		cp -R README.md docs proto "$(DIST)/$$name"; \
 		cd "$(DIST)"; \
 		if [ $$GOOS = windows ]; then zip -qr $$name.zip $$name; else tar -czf $$name.tar.gz $$name; fi; \

@@ -1,0 +1,179 @@
+//go:build integration
+
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/orderd/orderd/client"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/test/cluster/history"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+var (
+	seed       = flag.Uint64("seed", 1, "decides the faults, and what the customers and the backend do")
+	faultCount = flag.Int("faults", len(faults), "how many faults to inject")
+	orderCount = flag.Int64("orders", 2000, "the least number of orders; more are sent while faults remain")
+)
+
+// TestFaults checks the promises against the history of a cluster that is
+// harmed again and again under load.
+func TestFaults(t *testing.T) {
+	s := newStack(t)
+	witness := s.upWithWitness()
+	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed}
+
+	ctx, stopLoad := context.WithCancel(t.Context())
+	defer stopLoad()
+	var calm atomic.Bool
+	loaded := make(chan error, 1)
+	go func() { loaded <- l.run(ctx, func() bool { return calm.Load() && l.begun.Load() >= *orderCount }) }()
+
+	start := time.Now()
+	for i, blow := range schedule(*seed, *faultCount) {
+		s.awaitWork(loaded)
+		t.Logf("%4.0f s, %6d orders: fault %d, %v", time.Since(start).Seconds(), l.begun.Load(), i+1, blow)
+		blow.inject(s, blow.replica, func() { time.Sleep(blow.hold) })
+	}
+	s.awaitWork(loaded)
+	calm.Store(true)
+	if err := <-loaded; err != nil {
+		t.Fatal("a call failed: ", err)
+	}
+	s.awaitRest(l.client)
+	t.Logf("%4.0f s, %6d orders: at rest, and no call failed", time.Since(start).Seconds(), l.begun.Load())
+
+	h := history.History{Calls: l.calls, Sightings: l.sightings, Deliveries: deliveries(t, witness), Stored: tickets(t, l.client)}
+	violations := h.Check()
+	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d violations", *seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(violations))
+	for _, violation := range violations[:min(len(violations), 20)] {
+		t.Error(violation)
+	}
+	checkFaultsStruck(t, h.Stored)
+}
+
+// upWithWitness starts the stack, and returns the address of its backend.
+func (s *stack) upWithWitness() string {
+	binary := filepath.Join(s.t.TempDir(), "witness")
+	s.run("env", "GOOS=linux", "CGO_ENABLED=0", "go", "build", "-o", binary, "./test/cluster/witness")
+	s.run("chmod", "a+rx", binary)
+	s.overlay("test/cluster/faults.yml")
+	s.set("WITNESS", binary)
+	s.set("SEED", fmt.Sprint(*seed))
+	s.set("ORDERD_ADMIN_TOKEN", adminToken)
+	s.set("ORDERD_LEASE", lease.String())
+	s.set("ORDERD_WORKERS", fmt.Sprint(workers))
+	s.set("ORDERD_HEARTBEAT_TIMEOUT", "2500ms")
+	s.set("ORDERD_RETRY_MIN", "100ms")
+	s.set("ORDERD_RETRY_MAX", "1s")
+	s.set("ORDERD_LOG_LEVEL", "warn")
+	address := s.publish("WITNESS_PORT")
+	s.up("--build")
+	return address
+}
+
+func (s *stack) connect(servers ...string) *client.Client {
+	c, err := client.New(client.Config{Servers: servers, Token: adminToken})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// awaitWork waits until each replica has finished a call afresh, which shows
+// that it has recovered from the last fault and has work to lose in the next.
+func (s *stack) awaitWork(loaded <-chan error) {
+	s.t.Helper()
+	for _, replica := range replicas {
+		c := s.connect(s.grpc[replica])
+		before := s.pool(c).Succeeded
+		s.await(replica+" to finish a call", func() bool {
+			if len(loaded) > 0 {
+				s.t.Fatal("a call failed: ", <-loaded)
+			}
+			return s.pool(c).Succeeded > before
+		})
+		c.Close()
+	}
+}
+
+// awaitRest waits for an empty queue, and for every worker to be idle.
+func (s *stack) awaitRest(c *client.Client) {
+	s.t.Helper()
+	s.await("the queue to empty", func() bool {
+		pool := s.pool(c)
+		return pool.Queued+pool.Running+pool.Retrying == 0
+	})
+	for _, replica := range replicas {
+		c := s.connect(s.grpc[replica])
+		s.await("a full and idle pool on "+replica, func() bool {
+			pool := s.pool(c)
+			busy := slices.ContainsFunc(pool.Workers, func(w *activev1.Worker) bool { return w.TicketId != "" })
+			return len(pool.Workers) == workers && !busy && pool.Abandoned == 0
+		})
+	}
+}
+
+func (s *stack) pool(c *client.Client) *activev1.Pool {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), harness.Patience)
+	defer cancel()
+	pool, err := c.Pool.GetPool(ctx, &activev1.GetPoolRequest{})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return pool
+}
+
+func deliveries(t *testing.T, witness string) (all []history.Delivery) {
+	response, err := http.Get("http://" + witness + "/deliveries")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&all); err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
+func tickets(t *testing.T, c *client.Client) (all []*activev1.Ticket) {
+	for request := (&activev1.ListTicketsRequest{PageSize: 1000}); ; {
+		page, err := c.Tickets.ListTickets(t.Context(), request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, page.Tickets...)
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			return all
+		}
+	}
+}
+
+// checkFaultsStruck fails a run so gentle that its clean history proves nothing.
+func checkFaultsStruck(t *testing.T, stored []*activev1.Ticket) {
+	outcomes := map[string]int{}
+	for _, ticket := range stored {
+		for _, attempt := range ticket.Attempts {
+			outcomes[attempt.Outcome.String()]++
+		}
+	}
+	t.Log("attempts:", outcomes)
+	for _, outcome := range []string{"OUTCOME_LOST", "OUTCOME_STALLED", "OUTCOME_ERROR"} {
+		if outcomes[outcome] == 0 {
+			t.Errorf("no attempt ended in %s", outcome)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+// Witness is the backend of the fault test. It is slow and unreliable by a
+// seeded plan, and remembers every request.
+//
+// Each replica posts to /NODE. GET /deliveries returns the record.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/orderd/orderd/test/cluster/history"
+)
+
+func main() {
+	seed := flag.Uint64("seed", 1, "decides which requests are slow, refused or never answered")
+	flag.Parse()
+	w := &witness{seed: *seed, requests: map[uint64]uint64{}}
+	http.HandleFunc("POST /{node}", w.receive)
+	http.HandleFunc("GET /deliveries", w.testify)
+	http.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	log.Fatal(http.ListenAndServe(":8090", nil))
+}
+
+type witness struct {
+	seed uint64
+
+	mu         sync.Mutex
+	deliveries []history.Delivery
+	requests   map[uint64]uint64 // how many so far, by order id
+}
+
+type event struct {
+	Type string `json:"type"`
+	Data struct {
+		OrderID uint64 `json:"orderId,string"`
+	} `json:"data"`
+}
+
+// receive does not deduplicate, as a real backend would: it answers every
+// delivery differently, so that the store shows which answer it kept.
+func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
+	var e event
+	// Only a body read to its end lets the context notice a hang-up.
+	body, err := io.ReadAll(r.Body)
+	if err != nil || json.Unmarshal(body, &e) != nil {
+		http.Error(out, "not an event", http.StatusBadRequest)
+		return
+	}
+
+	w.mu.Lock()
+	d := history.Delivery{
+		Number:  len(w.deliveries),
+		Ticket:  r.Header.Get(standardwebhooks.HeaderWebhookID),
+		Node:    r.PathValue("node"),
+		Arrived: time.Now(),
+	}
+	w.deliveries = append(w.deliveries, d)
+	w.requests[e.Data.OrderID]++
+	delay, status := plan(e, rand.New(rand.NewPCG(w.seed, e.Data.OrderID<<16+w.requests[e.Data.OrderID])))
+	w.mu.Unlock()
+
+	select {
+	case <-time.After(delay):
+	case <-r.Context().Done():
+		return
+	}
+
+	d.Answered, d.Status = time.Now(), status
+	w.mu.Lock()
+	w.deliveries[d.Number] = d
+	w.mu.Unlock()
+	out.WriteHeader(status)
+	fmt.Fprint(out, d.Reply())
+}
+
+// plan keeps enough requests waiting that every fault catches some in flight.
+func plan(e event, dice *rand.Rand) (delay time.Duration, status int) {
+	switch n := dice.IntN(1000); {
+	case n < 5:
+		delay = time.Hour // For the watchdog.
+	case n < 100:
+		delay = time.Duration(dice.IntN(2000)) * time.Millisecond
+	default:
+		delay = time.Duration(dice.IntN(50)) * time.Millisecond
+	}
+	switch n := dice.IntN(100); {
+	case n < 5:
+		return delay, http.StatusServiceUnavailable
+	case n < 7 && e.Type == "order.fulfill":
+		return delay, http.StatusUnprocessableEntity
+	default:
+		return delay, http.StatusOK
+	}
+}
+
+func (w *witness) testify(out http.ResponseWriter, _ *http.Request) {
+	w.mu.Lock()
+	deliveries := slices.Clone(w.deliveries)
+	w.mu.Unlock()
+	if err := json.NewEncoder(out).Encode(deliveries); err != nil {
+		log.Print(err)
+	}
+}
