@@ -13,6 +13,9 @@ import (
 	"github.com/orderd/orderd/internal/testenv"
 )
 
+// modelBudget is also what RunWatched allows.
+const modelBudget = 2
+
 // For a longer search: go test ./active -run Model -rapid.seed 0 -rapid.checks 500
 func TestRuntimeFollowsItsModel(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
@@ -22,7 +25,7 @@ func TestRuntimeFollowsItsModel(t *testing.T) {
 			} else {
 				store = sqliteFile(t)
 			}
-			m := &model{rig: start(run, Config{Store: store, MaxAttempts: 3}, unhurried), lines: map[string][]*modelCall{}}
+			m := &model{rig: start(run, Config{Store: store, MaxAttempts: modelBudget}, unhurried), lines: map[string][]*modelCall{}}
 			run.Repeat(map[string]func(*rapid.T){
 				"submit": m.submit, "submit once": m.submitOnce, "stall": m.submitStalling,
 				"succeed": m.succeed, "fail": m.fail, "cancel": m.cancel, "retry": m.retry,
@@ -45,7 +48,6 @@ type modelCall struct {
 	id           string
 	job          *jobsv1.Job
 	once, stalls bool
-	budget       int
 
 	state     activev1.State
 	due       bool // its pause was cut short
@@ -60,19 +62,19 @@ var objects = rapid.SampledFrom([]string{"a", "b", "c"})
 
 func (m *model) submit(t *rapid.T) {
 	job := &jobsv1.Job{Key: objects.Draw(t, "key")}
-	m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.Run, job), job: job, budget: 3})
+	m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.Run, job), job: job})
 }
 
 func (m *model) submitStalling(t *rapid.T) {
 	job := &jobsv1.Job{Key: objects.Draw(t, "key"), Name: deaf}
-	m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.RunWatched, job), job: job, budget: 2, stalls: true})
+	m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.RunWatched, job), job: job, stalls: true})
 }
 
 func (m *model) submitOnce(t *rapid.T) {
 	job := &jobsv1.Job{Key: objects.Draw(t, "key"), Name: rapid.SampledFrom([]string{"this", "that"}).Draw(t, "name")}
 	switch i := slices.IndexFunc(m.calls, func(c *modelCall) bool { return c.once && c.job.GetKey() == job.GetKey() }); {
 	case i < 0:
-		m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.RunOnce, job), job: job, budget: 3, once: true})
+		m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.RunOnce, job), job: job, once: true})
 	case m.calls[i].job.GetName() == job.GetName():
 		wantEqual(t, "ticket of a repeat", submit(m.rig, m.rig.jobs.RunOnce, job), m.calls[i].id)
 	default:
@@ -167,7 +169,7 @@ func (m *model) enqueue(c *modelCall) {
 
 func (m *model) failAttempt(c *modelCall, outcome string) {
 	c.ended(outcome)
-	if c.state, c.due, c.exhausted = retrying, false, c.spent == c.budget; c.exhausted {
+	if c.state, c.due, c.exhausted = retrying, false, c.spent == modelBudget; c.exhausted {
 		m.finish(c, failed)
 	}
 }

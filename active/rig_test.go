@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	// Defaults, which the command line overrides. The tests mostly wait, so more
 	// of them can run side by side than there are cores.
 	for name, value := range map[string]string{
-		"test.parallel": "4", "rapid.seed": "1", "rapid.checks": "5", "rapid.steps": "40", "rapid.nofailfile": "true",
+		"test.parallel": "4", "rapid.seed": "1", "rapid.checks": "10", "rapid.steps": "40", "rapid.nofailfile": "true",
 	} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
