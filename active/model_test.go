@@ -26,11 +26,13 @@ func TestRuntimeFollowsItsModel(t *testing.T) {
 				store = sqliteFile(t)
 			}
 			m := &model{rig: start(run, Config{Store: store, MaxAttempts: modelBudget}, unhurried), lines: map[string][]*modelCall{}}
-			run.Repeat(map[string]func(*rapid.T){
-				"submit": m.submit, "submit once": m.submitOnce, "stall": m.submitStalling,
-				"succeed": m.succeed, "fail": m.fail, "cancel": m.cancel, "retry": m.retry,
-				"pause": m.switchPause, "restart": m.restart, "": m.compare,
-			})
+			actions := map[string]func(*rapid.T){"": m.compare, "restart": m.restart, "stall": m.submitStalling, "pause": m.switchPause}
+			for _, again := range []string{"", " again"} { // the quick ones come twice as often
+				actions["submit"+again], actions["submit once"+again] = m.submit, m.submitOnce
+				actions["succeed"+again], actions["fail"+again] = m.succeed, m.fail
+				actions["cancel"+again], actions["retry"+again] = m.cancel, m.retry
+			}
+			run.Repeat(actions)
 		})
 	})
 }
