@@ -100,14 +100,16 @@ func TestCrashCostsAnAttemptAndItsBackoff(t *testing.T) {
 
 func TestTooManyAbandonedHandlersEndTheRun(t *testing.T) {
 	t.Parallel()
-	r := start(t, Config{Store: sqliteFile(t), MaxAbandoned: 1}, unhurried)
-	neighbour := r.run("neighbour")
+	r := start(t, Config{Store: sqliteFile(t), MaxAbandoned: 1, Drain: time.Hour})
+	neighbour := r.nextIs(r.run("neighbour"))
 	for _, key := range []string{"1", "2"} {
 		submit(r, r.jobs.RunWatched, &jobsv1.Job{Key: key, Name: deaf})
 	}
+	r.eventually("the runtime says that it drains", func() bool { return r.runtime.Ready() != nil })
+	neighbour.succeed("")
 	receive(r, r.ended, "Run to return")
 	wantRefusal(t, r.runErr, "more than 1 handlers are abandoned")
-	wantOutcomes(t, r.get(neighbour), "released")
+	wantOutcomes(t, r.get(neighbour.TicketID), "succeeded")
 }
 
 func TestRetentionDeletesOnlyFinishedCallsThatAreNotOnce(t *testing.T) {

@@ -70,6 +70,7 @@ type Queue struct {
 
 	succeeded atomic.Int64
 	stopping  atomic.Bool
+	draining  atomic.Bool
 	failure   atomic.Pointer[error] // why the store does not work; nil while it does
 	settled   chan struct{}         // closed once the queue is stopping and every attempt's end is stored
 	closed    chan struct{}
@@ -146,6 +147,7 @@ func (q *Queue) drain() {
 			return false
 		}
 	}
+	q.draining.Store(true)
 	q.StopClaiming()
 	done := settles(q.config.Drain)
 	q.attempts.release()
@@ -157,6 +159,9 @@ func (q *Queue) drain() {
 		q.config.Logger.Warn("the store did not take the end of some attempts; they will count as lost and run again")
 	}
 }
+
+// Draining reports whether Run has begun to shut down.
+func (q *Queue) Draining() bool { return q.draining.Load() }
 
 // Failure returns why the store does not work, or nil if it does.
 func (q *Queue) Failure() error {
