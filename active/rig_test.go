@@ -86,7 +86,6 @@ type rig struct {
 // setup is what options can change.
 type setup struct {
 	handle    func(context.Context, *jobsv1.Job) error // nil: the test steers each handler
-	wrapStore func(store.Store) store.Store
 	server    []grpc.ServerOption
 	unhurried bool
 }
@@ -95,10 +94,6 @@ type option func(*setup)
 
 func handledBy(handle func(context.Context, *jobsv1.Job) error) option {
 	return func(s *setup) { s.handle = handle }
-}
-
-func withStore(wrap func(store.Store) store.Store) option {
-	return func(s *setup) { s.wrapStore = wrap }
 }
 
 func withServer(options ...grpc.ServerOption) option {
@@ -159,9 +154,6 @@ func (r *rig) open() {
 	r.check(err)
 	s, err := openStore(r.ctx, config.Store, config.Lease)
 	r.check(err)
-	if r.wrapStore != nil {
-		s = r.wrapStore(s)
-	}
 	if shared, ok := s.(store.Shared); ok {
 		s = tappedShared{shared, r}
 	} else {

@@ -137,7 +137,7 @@ func TestCancelReachesTheTaskAndKeepsItsWorker(t *testing.T) {
 func TestPanicEndsTheTaskAndNothingElse(t *testing.T) {
 	for want, die := range map[string]func(){
 		"panic: boom":    func() { panic("boom") },
-		"nil argument":   func() { panic(nil) }, //nolint:govet // recover must not take it for a return
+		"nil argument":   func() { panic(nil) },
 		"runtime.Goexit": runtime.Goexit,
 	} {
 		t.Run(want, func(t *testing.T) {
