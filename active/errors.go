@@ -36,7 +36,7 @@ func (r *Runtime) rpcError(ctx context.Context, err error) error {
 		return fault.New(codes.Internal, "INTERNAL", "the store refused the call; the server's log says why")
 	}
 	if r.queue.Failure() == nil { // an outage is logged once, by the queue
-		r.config.Logger.Warn("the store failed a request", "err", err)
+		r.config.Logger.Warn("the store failed a request", "error", err)
 	}
 	return later(ctx, codes.Unavailable, "STORE_UNAVAILABLE", outagePause, "the store is unavailable")
 }

@@ -170,7 +170,7 @@ func (l *loop) commitSingly(ctx context.Context, w work) (work, error) {
 		if !errors.Is(err, store.ErrRefused) {
 			return work{arrivals: append(left.arrivals, w.arrivals...), edits: append(left.edits, w.edits...)}, err
 		}
-		l.config.Logger.Error("the store refused a call", "err", err)
+		l.config.Logger.Error("the store refused a call", "error", err)
 		for _, a := range left.arrivals {
 			a.reply.send(store.Verdict{}, err)
 		}
@@ -187,7 +187,7 @@ func (l *loop) fail(ctx context.Context, unanswered work, err error) {
 		return
 	}
 	if l.failure.Swap(&err) == nil {
-		l.config.Logger.Error("the store is unavailable; calls are refused until it is back", "err", err)
+		l.config.Logger.Error("the store is unavailable; calls are refused until it is back", "error", err)
 	}
 	l.inbox.refuse(unanswered, err)
 	rest(ctx, outagePause)

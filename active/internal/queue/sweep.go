@@ -22,7 +22,7 @@ func (q *Queue) keepSweeping(ctx context.Context) {
 func (q *Queue) sweep(ctx context.Context) int {
 	swept, err := q.store.Sweep(ctx, q.store.Now().Add(-q.config.Retention), sweepLimit)
 	if err != nil && ctx.Err() == nil {
-		q.config.Logger.Warn("could not delete expired tickets", "err", err)
+		q.config.Logger.Warn("could not delete expired tickets", "error", err)
 	}
 	return swept
 }
