@@ -32,8 +32,8 @@ type Config struct {
 	// tls.Config trusts the system's authorities.
 	TLS *tls.Config
 	// Patience is how long a call or a future keeps trying while the service is
-	// unavailable or its queue is full. Zero means a minute; a negative value
-	// turns retries off. A context that ends sooner cuts it short.
+	// unavailable, and how long while its queue is full. Zero means a minute; a
+	// negative value turns retries off. A context that ends sooner cuts it short.
 	Patience time.Duration
 }
 

@@ -31,12 +31,17 @@ type patience time.Duration
 
 // intercept tries a unary call until it is answered, or may not be tried again.
 func (p patience) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	trouble := outage{patience: p}
+	full, down := outage{patience: p}, outage{patience: p}
 	for {
 		var reached peer.Peer
 		err := invoke(ctx, method, request, reply, conn, append([]grpc.CallOption{grpc.Peer(&reached)}, options...)...)
 		if err == nil || !mayRepeat(method, reached.Addr != nil, err) {
 			return err
+		}
+		trouble := &down
+		if status.Code(err) == codes.ResourceExhausted {
+			// The server is up, so this wait must not use up the patience for a restart.
+			trouble, down = &full, outage{patience: p}
 		}
 		if err := trouble.wait(ctx, err); err != nil {
 			return err

@@ -85,6 +85,36 @@ func TestAnUnsentCallWaitsForTheServerWhateverItsMethod(t *testing.T) {
 	})
 }
 
+func TestARestartBehindAFullQueueGetsItsOwnPatience(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		server := script(t, func(n int32, stream grpc.ServerStream) error {
+			switch since := time.Since(start); {
+			case since < 45*time.Second:
+				return errQueueFull
+			case since < 90*time.Second:
+				return errStoreDown
+			default:
+				return accept(n, stream)
+			}
+		})
+		if err := invoke(t.Context(), connect(t, client.Config{}, server), order); err != nil {
+			t.Errorf("gave up after %v: %v", time.Since(start), err)
+		}
+	})
+}
+
+func TestAServerThatIsFullAndDownByTurnsIsGivenUpOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := script(t, func(n int32, _ grpc.ServerStream) error { return []error{errQueueFull, errStoreDown}[n%2] })
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		if err := invoke(ctx, connect(t, client.Config{}, server), order); status.Code(err) != codes.ResourceExhausted {
+			t.Errorf("got %v, want the queue's refusal", err)
+		}
+	})
+}
+
 func TestRetriesEnd(t *testing.T) {
 	for _, test := range []struct {
 		name               string
