@@ -3,7 +3,9 @@ package ctl
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -34,6 +36,16 @@ type commandLine struct {
 	Export exportCommand `cmd:"" help:"Write orders to standard output as JSON Lines, newest first."`
 	Ticket ticketCommand `cmd:"" help:"Follow and steer single calls."`
 	Pool   poolCommand   `cmd:"" help:"Show, pause and resume the workers."`
+}
+
+// AfterApply keeps --account "$UNSET" from exporting or retrying every account's orders.
+func (*commandLine) AfterApply(command *kong.Context) error {
+	for _, given := range command.Path {
+		if flag := given.Flag; flag != nil && slices.Contains([]string{"account", "method", "key", "group"}, flag.Name) && flag.Target.IsZero() {
+			return fmt.Errorf("--%s is empty", flag.Name)
+		}
+	}
+	return nil
 }
 
 // An app is what a command works with.

@@ -30,6 +30,8 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 		"SKU:QUANTITY:PRICE":       {"order", "1", "--account=a", "--item=book"},
 		"1299 for 12.99":           {"order", "1", "--account=a", "--item=book:1:12.99"},
 		"--failed, --waiting":      {"retry"},
+		"--account is empty":       {"export", "--account="},
+		"--key is empty":           {"ticket", "list", "--key", ""},
 		"such as 90m":              {"retry", "--failed", "--since=01/02/2026"},
 		`"confirmed"`:              {"list", "--status=done"},
 		"from 1 to 1000":           {"import", "-", "--concurrency=0"},
