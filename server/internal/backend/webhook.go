@@ -104,8 +104,17 @@ func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
 		// An error page makes a poor reason, and often repeats the URL.
 		return "", failure(pause, "%s", answered)
 	default:
-		return "", failure(pause, "%s", explain(answered, body))
+		return "", failure(pause, "%s", explain(answered, withoutQuery(body, request.URL)))
 	}
+}
+
+// withoutQuery hides our URL's query, which may hold a token, in an error that
+// repeats it. Fastify and NestJS do, in the JSON of a 404.
+func withoutQuery(body string, ours *url.URL) string {
+	if ours.RawQuery == "" {
+		return body
+	}
+	return strings.ReplaceAll(body, "?"+ours.RawQuery, "?…")
 }
 
 func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, error) {

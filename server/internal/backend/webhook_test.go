@@ -153,6 +153,7 @@ func TestURLCredentialsReachTheWebhookAndNoReason(t *testing.T) {
 		reply(302, "", "Location", "?again"),
 		reply(308, "", "Location", "/hunter2-path/?key=hunter2-query"),
 		reply(404, "<pre>Cannot POST /hunter2-path</pre>", "Content-Type", "text/html"),
+		reply(404, `{"message":"Route POST:/orders?key=hunter2-query not found"}`, "Content-Type", "application/json"),
 	}
 	url, deliveries := record(t, answers...)
 	url = strings.Replace(url, "//", "//hunter2-user:hunter2%40pass@", 1) + "/hunter2-path?key=hunter2-query"
