@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"slices"
 	"strings"
@@ -85,6 +86,7 @@ func TestRetryInfoSetsThePause(t *testing.T) {
 		later := func(pause time.Duration) error { return fault.Later(codes.Unavailable, "BUSY", pause, "busy") }
 		wantEqual(t, "pause", pauseOf(r.failWith(later(10*time.Minute))).Round(time.Second), 10*time.Minute)
 		wantEqual(t, "pause past RetryMax", pauseOf(r.failWith(later(1<<62))).Round(time.Second), time.Hour)
+		wantEqual(t, "no pause means the backoff", pauseOf(r.failWith(later(0))) > 45*time.Minute, true)
 
 		id := r.run("k")
 		r.nextIs(id).fail(later(100 * time.Millisecond))
@@ -103,7 +105,7 @@ func TestBackoffSurvivesHundredsOfAttempts(t *testing.T) {
 			if number := Current(ctx).Number; number > hurried {
 				return fmt.Errorf("attempt %d", number)
 			}
-			return fault.Later(codes.Unavailable, "BUSY", 0, "at once")
+			return fault.Later(codes.Unavailable, "BUSY", time.Nanosecond, "at once")
 		}))
 		id := r.run("k")
 		ticket := r.awaitThat(id, "backing off", func(ticket *activev1.Ticket) bool {
@@ -193,4 +195,10 @@ func TestContextFunctionsAreHarmlessOutsideAHandler(t *testing.T) {
 	SetResult(t.Context(), &jobsv1.Job{})
 	wantEqual(t, "attempt", Current(t.Context()), Attempt{})
 	wantEqual(t, "has a logger", Logger(t.Context()) != nil, true)
+}
+
+func TestErrorThatPanicsFailsTheAttemptAndNothingElse(t *testing.T) {
+	t.Parallel()
+	r := start(t, Config{Store: sqliteFile(t)})
+	wantOutcomes(t, r.failWith((*fs.PathError)(nil)), "panicked")
 }

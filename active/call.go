@@ -2,6 +2,7 @@ package active
 
 import (
 	"context"
+	"strconv"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -24,6 +25,14 @@ const (
 	Exhausted = State(store.Exhausted) // its attempts ran out
 	Cancelled = State(store.Cancelled)
 )
+
+// String returns the name of the state's constant.
+func (s State) String() string {
+	if s < Queued || s > Cancelled {
+		return "State(" + strconv.Itoa(int(s)) + ")"
+	}
+	return [...]string{"Queued", "Running", "Retrying", "Succeeded", "Rejected", "Exhausted", "Cancelled"}[s-Queued]
+}
 
 // Call is a stored call, as a servant reads it. The calls of a once method stay
 // for ever, so they can be the servant's only record.

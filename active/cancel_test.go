@@ -12,7 +12,7 @@ func TestCancelDuringAClaim(t *testing.T) {
 	onBothStores(t, func(t *testing.T, name string) {
 		r := start(t, Config{Store: name})
 		cancellers := []*rig{r}
-		if Shared(name) {
+		if isPostgres(name) {
 			other := start(t, Config{Store: name})
 			other.runtime.StopClaiming()
 			cancellers = append(cancellers, other)

@@ -34,12 +34,13 @@ type Config struct {
 	// Default: 1 second and 15 minutes.
 	RetryMin, RetryMax time.Duration
 	// MaxAbandoned is how many handlers may still run a second after their worker
-	// was replaced. With one more, Run drains and fails. Zero tolerates none.
+	// was replaced. With one more, Run drains and fails. Default: 256. A negative
+	// number tolerates none.
 	MaxAbandoned int
 	// QueueLimit is the most unfinished calls of one method. Default: 1,000,000.
 	QueueLimit int64
-	// Drain is how long handlers may go on once Run's context has ended. Zero
-	// interrupts them at once.
+	// Drain is how long handlers may go on once Run's context has ended. Default:
+	// 8 seconds. If it is negative, they are interrupted at once.
 	Drain time.Duration
 	// Lease is how long a silent replica keeps its calls, on PostgreSQL. At least
 	// 1 second. Default: 10 seconds.
@@ -68,12 +69,11 @@ func (c Config) withDefaults() (Config, error) {
 		settle("MaxAttempts", &c.MaxAttempts, 100),
 		settle("RetryMin", &c.RetryMin, time.Second),
 		settle("RetryMax", &c.RetryMax, 15*time.Minute),
-		settle("MaxAbandoned", &c.MaxAbandoned, 0),
 		settle("QueueLimit", &c.QueueLimit, 1_000_000),
-		settle("Drain", &c.Drain, 0),
 		settle("Lease", &c.Lease, defaultLease),
 		settle("Retention", &c.Retention, 24*time.Hour),
 	)
+	c.MaxAbandoned, c.Drain = max(cmp.Or(c.MaxAbandoned, 256), 0), max(cmp.Or(c.Drain, 8*time.Second), 0)
 	c.MaxAttempts = min(c.MaxAttempts, math.MaxInt32)
 	switch {
 	case err != nil:

@@ -6,20 +6,17 @@ import (
 	"fmt"
 	"iter"
 	"os"
-	"strings"
 
 	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/store/postgres"
 )
 
 // Copy copies every call of a store that no server uses into an empty one, of
 // either kind, with ticket ids and deduplication intact. The target gets all of
 // them or none. If progress is not nil, it is told how many are done.
 func Copy(ctx context.Context, from, to string, progress func(done, total int)) error {
-	if !strings.Contains(from, "://") {
-		// Opening would create it, and a typo would then copy nothing with success.
-		if _, err := os.Stat(from); err != nil {
-			return fmt.Errorf("source: %w", err)
-		}
+	if err := checkExists(ctx, from); err != nil {
+		return fmt.Errorf("source: %w", err)
 	}
 	if from == to {
 		return errors.New("the source and the target are the same store")
@@ -53,6 +50,21 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 		err = target.SetPaused(ctx, stats.Paused)
 	}
 	return errors.Join(err, target.Close())
+}
+
+// checkExists keeps a typo from creating an empty store, and copying that with success.
+func checkExists(ctx context.Context, name string) error {
+	if !isPostgres(name) {
+		if _, err := os.Stat(name); err != nil && !looksRemote(name) {
+			return err
+		}
+		return nil
+	}
+	exists, err := postgres.Exists(ctx, name)
+	if err == nil && !exists {
+		return errors.New("the database holds no orderd store")
+	}
+	return err
 }
 
 // openIdle opens a store that no server uses. A SQLite file's lock sees to that.

@@ -11,6 +11,7 @@ import (
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/testenv"
 )
 
 func TestCopyThereAndBack(t *testing.T) {
@@ -127,4 +128,13 @@ func wantNoFile(t *testing.T, path string) {
 	if _, err := os.Stat(path); !os.IsNotExist(err) {
 		t.Fatalf("%s should not exist: %v", path, err)
 	}
+}
+
+func TestCopyRefusesADatabaseThatHoldsNoStore(t *testing.T) {
+	t.Parallel()
+	database, target := testenv.Postgres(t), sqliteFile(t)
+	for range 2 { // the first try must not create one
+		wantRefusal(t, Copy(t.Context(), database, target, nil), "source: ", "no orderd store")
+	}
+	wantNoFile(t, target)
 }

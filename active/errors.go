@@ -27,7 +27,7 @@ func (r *Runtime) rpcError(ctx context.Context, err error) error {
 	}
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return fault.New(codes.NotFound, "TICKET_NOT_FOUND", "no such ticket; finished ones are kept for %v", r.config.Retention)
+		return fault.New(codes.NotFound, "TICKET_NOT_FOUND", "no such ticket: the id is wrong, or the ticket finished over %v ago and was deleted", r.config.Retention)
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, queue.ErrClosed):

@@ -20,7 +20,7 @@ const modelBudget = 2
 func TestRuntimeFollowsItsModel(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		rapid.Check(t, func(run *rapid.T) {
-			if Shared(store) {
+			if isPostgres(store) {
 				testenv.Exec(t, store, `DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
 			} else {
 				store = sqliteFile(t)

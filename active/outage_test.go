@@ -22,7 +22,7 @@ import (
 func connectTo(t *testing.T, store string) *sql.DB {
 	t.Helper()
 	driver, source := "sqlite", store+"?_pragma=busy_timeout(60000)"
-	if Shared(store) {
+	if isPostgres(store) {
 		driver, source = "pgx", store
 	}
 	db, err := sql.Open(driver, source)
@@ -38,7 +38,7 @@ func connectTo(t *testing.T, store string) *sql.DB {
 func execSQL(t *testing.T, store, onSQLite, onPostgres string) *sql.DB {
 	t.Helper()
 	db, statement := connectTo(t, store), onSQLite
-	if Shared(store) {
+	if isPostgres(store) {
 		statement = onPostgres
 	}
 	if _, err := db.Exec(statement); err != nil {

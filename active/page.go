@@ -26,6 +26,9 @@ type Page interface {
 const (
 	defaultPageSize = 50
 	maxPageSize     = 1000
+	// maxListing leaves half of a store's readers to the commit loop and to
+	// lookups: a list is the one read that can be slow.
+	maxListing = 2
 	// A token is the sequence number of the last call on its page.
 	tokenFormat = "p%016x"
 )
@@ -34,6 +37,12 @@ func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (cal
 	err = cmp.Or(checkName("method", filter.Method), checkName("key", filter.Key), checkName("group", filter.Group), narrow(&filter, page))
 	if err != nil {
 		return nil, "", err
+	}
+	select {
+	case r.listing <- struct{}{}:
+		defer func() { <-r.listing }()
+	case <-ctx.Done():
+		return nil, "", r.rpcError(ctx, ctx.Err())
 	}
 	found, err := r.store.List(ctx, filter)
 	if err != nil {

@@ -52,7 +52,7 @@ func TestRecoveryGetsPastAFullBatchOfHealthyRuns(t *testing.T) {
 			handlers = append(handlers, r.next())
 		}
 
-		if Shared(store) {
+		if isPostgres(store) {
 			other := start(t, Config{Store: store})
 			other.awaitClaimPass()
 			orphan := other.run("of a dead replica")

@@ -109,7 +109,7 @@ func unhurried(s *setup) { s.unhurried = true }
 func start(t tester, config Config, options ...option) *rig {
 	t.Helper()
 	config.RetryMin, config.RetryMax = cmp.Or(config.RetryMin, time.Hour), cmp.Or(config.RetryMax, time.Hour)
-	config.MaxAbandoned = cmp.Or(config.MaxAbandoned, 256)
+	config.Drain = cmp.Or(config.Drain, -1)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)

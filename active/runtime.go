@@ -18,9 +18,10 @@ import (
 // Runtime stores the calls of active methods and runs them. Open it, register
 // servants with it, Mount it on a server, Run it, and in the end Close it.
 type Runtime struct {
-	config Config
-	store  store.Store
-	queue  *queue.Queue
+	config  Config
+	store   store.Store
+	queue   *queue.Queue
+	listing chan struct{} // holds a token for each list under way
 
 	// Fixed once the runtime is mounted.
 	services []service
@@ -61,7 +62,7 @@ func newRuntime(config Config, s store.Store) (*Runtime, error) {
 		settings.Tracer = config.Tracing.Tracer("github.com/orderd/orderd/active")
 	}
 	q, err := queue.New(settings)
-	return &Runtime{config: config, store: s, queue: q, methods: map[string]*method{}}, err
+	return &Runtime{config: config, store: s, queue: q, listing: make(chan struct{}, maxListing), methods: map[string]*method{}}, err
 }
 
 // RegisterService implements grpc.ServiceRegistrar, for a generated Register
@@ -132,5 +133,5 @@ func (r *Runtime) Ready() error {
 	return r.queue.Failure()
 }
 
-// Close closes the store. If Run was called, it must have returned.
-func (r *Runtime) Close() error { return r.store.Close() }
+// Close closes the store and unregisters the metrics. If Run was called, it must have returned.
+func (r *Runtime) Close() error { return r.queue.Close() }

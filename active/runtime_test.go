@@ -16,6 +16,7 @@ func TestOpenNamesABadSetting(t *testing.T) {
 	file := sqliteFile(t)
 	for complaint, config := range map[string]Config{
 		"no store":    {},
+		"durable":     {Store: ":memory:"},
 		"Workers":     {Store: file, Workers: -1},
 		"RetryMin":    {Store: file, RetryMin: -time.Second},
 		"at least 1s": {Store: file, Lease: time.Millisecond},

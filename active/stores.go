@@ -12,23 +12,27 @@ import (
 	"github.com/orderd/orderd/active/internal/store/sqlite"
 )
 
-// Shared reports whether a value of Config.Store names PostgreSQL, which
-// several replicas can share, rather than a SQLite file.
-func Shared(store string) bool {
-	return strings.HasPrefix(store, "postgres://") || strings.HasPrefix(store, "postgresql://")
+func isPostgres(name string) bool {
+	return strings.HasPrefix(name, "postgres://") || strings.HasPrefix(name, "postgresql://")
+}
+
+// looksRemote tells a name that may hold a password from a file's.
+func looksRemote(name string) bool {
+	return strings.Contains(name, "://") || strings.Contains(name, "host=")
 }
 
 func openStore(ctx context.Context, name string, lease time.Duration) (store.Store, error) {
 	switch {
-	case Shared(name):
+	case isPostgres(name):
 		s, err := postgres.Open(ctx, name, lease)
 		if err != nil {
 			return nil, fmt.Errorf("PostgreSQL store: %w", err)
 		}
 		return s, nil
-	case strings.Contains(name, "://") || strings.Contains(name, "host="):
-		// Not repeated, as it may hold a password.
+	case looksRemote(name):
 		return nil, errors.New("the store is neither a file nor a URL that starts with postgres://")
+	case name == ":memory:":
+		return nil, errors.New("the store must be durable: name a file instead of :memory:")
 	default:
 		s, err := sqlite.Open(ctx, name)
 		if err != nil {
@@ -40,7 +44,7 @@ func openStore(ctx context.Context, name string, lease time.Duration) (store.Sto
 
 // Backup writes a snapshot of a SQLite store, which may be in use, to a new file.
 func Backup(ctx context.Context, store, file string) error {
-	if strings.Contains(store, "://") {
+	if looksRemote(store) {
 		return errors.New("only a SQLite store can be backed up this way; for PostgreSQL use pg_dump")
 	}
 	if err := sqlite.Backup(ctx, store, file); err != nil {

@@ -107,12 +107,13 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 			obstacle = "is running"
 		case store.Succeeded:
 			obstacle = "has succeeded"
-		case store.Rejected, store.Cancelled:
-			if !request.GetForce() {
-				obstacle = "was cancelled or failed for good; force reopens it"
-			}
+		case store.Rejected:
+			obstacle = "was rejected, and only force reopens it"
+		case store.Cancelled:
+			obstacle = "was cancelled, and only force reopens it"
 		}
-		if obstacle != "" {
+		forced := request.GetForce() && call.State.Final() && call.State != store.Succeeded
+		if obstacle != "" && !forced {
 			return nil, fault.New(codes.FailedPrecondition, "NOT_RETRYABLE", "the call %s", obstacle)
 		}
 		return call.Retried(now), nil

@@ -3,8 +3,7 @@ package server
 import (
 	"fmt"
 	"net"
-
-	"github.com/orderd/orderd/active"
+	"strings"
 )
 
 // listeners are the server's ports. http is nil if it is off.
@@ -23,7 +22,7 @@ func (c *Config) listen() (l listeners, err error) {
 			return l, err
 		}
 	}
-	if err = c.guardBackend(grpcAddr, active.Shared(c.Store)); err != nil {
+	if err = c.guardBackend(grpcAddr, strings.Contains(c.Store, "://")); err != nil {
 		return l, err
 	}
 	if l.grpc, err = net.ListenTCP("tcp", grpcAddr); err != nil {

@@ -209,19 +209,20 @@ func (s *server) newBackend() (*backend.Backend, error) {
 }
 
 func (s *server) runtimeConfig() active.Config {
+	const none = -1 // to the runtime, zero means its default
 	c := &s.config
 	return active.Config{
 		Store:            c.Store,
 		Node:             c.Node,
 		Workers:          c.Workers,
 		MaxAttempts:      c.MaxAttempts,
-		MaxAbandoned:     c.MaxAbandoned,
+		MaxAbandoned:     cmp.Or(c.MaxAbandoned, none),
 		QueueLimit:       c.QueueLimit,
 		HeartbeatTimeout: c.HeartbeatTimeout,
 		Timeout:          c.Timeout,
 		RetryMin:         c.RetryMin,
 		RetryMax:         c.RetryMax,
-		Drain:            c.Drain,
+		Drain:            cmp.Or(c.Drain, none),
 		Lease:            c.Lease,
 		Retention:        c.Retention,
 		Logger:           s.log,

@@ -22,7 +22,7 @@ type Backend interface {
 }
 
 // Default is the backend that logs and confirms every order, and has no details
-// to add. Embed it to implement only one method.
+// to add. Embed it in a backend that has a Fulfill of its own and no details.
 type Default struct{}
 
 // Fulfill logs the order.

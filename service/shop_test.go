@@ -54,6 +54,7 @@ func openShop(t *testing.T, backend service.Backend) *shop {
 		backend = s
 	}
 	runtime, err := active.Open(ctx, active.Config{
+		Drain: -1,
 		Store: filepath.Join(t.TempDir(), "orders.db"), MaxAttempts: 2, RetryMin: time.Hour, RetryMax: time.Hour,
 		Logger: slog.New(slog.DiscardHandler),
 	})

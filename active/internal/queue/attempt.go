@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/orderd/orderd/active/internal/pool"
@@ -76,8 +78,11 @@ func (q *Queue) start(call *store.Call) {
 		Run: func(ctx context.Context, pulse *pool.Pulse) (err error) {
 			a.pulse = pulse
 			q.metrics.started(call, q.store.Now())
-			a.result, err = method.Handle(trace.ContextWithSpan(ctx, a.span), a)
-			return err
+			if a.result, err = method.Handle(trace.ContextWithSpan(ctx, a.span), a); err == nil {
+				return nil
+			}
+			// The error's methods are the handler's code too, and may panic or hang.
+			return cmp.Or(status.Convert(err).Err(), errors.New(err.Error()))
 		},
 		Done: a.finish,
 	}
@@ -110,5 +115,7 @@ func (a *Attempt) finish(report pool.Report) {
 }
 
 func (a *Attempt) storeEnd(end store.End, done func(*store.Call, error)) {
-	a.queue.inbox.addEdits(&edit{base: a.Call, transition: ending(a.Call.Attempts, end), insistent: true, done: done})
+	a.queue.inbox.addEdits(&edit{
+		base: a.Call, transition: ending(a.Call.Attempts, end), bytes: len(end.Result.GetValue()), insistent: true, done: done,
+	})
 }

@@ -2,7 +2,8 @@ package queue
 
 import (
 	"context"
-	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -29,28 +30,33 @@ func (l *loop) inspect(ctx context.Context) {
 	if began.Before(l.nextAudit) {
 		return
 	}
-	if err := l.audit(ctx); err != nil {
-		l.fail(ctx, work{}, err)
-		return
+	auditing, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	doubtful, err := l.audit(auditing)
+	if err == nil {
+		// An old snapshot on PostgreSQL makes audits slow. They get a tenth of the loop.
+		l.nextAudit = began.Add(min(10*time.Since(began), storeTimeout))
+		err = l.reconcile(auditing, doubtful)
 	}
-	// An old snapshot on PostgreSQL makes audits slow. They get a tenth of the loop.
-	l.nextAudit = began.Add(min(10*time.Since(began), storeTimeout))
+	if err != nil {
+		l.fail(ctx, work{}, err)
+	}
 }
 
-// audit compares the stored claims with the attempts that run here.
-func (l *loop) audit(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
+// audit stops the attempts here that have no stored claim, and returns the
+// attempt number of each stored claim that is not as this process knows it.
+func (l *loop) audit(ctx context.Context) (doubtful map[int64]int32, err error) {
 	stats, err := l.store.Stats(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	l.backlog = stats.Tally
 	claims, err := l.store.Claims(ctx, l.claimant.Owner)
 	if err != nil {
-		return err
+		return nil, err
 	}
 
+	doubtful = map[int64]int32{}
 	confirmed := make(map[*Attempt]bool, len(claims))
 	for _, claim := range claims {
 		a := l.attempts.of(claim.Seq)
@@ -58,23 +64,35 @@ func (l *loop) audit(ctx context.Context) error {
 		if ours {
 			confirmed[a] = true
 		}
-		if ours && claim.Revision == a.latest.Revision {
-			continue
-		}
-		call, err := l.store.Get(ctx, claim.Seq)
-		if errors.Is(err, store.ErrNotFound) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		l.observe(call)
-		if !ours && call.Runs(claim.Attempt) {
-			l.recover(call)
+		if !ours || claim.Revision != a.latest.Revision {
+			doubtful[claim.Seq] = claim.Attempt
 		}
 	}
 	for _, a := range l.attempts.all() {
 		if !confirmed[a] {
 			l.attempts.remove(a)
+		}
+	}
+	return doubtful, nil
+}
+
+// reconcile reads the calls behind doubtful claims and acts on them. After a
+// tick it leaves the rest to the next audit, so that commits go on meanwhile.
+func (l *loop) reconcile(ctx context.Context, doubtful map[int64]int32) error {
+	began := time.Now()
+	for seqs := range slices.Chunk(slices.Collect(maps.Keys(doubtful)), maxBatch) {
+		calls, err := l.store.GetAll(ctx, seqs)
+		if err != nil {
+			return err
+		}
+		for _, call := range calls {
+			l.observe(call)
+			if call.Runs(doubtful[call.Seq]) && l.attempts.of(call.Seq) == nil {
+				l.recover(call)
+			}
+		}
+		if time.Since(began) > tick {
+			break
 		}
 	}
 	return nil

@@ -42,6 +42,7 @@ type arrival struct {
 type edit struct {
 	base       *store.Call // the latest revision known
 	transition Transition
+	bytes      int                      // that it adds to the call
 	insistent  bool                     // repeated until it is stored, through any outage
 	done       func(*store.Call, error) // runs in the loop; may be nil
 }
@@ -130,11 +131,13 @@ func (in *inbox) take() work {
 		taken.arrivals = append(taken.arrivals, a)
 		return true
 	})
+	bytes = 0
 	edited := make(map[int64]bool, min(len(in.edits), maxBatch))
 	in.edits = slices.DeleteFunc(in.edits, func(e *edit) bool {
-		if len(taken.edits) == maxBatch || edited[e.base.Seq] {
+		if len(taken.edits) == maxBatch || bytes > maxBatchBytes || edited[e.base.Seq] {
 			return false
 		}
+		bytes += e.bytes
 		edited[e.base.Seq] = true
 		taken.edits = append(taken.edits, e)
 		return true

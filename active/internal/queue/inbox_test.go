@@ -39,6 +39,11 @@ func TestBatchesAreBoundedAndLeaveNothingBehind(t *testing.T) {
 			arrive(gone, in, 3, 0)
 			arrive(t.Context(), in, 1, 0)
 		}, []int{1}},
+		"large results": {func(in *inbox) {
+			for seq := range int64(3) {
+				in.addEdits(&edit{base: &store.Call{Seq: seq}, bytes: maxBatchBytes/2 + 1})
+			}
+		}, []int{2, 1}},
 		"two edits of one call": {func(in *inbox) {
 			in.addEdits(&edit{base: &store.Call{Seq: 1}}, &edit{base: &store.Call{Seq: 1}}, &edit{base: &store.Call{Seq: 2}})
 		}, []int{2, 1}},

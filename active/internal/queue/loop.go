@@ -137,18 +137,26 @@ func (l *loop) prepare(edits []*edit) (kept []*edit, changes []store.Change) {
 
 // rebase queues edits again that were made from an old revision.
 func (l *loop) rebase(ctx context.Context, stale []*edit) (work, error) {
+	if len(stale) == 0 {
+		return work{}, nil
+	}
+	seqs := make([]int64, len(stale))
 	for i, e := range stale {
-		call, err := l.store.Get(ctx, e.base.Seq)
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			e.finish(nil, err)
-		case err != nil:
-			return work{edits: stale[i:]}, err
-		default:
-			l.observe(call)
-			e.base = call
-			l.inbox.addEdits(e)
+		seqs[i] = e.base.Seq
+	}
+	calls, err := l.store.GetAll(ctx, seqs)
+	if err != nil {
+		return work{edits: stale}, err
+	}
+	for _, e := range stale {
+		i := slices.IndexFunc(calls, func(call *store.Call) bool { return call.Seq == e.base.Seq })
+		if i < 0 {
+			e.finish(nil, store.ErrNotFound)
+			continue
 		}
+		e.base = calls[i]
+		l.observe(e.base)
+		l.inbox.addEdits(e)
 	}
 	return work{}, nil
 }

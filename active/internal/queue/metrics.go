@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -34,6 +35,9 @@ type metrics struct {
 	attempts, failures        *prometheus.CounterVec
 	commitSize, commitSeconds prometheus.Histogram
 	commitErrors              prometheus.Counter
+
+	mu      sync.Mutex
+	methods []string
 }
 
 func newMetrics(q *Queue) *metrics {
@@ -71,6 +75,9 @@ func outcomeName(outcome activev1.Outcome) string { return outcomeNames[outcome]
 
 // announce starts a method's series at zero, so that an alert sees the first rise.
 func (m *metrics) announce(method string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.methods = append(m.methods, method)
 	m.wait.WithLabelValues(method)
 	m.run.WithLabelValues(method)
 	for _, outcome := range outcomeNames {
@@ -146,9 +153,11 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	gauge(pausedDesc, oneIf(stats.Paused))
-	for method := range q.methods {
+	m.mu.Lock()
+	for _, method := range m.methods {
 		stats.Tally.Add(method, store.Queued, 0)
 	}
+	m.mu.Unlock()
 	for method, counts := range stats.Tally {
 		gauge(callsDesc, float64(counts.Queued), method, "queued")
 		gauge(callsDesc, float64(counts.Running), method, "running")

@@ -67,7 +67,8 @@ func (a *Attempt) judgeReturn(err error) store.End {
 		}
 	}
 	end := q.failed(a.Call, activev1.Outcome_OUTCOME_ERROR, failure.Code(), failure.Message())
-	if pause, asked := fault.Pause(err); asked {
+	// Without any pause, a day's attempts would be gone in a second.
+	if pause, asked := fault.Pause(err); asked && pause > 0 {
 		end.Pause = min(pause, q.config.Backoff.Max)
 	}
 	return end

@@ -98,7 +98,7 @@ func New(config Config) (*Queue, error) {
 	return q, config.Metrics.Register(q.metrics)
 }
 
-// Register adds a method. It must come before Run and any scrape of the metrics.
+// Register adds a method. It must come before Run.
 func (q *Queue) Register(method Method) {
 	q.methods[method.Name] = method
 	q.metrics.announce(method.Name)
@@ -126,6 +126,14 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 	jobs.Wait()
 	close(q.closed)
 	return err
+}
+
+// Close closes the store, and takes the metrics that read it off their registry.
+func (q *Queue) Close() error {
+	if q.config.Metrics != nil {
+		q.config.Metrics.Unregister(q.metrics)
+	}
+	return q.store.Close()
 }
 
 // StopClaiming lets no further attempt start. Calls are still accepted.

@@ -2,13 +2,10 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/orderd/orderd/active/internal/store"
 )
 
 // keepLease renews the lease that covers all of this process's claims.
@@ -79,16 +76,20 @@ func (q *Queue) refreshWatches(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var changed []int64
 	for seq, revision := range known {
-		if latest, exists := stored[seq]; exists && latest <= revision {
-			continue
-		}
-		switch call, err := q.store.Get(ctx, seq); {
-		case errors.Is(err, store.ErrNotFound):
+		if latest, exists := stored[seq]; !exists {
 			q.watches.expire(seq)
-		case err != nil:
+		} else if latest > revision {
+			changed = append(changed, seq)
+		}
+	}
+	for seqs := range slices.Chunk(changed, maxBatch) {
+		calls, err := q.store.GetAll(ctx, seqs)
+		if err != nil {
 			return err
-		default:
+		}
+		for _, call := range calls {
 			q.watches.publish(call)
 		}
 	}

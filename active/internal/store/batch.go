@@ -1,6 +1,6 @@
 package store
 
-// MaxLine is the most unfinished calls that one object can have.
+// MaxLine is the length of a line at which its object takes no new calls.
 const MaxLine = 1000
 
 // Batch is whatever has piled up since the last commit.

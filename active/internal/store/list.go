@@ -2,14 +2,15 @@ package store
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// maxPageBytes keeps a page under the 4 MiB that gRPC clients accept.
-const maxPageBytes = 3 << 20
+// MaxPageBytes keeps a page under the 4 MiB that gRPC clients accept.
+const MaxPageBytes = 3 << 20
 
 // Filter selects calls. Fields that are set must all match.
 type Filter struct {
@@ -30,7 +31,7 @@ type Page struct {
 // Add appends a call, or notes that there are more and returns false.
 func (p *Page) Add(call *Call, limit int) bool {
 	p.bytes += call.Size()
-	p.More = len(p.Calls) == limit || (len(p.Calls) > 0 && p.bytes > maxPageBytes)
+	p.More = len(p.Calls) == limit || (len(p.Calls) > 0 && p.bytes > MaxPageBytes)
 	if !p.More {
 		p.Calls = append(p.Calls, call)
 	}
@@ -55,9 +56,10 @@ type Scan struct {
 }
 
 // Scans turns the filter into index walks whose merged results are the list.
-// Each walk is in list order and can stop after a page, so that the cost does
-// not depend on the size of the store. The conditions refer to args as $1, $2….
-func (f Filter) Scans(storedMethods []string) (scans []Scan, args []any) {
+// Each walk is in list order and can stop after a page, so that the cost of one
+// filter does not depend on the size of the store. Of a group and a state, one is
+// walked and the other tested. The conditions refer to args as $1, $2….
+func (f Filter) Scans(tally Tally) (scans []Scan, args []any) {
 	arg := func(value any) string {
 		args = append(args, value)
 		return "$" + strconv.Itoa(len(args))
@@ -73,9 +75,9 @@ func (f Filter) Scans(storedMethods []string) (scans []Scan, args []any) {
 		where += " AND grp = " + arg(f.Group)
 	}
 
-	index := f.index()
+	index := f.index(tally)
 	if index == ByState {
-		states, methods := f.States, storedMethods
+		states, methods := f.States, slices.Sorted(maps.Keys(tally))
 		if states == nil {
 			states = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled}
 		}
@@ -108,8 +110,14 @@ func (f Filter) Scans(storedMethods []string) (scans []Scan, args []any) {
 }
 
 // index picks the filter that is likely to match least.
-func (f Filter) index() Index {
-	commonState := f.States == nil || slices.Contains(f.States, Succeeded) || slices.Contains(f.States, Queued)
+func (f Filter) index(tally Tally) Index {
+	const longBacklog = 2000
+	var backlog int64
+	for _, counts := range tally {
+		backlog += counts.Queued + counts.Retrying
+	}
+	waiting := slices.Contains(f.States, Queued) || slices.Contains(f.States, Retrying)
+	commonState := f.States == nil || slices.Contains(f.States, Succeeded) || (waiting && backlog > longBacklog)
 	switch {
 	case f.Key != "":
 		return ByKey

@@ -29,6 +29,8 @@ type Store interface {
 	Commit(context.Context, *Batch) (*Result, error)
 	// Get returns a call, or ErrNotFound.
 	Get(ctx context.Context, seq int64) (*Call, error)
+	// GetAll returns those of the calls that exist, in any order.
+	GetAll(ctx context.Context, seqs []int64) ([]*Call, error)
 	// Find returns the once call of a method and key, or ErrNotFound.
 	Find(ctx context.Context, method, key string) (*Call, error)
 	// List returns calls, newest first.

@@ -48,7 +48,7 @@ func newRig(t *testing.T, config Config, limits active.Config) *rig {
 	limits.Store = filepath.Join(t.TempDir(), "orderd.db")
 	limits.Workers = cmp.Or(limits.Workers, 2)
 	limits.MaxAttempts = cmp.Or(limits.MaxAttempts, 1)
-	limits.MaxAbandoned = 10
+	limits.Drain = -1
 	limits.Logger = quiet
 	config.Workers, config.Logger = limits.Workers, quiet
 

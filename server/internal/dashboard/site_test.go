@@ -90,7 +90,7 @@ func newSite(t *testing.T, options ...option) *site {
 	config := Config{Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
 	runtimeConfig := active.Config{
 		Store: filepath.Join(t.TempDir(), "orderd.db"), Node: "node-a", Logger: config.Logger,
-		Workers: 8, MaxAttempts: 3, MaxAbandoned: 8, RetryMin: time.Millisecond, RetryMax: time.Hour,
+		Workers: 8, MaxAttempts: 3, Drain: -1, RetryMin: time.Millisecond, RetryMax: time.Hour,
 		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour,
 	}
 	for _, apply := range options {

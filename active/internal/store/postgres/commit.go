@@ -59,7 +59,10 @@ func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *store.Batch) 
 	var second script
 	second.update(result.Claims)
 	second.insert(result.Inserts, result.Tally)
-	if batch.Probe {
+	// A twin can be visible before a synchronous standby has it, and only a
+	// transaction that writes waits for the standby.
+	repeats := slices.ContainsFunc(result.Verdicts, func(v store.Verdict) bool { return v.Kind == store.Repeated })
+	if batch.Probe || (repeats && len(result.Inserts) == 0) {
 		second.Queue(`UPDATE orderd_settings SET probes = probes + 1`)
 	}
 	second.Queue(`COMMIT`)

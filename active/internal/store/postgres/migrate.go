@@ -66,8 +66,7 @@ func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
 }
 
 func checkSchema(ctx context.Context, db *sql.DB) error {
-	var migrated bool
-	if err := db.QueryRowContext(ctx, `SELECT to_regclass('orderd_settings') IS NOT NULL`).Scan(&migrated); err != nil || !migrated {
+	if found, err := migrated(ctx, db); err != nil || !found {
 		return err
 	}
 	var oldest int64
@@ -75,4 +74,20 @@ func checkSchema(ctx context.Context, db *sql.DB) error {
 		return err
 	}
 	return store.CheckSchema(oldest, schema)
+}
+
+// Exists reports whether a database holds a store, without creating one.
+func Exists(ctx context.Context, url string) (bool, error) {
+	config, err := parse(url)
+	if err != nil {
+		return false, err
+	}
+	db := stdlib.OpenDB(*config.ConnConfig)
+	defer db.Close()
+	return migrated(ctx, db)
+}
+
+func migrated(ctx context.Context, db *sql.DB) (found bool, err error) {
+	err = db.QueryRowContext(ctx, `SELECT to_regclass('orderd_settings') IS NOT NULL`).Scan(&found)
+	return found, err
 }

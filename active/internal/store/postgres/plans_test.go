@@ -53,6 +53,7 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	check := func(_ any, err error) { d.Check(err) }
 	d.Stored(running)
 	check(s.Find(ctx, storetest.Put, key))
+	check(s.GetAll(ctx, []int64{running.Seq, 7}))
 	check(s.Claims(ctx, d.Owner))
 	check(s.Stats(ctx))
 	check(s.Revisions(ctx, []int64{running.Seq}))

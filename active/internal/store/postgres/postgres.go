@@ -31,7 +31,7 @@ const (
 
 // Store is a store.Shared in PostgreSQL.
 type Store struct {
-	// Commits and renewals each have a connection, and so never queue behind reads.
+	// Commits and renewals each have a connection of their own.
 	readers, writer, renewer *pgxpool.Pool
 
 	lease    time.Duration

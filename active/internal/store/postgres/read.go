@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -37,6 +35,14 @@ func (s *Store) Get(ctx context.Context, seq int64) (*store.Call, error) {
 	return s.one(ctx, selectCalls+`WHERE seq = $1::bigint`, seq)
 }
 
+// GetAll implements store.Store.
+func (s *Store) GetAll(ctx context.Context, seqs []int64) (calls []*store.Call, err error) {
+	err = s.read(ctx, func(q *script) {
+		q.calls(func(call *store.Call) { calls = append(calls, call) }, selectCalls+`WHERE seq = ANY($1::bigint[])`, seqs)
+	})
+	return calls, err
+}
+
 // Find implements store.Store.
 func (s *Store) Find(ctx context.Context, method, key string) (*store.Call, error) {
 	return s.one(ctx, selectCalls+`WHERE key = $1::text AND once AND method = $2::text`, key, method)
@@ -53,12 +59,12 @@ func (s *Store) one(ctx context.Context, query string, args ...any) (found *stor
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
 	var stats store.Stats
-	if filter.Method == "" && filter.States != nil {
+	if filter.States != nil && (filter.Method == "" || filter.Group != "") {
 		if stats, err = s.Stats(ctx); err != nil {
 			return page, err
 		}
 	}
-	scans, args := filter.Scans(slices.Sorted(maps.Keys(stats.Tally)))
+	scans, args := filter.Scans(stats.Tally)
 	if len(scans) == 0 {
 		return page, nil
 	}
@@ -67,8 +73,14 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	walks := column(scans, func(scan store.Scan) string {
 		return fmt.Sprintf(`(SELECT seq FROM %s WHERE %s %s)`, source(scan), scan.Where, newest)
 	})
-	query := fmt.Sprintf(`%s WHERE seq = ANY(ARRAY(SELECT seq FROM (%s) walks %s)) ORDER BY seq DESC`,
-		selectCalls, strings.Join(walks, " UNION ALL "), newest)
+	// Large calls are not sent only to be dropped: the rows end just past a full page.
+	query := fmt.Sprintf(`
+		SELECT %s FROM (
+			SELECT *, sum(coalesce(octet_length(request), 0) + coalesce(octet_length(detail), 0))
+				OVER (ORDER BY seq DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
+			FROM (%s WHERE seq = ANY(ARRAY(SELECT seq FROM (%s) walks %s))) listed) sized
+		WHERE coalesce(bytes, 0) <= %d ORDER BY seq DESC`,
+		store.Columns, selectCalls, strings.Join(walks, " UNION ALL "), newest, store.MaxPageBytes)
 	err = s.read(ctx, func(q *script) {
 		q.calls(func(call *store.Call) { _ = page.More || page.Add(call, filter.Limit) }, query, args...)
 	})

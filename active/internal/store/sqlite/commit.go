@@ -137,8 +137,8 @@ func (w *writer) surveyLanes(batch *store.Batch, now store.Time, survey *store.S
 	}
 }
 
-func jsonArray(values []string) string {
-	encoded, _ := json.Marshal(values) // strings always encode
+func jsonArray[T string | int64](values []T) string {
+	encoded, _ := json.Marshal(values) // these always encode
 	return string(encoded)
 }
 

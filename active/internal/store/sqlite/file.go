@@ -85,10 +85,9 @@ func connect(path, mode string, pragmas ...string) (*sql.DB, error) {
 	return sql.Open("sqlite", "file:"+escaped+"?"+query.Encode())
 }
 
-// Backup writes a snapshot of a store, which may be in use by another process,
-// to a new file.
+// Backup writes a snapshot of a store, which may be in use, to a new file.
 func Backup(ctx context.Context, path, target string) error {
-	if err := checkHeader(path); err != nil {
+	if _, err := os.Stat(path); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(target); err == nil {
@@ -99,6 +98,14 @@ func Backup(ctx context.Context, path, target string) error {
 		return err
 	}
 	defer db.Close()
+	// Not checkHeader: if this process serves the file, closing a descriptor
+	// would drop its locks, and the next reader to leave would delete the WAL.
+	var id int64
+	if err := db.QueryRowContext(ctx, `PRAGMA application_id`).Scan(&id); err != nil {
+		return fmt.Errorf("%w (%w)", errForeign, err)
+	} else if id != applicationID {
+		return errForeign
+	}
 
 	// Half a snapshot must never bear the name of a whole one.
 	partial, err := os.CreateTemp(filepath.Dir(target), filepath.Base(target)+".partial-*")
@@ -116,5 +123,13 @@ func Backup(ctx context.Context, path, target string) error {
 	if _, err := db.ExecContext(ctx, `VACUUM INTO ?`, absolute); err != nil {
 		return err
 	}
-	return os.Rename(partial.Name(), target)
+	if err := os.Rename(partial.Name(), target); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(target))
+	if err != nil {
+		return err
+	}
+	_ = folder.Sync() // not every system can sync a folder
+	return folder.Close()
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/orderd/orderd/active/internal/store"
@@ -17,6 +16,17 @@ const findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_ke
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, seq int64) (*store.Call, error) {
 	return s.one(ctx, `SELECT `+store.Columns+` FROM calls WHERE seq = ?`, seq)
+}
+
+// GetAll implements store.Store.
+func (s *Store) GetAll(ctx context.Context, seqs []int64) (calls []*store.Call, err error) {
+	query := `SELECT ` + store.Columns + ` FROM calls WHERE seq IN (SELECT value FROM json_each(?))`
+	err = s.query(ctx, query, []any{jsonArray(seqs)}, func(row *sql.Rows) error {
+		call, err := store.ScanCall(row)
+		calls = append(calls, call)
+		return err
+	})
+	return calls, err
 }
 
 // Find implements store.Store.
@@ -35,7 +45,7 @@ var errPageFull = errors.New("page full")
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
-	scans, args := filter.Scans(slices.Sorted(maps.Keys(s.currentTally())))
+	scans, args := filter.Scans(s.currentTally())
 	if len(scans) == 0 {
 		return page, nil
 	}

@@ -47,6 +47,9 @@ func roundTrip(d *Driver) {
 	if _, err := d.Store.Find(d.Context(), Get, arrival.Key); !errors.Is(err, store.ErrNotFound) {
 		d.Errorf("Find under another method: %v", err)
 	}
+	existing, err := d.Store.GetAll(d.Context(), []int64{1, done.Seq})
+	d.Check(err)
+	d.Expect(existing, done)
 	if _, err := d.Store.Get(d.Context(), 1); !errors.Is(err, store.ErrNotFound) {
 		d.Errorf("Get of nothing: %v", err)
 	}
