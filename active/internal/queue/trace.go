@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -61,35 +60,4 @@ func endSpan(span trace.Span, end store.End) {
 		span.SetStatus(codes.Error, end.Failure.GetMessage())
 	}
 	span.End()
-}
-
-// logger returns base with what identifies the running attempt of a call.
-func logger(base *slog.Logger, call *store.Call, span trace.SpanContext) *slog.Logger {
-	attrs := []slog.Attr{
-		slog.String("method", call.Method),
-		slog.String("ticket", call.ID),
-		slog.String("object", call.Key),
-		slog.Int("attempt", int(call.Attempts)),
-		slog.Int64("worker", call.Worker()),
-	}
-	if span.IsValid() {
-		attrs = append(attrs, slog.String("trace", span.TraceID().String()))
-	}
-	return slog.New(base.Handler().WithAttrs(attrs))
-}
-
-// report counts and logs an attempt that did not succeed.
-func (q *Queue) report(call *store.Call, end store.End, log *slog.Logger) {
-	q.metrics.ended(call, end.Outcome)
-	outcome, reason := slog.String("outcome", outcomeName(end.Outcome)), slog.String("reason", end.Failure.GetMessage())
-	switch end.Next {
-	case store.Retrying:
-		log.Warn("attempt failed", outcome, reason, "retry_in", end.Pause)
-	case store.Exhausted:
-		log.Error("call failed: its attempts ran out", outcome, reason)
-	case store.Rejected:
-		log.Info("call rejected", outcome, reason)
-	default:
-		log.Info("attempt stopped", outcome)
-	}
 }

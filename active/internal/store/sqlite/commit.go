@@ -125,8 +125,10 @@ func (w *writer) surveyLanes(batch *store.Batch, now store.Time, survey *store.S
 	if len(batch.Workers) == 0 {
 		return
 	}
-	w.query(func(row *sql.Rows) error { return row.Scan(&survey.Halted) }, `SELECT paused FROM settings`)
-	if survey.Halted {
+	var anyWaits bool
+	w.query(func(row *sql.Rows) error { return row.Scan(&survey.Halted, &anyWaits) },
+		`SELECT paused, EXISTS (SELECT 1 FROM calls INDEXED BY calls_ready WHERE due > 0) FROM settings`)
+	if survey.Halted || !anyWaits {
 		return
 	}
 	for i, lane := range batch.Lanes {

@@ -11,11 +11,14 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-const findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
+const (
+	getBySeq = `SELECT ` + store.Columns + ` FROM calls WHERE seq = ?`
+	findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
+)
 
 // Get implements store.Store.
-func (s *Store) Get(ctx context.Context, seq int64) (*store.Call, error) {
-	return s.one(ctx, `SELECT `+store.Columns+` FROM calls WHERE seq = ?`, seq)
+func (s *Store) Get(_ context.Context, seq int64) (*store.Call, error) {
+	return s.one(s.get, seq)
 }
 
 // GetAll implements store.Store.
@@ -30,8 +33,8 @@ func (s *Store) GetAll(ctx context.Context, seqs []int64) (calls []*store.Call, 
 }
 
 // Find implements store.Store.
-func (s *Store) Find(ctx context.Context, method, key string) (*store.Call, error) {
-	return s.one(ctx, findOnce, key, method)
+func (s *Store) Find(_ context.Context, method, key string) (*store.Call, error) {
+	return s.one(s.find, key, method)
 }
 
 var walks = map[store.Index]string{
@@ -114,13 +117,13 @@ func (s *Store) currentTally() store.Tally {
 	return maps.Clone(s.tally)
 }
 
-func (s *Store) one(ctx context.Context, query string, args ...any) (call *store.Call, err error) {
-	err = s.query(ctx, query, args, func(row *sql.Rows) (err error) {
-		call, err = store.ScanCall(row)
-		return err
-	})
-	if err == nil && call == nil {
-		err = store.ErrNotFound
+// one runs a lookup, which is over sooner than a context could be watched.
+func (s *Store) one(lookup *sql.Stmt, args ...any) (*store.Call, error) {
+	s.reading.RLock()
+	defer s.reading.RUnlock()
+	call, err := store.ScanCall(lookup.QueryRow(args...))
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, store.ErrNotFound
 	}
 	return call, err
 }

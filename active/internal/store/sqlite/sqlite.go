@@ -27,9 +27,10 @@ const readerCount = 4
 
 // Store is a store.Store in a SQLite file.
 type Store struct {
-	path    string
-	lock    *flock.Flock
-	readers *sql.DB
+	path      string
+	lock      *flock.Flock
+	readers   *sql.DB
+	get, find *sql.Stmt // of readers
 	// reading is held shared by every read. Readers that always overlap would
 	// keep the WAL from ever starting over, so trimWAL takes it exclusively.
 	reading sync.RWMutex
@@ -67,6 +68,12 @@ func (s *Store) open(ctx context.Context) (err error) {
 	}
 	s.readers.SetMaxOpenConns(readerCount)
 	s.readers.SetMaxIdleConns(readerCount)
+	if s.get, err = s.readers.PrepareContext(ctx, getBySeq); err != nil {
+		return err
+	}
+	if s.find, err = s.readers.PrepareContext(ctx, findOnce); err != nil {
+		return err
+	}
 	return s.recount(ctx)
 }
 

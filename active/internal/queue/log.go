@@ -1,0 +1,59 @@
+package queue
+
+import (
+	"context"
+	"log/slog"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// logger returns base with what identifies the running attempt of a call.
+func logger(base *slog.Logger, call *store.Call, span trace.SpanContext) *slog.Logger {
+	return slog.New(&attemptHandler{base.Handler(), call, span})
+}
+
+// attemptHandler formats the attempt's attributes only for a line that is
+// written, which slog's With would do for every logger made.
+type attemptHandler struct {
+	slog.Handler
+	call *store.Call
+	span trace.SpanContext
+}
+
+func (h *attemptHandler) Handle(ctx context.Context, record slog.Record) error {
+	return h.WithAttrs(nil).Handle(ctx, record)
+}
+
+func (h *attemptHandler) WithGroup(name string) slog.Handler { return h.WithAttrs(nil).WithGroup(name) }
+
+func (h *attemptHandler) WithAttrs(more []slog.Attr) slog.Handler {
+	attrs := []slog.Attr{
+		slog.String("method", h.call.Method),
+		slog.String("ticket", h.call.ID),
+		slog.String("object", h.call.Key),
+		slog.Int("attempt", int(h.call.Attempts)),
+		slog.Int64("worker", h.call.Worker()),
+	}
+	if h.span.IsValid() {
+		attrs = append(attrs, slog.String("trace", h.span.TraceID().String()))
+	}
+	return h.Handler.WithAttrs(append(attrs, more...))
+}
+
+// report counts and logs an attempt that did not succeed.
+func (q *Queue) report(call *store.Call, end store.End, log *slog.Logger) {
+	q.metrics.ended(call, end.Outcome)
+	outcome, reason := slog.String("outcome", outcomeName(end.Outcome)), slog.String("reason", end.Failure.GetMessage())
+	switch end.Next {
+	case store.Retrying:
+		log.Warn("attempt failed", outcome, reason, "retry_in", end.Pause)
+	case store.Exhausted:
+		log.Error("call failed: its attempts ran out", outcome, reason)
+	case store.Rejected:
+		log.Info("call rejected", outcome, reason)
+	default:
+		log.Info("attempt stopped", outcome)
+	}
+}
