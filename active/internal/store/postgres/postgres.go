@@ -33,6 +33,7 @@ const (
 type Store struct {
 	// Commits and renewals each have a connection of their own.
 	readers, writer, renewer *pgxpool.Pool
+	reading                  chan struct{} // holds a token for each read under way
 
 	lease    time.Duration
 	limits   string // the statement that bounds a writing transaction
@@ -63,8 +64,12 @@ func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) 
 		return nil, err
 	}
 	s := &Store{lease: lease, limits: limits(lease), news: make(chan struct{}, 1)}
+	// A connection that timed out keeps its place in a pool for 15 seconds. So the
+	// pools have room to spare, and what bounds live connections is their users.
+	s.reading = make(chan struct{}, config.MaxConns)
+	config.MaxConns *= 4
 	single := config.Copy()
-	single.MinConns, single.MinIdleConns, single.MaxConns = 0, 0, 1
+	single.MinConns, single.MinIdleConns, single.MaxConns = 0, 0, 16
 	var errs [3]error
 	s.readers, errs[0] = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	s.writer, errs[1] = pgxpool.NewWithConfig(ctx, single)

@@ -24,6 +24,12 @@ const selectCalls = `
 func (s *Store) read(ctx context.Context, write func(*script)) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	select {
+	case s.reading <- struct{}{}:
+		defer func() { <-s.reading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	var queries script
 	queries.Queue(steering)
 	write(&queries)

@@ -118,6 +118,30 @@ func TestAFrozenReplicaBlocksNobodyForLong(t *testing.T) {
 	}
 }
 
+func TestConnectionsThatTimedOutKeepNoNewOneWaiting(t *testing.T) {
+	relay := testenv.NewRelay(t, testenv.Postgres(t))
+	d, s := drive(t, relay.URL+"&pool_max_conns=1", "owner")
+	cancelRequest := []byte{0, 0, 0, 16, 4, 210, 22, 46}
+	for name, use := range map[string]func(context.Context) error{
+		"renewal": func(ctx context.Context) error { return s.Renew(ctx, "owner", time.Hour) },
+		"commit":  func(ctx context.Context) error { _, err := s.Commit(ctx, d.Batch(1)); return err },
+		"read":    func(ctx context.Context) error { _, err := s.Stats(ctx); return err },
+	} {
+		d.Check(use(t.Context()))
+		lost, giveUp := context.WithCancel(t.Context())
+		relay.Silence(func([]byte) bool { giveUp(); return true })
+		if use(lost) == nil {
+			t.Fatalf("a %s got through a silent network", name)
+		}
+		relay.Silence(func(sent []byte) bool { return bytes.HasPrefix(sent, cancelRequest) })
+		soon, cancel := context.WithTimeout(t.Context(), 10*time.Second) // pgx would take 15
+		if err := use(soon); err != nil {
+			t.Errorf("the next %s: %v", name, err)
+		}
+		cancel()
+	}
+}
+
 func TestASweepEndsATransactionThatNoTimeoutCovers(t *testing.T) {
 	url := testenv.Postgres(t)
 	d, s := drive(t, url, "owner")
