@@ -33,13 +33,16 @@ x-replica: &replica
 x-settings: &settings
   ORDERD_STORE: postgres://orderd@postgres/orderd?sslmode=disable
   PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:-dev-postgres-password}
-  ORDERD_CLIENT_TOKEN: ${ORDERD_CLIENT_TOKEN:-dev-client-token}
-  ORDERD_ADMIN_TOKEN: ${ORDERD_ADMIN_TOKEN:-dev-admin-token}
+  ORDERD_CLIENT_TOKEN: ${ORDERD_CLIENT_TOKEN-dev-client-token}
+  ORDERD_ADMIN_TOKEN: ${ORDERD_ADMIN_TOKEN-dev-admin-token}
   ORDERD_FULFILL_URL: ${ORDERD_FULFILL_URL:-http://backend:8090}
   ORDERD_DETAILS_URL: ${ORDERD_DETAILS_URL-http://backend:8090}
   ORDERD_WEBHOOK_SECRET: *webhook-secret
   ORDERD_SHUTDOWN_DELAY: 1s
   # Passed on if they are set.
+  ORDERD_CLIENT_TOKEN_FILE:
+  ORDERD_ADMIN_TOKEN_FILE:
+  ORDERD_WEBHOOK_SECRET_FILE:
   ORDERD_WORKERS:
   ORDERD_HEARTBEAT_TIMEOUT:
   ORDERD_TIMEOUT:
@@ -51,6 +54,7 @@ x-settings: &settings
   ORDERD_RETENTION:
   ORDERD_LOG_LEVEL:
   ORDERD_LOG_FORMAT:
+  OTEL_EXPORTER_OTLP_ENDPOINT:
 
 services:
   orderd-1:

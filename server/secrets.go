@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/orderd/orderd/internal/textfile"
 	"github.com/orderd/orderd/server/internal/auth"
-	"github.com/orderd/orderd/server/internal/textfile"
 )
 
 // tokens returns nil if no token is set.

@@ -150,7 +150,11 @@ func (s *server) announce(ports listeners) {
 	grpcAddr, httpAddr := ports.addresses()
 	s.log.Info("serving", "listen", grpcAddr, "http", httpAddr, "node", s.config.Node, "version", version.String())
 	if !s.config.fulfils() {
-		s.log.Info("no fulfilment backend is set: orders are totalled, logged and confirmed")
+		say := s.log.Warn
+		if s.config.NoBackend {
+			say = s.log.Info
+		}
+		say("no fulfilment backend is set: orders are totalled, logged and confirmed")
 	}
 	if ports.exposed() && s.tokens != nil && s.tls == nil {
 		s.log.Warn("tokens cross the network in plain text: set --tls-cert and --tls-key, unless a proxy or mesh encrypts")

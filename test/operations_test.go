@@ -2,6 +2,7 @@ package test
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -102,6 +103,8 @@ func TestSlipsOnTheCommandLineGetOneLine(t *testing.T) {
 	wantRefusal(t, "--log-level", serveFlags(store, "--log-level=loud")...)
 	wantRefusal(t, "--workers must", serveFlags(store, "--workers=0")...)
 	wantRefusal(t, "--admin-token", serveFlags(store, "--admin-token=")...)
+	wantRefusal(t, "--fulfill-url is empty", serveFlags(store, "--fulfill-url", "")...)
+	wantRefusal(t, "--webhook-secret is empty", serveFlags(store, "--webhook-secret=")...)
 	wantRefusal(t, "nowhere", serveFlags(filepath.Join(store, "nowhere", "orderd.db"))...)
 	wantRefusal(t, store, "backup", "--store", store, "snapshot.db")
 	wantRefusal(t, store, "copy", "--from", store, "--to", "copy.db")
@@ -110,9 +113,19 @@ func TestSlipsOnTheCommandLineGetOneLine(t *testing.T) {
 	}
 }
 
+func TestNoBackendIsAWarningUnlessAskedFor(t *testing.T) {
+	server := harness.Start(t)
+	server.AwaitLog(`level=WARN msg="no fulfilment backend`)
+	server.Restart("--no-backend")
+	server.AwaitLog(`level=INFO msg="no fulfilment backend`)
+}
+
 func TestTheHealthCommandSpeaksMutualTLS(t *testing.T) {
 	authority := testcert.NewAuthority(t)
 	pair := authority.Issue(t)
+	cert, err := os.ReadFile(pair.CertFile)
+	noError(t, err)
+	noError(t, os.WriteFile(pair.CertFile, append([]byte("\ufeff"), cert...), 0o600))
 	t.Setenv("ORDERD_TLS_CERT", pair.CertFile)
 	t.Setenv("ORDERD_TLS_KEY", pair.KeyFile)
 	server := harness.Start(t, "--tls-client-ca", authority.CertFile, "--admin-token=secret")
@@ -121,4 +134,5 @@ func TestTheHealthCommandSpeaksMutualTLS(t *testing.T) {
 
 	stranger := testcert.NewAuthority(t).Issue(t)
 	wantRefusal(t, "no answer", "health", "--tls-cert", stranger.CertFile, "--tls-key", stranger.KeyFile)
+	wantRefusal(t, "if the server uses TLS", "health", "--tls-cert=", "--tls-key=")
 }

@@ -67,6 +67,7 @@ func TestPasswordsStayOutOfRefusals(t *testing.T) {
 		"postgresql://shop@" + addr + "/shop?password=" + hush,
 		"postgres://shop:" + hush + "@" + addr + "/shop?sslmode=sometimes",
 		"postgres://shop:%" + hush + "@" + addr + "/shop",
+		"postgres:/shop:" + hush + "@" + addr + "/shop",
 		"postgress://shop:" + hush + "@" + addr + "/shop",
 	} {
 		for _, args := range [][]string{

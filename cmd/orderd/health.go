@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -11,6 +13,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/internal/textfile"
 )
 
 const healthTimeout = 5 * time.Second
@@ -30,8 +34,10 @@ func (c *healthCommand) Run(ctx context.Context) error {
 			// A probe sends no secret, and a certificate seldom names loopback.
 			InsecureSkipVerify: true,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-				pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-				return &pair, err
+				cert, certErr := textfile.Read(c.TLSCert)
+				key, keyErr := textfile.Read(c.TLSKey)
+				pair, pairErr := tls.X509KeyPair([]byte(cert), []byte(key))
+				return &pair, cmp.Or(certErr, keyErr, pairErr)
 			},
 		})
 	}
@@ -45,7 +51,11 @@ func (c *healthCommand) Run(ctx context.Context) error {
 	defer cancel()
 	reply, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
 	if err != nil {
-		return fmt.Errorf("no answer from %s: %s", c.Listen, status.Convert(err).Message())
+		cause := status.Convert(err).Message()
+		if c.TLSCert == "" && !strings.Contains(cause, "while dialing") {
+			cause += "; if the server uses TLS, set --tls-cert and --tls-key"
+		}
+		return fmt.Errorf("no answer from %s: %s", c.Listen, cause)
 	}
 	if reply.GetStatus() != healthv1.HealthCheckResponse_SERVING {
 		return fmt.Errorf("%s is %s: it is shutting down, or its store is unavailable", c.Listen, reply.GetStatus())

@@ -53,7 +53,7 @@ func main() {
 
 var (
 	lineBreak = regexp.MustCompile(`[:;]?\n\s*`)
-	password  = regexp.MustCompile(`(://[^:/@\s]*:)\S*(@)|(password=)[^&\s]*`)
+	password  = regexp.MustCompile(`(:/+[^:/@\s]*:)\S*(@)|(password=)[^&\s]*`)
 )
 
 // oneLine also hides passwords: a store's URL that is mistyped or misplaced gets

@@ -22,11 +22,15 @@ type serveCommand struct {
 	LogFormat string     `group:"Logging" default:"text" enum:"text,json" help:"text or json, on standard error."`
 }
 
-// AfterApply keeps --admin-token "$UNSET" from leaving the server open.
+// AfterApply keeps --admin-token "$UNSET" from leaving the server open, and
+// --fulfill-url "$UNSET" from confirming orders that nobody fulfils.
 func (*serveCommand) AfterApply(command *kong.Context) error {
 	for _, given := range command.Path {
 		flag := given.Flag
-		if flag != nil && flag.Group != nil && flag.Group.Key == "Access" && !flag.IsBool() && flag.Target.Len() == 0 {
+		if flag == nil || flag.Group == nil || flag.IsBool() {
+			continue
+		}
+		if (flag.Group.Key == "Access" || flag.Group.Key == "Backends") && flag.Target.Len() == 0 {
 			return fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/orderd/orderd/server/internal/textfile"
+	"github.com/orderd/orderd/internal/textfile"
 )
 
 // Files are the paths of PEM files. With a ClientCA, TLS is mutual.
