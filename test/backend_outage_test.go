@@ -172,7 +172,7 @@ func badAfternoon(t *testing.T, store string) {
 	}
 	// start runs orderctl; the function that it returns waits for the output.
 	start := func(args ...string) func() string {
-		cmd := exec.CommandContext(ctx, orderctl, append([]string{"--server", server.Addr}, args...)...)
+		cmd := exec.CommandContext(ctx, orderctl, append([]string{"--server", server.Addr, "--connect-timeout", harness.Patience.String()}, args...)...)
 		var stdout, stderr strings.Builder
 		cmd.Stdout, cmd.Stderr = &stdout, &stderr
 		ended := make(chan error, 1)
