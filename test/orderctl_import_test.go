@@ -146,3 +146,18 @@ func TestOrderctlExportReportsAFullDisk(t *testing.T) {
 		t.Errorf("got %v and %q, want exit 1 and the cause", err, &stderr)
 	}
 }
+
+func TestOrderctlImportWarnsOfFinishedOrdersAndRunsDry(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	const orders = `{"orderId":1,"account":"a","status":"STATUS_CANCELLED"}
+{"orderId":2,"account":"a","status":"STATUS_CONFIRMED"}
+{"orderId":3,"account":"a","status":"STATUS_PROCESSING"}
+`
+	const warning = `\AWarning: .* on 2 of the lines.*orderd copy\.\n\z`
+	ctl.run(0, "import", "--dry-run", importFile(t, orders)).prints("3 would be submitted, 0 bad").warns(warning)
+	ctl.run(2, "import", "--dry-run", importFile(t, orders+`{"orderId":4}`)).warns("^line 4: .*account")
+	ctl.run(2, "import", importFile(t, "[\n"+orders+"]")).warns("jq -c")
+	ctl.exportsExactly("")
+	ctl.run(0, "import", importFile(t, orders)).prints("3 accepted").warns(warning)
+}

@@ -15,23 +15,25 @@ func TestOrderctlFromOrderToReceipt(t *testing.T) {
 	ctl.run(0, "list").warns("Nothing matches")
 
 	order := []string{"order", "1234", "--account=hello", "--item=book:2:1299", "--item=a,b:1", "--currency=eur", "--metadata=note=x;y=z"}
-	ctl.run(0, order...).prints("Order 1234 is accepted")
+	ctl.run(0, order...).prints("Order 1234 is accepted", "Items: 2. Total: 2598 EUR")
 	ticket := ctl.ticketOf("1234")
 	ctl.run(0, append(order, "--json")...).lists("ticketId", ticket)
 	ctl.run(0, "find", "1234").prints(`Status +confirmed`, `2 × book at 1299`, `1 × a,b at 0`, `2598 EUR`, `note=x;y=z`, `Receipt +paid`)
 	ctl.run(0, "find", "1234", "--json").lists("status", "STATUS_CONFIRMED")
 	ctl.run(0, "ticket", "get", ticket).prints(`State +succeeded`, `Result +paid`, `^1 +succeeded`)
 
+	ctl.run(8, "ticket", "cancel", ticket).warns("nothing changed: the call had already succeeded")
+
 	lookup := strings.TrimSpace(ctl.run(0, "find", "1234", "--no-wait").stdout)
 	ctl.run(0, "ticket", "watch", lookup).prints(`attempt 1 succeeded on worker \d+`, `Status +confirmed`)
 	ctl.run(0, "ticket", "watch", lookup, "--json").lists("state", "STATE_SUCCEEDED")
-	ctl.run(0, "ticket", "list", "--method=Order", "--key=1234", "--state=succeeded", "--json").lists("id", ticket)
+	ctl.run(0, "ticket", "list", "--method=Order", "--key=1234", "--state=Succeeded", "--json").lists("id", ticket)
 	ctl.run(0, "ticket", "list").prints(lookup + ` +FindOrderDetails +1234`)
 
 	ctl.run(3, "order", "2", "--account=broke", "--wait")
 	ctl.run(0, "list").prints(`^ORDER +ACCOUNT.*\n2 +broke +rejected .*card declined.*\n1234 +hello +confirmed +2598 EUR`)
 	ctl.run(0, "list", "--json", "--limit=1").warns("--limit 0").lists("orderId", "2")
-	ctl.run(0, "list", "--json", "--status=confirmed").lists("orderId", "1234")
+	ctl.run(0, "list", "--json", "--status=CONFIRMED").lists("orderId", "1234")
 	ctl.run(0, "list", "--json", "--account=broke", "--since=1h").lists("orderId", "2")
 	ctl.run(0, "list", "--json", "--since=2200-01-01").lists("orderId", "")
 }
@@ -47,13 +49,15 @@ func TestOrderctlExitCodes(t *testing.T) {
 	ctl.run(3, "ticket", "watch", ctl.ticketOf("1"))
 	ctl.run(4, "order", "2", "--account=unlucky", "--wait").warns("orderctl ticket retry " + ctl.ticketOf("2"))
 	ctl.run(4, "ticket", "watch", ctl.ticketOf("2"))
-	ctl.run(5, "get", "404")
+	ctl.run(5, "get", "404").warns(`^Check the id and --server\.$`)
 	ctl.run(5, "find", "404")
 	ctl.run(5, "ticket", "watch", ctl.run(0, "find", "404", "--no-wait", "--json").column("id"))
 	ctl.run(5, "ticket", "watch", strings.Repeat("a", 32))
 	ctl.run(8, "order", "1", "--account=other").warns("another id")
-	ctl.run(8, "cancel", "1")
-	ctl.run(8, "ticket", "retry", ctl.ticketOf("1")).warns("force")
+	ctl.run(8, "cancel", "1").warns("^Order 1 has ended as rejected")
+	ctl.run(8, "ticket", "cancel", ctl.ticketOf("2")).warns("already failed")
+	ctl.run(0, "order", "1", "--account=broke").prints(`\ANothing is queued.*was rejected: card declined`)
+	ctl.run(8, "ticket", "retry", ctl.ticketOf("1")).warns("--force")
 
 	ctl.run(0, "pool", "pause").prints(`Pool +paused`)
 	ctl.run(0, "order", "3", "--account=a")
@@ -99,6 +103,7 @@ func TestOrderctlShowsAStallAndCancelsIt(t *testing.T) {
 	watch := ctl.start("ticket", "watch", ticket)
 	watch.AwaitLog(`(?s)attempt 1 stalled.*retrying at`)
 	ctl.run(0, "ticket", "get", ticket).prints(`^1 +stalled`, `^Stack of attempt 1 +\S`, `Next attempt`)
+	ctl.run(8, "cancel", "1").warns("orderctl ticket cancel " + ticket)
 	ctl.run(0, "ticket", "cancel", ticket).prints(`State +cancelled`)
 	if code := watch.Wait(); code != 4 {
 		t.Errorf("exit %d, want 4", code)
@@ -188,7 +193,7 @@ func TestOrderctlTokensAndMutualTLS(t *testing.T) {
 
 	ctl.run(6, "list", admin, briefly).warns("add --tls")
 	ctl.run(6, "list", admin, briefly, "--tls").warns("--tls-ca")
-	ctl.run(6, "list", admin, briefly, trust, "--tls-server-name=other.invalid")
+	ctl.run(6, "list", admin, "--patience=0", trust, "--tls-server-name=other.invalid").warns("with --tls-server-name")
 	ctl.run(7, "list", trust).warns("ORDERCTL_TOKEN")
 	ctl.run(7, "list", trust, "--token=wrong")
 	ctl.run(0, "order", "1", "--account=a", "--wait", trust, "--token", clientToken)
@@ -199,6 +204,12 @@ func TestOrderctlTokensAndMutualTLS(t *testing.T) {
 	fromEnvironment.Env = append(fromEnvironment.Env, "ORDERCTL_TOKEN="+adminToken)
 	if output, err := fromEnvironment.CombinedOutput(); err != nil {
 		t.Errorf("with ORDERCTL_TOKEN: %v\n%s", err, output)
+	}
+
+	typed := ctl.command(t.Context(), "pool", trust, "--token", adminToken)
+	typed.Env = append(typed.Env, "ORDERCTL_TOKEN_FILE="+importFile(t, clientToken))
+	if output, err := typed.CombinedOutput(); err != nil {
+		t.Errorf("with --token and ORDERCTL_TOKEN_FILE: %v\n%s", err, output)
 	}
 
 	server.Restart("--tls-client-ca", authority.CertFile)

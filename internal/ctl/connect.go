@@ -7,8 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/client"
+	"github.com/orderd/orderd/internal/textfile"
 )
 
 type connection struct {
@@ -32,6 +32,9 @@ type connection struct {
 	ConnectTimeout time.Duration `env:"ORDERCTL_CONNECT_TIMEOUT" default:"3s" help:"How long to try for a first connection."`
 	Patience       time.Duration `env:"ORDERCTL_PATIENCE" default:"1m" help:"How long to ride out a restart or a full queue after that."`
 }
+
+// wrongName matches an x509.HostnameError, of which gRPC keeps only the text.
+var wrongName = regexp.MustCompile(`x509: (certificate is (not )?valid for|cannot validate certificate for)`)
 
 // open returns a client that has reached the server. A wrong address thus fails
 // quickly, while a restart in the middle of a command is waited for.
@@ -52,7 +55,9 @@ func (c *connection) open(ctx context.Context, terminal *console) (*client.Clien
 	}
 	server.Close()
 	advice := "Check that orderd runs there, or set --server. If it uses TLS, add --tls or --tls-ca."
-	if config.TLS != nil {
+	if wrongName.MatchString(err.Error()) {
+		advice = "Give --server a name that is on the certificate, or say which to expect with --tls-server-name."
+	} else if config.TLS != nil {
 		advice = "Check that orderd runs there with TLS, that --tls-ca is its authority, and whether it wants --tls-cert."
 	}
 	return nil, &failure{exitUnavailable, fmt.Sprintf("cannot reach %s: %s", strings.Join(c.Server, ", "), status.Convert(err).Message()), advice}
@@ -85,19 +90,19 @@ func (c *connection) config() (config client.Config, err error) {
 func (c *connection) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{ServerName: c.TLSServerName}
 	if c.TLSCA != "" {
-		authorities, err := readText(c.TLSCA)
+		authorities, err := textfile.Read(c.TLSCA)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(authorities) {
+		if !config.RootCAs.AppendCertsFromPEM([]byte(authorities)) {
 			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", c.TLSCA)
 		}
 	}
 	if c.TLSCert != "" {
-		cert, certErr := readText(c.TLSCert)
-		key, keyErr := readText(c.TLSKey)
-		pair, pairErr := tls.X509KeyPair(cert, key)
+		cert, certErr := textfile.Read(c.TLSCert)
+		key, keyErr := textfile.Read(c.TLSKey)
+		pair, pairErr := tls.X509KeyPair([]byte(cert), []byte(key))
 		if err := cmp.Or(certErr, keyErr, pairErr); err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
@@ -109,25 +114,16 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 // readToken returns the first token of a file. The server's own file will do,
 // which holds several during a rotation.
 func readToken(path string) (string, error) {
-	content, err := readText(path)
+	content, err := textfile.Read(path)
 	if err != nil {
 		return "", err
 	}
-	for line := range strings.Lines(string(content)) {
+	for line := range strings.Lines(content) {
 		if token := strings.TrimSpace(line); token != "" && !strings.HasPrefix(token, "#") {
 			return token, nil
 		}
 	}
 	return "", errors.New(path + " holds no token")
-}
-
-func readText(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(decoded(file))
 }
 
 // announceWaits says why a command stands still while the client retries.

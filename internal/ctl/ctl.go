@@ -38,12 +38,28 @@ type commandLine struct {
 	Pool   poolCommand   `cmd:"" help:"Show, pause and resume the workers."`
 }
 
-// AfterApply keeps --account "$UNSET" from exporting or retrying every account's orders.
-func (*commandLine) AfterApply(command *kong.Context) error {
+// filters are the flags that choose orders or tickets, each by one value.
+var filters = []string{"account", "status", "since", "method", "key", "group", "state"}
+
+// AfterApply keeps --account "$UNSET" from exporting or retrying every account's
+// orders, and a second filter from replacing the first in silence.
+func (line *commandLine) AfterApply(command *kong.Context) error {
+	typed := map[string]bool{}
 	for _, given := range command.Path {
-		if flag := given.Flag; flag != nil && slices.Contains([]string{"account", "method", "key", "group"}, flag.Name) && flag.Target.IsZero() {
+		flag := given.Flag
+		switch {
+		case flag == nil:
+			continue
+		case !slices.Contains(filters, flag.Name):
+		case flag.Target.IsZero():
 			return fmt.Errorf("--%s is empty", flag.Name)
+		case typed[flag.Name]:
+			return fmt.Errorf("--%s is given twice, and takes one value", flag.Name)
 		}
+		typed[flag.Name] = true
+	}
+	if typed["token"] && !typed["token-file"] { // A flag beats a variable.
+		line.Connection.TokenFile = ""
 	}
 	return nil
 }
@@ -92,13 +108,16 @@ func (line *commandLine) run(ctx context.Context, command *kong.Context, termina
 		ctx, cancel = context.WithTimeout(ctx, line.Timeout)
 		defer cancel()
 	}
-	server, err := line.Connection.open(ctx, terminal)
-	if err != nil {
-		return err
+	a := app{console: terminal}
+	if !line.Import.DryRun { // That needs no server.
+		var err error
+		if a.Client, err = line.Connection.open(ctx, terminal); err != nil {
+			return err
+		}
+		defer a.Close()
 	}
-	defer server.Close()
 	command.BindTo(ctx, (*context.Context)(nil))
-	if err := command.Run(app{server, terminal}); err != nil {
+	if err := command.Run(a); err != nil {
 		return err
 	}
 	return terminal.writeErr

@@ -70,7 +70,7 @@ func explain(err error) *failure {
 	case codes.InvalidArgument:
 		return &failure{exit: exitUsage, message: message}
 	case codes.NotFound:
-		return &failure{exitNotFound, message, "Check the id and --server. Orders stay for ever, but the tickets of lookups expire."}
+		return &failure{exitNotFound, message, "Check the id and --server."}
 	case codes.AlreadyExists:
 		return &failure{exitConflict, message, "Use another id, or compare with orderctl get."}
 	case codes.FailedPrecondition:

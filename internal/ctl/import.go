@@ -16,12 +16,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
 )
 
 type importCommand struct {
 	File        string `arg:"" help:"One order a line, or - for standard input. Exported orders are submitted whatever their status."`
 	Concurrency int    `default:"64" help:"How many orders to have in flight."`
+	DryRun      bool   `help:"Check the form of each line, and send nothing."`
 }
 
 func (c *importCommand) Validate() error {
@@ -45,25 +47,38 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 		source = file
 	}
 
-	job := importer{app: a}
+	job := importer{app: a, dryRun: c.DryRun}
 	stopProgress := a.showProgress("importing", size)
 	err := job.run(ctx, progressReader{source, a.console}, c.Concurrency)
 	stopProgress()
+	if format, ok := errors.AsType[*otherFormat](err); ok {
+		return &failure{exitUsage, format.Error(), format.advice}
+	}
 
 	counts := struct {
 		Accepted int64 `json:"accepted"`
 		Bad      int64 `json:"bad"`
 		Complete bool  `json:"complete"`
-	}{job.accepted.Load(), job.bad.Load(), err == nil}
-	if a.json {
+		DryRun   bool  `json:"dryRun,omitempty"`
+	}{job.accepted.Load(), job.bad.Load(), err == nil, c.DryRun}
+	switch {
+	case a.json:
 		a.printJSON(json.Marshal(counts))
-	} else {
+	case c.DryRun:
+		a.printf("%d would be submitted, %d bad.", counts.Accepted, counts.Bad)
+	default:
 		a.printf("%d accepted, %d bad.", counts.Accepted, counts.Bad)
+	}
+	if finished := job.finished.Load(); finished > 0 {
+		a.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
+			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", finished)
 	}
 	switch {
 	case err != nil:
 		a.note("The import stopped early. Running it again is safe: no order is stored twice.")
 		return err
+	case counts.Bad > 0 && c.DryRun:
+		return &failure{exit: exitUsage, message: "the lines named above would not be imported"}
 	case counts.Bad > 0:
 		return &failure{exitUsage, "the lines named above were not imported", "Correct them and import the file again: no order is stored twice."}
 	case counts.Accepted == 0:
@@ -74,7 +89,9 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 
 type importer struct {
 	app
+	dryRun        bool
 	accepted, bad atomic.Int64
+	finished      atomic.Int64 // Accepted lines that carry a final status.
 }
 
 // run submits every line. Each order id keeps to one lane, so of two lines with
@@ -104,7 +121,9 @@ func deal(ctx context.Context, source io.Reader, lanes []chan orderLine) error {
 	// Hashed, since ids that rise in steps of 100 would crowd into a few lanes.
 	seed := maphash.MakeSeed()
 	for line, err := range orderLines(source) {
-		if err != nil {
+		if format, ok := errors.AsType[*otherFormat](err); ok {
+			return format
+		} else if err != nil {
 			return &failure{exit: exitUsage, message: fmt.Sprintf("line %d: %v", line.number, err)}
 		}
 		select {
@@ -140,10 +159,13 @@ func (m *importer) submit(ctx context.Context, line orderLine) error {
 		return nil
 	}
 	for {
-		_, err := m.Orders.Order(ctx, line.order)
+		err := m.send(ctx, line.order)
 		switch code := status.Code(err); {
 		case err == nil:
 			m.accepted.Add(1)
+			if line.finished {
+				m.finished.Add(1)
+			}
 			return nil
 		case queueFull(err):
 			// A file may be far longer than the queue, so this wait outlasts the client's patience.
@@ -160,6 +182,16 @@ func (m *importer) submit(ctx context.Context, line orderLine) error {
 			return err
 		}
 	}
+}
+
+func (m *importer) send(ctx context.Context, order *ordersv1.OrderRequest) (err error) {
+	switch {
+	case !m.dryRun:
+		_, err = m.Orders.Order(ctx, order)
+	case order.GetOrderId() <= 0 || order.GetAccount() == "":
+		err = status.Error(codes.InvalidArgument, "an order needs a positive orderId and an account")
+	}
+	return err
 }
 
 func (m *importer) refuse(line orderLine, why string) {

@@ -65,7 +65,14 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 	for bad, want := range map[string]string{
 		`{"orderId":1,"acount":"a"}`:             `unknown field "acount"`,
 		`{"orderId":1,"order_id":2}`:             `duplicate field "order_id"`,
-		`{"orderId":1.5}`:                        "invalid value for int64 field orderId: 1.5",
+		`{"orderId":1.5}`:                        "the order id 1.5 has a point",
+		`{"order_id":1.23457E+15}`:               "the order id 1.23457E+15 has a point or an exponent; a spreadsheet",
+		`{"items":[{"quantity":1e3}]}`:           "the quantity 1e3",
+		`{"items":[{"unitPrice":12.00}]}`:        "the price 12.00 has a point or an exponent; prices are in minor units",
+		`{"items":[{},{"unit_price":"1.000"}]}`:  "the price 1.000",
+		`[{"orderId":1}]`:                        "not a whole JSON object",
+		"[INFO] exported":                        "not a whole JSON object",
+		"{":                                      "not a whole JSON object",
 		`{"orderId":9223372036854775808}`:        "invalid value for int64 field orderId",
 		`{"orderId":1,"total":2598}`:             "total is 2598, but the items add up to 0",
 		`{"orderId":1}{"orderId":2}`:             "unexpected token {",
@@ -82,6 +89,25 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 			t.Errorf("%.40q: got %v, want a problem on line 2 and order 7 on line 3", bad, got)
 		} else if problem := fmt.Sprint(got[0].problem); !strings.HasPrefix(problem, want) {
 			t.Errorf("%.40q: got %q, want %q", bad, problem, want)
+		}
+	}
+}
+
+func TestOtherFormatsAreNamedOnce(t *testing.T) {
+	const order = `{"orderId":1,"account":"a"}`
+	for file, want := range map[string]string{
+		"[" + order + "," + order + "]":                "a JSON array",
+		"\ufeff[\r\n" + order + "\r\n]\r\n":            "a JSON array",
+		"[" + order + ",\n" + order + "\n]":            "a JSON array",
+		"[" + strings.Repeat(order+",", 200_000) + "]": "a JSON array",
+		"{\n  \"orderId\": 1\n}\n":                     "pretty-printed JSON",
+		"order id;account\n1;a\n2;b\n":                 "CSV",
+		"\x1f\x8b\x08\x00\n\xff\n":                     "gzip",
+	} {
+		var stdout, stderr strings.Builder
+		code := Run(t.Context(), []string{"import", "--dry-run", "-"}, strings.NewReader(file), &stdout, &stderr)
+		if said := stderr.String(); code != exitUsage || stdout.Len() > 0 || !strings.Contains(said, "looks like "+want) || strings.Count(said, "\n") != 2 {
+			t.Errorf("%.40q: exit %d, stdout %q, stderr %q; want %s", file, code, &stdout, said, want)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -13,12 +14,12 @@ import (
 )
 
 type orderCommand struct {
-	ID       orderID           `arg:"" help:"The order's id: positive, and unique over all accounts."`
-	Account  string            `required:"" help:"Whose order it is."`
-	Item     []item            `sep:"none" placeholder:"SKU:QUANTITY[:PRICE]" help:"An item, with its unit price in minor units such as cents. Repeatable."`
-	Currency string            `placeholder:"CODE" help:"Three letters, such as EUR. Required with prices."`
-	Metadata map[string]string `mapsep:"none" placeholder:"KEY=VALUE" help:"Passed to the backend. Repeatable."`
-	Wait     bool              `help:"Wait for the final status, and exit by it."`
+	ID       orderID  `arg:"" help:"The order's id: positive, and unique over all accounts."`
+	Account  string   `required:"" help:"Whose order it is."`
+	Item     []item   `sep:"none" placeholder:"SKU:QUANTITY[:PRICE]" help:"An item, with its unit price in minor units such as cents. Repeatable."`
+	Currency string   `placeholder:"CODE" help:"Three letters, such as EUR. Required with prices."`
+	Metadata metadata `placeholder:"KEY=VALUE" help:"Passed to the backend. Repeatable."`
+	Wait     bool     `help:"Wait for the final status, and exit by it."`
 }
 
 func (c *orderCommand) Run(ctx context.Context, a app) error {
@@ -31,14 +32,7 @@ func (c *orderCommand) Run(ctx context.Context, a app) error {
 		return err
 	}
 	if !c.Wait {
-		if a.json {
-			a.printJSON(json.Marshal(struct {
-				OrderID  int64  `json:"orderId,string"`
-				TicketID string `json:"ticketId"`
-			}{request.GetOrderId(), future.ID()}))
-		} else {
-			a.printf("Order %d is accepted, with ticket %s.", c.ID, future.ID())
-		}
+		a.acknowledge(ctx, c.ID, future.ID())
 		return nil
 	}
 	if _, err := follow(ctx, future, a.progressOf("order")); err != nil {
@@ -50,6 +44,35 @@ func (c *orderCommand) Run(ctx context.Context, a app) error {
 	}
 	a.showOrder(order)
 	return verdict(order)
+}
+
+// acknowledge says where a stored order stands, since a repeat may have ended
+// long ago. The order is safe whether or not it can be read back.
+func (a app) acknowledge(ctx context.Context, id orderID, ticketID string) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	order, err := a.getOrder(ctx, id)
+	ended := verdict(order)
+	switch {
+	case a.json:
+		a.printJSON(json.Marshal(struct {
+			OrderID  orderID `json:"orderId,string"`
+			TicketID string  `json:"ticketId"`
+		}{id, ticketID}))
+		if ended != nil {
+			a.note("%v", ended)
+		}
+	case ended != nil:
+		a.printf("Nothing is queued under ticket %s: %v", ticketID, ended)
+	default:
+		a.printf("Order %d is accepted, with ticket %s.", id, ticketID)
+		if items := len(order.GetItems()); items > 0 {
+			a.printf("Items: %d. Total: %s (minor units).", items, total(order))
+		}
+	}
+	if err != nil {
+		a.note("The order is stored, but could not be read back. See where it stands with: orderctl get %d", id)
+	}
 }
 
 type findCommand struct {
@@ -116,7 +139,12 @@ type cancelCommand struct {
 func (c *cancelCommand) Run(ctx context.Context, a app) error {
 	order, err := a.Orders.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: int64(c.ID)})
 	if status.Code(err) == codes.FailedPrecondition {
-		advice := fmt.Sprintf("See where it stands with orderctl get %d. If it is unfinished, orderctl ticket cancel stops further attempts.", c.ID)
+		advice := fmt.Sprintf("See where it stands with: orderctl get %d", c.ID)
+		if order, err := a.getOrder(ctx, c.ID); err == nil && order.GetFinishTime() != nil {
+			advice = fmt.Sprintf("Order %d has ended as %s.", c.ID, word(order.GetStatus()))
+		} else if err == nil {
+			advice = "To stop further attempts, run: orderctl ticket cancel " + order.GetTicketId()
+		}
 		return &failure{exitConflict, status.Convert(err).Message(), advice}
 	}
 	if err == nil {
@@ -126,15 +154,15 @@ func (c *cancelCommand) Run(ctx context.Context, a app) error {
 }
 
 type orderFilter struct {
-	Account string  `help:"Only this account's."`
-	Status  *string `enum:"accepted,processing,confirmed,rejected,failed,cancelled" help:"Only with this status: ${enum}."`
-	Since   moment  `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
+	Account string   `help:"Only this account's."`
+	Status  *keyword `enum:"accepted,processing,confirmed,rejected,failed,cancelled" help:"Only with this status: ${enum}."`
+	Since   moment   `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
 }
 
 func (f orderFilter) request(pageSize int32) *ordersv1.ListOrdersRequest {
 	request := &ordersv1.ListOrdersRequest{Account: f.Account, Since: f.Since.timestamp(), PageSize: pageSize}
 	if f.Status != nil {
-		request.Status = ordersv1.Status(ordersv1.Status_value["STATUS_"+strings.ToUpper(*f.Status)])
+		request.Status = ordersv1.Status(ordersv1.Status_value["STATUS_"+strings.ToUpper(string(*f.Status))])
 	}
 	return request
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"google.golang.org/grpc/status"
+
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
@@ -29,7 +31,11 @@ func (c *ticketGetCommand) Run(ctx context.Context, a app) error {
 type ticketCancelCommand struct{ ticketArgument }
 
 func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
-	return a.showTicket(a.Tickets.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: c.ID}))
+	ticket, err := a.Tickets.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: c.ID})
+	if state := ticket.GetState(); state == activev1.State_STATE_SUCCEEDED || state == activev1.State_STATE_FAILED {
+		return &failure{exit: exitConflict, message: "nothing changed: the call had already " + word(state)}
+	}
+	return a.showTicket(ticket, err)
 }
 
 type ticketRetryCommand struct {
@@ -38,7 +44,11 @@ type ticketRetryCommand struct {
 }
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
-	return a.showTicket(a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force}))
+	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force})
+	if message := status.Convert(err).Message(); strings.Contains(message, "only force") {
+		return &failure{exitConflict, message, "To send it to the backend all the same, add --force."}
+	}
+	return a.showTicket(ticket, err)
 }
 
 type ticketWatchCommand struct{ ticketArgument }
@@ -75,11 +85,11 @@ func (c *ticketWatchCommand) Run(ctx context.Context, a app) error {
 }
 
 type ticketListCommand struct {
-	Method string  `placeholder:"NAME" help:"Only this method's: Order, FindOrderDetails or a full gRPC name."`
-	Key    string  `help:"Only this object's, such as an order id."`
-	Group  string  `help:"Only this group's, such as an account."`
-	State  *string `enum:"queued,running,retrying,succeeded,failed,cancelled" help:"Only in this state: ${enum}."`
-	Since  moment  `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
+	Method string   `placeholder:"NAME" help:"Only this method's: Order, FindOrderDetails or a full gRPC name."`
+	Key    string   `help:"Only this object's, such as an order id."`
+	Group  string   `help:"Only this group's, such as an account."`
+	State  *keyword `enum:"queued,running,retrying,succeeded,failed,cancelled" help:"Only in this state: ${enum}."`
+	Since  moment   `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
 	listing
 }
 
@@ -92,7 +102,7 @@ func (c *ticketListCommand) Run(ctx context.Context, a app) error {
 		}
 	}
 	if c.State != nil {
-		request.State = activev1.State(activev1.State_value["STATE_"+strings.ToUpper(*c.State)])
+		request.State = activev1.State(activev1.State_value["STATE_"+strings.ToUpper(string(*c.State))])
 	}
 	return printList(a.console, a.allTickets(ctx, request), c.Limit, ticketHeading, ticketRow)
 }
