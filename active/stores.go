@@ -32,7 +32,7 @@ func openStore(ctx context.Context, name string, lease time.Duration) (store.Sto
 	case looksRemote(name):
 		return nil, errors.New("the store is neither a file nor a URL that starts with postgres://")
 	case name == ":memory:":
-		return nil, errors.New("the store must be durable: name a file instead of :memory:")
+		return nil, errors.New("a store in memory is not durable: name a file")
 	default:
 		s, err := sqlite.Open(ctx, name)
 		if err != nil {
