@@ -66,13 +66,20 @@ func (w *writer) apply(changes []store.Change, now store.Time, applied []bool) {
 			applied[i] = w.update(call)
 		}
 	}
-	if vacated != nil {
-		// Most lines are now empty, and one statement finds that out for all of them.
-		w.exec(`
-			UPDATE calls SET due = ? WHERE due = 0 AND owner = '' AND seq IN (
-				SELECT (SELECT seq FROM calls WHERE line = value ORDER BY position LIMIT 1) FROM json_each(?))`,
-			int64(now), jsonArray(vacated))
+	if vacated == nil {
+		return
 	}
+	// Most lines are now empty, and one statement finds that out for all of them.
+	w.query(func(row *sql.Rows) error {
+		var object string
+		if err := row.Scan(&object); err != nil {
+			return err
+		}
+		w.exec(`
+			UPDATE calls SET due = ?
+			WHERE seq = (SELECT seq FROM calls WHERE line = ? ORDER BY position LIMIT 1) AND state = 1 AND due = 0`, int64(now), object)
+		return w.err
+	}, `SELECT value FROM json_each(?) WHERE (SELECT 1 FROM calls WHERE line = value)`, jsonArray(vacated))
 }
 
 func (w *writer) finish(call *store.Call) bool {
