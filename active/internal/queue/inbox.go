@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -110,6 +111,17 @@ func (in *inbox) requestPoll() {
 	in.poll = true
 	in.mu.Unlock()
 	in.wake.raise()
+}
+
+// gather lets the goroutines that are ready to run add their work first, for as
+// long as they do. It waits for nothing else, so a lone call loses no time.
+func (in *inbox) gather() {
+	for before, now := -1, 0; now > before && now < maxBatch; {
+		runtime.Gosched()
+		in.mu.Lock()
+		before, now = now, in.size()
+		in.mu.Unlock()
+	}
 }
 
 // take removes one batch's worth of work, with at most one edit of each call.

@@ -57,6 +57,7 @@ func (l *loop) run(ctx context.Context) {
 
 // pass commits one batch.
 func (l *loop) pass(ctx context.Context) {
+	l.inbox.gather()
 	w := l.inbox.take()
 	var workers []int64
 	if !l.stopping.Load() && l.attempts.mayStart() {
