@@ -37,28 +37,26 @@ func (s *Store) Find(_ context.Context, method, key string) (*store.Call, error)
 	return s.one(s.find, key, method)
 }
 
-var walks = map[store.Index]string{
-	store.BySeq:   `NOT INDEXED WHERE`,
-	store.ByKey:   `INDEXED BY calls_by_key WHERE`,
-	store.ByGroup: `INDEXED BY calls_by_group WHERE grp <> '' AND`,
-	store.ByState: `INDEXED BY calls_by_state WHERE`,
+// walks are the relations that make up each index.
+var walks = map[store.Index][]string{
+	store.BySeq:   {`calls NOT INDEXED`},
+	store.ByKey:   {`calls INDEXED BY calls_by_key`},
+	store.ByState: {`calls INDEXED BY calls_by_state`},
+	store.ByGroup: {
+		`(SELECT groups.seq, groups.grp, method, state FROM groups CROSS JOIN calls USING (seq))`,
+		// The last second's calls. The sum keeps a filter's bounds from replacing this one.
+		`(SELECT seq + 0 AS seq, grp, method, state FROM calls NOT INDEXED WHERE calls.seq > (SELECT grouped FROM settings))`,
+	},
 }
 
 var errPageFull = errors.New("page full")
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
-	scans, args := filter.Scans(s.currentTally())
-	if len(scans) == 0 {
+	query, args := listQuery(filter, s.currentTally())
+	if query == "" {
 		return page, nil
 	}
-	selects := make([]string, len(scans))
-	for i, scan := range scans {
-		selects[i] = fmt.Sprintf(`SELECT seq FROM calls %s %s`, walks[scan.Index], scan.Where)
-	}
-	// SQLite merges an ordered UNION ALL as it goes, and stops at the limit.
-	query := fmt.Sprintf(`SELECT %s FROM calls WHERE seq IN (%s ORDER BY seq DESC LIMIT %d) ORDER BY seq DESC`,
-		store.Columns, strings.Join(selects, " UNION ALL "), filter.Limit+1)
 	err = s.query(ctx, query, args, func(row *sql.Rows) error {
 		call, err := store.ScanCall(row)
 		if err == nil && !page.Add(call, filter.Limit) {
@@ -70,6 +68,23 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 		err = nil
 	}
 	return page, err
+}
+
+// listQuery returns no query if nothing can match.
+func listQuery(filter store.Filter, tally store.Tally) (string, []any) {
+	scans, args := filter.Scans(tally)
+	if len(scans) == 0 {
+		return "", nil
+	}
+	var selects []string
+	for _, scan := range scans {
+		for _, walk := range walks[scan.Index] {
+			selects = append(selects, fmt.Sprintf(`SELECT seq FROM %s WHERE %s`, walk, scan.Where))
+		}
+	}
+	// SQLite merges an ordered UNION ALL as it goes, and stops at the limit.
+	return fmt.Sprintf(`SELECT %s FROM calls WHERE seq IN (%s ORDER BY seq DESC LIMIT %d) ORDER BY seq DESC`,
+		store.Columns, strings.Join(selects, " UNION ALL "), filter.Limit+1), args
 }
 
 // Claims implements store.Store. The file's lock says that any other owner is gone.

@@ -117,7 +117,8 @@ func migrate(ctx context.Context, db *sql.DB) error {
 // recount derives what the store keeps in memory.
 func (s *Store) recount(ctx context.Context) error {
 	var last int64
-	if err := s.readers.QueryRowContext(ctx, `SELECT coalesce(max(seq), 0) FROM calls`).Scan(&last); err != nil {
+	const highest = `SELECT max(grouped, coalesce((SELECT max(seq) FROM calls), 0)) FROM settings`
+	if err := s.readers.QueryRowContext(ctx, highest).Scan(&last); err != nil {
 		return err
 	}
 	s.sequence.Last = store.TimeOf(last)

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"iter"
 	"os"
 
@@ -17,7 +18,7 @@ func (s *Store) SetPaused(ctx context.Context, paused bool) error {
 	return s.write(ctx, func(w *writer) { w.exec(`UPDATE settings SET paused = ?`, paused) })
 }
 
-// Sweep implements store.Store.
+// Sweep implements store.Store, and does the rest of the housekeeping.
 func (s *Store) Sweep(ctx context.Context, before store.Time, limit int) (int, error) {
 	var swept int64
 	err := s.write(ctx, func(w *writer) {
@@ -29,7 +30,27 @@ func (s *Store) Sweep(ctx context.Context, before store.Time, limit int) (int, e
 	if err != nil {
 		return 0, err
 	}
-	return int(swept), s.trimWAL(ctx)
+	return int(swept), errors.Join(s.group(ctx), s.trimWAL(ctx))
+}
+
+// groupBatch bounds how long commits wait for the index by group.
+const groupBatch = 16_000
+
+// group brings the index by group up to date.
+func (s *Store) group(ctx context.Context) (err error) {
+	for count := groupBatch; count == groupBatch && err == nil; {
+		err = s.write(ctx, func(w *writer) {
+			var first, last int64
+			w.query(func(row *sql.Rows) error { return row.Scan(&count, &first, &last) }, `
+				SELECT count(*), coalesce(min(seq), 0), coalesce(max(seq), 0)
+				FROM (SELECT seq FROM calls NOT INDEXED WHERE seq > (SELECT grouped FROM settings) ORDER BY seq LIMIT ? + 0)`, groupBatch)
+			if count > 0 {
+				w.exec(`INSERT OR ROLLBACK INTO groups SELECT grp, seq FROM calls WHERE seq BETWEEN ? AND ? AND grp <> '' ORDER BY grp, seq`, first, last)
+				w.exec(`UPDATE settings SET grouped = ?`, last)
+			}
+		})
+	}
+	return err
 }
 
 func (s *Store) trimWAL(ctx context.Context) error {
@@ -50,6 +71,7 @@ func (s *Store) trimWAL(ctx context.Context) error {
 func (s *Store) Load(ctx context.Context, pages iter.Seq2[[]*store.Call, error]) error {
 	err := s.write(ctx, func(w *writer) {
 		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
+		w.exec(`UPDATE settings SET grouped = 0`)
 		for calls, err := range pages {
 			if w.err == nil {
 				w.err = err
@@ -65,5 +87,5 @@ func (s *Store) Load(ctx context.Context, pages iter.Seq2[[]*store.Call, error])
 	if err != nil {
 		return err
 	}
-	return s.recount(ctx)
+	return errors.Join(s.group(ctx), s.recount(ctx))
 }

@@ -25,7 +25,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 	// As durable as fsync, without waiting for the file's timestamps. It fails
 	// where the system has no such call, which leaves things as they were.
 	_, _ = sqlite.Fdatasync(true)
-	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", "cache_size(-4096)",
+	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", "cache_size(-4096)", "temp_store(MEMORY)",
 		"wal_autocheckpoint(8000)", fmt.Sprintf("journal_size_limit(%d)", maxWAL/2))
 	if err != nil {
 		return nil, err

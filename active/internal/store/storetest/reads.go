@@ -45,7 +45,10 @@ func (d *Driver) fill() (calls []*store.Call) {
 		if state := states[i%len(states)]; state != store.Running {
 			call = d.End(call, state)
 		}
-		calls = append(calls, call)
+		if calls = append(calls, call); i == 25 { // so that housekeeping has seen some and not others
+			_, err := d.Store.Sweep(d.Context(), 0, 1)
+			d.Check(err)
+		}
 	}
 	calls = append(calls, d.Add(Call(Get, "0"))...)
 	slices.Reverse(calls)
@@ -88,6 +91,7 @@ func sweep(d *Driver) {
 		}
 	}
 	d.Expect(d.all(store.Filter{Limit: 100}), kept...)
+	d.Expect(d.all(store.Filter{Group: "a", Limit: 2}), slices.DeleteFunc(slices.Clone(kept), func(call *store.Call) bool { return call.Group != "a" })...)
 	if count, err := d.Store.Count(d.Context()); err != nil || count != len(kept) {
 		d.Errorf("counted %d (%v), want %d", count, err, len(kept))
 	}
@@ -145,6 +149,7 @@ func load(d *Driver) {
 		target.expectStored(call)
 	}
 	target.expectStats(calls)
+	target.Expect(target.all(store.Filter{Group: "a", Limit: 5}), d.all(store.Filter{Group: "a", Limit: 5})...)
 	target.expectVerdicts(target.Commit(target.Batch(0, Call(Put, "2"))), store.Repeated)
 
 	// The last call stored waits behind the first, which is running.
