@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/orderd/orderd/bench/internal/peer"
@@ -16,10 +18,15 @@ type contender struct {
 	on    engine
 }
 
+// untuned is the no-op server with the defaults of grpc-go and the collector.
+const untuned = "untuned"
+
 func (c contender) String() string {
 	switch c.queue {
 	case "":
 		return "no-op server"
+	case untuned:
+		return "no-op server, untuned"
 	case "river":
 		return fmt.Sprintf("River on %s, one insert per call", c.on)
 	case "river-batched":
@@ -33,6 +40,8 @@ func (l *lab) start(ctx context.Context, c contender) (*server, error) {
 	switch c.queue {
 	case "":
 		return startPeer(ctx, "noop")
+	case untuned:
+		return startPeer(ctx, "noop", "--untuned")
 	case "orderd":
 		return l.startOrderd(ctx, c.on, "", noBackend...)
 	default:
@@ -135,22 +144,22 @@ func (l *lab) freshRound(ctx context.Context, c contender) (round, error) {
 }
 
 func (l *lab) throughput(ctx context.Context) error {
-	contenders := l.againstNoop(l.Contenders...)
+	contenders := slices.Insert(l.againstNoop(l.Contenders...), 1, contender{queue: untuned})
 	results, err := interleave(l.Rounds, contenders, func(c contender) (round, error) { return l.freshRound(ctx, c) })
 	if err != nil {
 		return err
 	}
 
-	t := newTable("Throughput", "server", "orders/s", "share of no-op", "accept median, ms", "accept p99, ms", "CPU per order, µs", "peak memory, MB")
+	t := newTable("Throughput", "server", "orders/s", "share of no-op", "of untuned", "accept median, ms", "accept p99, ms", "CPU per order, µs", "peak memory, MB")
 	limit := sampleOf(results[0], rate)
 	bestRiver := map[engine]sample{}
 	for i, c := range contenders {
 		rates := sampleOf(results[i], rate)
 		median := func(figure func(round) float64) string { return number(sampleOf(results[i], figure).median()) }
-		t.add(c.String(), rates.String(), rates.over(limit).String(),
+		t.add(c.String(), rates.String(), rates.over(limit).String(), number(rates.over(sampleOf(results[1], rate)).median()),
 			median(func(r round) float64 { return r.acceptMedian }), median(func(r round) float64 { return r.acceptP99 }),
 			median(func(r round) float64 { return r.cpuMicros }), median(func(r round) float64 { return r.peakMB }))
-		if best := bestRiver[c.on]; c.queue != "orderd" && (best == nil || rates.median() > best.median()) {
+		if best := bestRiver[c.on]; strings.HasPrefix(c.queue, "river") && (best == nil || rates.median() > best.median()) {
 			bestRiver[c.on] = rates
 		}
 	}

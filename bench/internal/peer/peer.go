@@ -18,12 +18,13 @@ import (
 
 // Noop is a gRPC server that does nothing: the limit for any queue behind the RPC.
 type Noop struct {
-	Listen string `required:""`
+	Listen  string `required:""`
+	Untuned bool   // grpc-go and the collector as they come
 }
 
 // Run serves until ctx ends.
 func (n Noop) Run(ctx context.Context) error {
-	var s server
+	s := server{untuned: n.Untuned}
 	s.accept = func(context.Context, *ordersv1.OrderRequest) error {
 		s.finished.Add(1)
 		return nil
@@ -37,6 +38,7 @@ type server struct {
 
 	accept   func(context.Context, *ordersv1.OrderRequest) error
 	finished atomic.Int64
+	untuned  bool
 }
 
 func (s *server) Order(ctx context.Context, order *ordersv1.OrderRequest) (*emptypb.Empty, error) {
@@ -52,9 +54,13 @@ func (s *server) serve(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	// orderd's tuning of the collector and the transport, which is no merit of its queue.
-	defer runtime.KeepAlive(make([]byte, 32<<20))
-	rpc := grpc.NewServer(grpc.NumStreamWorkers(256), grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(4<<20))
+	var options []grpc.ServerOption
+	if !s.untuned {
+		// orderd's tuning of the collector and the transport, which is no merit of its queue.
+		defer runtime.KeepAlive(make([]byte, 32<<20))
+		options = append(options, grpc.NumStreamWorkers(256), grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(4<<20))
+	}
+	rpc := grpc.NewServer(options...)
 	ordersv1.RegisterOrderServiceServer(rpc, s)
 	activev1.RegisterPoolServiceServer(rpc, s)
 	defer context.AfterFunc(ctx, rpc.Stop)()

@@ -16,7 +16,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
-	_ "modernc.org/sqlite" // the driver that orderd uses
+	"modernc.org/sqlite" // the driver that orderd uses
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
@@ -48,6 +48,7 @@ func (r River) Run(ctx context.Context) error {
 		}
 		return serveRiver(ctx, r, riverpgxv5.New(pool))
 	}
+	_, _ = sqlite.Fdatasync(true) // as orderd does
 	db, err := sql.Open("sqlite", r.Store+"?_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=cache_size(-32768)")
 	if err != nil {
 		return err
