@@ -94,7 +94,8 @@ func serveFixture(t *testing.T, store, recorded string) {
 		}
 	}
 	for i, want := range tickets.GetTickets() {
-		if got := gotTickets.GetTickets()[i]; want.GetState() != activev1.State_STATE_RUNNING && !proto.Equal(got, want) {
+		// As JSON, because the bytes in an Any depend on the order of its maps.
+		if got := gotTickets.GetTickets()[i]; want.GetState() != activev1.State_STATE_RUNNING && protojson.Format(got) != protojson.Format(want) {
 			t.Errorf("got %v\nwant %v", got, want)
 		}
 	}
