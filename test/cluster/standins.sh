@@ -58,8 +58,8 @@ build_golang() {
 		# The cache finds a compiled package through an action file that names its hash.
 		sed 's|.*/||; s/-d$//' "$scratch/compiled" | grep -rlF --include '*-a' -f - "$cache"
 		find "$goroot"/{VERSION,go.env,bin/go,pkg,src/go.mod,src/vendor/modules.txt,src/runtime/cgo}
-		find "$modules/cache/download" -name '*.mod'
 		go mod download -json | sed -nE 's/^\t"(Info|Dir)": "(.*)",$/\2/p; s/^\t"Zip": "(.*)",$/\1\n\1hash/p'
+		find "$modules/cache/download" -name '*.mod' # after the download, which fetches some
 	} >>"$scratch/files"
 
 	docker run --rm --entrypoint sh $postgres -c 'tar -ch --no-recursion /tmp /etc/ssl/certs/ca-certificates.crt \
