@@ -6,6 +6,7 @@ export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 VERSION   ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 DIST      ?= dist
+CROSS     ?= darwin/arm64 windows/amd64
 SEED      ?= 1
 
 MODULES := . bench
@@ -43,7 +44,7 @@ proto-check: tools
 	done
 
 cross:
-	$(MAKE) dist DIST=bin/cross PLATFORMS='darwin/arm64 windows/amd64' GCFLAGS='$(HASTY)'
+	$(MAKE) dist DIST=bin/cross PLATFORMS='$(CROSS)' GCFLAGS='$(HASTY)'
 
 generate: tools
 	rm -rf $(GENERATED)
@@ -51,7 +52,7 @@ generate: tools
 
 # The optimiser is kept for the packages in which the linter spends its time.
 tools:
-	GOBIN="$(CURDIR)/bin" go -C tools install -ldflags='-s -w' -gcflags='$(HASTY)' \
+	CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C tools install -ldflags='-s -w' -gcflags='$(HASTY)' \
 		-gcflags=std= -gcflags=golang.org/x/tools/...= -gcflags=honnef.co/...= tool
 
 standins:

@@ -97,6 +97,7 @@ func Grpcurl(t testing.TB) string {
 	t.Helper()
 	var complaints strings.Builder
 	cmd := exec.Command("go", "-C", filepath.Join(root, "tools"), "tool", "-n", "grpcurl")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // shares compiled packages with orderd's build
 	cmd.Stderr = &complaints
 	binary, err := cmd.Output()
 	if err != nil {
