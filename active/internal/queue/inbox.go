@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -113,15 +112,10 @@ func (in *inbox) requestPoll() {
 	in.wake.raise()
 }
 
-// gather lets the goroutines that are ready to run add their work first, for as
-// long as they do. It waits for nothing else, so a lone call loses no time.
-func (in *inbox) gather() {
-	for before, now := -1, 0; now > before && now < maxBatch; {
-		runtime.Gosched()
-		in.mu.Lock()
-		before, now = now, in.size()
-		in.mu.Unlock()
-	}
+func (in *inbox) waiting() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.size()
 }
 
 // take removes one batch's worth of work, with at most one edit of each call.

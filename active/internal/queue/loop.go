@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -25,11 +26,12 @@ type loop struct {
 	*Queue
 	lanes     []store.Lane // in the order of their turns
 	backlog   store.Tally
+	gatherer  gatherer
 	nextAudit time.Time
 }
 
 func newLoop(q *Queue) *loop {
-	l := &loop{Queue: q, backlog: store.Tally{}}
+	l := &loop{Queue: q, backlog: store.Tally{}, gatherer: gatherer{yield: runtime.Gosched}}
 	for _, name := range slices.Sorted(maps.Keys(q.methods)) {
 		l.lanes = append(l.lanes, store.Lane{Method: name}, store.Lane{Method: name, Suspect: true})
 	}
@@ -57,7 +59,7 @@ func (l *loop) run(ctx context.Context) {
 
 // pass commits one batch.
 func (l *loop) pass(ctx context.Context) {
-	l.inbox.gather()
+	l.gatherer.gather(&l.inbox)
 	w := l.inbox.take()
 	var workers []int64
 	if !l.stopping.Load() && l.attempts.mayStart() {
