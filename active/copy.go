@@ -39,7 +39,7 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 		return fmt.Errorf("target: %w", err)
 	}
 
-	err = target.Load(ctx, pagesOf(ctx, source, func(done int) {
+	err = target.Load(ctx, pagesOf(ctx, source, total, func(done int) {
 		if progress != nil {
 			progress(done, total)
 		}
@@ -84,7 +84,8 @@ func openIdle(ctx context.Context, name string) (store.Store, error) {
 	return s, nil
 }
 
-func pagesOf(ctx context.Context, source store.Store, progress func(done int)) iter.Seq2[[]*store.Call, error] {
+// pagesOf ends with an error unless it has yielded total calls.
+func pagesOf(ctx context.Context, source store.Store, total int, progress func(done int)) iter.Seq2[[]*store.Call, error] {
 	return func(yield func([]*store.Call, error) bool) {
 		filter, done := store.Filter{Limit: maxPageSize}, 0
 		for {
@@ -94,9 +95,12 @@ func pagesOf(ctx context.Context, source store.Store, progress func(done int)) i
 			}
 			done += len(page.Calls)
 			if progress(done); !page.More {
-				return
+				break
 			}
 			filter.Before = page.Calls[len(page.Calls)-1].Seq
+		}
+		if done != total {
+			yield(nil, fmt.Errorf("source: %d of its %d calls were read; it is damaged, or changed during the copy", done, total))
 		}
 	}
 }

@@ -138,3 +138,15 @@ func TestCopyRefusesADatabaseThatHoldsNoStore(t *testing.T) {
 	}
 	wantNoFile(t, target)
 }
+
+func TestCopyRefusesToLeaveACallOut(t *testing.T) {
+	t.Parallel()
+	r, target := start(t, Config{Store: testenv.Postgres(t)}), sqliteFile(t)
+	r.pause()
+	r.flood(3, distinctKeys)
+	r.stop()
+	testenv.Exec(t, r.config.Store, `DELETE FROM orderd_live WHERE seq = (SELECT min(seq) FROM orderd_live)`)
+
+	wantRefusal(t, Copy(r.ctx, r.config.Store, target, nil), "source: 2 of its 3 calls")
+	wantEqual(t, "calls copied", start(t, Config{Store: target}).describe().GetQueued(), 0)
+}

@@ -48,6 +48,7 @@ type Call struct {
 	Finished Time
 
 	Detail
+	damagedBytes int // of a stored detail that could not be read
 }
 
 // Detail is the part of a call that no query looks into.
@@ -101,17 +102,19 @@ func ScanCall(row interface{ Scan(...any) error }) (*Call, error) {
 	if err := proto.Unmarshal(detail, &t); err != nil {
 		// The columns are enough to go on, and one damaged row must not stop a claim or a list.
 		c.Progress = "the stored history of this call is damaged"
+		c.damagedBytes = len(detail)
 		return &c, nil
 	}
 	c.Detail = Detail{t.GetResult(), t.GetFailure(), t.GetProgress(), t.GetAttempts(), t.GetCancelRequested()}
 	return &c, nil
 }
 
-// Size is an upper bound on the bytes of the call in a reply or a batch.
+// Size is an upper bound on the bytes of the call in a reply, a batch or a row.
+// PostgreSQL cuts a page by its rows, and Page.Add must find it full no later.
 func (c *Call) Size() int {
 	const framing = 256
 	size := framing + len(c.Method) + len(c.Key) + len(c.Group) + len(c.Request) + len(c.Progress) +
-		proto.Size(c.Result) + proto.Size(c.Failure)
+		proto.Size(c.Result) + proto.Size(c.Failure) + c.damagedBytes
 	for _, attempt := range c.History {
 		size += proto.Size(attempt)
 	}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"sync"
@@ -117,5 +118,28 @@ func TestARefusedBatchLeavesNothing(t *testing.T) {
 	}
 	if added := d.Add(storetest.Call(storetest.Put, "good")); len(added) != 1 {
 		t.Error("the good call was stored with the refused batch")
+	}
+}
+
+func TestALargeDamagedRowDoesNotEndAList(t *testing.T) {
+	url := testenv.Postgres(t)
+	d, s := drive(t, url, "owner")
+	const count = 5
+	for range count {
+		d.Add(storetest.Call(storetest.Get, ""))
+	}
+	testenv.Exec(t, url, fmt.Sprintf(`
+		UPDATE orderd_live SET detail = decode(repeat('ff', %d), 'hex')
+		WHERE seq = (SELECT max(seq) FROM orderd_live)`, store.MaxPageBytes+1))
+
+	filter, listed := store.Filter{Limit: count}, 0
+	for more := true; more; {
+		page, err := s.List(t.Context(), filter)
+		d.Check(err)
+		listed += len(page.Calls)
+		filter.Before, more = page.Calls[len(page.Calls)-1].Seq, page.More
+	}
+	if listed != count {
+		t.Errorf("listed %d calls of %d", listed, count)
 	}
 }
