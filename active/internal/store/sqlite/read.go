@@ -57,7 +57,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	if query == "" {
 		return page, nil
 	}
-	err = s.query(ctx, query, args, func(row *sql.Rows) error {
+	err = s.slowQuery(ctx, query, args, func(row *sql.Rows) error {
 		call, err := store.ScanCall(row)
 		if err == nil && !page.Add(call, filter.Limit) {
 			return errPageFull
@@ -151,4 +151,10 @@ func (s *Store) query(ctx context.Context, query string, args []any, scan func(*
 		return err
 	}
 	return eachRow(rows, scan)
+}
+
+func (s *Store) slowQuery(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
+	s.listing.RLock()
+	defer s.listing.RUnlock()
+	return s.query(ctx, query, args, scan)
 }

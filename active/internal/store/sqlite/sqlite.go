@@ -34,6 +34,9 @@ type Store struct {
 	// reading is held shared by every read. Readers that always overlap would
 	// keep the WAL from ever starting over, so trimWAL takes it exclusively.
 	reading sync.RWMutex
+	// listing is held shared around reading by a list, which may be slow. trimWAL
+	// waits for it first, since to wait for reading stops the commit loop's reads.
+	listing sync.RWMutex
 
 	writing  chan struct{} // held for writer and sequence
 	writer   *writer

@@ -57,6 +57,8 @@ func (s *Store) trimWAL(ctx context.Context) error {
 	if wal, err := os.Stat(s.path + "-wal"); err != nil || wal.Size() < maxWAL {
 		return nil
 	}
+	s.listing.Lock()
+	defer s.listing.Unlock()
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	s.writing <- struct{}{}
