@@ -65,7 +65,7 @@ func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) 
 	}
 	s := &Store{lease: lease, limits: limits(lease), news: make(chan struct{}, 1)}
 	// A connection that timed out keeps its place in a pool for 15 seconds. So the
-	// pools have room to spare, and what bounds live connections is their users.
+	// pools have room to spare, and what bounds busy connections is their users.
 	s.reading = make(chan struct{}, config.MaxConns)
 	config.MaxConns *= 4
 	single := config.Copy()
