@@ -32,6 +32,18 @@ groups:
         annotations:
           summary: Orders ran out of attempts. Mend the backend, then run orderctl retry --failed.
 
+      # A rejection is final, so a backend that rejects by mistake loses orders quietly.
+      - alert: OrderdOrdersRejected
+        expr: |
+          (sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m])) >= 5)
+          / (
+            sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m]))
+            + sum by (job) (increase(orderd_attempts_total{method="/orders.v1.OrderService/Order", outcome="succeeded"}[30m]))
+          ) > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: "The backend rejected {{ $value | humanizePercentage }} of the orders that it decided in the last half hour."
+
       - alert: OrderdOrdersLate
         expr: max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.OrderService/Order"}) > 15 * 60
         for: 5m

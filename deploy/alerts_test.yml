@@ -40,11 +40,37 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="rejected"}', values: 0+5x20}
+      - {series: &confirmed 'orderd_attempts_total{job="orderd", method="/orders.v1.OrderService/Order", outcome="succeeded"}', values: 0+20x20}
+      - {series: &rejected 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="rejected"}', values: 0+5x20}
       - {series: 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="exhausted"}', values: 0x10 1x10}
     promql_expr_test:
       - {eval_time: 9m, expr: *firing}
       - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersFailed"}', value: 1}]}
+
+  - name: some cards are declined, then every order is rejected
+    interval: 1m
+    input_series:
+      - *up
+      - {series: *confirmed, values: 0+6x30 180x30}
+      - {series: *rejected, values: 0+4x30 130+10x29}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing}
+      - {eval_time: 40m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersRejected"}', value: 1}]}
+
+  - name: on a quiet night two orders are rejected, then one after another
+    interval: 1m
+    input_series:
+      - *up
+      - {series: *confirmed, values: 0x60}
+      - {series: *rejected, values: 0x10 1 2x20 3+1x10}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: OrderdOrdersRejected
+        exp_alerts:
+          - exp_labels: {job: orderd, severity: critical}
+            exp_annotations: {summary: "The backend rejected 100% of the orders that it decided in the last half hour."}
 
   - name: two replicas see one late order
     interval: 1m
