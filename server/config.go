@@ -29,6 +29,7 @@ type Config struct {
 	DetailsURL        string   `group:"Backends" placeholder:"URL" help:"Webhook that answers FindOrderDetails."`
 	DetailsCommand    string   `group:"Backends" placeholder:"PATH" help:"Executable that answers FindOrderDetails."`
 	NoBackend         bool     `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL or off loopback."`
+	StrictReplies     bool     `group:"Backends" help:"Retry a webhook's 200 if its body is a whole HTML document, as from a proxy or a login page."`
 	WebhookSecrets    []string `group:"Backends" name:"webhook-secret" placeholder:"SECRET" help:"Secret (whsec_...) that signs webhooks. Give two during a rotation."`
 	WebhookSecretFile string   `group:"Backends" placeholder:"FILE" help:"File of webhook secrets, one on each line."`
 

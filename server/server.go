@@ -207,6 +207,7 @@ func (s *server) newBackend() (*backend.Backend, error) {
 		DetailsURL:     c.DetailsURL,
 		DetailsCommand: c.DetailsCommand,
 		Secrets:        signing,
+		StrictReplies:  c.StrictReplies,
 		Workers:        c.Workers,
 		Logger:         s.log,
 	}, fallback)

@@ -14,10 +14,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -35,14 +35,19 @@ type Config struct {
 	Secrets []string
 	// Workers is how many connections to a webhook are kept alive.
 	Workers int
-	Logger  *slog.Logger
+	// StrictReplies retries a 200 whose body is a whole HTML document, as is
+	// always done for other statuses.
+	StrictReplies bool
+	Logger        *slog.Logger
+
+	idleTimeout time.Duration // replaces defaultIdleTimeout in tests
 }
 
 // Backend is a [service.Backend] that sends each method where its Config says.
 type Backend struct {
 	fulfill, details destination // nil leaves the method to fallback
 	fallback         service.Backend
-	transport        *http.Transport
+	webhooks         *webhooks
 }
 
 // A destination takes one event, as JSON, and returns the reply to it.
@@ -53,30 +58,38 @@ type destination interface {
 // New checks all of config that can be checked without sending an order. A
 // method that has neither a URL nor a command goes to fallback.
 func New(config Config, fallback service.Backend) (*Backend, error) {
-	keys, err := parseSecrets(config.Secrets)
+	log := cmp.Or(config.Logger, slog.Default())
+	keys, err := parseSecrets(config.Secrets, log)
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-secret: %w", err)
 	}
-	b := &Backend{fallback: fallback, transport: newTransport(config.Workers)}
-	if b.fulfill, err = b.choose("--fulfill", config.FulfillURL, config.FulfillCommand, keys); err != nil {
+	b := &Backend{fallback: fallback, webhooks: &webhooks{
+		keys:        keys,
+		connections: newConnections(config.Workers, cmp.Or(config.idleTimeout, defaultIdleTimeout)),
+		strict:      config.StrictReplies,
+		pageWarning: rate.Sometimes{Interval: time.Minute},
+	}}
+	if b.fulfill, err = b.choose("--fulfill", config.FulfillURL, config.FulfillCommand); err != nil {
 		return nil, err
 	}
-	if b.details, err = b.choose("--details", config.DetailsURL, config.DetailsCommand, keys); err != nil {
+	if b.details, err = b.choose("--details", config.DetailsURL, config.DetailsCommand); err != nil {
 		return nil, err
 	}
 	if len(keys) == 0 && (config.FulfillURL != "" || config.DetailsURL != "") {
-		cmp.Or(config.Logger, slog.Default()).Warn(
-			"webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
+		log.Warn("webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
+	}
+	if config.FulfillCommand != "" || config.DetailsCommand != "" {
+		warnOfTokens(log)
 	}
 	return b, nil
 }
 
-func (b *Backend) choose(flag, url, path string, keys keyring) (to destination, err error) {
+func (b *Backend) choose(flag, url, path string) (to destination, err error) {
 	switch {
 	case url != "" && path != "":
 		return nil, fmt.Errorf("%[1]s-url and %[1]s-command are both set: choose one", flag)
 	case url != "":
-		if to, err = newWebhook(url, keys, b.transport); err != nil {
+		if to, err = b.webhooks.at(url); err != nil {
 			return nil, fmt.Errorf("%s-url: %w", flag, err)
 		}
 	case path != "":
@@ -105,7 +118,7 @@ func (b *Backend) Details(ctx context.Context, order *ordersv1.OrderDetails) (st
 
 // Close closes the connections that were kept alive.
 func (b *Backend) Close() {
-	b.transport.CloseIdleConnections()
+	b.webhooks.connections.close()
 }
 
 type event struct {

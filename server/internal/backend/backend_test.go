@@ -2,6 +2,8 @@ package backend
 
 import (
 	"bytes"
+	"encoding/base64"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -57,6 +59,18 @@ func TestOnlyAnUnsignedWebhookGetsAWarning(t *testing.T) {
 		check(t, err)
 		if strings.Contains(log.String(), "unsigned") != test.warned || strings.Contains(log.String(), "hunter2") {
 			t.Errorf("%+v logged %q", test.config, &log)
+		}
+	}
+}
+
+func TestAShortSecretGetsAWarning(t *testing.T) {
+	for size, warned := range map[int]bool{1: true, 23: true, 24: false, 64: false} {
+		secret := base64.StdEncoding.EncodeToString(bytes.Repeat([]byte{0xee}, size))
+		var log bytes.Buffer
+		_, err := New(Config{Secrets: []string{oldSecret, "whsec_" + secret}, Logger: slog.New(slog.NewTextHandler(&log, nil))}, service.Default{})
+		check(t, err)
+		if strings.Contains(log.String(), fmt.Sprintf("secret=2 bytes=%d", size)) != warned || strings.Contains(log.String(), secret) || (log.Len() > 0) != warned {
+			t.Errorf("a secret of %d bytes logged %q", size, &log)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"runtime"
@@ -64,6 +65,16 @@ func explainLookup(name string, err error) error {
 func withheld(variable string) bool {
 	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
 	return strings.HasPrefix(name, "ORDERD_") || name == "TRACEPARENT" || name == "TRACESTATE"
+}
+
+// warnOfTokens points out the variables that give a command orderctl's access to
+// the server. They are passed on all the same, since a script may run orderctl.
+func warnOfTokens(log *slog.Logger) {
+	for _, name := range []string{"ORDERCTL_TOKEN", "ORDERCTL_TOKEN_FILE"} {
+		if os.Getenv(name) != "" {
+			log.Warn("commands inherit " + name + ", and with it the rights of that token: unset it unless they need it")
+		}
+	}
 }
 
 func (c *command) deliver(ctx context.Context, event []byte) (string, error) {

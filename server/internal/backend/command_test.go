@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,6 +98,36 @@ func TestCommandEnvironment(t *testing.T) {
 	}
 }
 
+func TestOrderctlsTokenIsPassedOnWithAWarning(t *testing.T) {
+	for _, name := range []string{"ORDERCTL_TOKEN", "ORDERCTL_TOKEN_FILE"} {
+		t.Run(name, func(t *testing.T) {
+			startUp := func(config Config) string {
+				var log strings.Builder
+				config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+				_, err := New(config, service.Default{})
+				check(t, err)
+				return log.String()
+			}
+			path := script(t, "printf %s $"+name)
+			t.Setenv("ORDERCTL_TOKEN", "")
+			t.Setenv("ORDERCTL_TOKEN_FILE", "")
+			if log := startUp(Config{FulfillCommand: path}); log != "" {
+				t.Errorf("without the variable: %s", log)
+			}
+			t.Setenv(name, "hunter2")
+			if log := startUp(Config{}); log != "" {
+				t.Errorf("without a command: %s", log)
+			}
+			for _, config := range []Config{{FulfillCommand: path}, {DetailsCommand: path}} {
+				if log := startUp(config); !strings.Contains(log, name+",") || strings.Contains(log, "hunter2") {
+					t.Errorf("want a warning with the name and not the value, got %q", log)
+				}
+			}
+			newRig(t, Config{FulfillCommand: path}, active.Config{}).expect(plain(1), confirmed("hunter2"))
+		})
+	}
+}
+
 func TestWhateverACommandDoesItsOrderEndsReadably(t *testing.T) {
 	t.Parallel()
 	const flood = `head -c 100000000 /dev/zero`
@@ -142,6 +173,15 @@ func TestLinesOfErrorsAreHeartbeatsAndProgress(t *testing.T) {
 	r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "packing" })
 	before := r.heartbeat(id)
 	r.eventually("a blank line is heard", func() bool { return r.heartbeat(id).After(before) })
+}
+
+func TestAProgressBarIsHeartbeatsAndProgress(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{FulfillCommand: script(t, `printf '1%%\r' >&2; while :; do printf '2%%\r' >&2; sleep 0.1; done`)}, stalled.limits())
+	id := r.submit(plain(1))
+	r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "2%" || finished(t) })
+	before := r.heartbeat(id)
+	r.eventually("the same progress is heard again", func() bool { return r.heartbeat(id).After(before) })
 }
 
 func TestACommandIsKilledWithItsChildren(t *testing.T) {

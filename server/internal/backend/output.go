@@ -28,6 +28,9 @@ func (h *head) String() string {
 	return text.Clip(string(h.kept), h.limit)
 }
 
+// lineEnds includes the carriage return, with which a progress bar ends each update.
+const lineEnds = "\r\n"
+
 // A lastLine remembers the last line written to it that is not blank.
 type lastLine struct {
 	onLine   func(last string) // called once for each write that ends a line
@@ -42,13 +45,13 @@ func newLastLine(onLine func(last string)) *lastLine {
 // Write looks at the end of p alone, so a flood of short lines costs little
 // more than reading it.
 func (l *lastLine) Write(p []byte) (int, error) {
-	end := bytes.LastIndexByte(p, '\n')
+	end := bytes.LastIndexAny(p, lineEnds)
 	if end >= 0 {
 		// The first line in p continues the current one. Any later one replaces it.
-		first, later, _ := bytes.Cut(p[:end], []byte("\n"))
-		l.finish(first)
-		later = bytes.TrimSpace(later)
-		l.finish(later[bytes.LastIndexByte(later, '\n')+1:])
+		first := bytes.IndexAny(p, lineEnds)
+		l.finish(p[:first])
+		later := bytes.TrimSpace(p[first:end])
+		l.finish(later[bytes.LastIndexAny(later, lineEnds)+1:])
 		l.onLine(l.finished)
 	}
 	l.current.add(p[end+1:])

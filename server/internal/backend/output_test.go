@@ -10,11 +10,11 @@ import (
 )
 
 func TestLastLineDoesNotDependOnHowOutputIsSplit(t *testing.T) {
-	piece := rapid.SampledFrom([]string{"\n", "\r\n", " ", "a", "b", "€", strings.Repeat("long", 200)})
+	piece := rapid.SampledFrom([]string{"\n", "\r\n", "\r", " ", "a", "b", "€", strings.Repeat("long", 200)})
 	rapid.Check(t, func(t *rapid.T) {
 		output := strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), "")
 		var want string
-		for line := range strings.Lines(output) {
+		for line := range strings.Lines(strings.ReplaceAll(output, "\r", "\n")) {
 			if line = strings.TrimSpace(line); line != "" {
 				want = text.Clip(line, text.MaxNote)
 			}
@@ -31,7 +31,7 @@ func TestLastLineDoesNotDependOnHowOutputIsSplit(t *testing.T) {
 		if got := last.String(); got != want && (len(want) < text.MaxNote/2 || !strings.HasPrefix(got, want[:text.MaxNote/2])) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
-		if heard != strings.Contains(output, "\n") || len(last.current.kept) > text.MaxNote+1 {
+		if heard != strings.ContainsAny(output, "\r\n") || len(last.current.kept) > text.MaxNote+1 {
 			t.Fatalf("heard a line: %v; holds %d bytes", heard, len(last.current.kept))
 		}
 	})

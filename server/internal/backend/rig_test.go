@@ -49,8 +49,8 @@ func newRig(t *testing.T, config Config, limits active.Config) *rig {
 	limits.Workers = cmp.Or(limits.Workers, 2)
 	limits.MaxAttempts = cmp.Or(limits.MaxAttempts, 1)
 	limits.Drain = -1
-	limits.Logger = quiet
-	config.Workers, config.Logger = limits.Workers, quiet
+	limits.Logger = cmp.Or(limits.Logger, quiet)
+	config.Workers, config.Logger = limits.Workers, limits.Logger
 
 	backend, err := New(config, service.Default{})
 	check(t, err)

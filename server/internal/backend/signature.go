@@ -1,7 +1,9 @@
 package backend
 
 import (
+	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strconv"
 	"strings"
@@ -10,16 +12,26 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
+const (
+	// minKeyBytes is the shortest key that Standard Webhooks allows.
+	minKeyBytes  = 24
+	secretRecipe = "make one with: echo whsec_$(openssl rand -base64 32)"
+)
+
 // A keyring holds one key for each secret: two while they are being rotated.
 type keyring []*standardwebhooks.Webhook
 
-func parseSecrets(secrets []string) (keyring, error) {
+func parseSecrets(secrets []string, log *slog.Logger) (keyring, error) {
 	keys := make(keyring, len(secrets))
 	for i, secret := range secrets {
+		encoded, prefixed := strings.CutPrefix(secret, "whsec_")
 		key, err := standardwebhooks.NewWebhook(secret)
-		if err != nil || !strings.HasPrefix(secret, "whsec_") {
-			return nil, fmt.Errorf("secret %d of %d is not whsec_ followed by base64; "+
-				"make one with: echo whsec_$(openssl rand -base64 32)", i+1, len(secrets))
+		if err != nil || !prefixed {
+			return nil, fmt.Errorf("secret %d of %d is not whsec_ followed by base64; %s", i+1, len(secrets), secretRecipe)
+		}
+		if size := base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(encoded, "="))); size < minKeyBytes {
+			log.Warn(fmt.Sprintf("a webhook secret under %d bytes may be guessed from a signed request; %s", minKeyBytes, secretRecipe),
+				"secret", i+1, "bytes", size)
 		}
 		keys[i] = key
 	}

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -17,43 +15,30 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
+	"golang.org/x/time/rate"
 
 	"github.com/orderd/orderd/active"
 	"github.com/orderd/orderd/internal/text"
 )
 
-// connectTimeout bounds a dial and a handshake. The watchdog cannot: net/http
-// lets them outlive the request that started them.
-const connectTimeout = 10 * time.Second
-
-func newTransport(workers int) *http.Transport {
-	// With HTTP/1.1 each attempt has a connection to itself, so one that has
-	// gone dead stalls a single order and is closed when that is aborted.
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
-	return &http.Transport{
-		Protocols:              &protocols,
-		Proxy:                  http.ProxyFromEnvironment,
-		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSHandshakeTimeout:    connectTimeout,
-		MaxIdleConnsPerHost:    workers,
-		IdleConnTimeout:        90 * time.Second,
-		MaxResponseHeaderBytes: 64 << 10,
-		// A compressor on the way would hold back the bytes that are heartbeats.
-		DisableCompression: true,
-	}
-}
-
 // A webhook delivers events by POST. Its URL may hold a password or a token,
 // so it uses no [http.Client], which quotes the URL in errors and follows
 // redirects.
 type webhook struct {
-	url       string
-	keys      keyring
-	transport *http.Transport
+	*webhooks
+	url      string
+	redactor redactor
 }
 
-func newWebhook(address string, keys keyring, transport *http.Transport) (*webhook, error) {
+// webhooks is what the webhooks of one Backend share.
+type webhooks struct {
+	keys        keyring
+	connections *connections
+	strict      bool
+	pageWarning rate.Sometimes
+}
+
+func (shared *webhooks) at(address string) (*webhook, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
 		return nil, errors.New("not a URL like https://shop.example/orders (special characters must be percent-encoded)")
@@ -64,57 +49,73 @@ func newWebhook(address string, keys keyring, transport *http.Transport) (*webho
 	if strings.Contains(parsed.RawQuery, " ") {
 		return nil, errors.New("the query has a space: write it as %20")
 	}
-	return &webhook{url: address, keys: keys, transport: transport}, nil
+	redactor, err := newRedactor(parsed)
+	if err != nil {
+		return nil, err
+	}
+	return &webhook{webhooks: shared, url: address, redactor: redactor}, nil
 }
 
 func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
-	request, err := w.request(ctx, event)
+	response, err := w.connections.roundTrip(ctx, func(ctx context.Context, transport http.RoundTripper) (*http.Response, error) {
+		request, err := w.request(ctx, event)
+		if err != nil {
+			return nil, err
+		}
+		return transport.RoundTrip(request)
+	})
 	if err != nil {
-		return "", err
-	}
-	response, err := w.transport.RoundTrip(request)
-	if err != nil {
-		return "", failure(0, "the webhook did not answer: %v", err)
+		return "", w.failed(0, "the webhook did not answer", err.Error())
 	}
 	defer response.Body.Close()
 	active.Heartbeat(ctx, "")
+	return w.interpret(ctx, response)
+}
 
+// interpret returns the reply that a response holds, or else a rejection or a failure.
+func (w *webhook) interpret(ctx context.Context, response *http.Response) (string, error) {
 	code := response.StatusCode
 	answered := strings.TrimSpace(fmt.Sprintf("the webhook answered %d %s", code, http.StatusText(code)))
 	pause := retryAfter(response.Header, time.Now())
 	switch code / 100 {
 	case 1: // After 101 the body is the bare connection, which ctx no longer aborts.
-		return "", failure(pause, "%s", answered)
+		return "", w.failed(pause, answered, "")
 	case 3:
-		return "", failure(pause, "%s%s; redirects are not followed", answered, redirectTarget(response))
+		return "", w.failed(pause, answered+redirectTarget(response)+"; redirects are not followed", "")
+	}
+	body, err := readText(ctx, response)
+	if err != nil {
+		return "", w.failed(pause, answered+", then broke off", err.Error())
 	}
 
-	// The byte past the limit tells Clip to mark the cut. The rest is never
-	// read, so a body without end costs no more than a long one.
-	received, err := io.ReadAll(io.LimitReader(heartbeatReader{ctx, response.Body}, text.MaxReply+1))
-	body := string(received)
-	switch {
-	case err != nil:
-		return "", failure(pause, "%s, then broke off: %v", answered, err)
-	case code/100 == 2:
+	confirms := code/100 == 2
+	rejects := code == http.StatusPaymentRequired || code == http.StatusUnprocessableEntity
+	switch page := isPage(body); {
+	case page && code == http.StatusOK && !w.strict:
+		// Some backends do answer so, and they keep working.
+		w.pageWarning.Do(func() {
+			active.Logger(ctx).Warn("the webhook answered 200 with an HTML page, which counts as success even if a proxy or " +
+				"a login page sent it: set --strict-replies to retry such answers")
+		})
 		return text.Clip(body, text.MaxReply), nil
-	case code == http.StatusPaymentRequired, code == http.StatusUnprocessableEntity:
-		return "", rejection(cmp.Or(strings.TrimSpace(body), answered))
-	case strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
-		// An error page makes a poor reason, and often repeats the URL.
-		return "", failure(pause, "%s", answered)
+	case page && (confirms || rejects):
+		return "", w.failed(pause, answered+" with an HTML page, which is not a backend's answer", "")
+	case confirms:
+		return text.Clip(body, text.MaxReply), nil
+	case rejects:
+		return "", rejection(cmp.Or(strings.TrimSpace(w.redactor.hide(body)), answered))
+	case page, strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
+		// An error page makes a poor reason, and often repeats the URL's path.
+		return "", w.failed(pause, answered, "")
 	default:
-		return "", failure(pause, "%s", explain(answered, withoutQuery(body, request.URL)))
+		return "", w.failed(pause, answered, body)
 	}
 }
 
-// withoutQuery hides our URL's query, which may hold a token, in an error that
-// repeats it. Fastify and NestJS do, in the JSON of a 404.
-func withoutQuery(body string, ours *url.URL) string {
-	if ours.RawQuery == "" {
-		return body
-	}
-	return strings.ReplaceAll(body, "?"+ours.RawQuery, "?…")
+// failed fails the attempt with what the webhook did, and what it or the network said.
+func (w *webhook) failed(pause time.Duration, did, said string) error {
+	w.connections.distrust()
+	return failure(pause, "%s", explain(did, w.redactor.hide(said)))
 }
 
 func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, error) {
@@ -129,6 +130,8 @@ func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, err
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	// A compressor on the way would hold back the bytes that are heartbeats.
+	request.Header.Set("Accept-Encoding", "identity")
 	request.Header.Set("User-Agent", "orderd")
 	if user := request.URL.User; user != nil {
 		password, _ := user.Password()
@@ -168,18 +171,4 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 		now = theirs
 	}
 	return date.Sub(now)
-}
-
-// A heartbeatReader counts whatever arrives as a sign of life.
-type heartbeatReader struct {
-	ctx  context.Context
-	body io.Reader
-}
-
-func (r heartbeatReader) Read(p []byte) (int, error) {
-	n, err := r.body.Read(p)
-	if n > 0 {
-		active.Heartbeat(r.ctx, "")
-	}
-	return n, err
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/orderd/orderd/internal/text"
 )
 
+const page = "<!DOCTYPE html>\n<html><body>Checking your browser</body></html>"
+
 // cut is what remains of a long run of one character.
 func cut(character string, limit int) string {
 	return strings.Repeat(character, (limit-len(text.CutMark))/len(character)) + text.CutMark
@@ -65,6 +67,16 @@ func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 		"410":                {reply(410, ""), retried("the webhook answered 410 Gone")},
 		"599":                {reply(599, "100%d\n"), retried("the webhook answered 599: 100%d")},
 		"an error page":      {reply(502, "<html>oops</html>"), retried("the webhook answered 502 Bad Gateway")},
+
+		"a bot filter's 202":           {reply(202, page), retried("the webhook answered 202 Accepted with an HTML page, which is not a backend's answer")},
+		"a page with 201, as JSON":     {reply(201, page, "Content-Type", "application/json"), retried("the webhook answered 201 Created with an HTML page*")},
+		"a page with 200":              {reply(200, page), confirmed(page)},
+		"a page with 402":              {reply(402, page), retried("the webhook answered 402 Payment Required with an HTML page*")},
+		"a page with 422":              {reply(422, page), retried("the webhook answered 422 Unprocessable Entity with an HTML page*")},
+		"a page with 500, as text":     {reply(500, page, "Content-Type", "text/plain"), retried("the webhook answered 500 Internal Server Error")},
+		"a compressed page":            {reply(202, gzipped(page), "Content-Encoding", "gzip"), retried("the webhook answered 202 Accepted with an HTML page*")},
+		"a receipt labelled as HTML":   {reply(202, "<b>parcel 7</b>", "Content-Type", "text/html"), confirmed("<b>parcel 7</b>")},
+		"a rejection labelled as HTML": {reply(422, "sold out", "Content-Type", "text/html"), rejected("sold out")},
 
 		"no answer":                     {raw("", stay), stalled},
 		"silence halfway through a 200": {raw(ok+"Content-Length: 9\r\n\r\npar", stay), stalled},

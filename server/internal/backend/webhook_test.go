@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -68,7 +67,7 @@ func TestWebhookGetsTheDocumentedEvents(t *testing.T) {
 	}
 
 	fulfill, details := <-deliveries, <-deliveries
-	if fulfill.Method != http.MethodPost || fulfill.Header.Get("Content-Type") != "application/json" ||
+	if fulfill.Method != http.MethodPost || fulfill.Header.Get("Content-Type") != "application/json" || fulfill.Header.Get("Accept-Encoding") != "identity" ||
 		fulfill.Header.Get("webhook-id") != ticket.GetId() || fulfill.Header.Get("webhook-signature") != "" {
 		t.Errorf("want an unsigned POST of JSON under the ticket's id, got %s %v", fulfill.Method, fulfill.Header)
 	}
@@ -154,6 +153,11 @@ func TestURLCredentialsReachTheWebhookAndNoReason(t *testing.T) {
 		reply(308, "", "Location", "/hunter2-path/?key=hunter2-query"),
 		reply(404, "<pre>Cannot POST /hunter2-path</pre>", "Content-Type", "text/html"),
 		reply(404, `{"message":"Route POST:/orders?key=hunter2-query not found"}`, "Content-Type", "application/json"),
+		reply(422, "<!doctype html><a href='/hunter2-path?key=hunter2-query'>"),
+		reply(422, "no route for /orders?key=hunter2-query"),
+		reply(402, `Parameters: {"key"=>"hunter2-query"}`),
+		reply(401, "bad password hunter2@pass"),
+		raw("POST /orders?key=hunter2-query HTTP/1.1\r\n\r\n", hangUp), // an echo server
 	}
 	url, deliveries := record(t, answers...)
 	url = strings.Replace(url, "//", "//hunter2-user:hunter2%40pass@", 1) + "/hunter2-path?key=hunter2-query"
@@ -175,46 +179,6 @@ func TestAnUntrustedCertificateIsRetried(t *testing.T) {
 	t.Cleanup(server.Close)
 	newRig(t, Config{FulfillURL: server.URL}, active.Config{}).
 		expect(plain(1), retried("the webhook did not answer: tls: failed to verify certificate*"))
-}
-
-func TestEachWorkerKeepsItsConnection(t *testing.T) {
-	t.Parallel()
-	const workers = 120 // more than net/http keeps by default
-	var (
-		mu       sync.Mutex
-		peers    = map[string]int{}
-		arrivals int
-		crowds   = [2]chan struct{}{make(chan struct{}), make(chan struct{})}
-	)
-	url := serve(t, func(_ http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body)
-		mu.Lock()
-		peers[r.RemoteAddr]++
-		crowd := crowds[arrivals/workers]
-		if arrivals++; arrivals%workers == 0 {
-			close(crowd)
-		}
-		mu.Unlock()
-		select {
-		case <-crowd:
-		case <-r.Context().Done():
-		}
-	})
-	r := newRig(t, Config{FulfillURL: url}, active.Config{Workers: workers})
-	for round := range int64(2) {
-		var tickets []string
-		for i := range int64(workers) {
-			tickets = append(tickets, r.submit(plain(round*workers+i+1)))
-		}
-		for _, id := range tickets {
-			r.watch(id, finished)
-		}
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	if arrivals != 2*workers || len(peers) != workers {
-		t.Errorf("%d requests took %d connections, want %d and %d", arrivals, len(peers), 2*workers, workers)
-	}
 }
 
 // heartbeat returns when the watchdog last heard from a ticket's worker.

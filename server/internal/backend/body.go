@@ -1,0 +1,117 @@
+package backend
+
+import (
+	"bufio"
+	"compress/gzip"
+	"compress/zlib"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/net/html"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/orderd/orderd/active"
+	"github.com/orderd/orderd/internal/text"
+)
+
+const (
+	// maxEncoded bounds what each decoder reads, since a stream can go on for
+	// ever without yielding any text.
+	maxEncoded = 1 << 20
+	// maxCodings allows for a proxy that compresses what was compressed already.
+	maxCodings = 2
+	// maxZstdWindow is the most that RFC 9659 lets a response demand.
+	maxZstdWindow = 8 << 20
+)
+
+// readText returns the start of a response's body in UTF-8, having undone the
+// compression and the charset that its headers name. A name that means nothing,
+// as in "Content-Encoding: UTF-8", is ignored.
+func readText(ctx context.Context, response *http.Response) (string, error) {
+	received := bufio.NewReader(heartbeatReader{ctx, response.Body})
+	if _, err := received.Peek(1); errors.Is(err, io.EOF) {
+		return "", nil // An empty body is empty in every coding.
+	} else if err != nil {
+		return "", err
+	}
+	codings := strings.Split(strings.Join(response.Header.Values("Content-Encoding"), ","), ",")
+	if len(codings) > maxCodings {
+		return "", fmt.Errorf("its Content-Encoding lists more than %d codings", maxCodings)
+	}
+	var body io.Reader = received
+	for _, coding := range slices.Backward(codings) {
+		var err error
+		if body, err = decompress(io.LimitReader(body, maxEncoded), coding); err != nil {
+			return "", err
+		}
+	}
+	_, parameters, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
+	if charset, err := htmlindex.Get(parameters["charset"]); err == nil {
+		body = transform.NewReader(io.LimitReader(body, maxEncoded), unicode.BOMOverride(charset.NewDecoder()))
+	}
+	// The byte past the limit tells Clip to mark the cut. The rest is never
+	// read, so a body without end costs no more than a long one.
+	start, err := io.ReadAll(io.LimitReader(body, text.MaxReply+1))
+	return string(start), err
+}
+
+// decompress returns a reader that needs no closing.
+func decompress(body io.Reader, coding string) (io.Reader, error) {
+	switch strings.ToLower(strings.TrimSpace(coding)) {
+	case "gzip", "x-gzip":
+		return gzip.NewReader(body)
+	case "deflate":
+		return zlib.NewReader(body)
+	case "br":
+		return brotli.NewReader(body), nil
+	case "zstd": // With a concurrency of 1 it starts no goroutines.
+		return zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	default:
+		return body, nil
+	}
+}
+
+// A heartbeatReader counts whatever arrives as a sign of life.
+type heartbeatReader struct {
+	ctx  context.Context
+	body io.Reader
+}
+
+func (r heartbeatReader) Read(p []byte) (int, error) {
+	n, err := r.body.Read(p)
+	if n > 0 {
+		active.Heartbeat(r.ctx, "")
+	}
+	return n, err
+}
+
+// isPage reports whether a body is a whole HTML document, such as a bot filter's
+// challenge or a framework's error page. Content-Type cannot tell: PHP, Flask
+// and Express label every string text/html.
+func isPage(body string) bool {
+	body = strings.TrimSpace(strings.TrimPrefix(body, "\uFEFF"))
+	if !strings.HasPrefix(body, "<") {
+		return false // which spares most replies the tokenizer's buffer
+	}
+	for tokens := html.NewTokenizer(strings.NewReader(body)); ; {
+		switch kind, token := tokens.Next(), tokens.Token(); {
+		case kind == html.CommentToken: // An XML declaration counts as a comment.
+		case kind == html.TextToken && strings.TrimSpace(token.Data) == "":
+		case kind == html.DoctypeToken, kind == html.StartTagToken:
+			root := strings.Fields(token.Data)
+			return len(root) > 0 && strings.EqualFold(root[0], "html")
+		default:
+			return false
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package backend
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/orderd/orderd/active"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+// A gateway is a webhook behind a firewall or a load balancer, which can turn
+// against the connections that are open and still serve new ones.
+type gateway struct {
+	url            string
+	opened, closed atomic.Int64
+	spoiled        atomic.Int64 // connections with a number up to this are mistreated
+	mistreated     atomic.Int64 // requests
+	crowd          atomic.Pointer[sync.WaitGroup]
+}
+
+type connectionNumber struct{}
+
+func newGateway(t *testing.T, mistreat http.HandlerFunc) *gateway {
+	g := &gateway{}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Context().Value(connectionNumber{}).(int64) <= g.spoiled.Load() {
+			g.mistreated.Add(1)
+			mistreat(w, r)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		if crowd := g.crowd.Load(); crowd != nil {
+			crowd.Done()
+			crowd.Wait()
+		}
+		fmt.Fprint(w, "fine")
+	}))
+	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, connectionNumber{}, g.opened.Add(1))
+	}
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			g.closed.Add(1)
+		}
+	}
+	server.Start()
+	t.Cleanup(server.Close)
+	g.url = server.URL
+	return g
+}
+
+// fill has this many orders answered at the same moment, so that each takes a connection.
+func (g *gateway) fill(r *rig, firstOrder, orders int64) {
+	var crowd sync.WaitGroup
+	crowd.Add(int(orders))
+	g.crowd.Store(&crowd)
+	defer g.crowd.Store(nil)
+	var tickets []string
+	for i := range orders {
+		tickets = append(tickets, r.submit(plain(firstOrder+i)))
+	}
+	for _, id := range tickets {
+		r.watch(id, finished)
+	}
+}
+
+func (g *gateway) spoilOpenConnections() { g.spoiled.Store(g.opened.Load()) }
+
+func TestEachWorkerKeepsItsConnection(t *testing.T) {
+	t.Parallel()
+	const workers = 120 // more than net/http keeps by default
+	g := newGateway(t, nil)
+	r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: workers})
+	g.fill(r, 1, workers)
+	g.fill(r, 1+workers, workers)
+	if opened := g.opened.Load(); opened != workers {
+		t.Errorf("%d requests took %d connections, want %d", 2*workers, opened, workers)
+	}
+}
+
+func TestAnIdleConnectionIsClosedBeforeAFirewallForgetsIt(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, raw("", stay))
+	r := newRig(t, Config{FulfillURL: g.url}, active.Config{})
+	g.fill(r, 1, 2)
+	g.spoilOpenConnections()
+	r.eventually("the connections are closed", func() bool { return g.closed.Load() == g.opened.Load() })
+	r.expect(plain(3), confirmed("fine"))
+}
+
+func TestADeadConnectionCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		death http.HandlerFunc
+		note  string
+	}{
+		"a reset":                      {death: raw("", reset)},
+		"a hang-up":                    {death: raw("", hangUp)},
+		"a reset during a large order": {death: raw("", reset), note: strings.Repeat("n", 200<<10)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const workers = 64
+			g := newGateway(t, test.death)
+			r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: workers})
+			g.fill(r, 1, workers)
+			g.spoilOpenConnections()
+			r.expect(&ordersv1.OrderRequest{Account: "hello", OrderId: 100, Metadata: map[string]string{"note": test.note}}, confirmed("fine"))
+			r.expect(plain(101), confirmed("fine"))
+			if n := g.mistreated.Load(); n != 1 {
+				t.Errorf("%d dead connections were tried, want 1", n)
+			}
+		})
+	}
+}
+
+func TestARequestIsResentOnlyOnceAndOnlyIfNothingWasHeard(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		answer   http.HandlerFunc
+		kept     int64
+		requests int64
+	}{
+		"on a new connection":    {raw("", hangUp), 0, 1},
+		"on an old connection":   {raw("", hangUp), 8, 2},
+		"after a 102 Processing": {raw("HTTP/1.1 102 Processing\r\n\r\n", hangUp), 8, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newGateway(t, test.answer)
+			r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: 8})
+			g.fill(r, 1, test.kept)
+			g.spoiled.Store(1000)
+			r.expect(plain(100), retried("the webhook did not answer: *"))
+			if n := g.mistreated.Load(); n != test.requests {
+				t.Errorf("the attempt made %d requests, want %d", n, test.requests)
+			}
+		})
+	}
+}
+
+func TestNoOrderIsPinnedToAFailingConnection(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, reply(503, "this instance is sick"))
+	r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: 8, MaxAttempts: 4, RetryMin: time.Millisecond})
+	g.fill(r, 1, 8)
+	g.spoiled.Store(g.opened.Load() + 2) // the next two connections are no better
+	if order, _ := r.settle(plain(100)); order.GetReceipt() != "fine" {
+		t.Errorf("the retries did not each get a new connection: %v", order)
+	}
+	r.expect(plain(101), confirmed("fine"))
+}
