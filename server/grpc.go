@@ -16,8 +16,6 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
-
-	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // Limits of both ports.
@@ -37,48 +35,39 @@ const (
 	streamWorkers = 256
 )
 
-// grpcServer remembers the runtime's own services, for the dashboard to call.
-type grpcServer struct {
-	*grpc.Server
-	tickets activev1.TicketServiceServer
-	pool    activev1.PoolServiceServer
-}
-
-func (s *server) newGRPC() (*grpcServer, error) {
+func newCallMetrics(registry prometheus.Registerer) *grpcprom.ServerMetrics {
 	metrics := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram(
 		grpcprom.WithHistogramBuckets(prometheus.ExponentialBuckets(0.00025, 4, 10)),
 	))
-	s.metrics.MustRegister(metrics)
-	g := &grpcServer{Server: grpc.NewServer(s.grpcOptions(metrics)...)}
+	registry.MustRegister(metrics)
+	return metrics
+}
+
+// newGRPC returns a server of all services, behind the interceptors and limits
+// that every caller passes.
+func (s *server) newGRPC(options ...grpc.ServerOption) (*grpc.Server, error) {
+	g := grpc.NewServer(append(s.grpcOptions(), options...)...)
 	if err := s.runtime.Mount(g); err != nil {
 		g.Stop()
 		return nil, err
 	}
 	grpc_health_v1.RegisterHealthServer(g, s.health)
 	reflection.Register(g)
-	metrics.InitializeMetrics(g)
+	s.callMetrics.InitializeMetrics(g)
 	return g, nil
 }
 
-func (s *server) grpcOptions(metrics *grpcprom.ServerMetrics) []grpc.ServerOption {
-	chain := newChain(metrics, s.log, s.tokens)
+func (s *server) grpcOptions() []grpc.ServerOption {
+	chain := newChain(s.callMetrics, s.log, s.tokens)
 	options := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(chain.unary...),
 		grpc.ChainStreamInterceptor(chain.stream...),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
-		grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.NumStreamWorkers(streamWorkers),
 		// Fixed windows spare the pings that would measure the link.
 		grpc.StaticStreamWindowSize(64 << 10),
 		grpc.StaticConnWindowSize(4 << 20),
-		// A watch can be quiet for hours: let clients ping, and find dead ones.
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
-	}
-	if s.tls != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(s.tls)))
 	}
 	if s.traces != nil {
 		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(
@@ -90,28 +79,35 @@ func (s *server) grpcOptions(metrics *grpcprom.ServerMetrics) []grpc.ServerOptio
 	return options
 }
 
-// RegisterService implements [grpc.ServiceRegistrar].
-func (g *grpcServer) RegisterService(desc *grpc.ServiceDesc, impl any) {
-	switch desc.ServiceName {
-	case activev1.TicketService_ServiceDesc.ServiceName:
-		g.tickets = impl.(activev1.TicketServiceServer)
-	case activev1.PoolService_ServiceDesc.ServiceName:
-		g.pool = impl.(activev1.PoolServiceServer)
+// portOptions are what the gRPC port needs because its callers are on a network.
+func (s *server) portOptions() []grpc.ServerOption {
+	options := []grpc.ServerOption{
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.NumStreamWorkers(streamWorkers),
+		// A watch can be quiet for hours: let clients ping, and find dead ones.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 	}
-	g.Server.RegisterService(desc, impl)
+	if s.tls != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(s.tls)))
+	}
+	return options
 }
 
-// actor serves until it is interrupted. From then on it takes no new calls, and
+// serveGRPC is Serve, to which a stop that came first is no error.
+func serveGRPC(g *grpc.Server, listener net.Listener) error {
+	if err := g.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// grpcActor serves until it is interrupted. From then on it takes no new calls, and
 // cuts off those still open shortly after the runtime has drained: a client
 // that has stopped reading would hold a graceful stop for ever.
-func (g *grpcServer) actor(listener net.Listener, drained <-chan struct{}) (execute func() error, interrupt func(error)) {
+func grpcActor(g *grpc.Server, listener net.Listener, drained <-chan struct{}) (execute func() error, interrupt func(error)) {
 	cut, cutOff := context.WithCancel(context.Background())
-	execute = func() error {
-		if err := g.Serve(handshakeCutter{listener, cut}); !errors.Is(err, grpc.ErrServerStopped) {
-			return err
-		}
-		return nil
-	}
+	execute = func() error { return serveGRPC(g, handshakeCutter{listener, cut}) }
 	interrupt = func(error) {
 		stopped := make(chan struct{})
 		go func() {

@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -30,12 +29,12 @@ type inBubble struct {
 }
 
 func serveInBubble(t *testing.T, log *slog.Logger, service healthv1.HealthServer) inBubble {
-	s := &server{log: log}
-	g := &grpcServer{Server: grpc.NewServer(s.grpcOptions(grpcprom.NewServerMetrics())...)}
+	s := newServer(Config{Logger: log})
+	g := grpc.NewServer(append(s.grpcOptions(), s.portOptions()...)...)
 	healthv1.RegisterHealthServer(g, service)
 	listener, drained, result := bufconn.Listen(64<<10), make(chan struct{}), make(chan error)
 	close(drained)
-	execute, interrupt := g.actor(listener, drained)
+	execute, interrupt := grpcActor(g, listener, drained)
 	go func() { result <- execute() }()
 
 	conn, err := grpc.NewClient("passthrough:///memory",

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc"
 
 	"github.com/orderd/orderd/internal/version"
 	"github.com/orderd/orderd/server/internal/dashboard"
@@ -35,11 +36,10 @@ func newRegistry() *prometheus.Registry {
 	return registry
 }
 
-func (s *server) newDashboard() *dashboard.Dashboard {
+func (s *server) newDashboard(services grpc.ClientConnInterface) *dashboard.Dashboard {
 	board := dashboard.Config{
-		Orders:           s.orders,
-		Tickets:          s.grpc.tickets,
-		Pool:             s.grpc.pool,
+		Services:         services,
+		Metrics:          s.runtimeMetrics,
 		Ready:            s.health.ready,
 		HeartbeatTimeout: s.config.HeartbeatTimeout,
 		Timeout:          s.config.Timeout,
@@ -57,7 +57,7 @@ func (s *server) routes(board http.Handler) http.Handler {
 	mux.Handle("/", board) // it guards itself
 	mux.HandleFunc("GET /healthz", serveAlive)
 	mux.HandleFunc("GET /readyz", s.health.serveReady)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{s.metrics, s.runtimeMetrics}, promhttp.HandlerOpts{
 		// One collector's failure must not hide the metrics that explain it.
 		ErrorHandling:       promhttp.ContinueOnError,
 		ErrorLog:            slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),

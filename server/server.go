@@ -12,6 +12,7 @@ import (
 	"os"
 	"time"
 
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/oklog/run"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
@@ -44,7 +45,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.Node == "" {
 		config.Node, _ = os.Hostname() // a node can do without a name
 	}
-	s := &server{config: config, log: cmp.Or(config.Logger, slog.Default()), metrics: newRegistry()}
+	s := newServer(config)
 	if err := s.loadCredentials(); err != nil {
 		return err
 	}
@@ -72,48 +73,69 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	defer func() { err = errors.Join(err, s.runtime.Close()) }()
 
-	s.orders = service.New(s.runtime, backends)
-	ordersv1.RegisterOrderServiceServer(s.runtime, s.orders)
+	ordersv1.RegisterOrderServiceServer(s.runtime, service.New(s.runtime, backends))
 	s.health = newHealth(s.runtime.Ready)
-	if s.grpc, err = s.newGRPC(); err != nil {
-		return err
-	}
 	return s.serve(ctx, ports)
 }
 
 type server struct {
 	config  Config
 	log     *slog.Logger
-	metrics *prometheus.Registry
 	tokens  *auth.Tokens         // nil while every caller is an admin
 	tls     *tls.Config          // nil for plain text
 	traces  trace.TracerProvider // nil while tracing is off
 	runtime *active.Runtime
-	orders  ordersv1.OrderServiceServer
 	health  *health
-	grpc    *grpcServer
+
+	metrics        *prometheus.Registry
+	runtimeMetrics *prometheus.Registry // kept apart, so that the dashboard can sample them cheaply
+	callMetrics    *grpcprom.ServerMetrics
+}
+
+func newServer(config Config) *server {
+	metrics := newRegistry()
+	return &server{
+		config:         config,
+		log:            cmp.Or(config.Logger, slog.Default()),
+		metrics:        metrics,
+		runtimeMetrics: prometheus.NewRegistry(),
+		callMetrics:    newCallMetrics(metrics),
+	}
 }
 
 // serve runs the long-lived parts. When one ends, all are interrupted, in the
 // order added, so the list below is also the shutdown sequence.
 func (s *server) serve(ctx context.Context, ports listeners) error {
+	local, err := s.newInProcess()
+	if err != nil {
+		return err
+	}
+	public, err := s.newGRPC(s.portOptions()...)
+	if err != nil {
+		return errors.Join(err, local.Close())
+	}
+	board := s.newDashboard(local)
+
 	var group run.Group
 	drained := make(chan struct{})
 	group.Add(s.stopActor(ctx))
 	group.Add(s.health.actor())
-	group.Add(untilInterrupted(func(ctx context.Context) error {
-		defer close(drained)
-		return s.runtime.Run(ctx)
-	}))
-	group.Add(s.grpc.actor(ports.grpc, drained))
 	if ports.http != nil {
-		board := s.newDashboard()
+		// Early, so that a sample that waits for the store does so during the drain.
 		group.Add(untilInterrupted(func(ctx context.Context) error {
 			board.Run(ctx)
 			return nil
 		}))
-		group.Add(s.httpActor(ports.http, board)) // last, so that probes and scrapes see the drain
 	}
+	group.Add(untilInterrupted(func(ctx context.Context) error {
+		defer close(drained)
+		return s.runtime.Run(ctx)
+	}))
+	group.Add(grpcActor(public, ports.grpc, drained))
+	if ports.http != nil {
+		group.Add(s.httpActor(ports.http, board)) // late, so that probes, scrapes and pages see the drain
+	}
+	group.Add(local.actor()) // after the HTTP port, whose requests use it
 	s.announce(ports)
 	defer s.log.Info("stopped")
 	return group.Run()
@@ -231,7 +253,7 @@ func (s *server) runtimeConfig() active.Config {
 		Lease:            c.Lease,
 		Retention:        c.Retention,
 		Logger:           s.log,
-		Metrics:          s.metrics,
+		Metrics:          s.runtimeMetrics,
 		Tracing:          s.traces,
 	}
 }

@@ -79,15 +79,16 @@ func TestSessionEndsWithTimeOrWithItsToken(t *testing.T) {
 		visit := httptest.NewRequest(http.MethodGet, "/", nil)
 		visit.AddCookie(cookie)
 		time.Sleep(sessionLife - time.Second)
-		if !d.isAdmin(visit) {
+		if _, ok := d.adminToken(visit); !ok {
 			t.Error("the session ended early")
 		}
-		if valid = "another"; d.isAdmin(visit) {
+		valid = "another"
+		if _, ok := d.adminToken(visit); ok {
 			t.Error("the session outlived its token")
 		}
 		valid = adminToken
 		time.Sleep(time.Second)
-		if d.isAdmin(visit) {
+		if _, ok := d.adminToken(visit); ok {
 			t.Error("the session outlived its time")
 		}
 	})

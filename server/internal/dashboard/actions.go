@@ -30,28 +30,28 @@ func (d *Dashboard) cancelOrder(r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	_, err = d.config.Orders.CancelOrder(r.Context(), &ordersv1.CancelOrderRequest{OrderId: id})
+	_, err = d.api.CancelOrder(r.Context(), &ordersv1.CancelOrderRequest{OrderId: id})
 	return err
 }
 
 func (d *Dashboard) cancelTicket(r *http.Request) error {
-	_, err := d.config.Tickets.CancelTicket(r.Context(), &activev1.CancelTicketRequest{Id: pathID(r)})
+	_, err := d.api.CancelTicket(r.Context(), &activev1.CancelTicketRequest{Id: pathID(r)})
 	return err
 }
 
 func (d *Dashboard) retryTicket(r *http.Request) error {
-	_, err := d.config.Tickets.RetryTicket(r.Context(), &activev1.RetryTicketRequest{
+	_, err := d.api.RetryTicket(r.Context(), &activev1.RetryTicketRequest{
 		Id: pathID(r), Force: r.PostFormValue("force") == "true",
 	})
 	return err
 }
 
 func (d *Dashboard) pause(r *http.Request) error {
-	_, err := d.config.Pool.PausePool(r.Context(), &activev1.PausePoolRequest{})
+	_, err := d.api.PausePool(r.Context(), &activev1.PausePoolRequest{})
 	return err
 }
 
 func (d *Dashboard) resume(r *http.Request) error {
-	_, err := d.config.Pool.ResumePool(r.Context(), &activev1.ResumePoolRequest{})
+	_, err := d.api.ResumePool(r.Context(), &activev1.ResumePoolRequest{})
 	return err
 }

@@ -3,15 +3,13 @@ package dashboard
 import (
 	"testing"
 	"time"
-
-	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // record adds ticks in which 10 calls a second succeed and the queue grows by one.
 func record(h *history, ticks int) {
 	for range ticks {
 		n := int64(h.ticks)
-		h.add(time.Unix(2*n, 0), &activev1.Pool{Succeeded: 1000 + 20*n, Queued: n})
+		h.add(time.Unix(2*n, 0), &counts{succeeded: 1000 + 20*n, queued: n})
 	}
 }
 

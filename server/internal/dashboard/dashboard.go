@@ -1,9 +1,10 @@
 // Package dashboard serves the web pages on which an operator sees whether
 // orderd is healthy and what is stuck, and steers it.
 //
-// The server renders every page whole, charts included, from the same services
-// that gRPC callers use. The one script fetches the open page again and patches
-// in what changed, so html/template alone turns data into markup.
+// The server renders every page whole, charts included. It calls the services as
+// a gRPC client, with the operator's token, so a page can show and do only what
+// that token allows. The one script fetches the open page again and patches in
+// what changed, so html/template alone turns data into markup.
 package dashboard
 
 import (
@@ -12,6 +13,9 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -22,9 +26,10 @@ var files embed.FS
 
 // Config is what a dashboard shows and who may see it.
 type Config struct {
-	Orders  ordersv1.OrderServiceServer
-	Tickets activev1.TicketServiceServer
-	Pool    activev1.PoolServiceServer
+	// Services reaches OrderService, TicketService and PoolService.
+	Services grpc.ClientConnInterface
+	// Metrics are the runtime's, which the charts are drawn from.
+	Metrics prometheus.Gatherer
 	// Ready returns why the server cannot take calls, or nil.
 	Ready func() error
 	// The watchdog's two limits, which busy workers are drawn against.
@@ -41,15 +46,26 @@ type Config struct {
 // charts fill while [Dashboard.Run] runs.
 type Dashboard struct {
 	config   Config
+	api      api
 	handler  http.Handler
 	sessions *sessions
 	history  history
 }
 
+type api struct {
+	ordersv1.OrderServiceClient
+	activev1.TicketServiceClient
+	activev1.PoolServiceClient
+}
+
 // New returns a dashboard.
 func New(config Config) *Dashboard {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	d := &Dashboard{config: config, sessions: newSessions()}
+	d := &Dashboard{config: config, sessions: newSessions(), api: api{
+		ordersv1.NewOrderServiceClient(config.Services),
+		activev1.NewTicketServiceClient(config.Services),
+		activev1.NewPoolServiceClient(config.Services),
+	}}
 
 	admin := http.NewServeMux()
 	admin.Handle("GET /{$}", d.handle(d.overview))

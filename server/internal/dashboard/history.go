@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 const (
@@ -19,7 +17,7 @@ func (d *Dashboard) Run(ctx context.Context) {
 	tick := time.NewTicker(sampleEvery)
 	defer tick.Stop()
 	for {
-		d.takeSample(ctx)
+		d.takeSample()
 		select {
 		case <-tick.C:
 		case <-ctx.Done():
@@ -28,15 +26,36 @@ func (d *Dashboard) Run(ctx context.Context) {
 	}
 }
 
-func (d *Dashboard) takeSample(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, sampleEvery)
-	defer cancel()
-	pool, err := d.config.Pool.GetPool(ctx, &activev1.GetPoolRequest{})
-	if err != nil {
-		pool = nil // The runtime logs an outage; here it is a gap in the charts.
+// takeSample reads the metrics and calls no service. It acts for no operator, so
+// it has no token, and it learns only what /metrics tells everybody.
+func (d *Dashboard) takeSample() {
+	families, _ := d.config.Metrics.Gather() // It returns whatever it could gather.
+	sum := func(name, label, value string) (total int64, found bool) {
+		for _, family := range families {
+			for _, metric := range family.GetMetric() {
+				for _, pair := range metric.GetLabel() {
+					if family.GetName() == name && pair.GetName() == label && pair.GetValue() == value {
+						total, found = total+int64(metric.GetGauge().GetValue()+metric.GetCounter().GetValue()), true
+					}
+				}
+			}
+		}
+		return total, found
 	}
-	d.history.add(time.Now(), pool)
+	queued, storeAnswered := sum("orderd_calls", "state", "queued")
+	if !storeAnswered {
+		d.history.add(time.Now(), nil) // The runtime logs an outage; here it is a gap in the charts.
+		return
+	}
+	read := counts{queued: queued}
+	read.running, _ = sum("orderd_calls", "state", "running")
+	read.retrying, _ = sum("orderd_calls", "state", "retrying")
+	read.succeeded, _ = sum("orderd_attempts_total", "outcome", "succeeded")
+	d.history.add(time.Now(), &read)
 }
+
+// counts are the unfinished calls, and the attempts that have succeeded on this replica.
+type counts struct{ queued, running, retrying, succeeded int64 }
 
 // A sample is the pool at one moment. The zero sample is a gap.
 type sample struct {
@@ -58,16 +77,16 @@ type history struct {
 }
 
 // add records the pool, or a gap if it is nil.
-func (h *history) add(now time.Time, pool *activev1.Pool) {
+func (h *history) add(now time.Time, pool *counts) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var s sample
 	if pool != nil {
-		s = sample{at: now, queued: float64(pool.GetQueued()), running: float64(pool.GetRunning()), retrying: float64(pool.GetRetrying())}
+		s = sample{at: now, queued: float64(pool.queued), running: float64(pool.running), retrying: float64(pool.retrying)}
 		if !h.read.IsZero() && now.After(h.read) {
-			s.rate = float64(pool.GetSucceeded()-h.succeeded) / now.Sub(h.read).Seconds()
+			s.rate = float64(pool.succeeded-h.succeeded) / now.Sub(h.read).Seconds()
 		}
-		h.succeeded, h.read = pool.GetSucceeded(), now
+		h.succeeded, h.read = pool.succeeded, now
 	}
 	h.ring[h.ticks%samplesKept] = s
 	h.ticks++

@@ -91,7 +91,7 @@ func (d *Dashboard) orders(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	account := field(r, "account")
-	page, err := d.config.Orders.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
+	page, err := d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
 		Account: account, Status: chosen, PageSize: pageSize, PageToken: field(r, "page"),
 	})
 	if err != nil {
@@ -113,7 +113,7 @@ func (d *Dashboard) tickets(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	key := strings.TrimSpace(field(r, "key"))
-	page, err := d.config.Tickets.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+	page, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
 		Key: key, State: chosen, PageSize: pageSize, PageToken: field(r, "page"),
 	})
 	if err != nil {
@@ -147,7 +147,7 @@ func (d *Dashboard) locate(r *http.Request, query string) (link string, err erro
 	if ticket, err := d.getTicket(r.Context(), query); !absent(err) {
 		return "/tickets/" + ticket.GetId(), err
 	}
-	page, err := d.config.Orders.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
+	page, err := d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
 	if absent(err) || err == nil && len(page.GetOrders()) == 0 {
 		return "", status.Errorf(codes.NotFound, "No order, ticket or account is called “%s”.", query)
 	}

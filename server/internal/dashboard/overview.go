@@ -75,13 +75,13 @@ func (d *Dashboard) readOverview(r *http.Request, view *overviewView) (err error
 	if view.Pool, err = d.readPool(r, overviewRows); err != nil {
 		return err
 	}
-	view.Failed, err = d.config.Orders.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
+	view.Failed, err = d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
 		Status: ordersv1.Status_STATUS_FAILED, PageSize: overviewRows,
 	})
 	if err != nil {
 		return err
 	}
-	view.Retrying, err = d.config.Tickets.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+	view.Retrying, err = d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
 		State: activev1.State_STATE_RETRYING, PageSize: overviewRows,
 	})
 	return err

@@ -61,11 +61,25 @@ func TestFullPoolShowsEveryWorker(t *testing.T) {
 	s.get("/pool").is(http.StatusOK, tickets[:workers]...).lacks(tickets[workers])
 }
 
+func TestSamplesCountTheCallsAndTheirSuccesses(t *testing.T) {
+	s := newSite(t)
+	s.fill("acme")
+	s.await(s.place(6, "acme", "defer"), retrying)
+	s.post("/pool/pause", "").is(http.StatusOK)
+	for id := range int64(3) {
+		s.place(7+id, "acme", "")
+	}
+	s.takeSample()
+	if got := s.history.ring[0]; got.queued != 3 || got.running != 1 || got.retrying != 2 || s.history.succeeded != 2 {
+		t.Errorf("sampled %+v after %d successes, want 3 queued, 1 running and 2 retrying after 2", got, s.history.succeeded)
+	}
+}
+
 func TestOverviewOutlivesTheStore(t *testing.T) {
 	s := newSite(t)
-	s.takeSample(t.Context())
+	s.takeSample()
 	s.stop()
-	s.takeSample(t.Context())
+	s.takeSample()
 	s.get("/").is(http.StatusOK, "<h1>Unavailable</h1>", "0 queued", "<b>–</b>").lacks("Nothing is stuck")
 	s.get("/orders").is(http.StatusServiceUnavailable, "The store is not answering", "live.js")
 	s.post("/pool/pause", "").is(http.StatusServiceUnavailable).lacks("live.js")

@@ -59,7 +59,7 @@ func (d *Dashboard) pool(w http.ResponseWriter, r *http.Request) error {
 
 // readPool returns the pool, with the tickets of its first named busy workers.
 func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {
-	pool, err := d.config.Pool.GetPool(r.Context(), &activev1.GetPoolRequest{})
+	pool, err := d.api.GetPool(r.Context(), &activev1.GetPoolRequest{})
 	if err != nil {
 		return poolView{}, err
 	}
@@ -84,5 +84,5 @@ func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {
 }
 
 func (d *Dashboard) getTicket(ctx context.Context, id string) (*activev1.Ticket, error) {
-	return d.config.Tickets.GetTicket(ctx, &activev1.GetTicketRequest{Id: id})
+	return d.api.GetTicket(ctx, &activev1.GetTicketRequest{Id: id})
 }

@@ -92,8 +92,8 @@ func noSuchPage(http.ResponseWriter, *http.Request) error {
 	return status.Error(codes.NotFound, "The dashboard has no such page.")
 }
 
-// field returns a query parameter as gRPC would deliver it: the services are
-// called directly here, so nothing else checks that it is text.
+// field returns a query parameter as valid text of a modest length. gRPC would
+// refuse to send anything else, with an error that explains nothing.
 func field(r *http.Request, name string) string {
 	return text.Clip(r.URL.Query().Get(name), text.MaxNote)
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/metadata"
 )
 
 const sessionLife = 12 * time.Hour
@@ -80,12 +82,16 @@ type signInView struct {
 	Refused bool
 }
 
-// adminsOnly shows everyone else the sign-in form in place of the page.
+// adminsOnly makes the calls of a page carry its operator's token. It shows
+// everyone else the sign-in form in place of the page.
 func (d *Dashboard) adminsOnly(next http.Handler) http.Handler {
+	if d.config.IsAdmin == nil {
+		return next
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case d.isAdmin(r):
-			next.ServeHTTP(w, r)
+		switch token, ok := d.adminToken(r); {
+		case ok:
+			next.ServeHTTP(w, r.WithContext(metadata.AppendToOutgoingContext(r.Context(), "authorization", "Bearer "+token)))
 		case r.Method == http.MethodGet:
 			d.askForToken(w, r, signInView{Next: r.URL.RequestURI()})
 		default:
@@ -94,16 +100,14 @@ func (d *Dashboard) adminsOnly(next http.Handler) http.Handler {
 	})
 }
 
-func (d *Dashboard) isAdmin(r *http.Request) bool {
-	if d.config.IsAdmin == nil {
-		return true
-	}
+// adminToken returns the admin's token in the request's header, or else in its session.
+func (d *Dashboard) adminToken(r *http.Request) (token string, ok bool) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, "Bearer") && d.config.IsAdmin(token) {
-		return true
+		return token, true
 	}
-	token, ok := d.sessions.token(r)
-	return ok && d.config.IsAdmin(token)
+	token, ok = d.sessions.token(r)
+	return token, ok && d.config.IsAdmin(token)
 }
 
 func (d *Dashboard) askForToken(w http.ResponseWriter, r *http.Request, view signInView) {

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -87,27 +88,29 @@ func withHeartbeatTimeout(limit time.Duration) option {
 func newSite(t *testing.T, options ...option) *site {
 	t.Helper()
 	s := &site{t: t, shop: new(shop)}
-	config := Config{Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
+	metrics := prometheus.NewRegistry()
+	config := Config{Metrics: metrics, Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
 	runtimeConfig := active.Config{
 		Store: filepath.Join(t.TempDir(), "orderd.db"), Node: "node-a", Logger: config.Logger,
 		Workers: 8, MaxAttempts: 3, Drain: -1, RetryMin: time.Millisecond, RetryMax: time.Hour,
-		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour,
+		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour, Metrics: metrics,
 	}
 	for _, apply := range options {
 		apply(&runtimeConfig, &config)
 	}
 	runtime, err := active.Open(t.Context(), runtimeConfig)
 	check(t, err)
-	config.Orders, config.Ready = service.New(runtime, s.shop), runtime.Ready
+	config.Ready = runtime.Ready
 	config.HeartbeatTimeout, config.Timeout = runtimeConfig.HeartbeatTimeout, runtimeConfig.Timeout
-	ordersv1.RegisterOrderServiceServer(runtime, config.Orders)
+	ordersv1.RegisterOrderServiceServer(runtime, service.New(runtime, s.shop))
 
 	rpc := grpc.NewServer()
-	check(t, runtime.Mount(registrar{rpc, &config}))
+	check(t, runtime.Mount(rpc))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	check(t, err)
+	config.Services = conn
 	s.orders, s.tickets = ordersv1.NewOrderServiceClient(conn), activev1.NewTicketServiceClient(conn)
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -130,22 +133,6 @@ func newSite(t *testing.T, options ...option) *site {
 	s.browser.Jar, err = cookiejar.New(nil)
 	check(t, err)
 	return s
-}
-
-// registrar hands the runtime's own services to the dashboard, as the server does.
-type registrar struct {
-	*grpc.Server
-	config *Config
-}
-
-func (r registrar) RegisterService(desc *grpc.ServiceDesc, impl any) {
-	switch desc.ServiceName {
-	case activev1.TicketService_ServiceDesc.ServiceName:
-		r.config.Tickets = impl.(activev1.TicketServiceServer)
-	case activev1.PoolService_ServiceDesc.ServiceName:
-		r.config.Pool = impl.(activev1.PoolServiceServer)
-	}
-	r.Server.RegisterService(desc, impl)
 }
 
 // place submits an order for the shop to treat as do says, and returns its ticket's id.
@@ -203,7 +190,7 @@ func (s *site) fill(account string) []string {
 
 func (s *site) paused() bool {
 	s.t.Helper()
-	pool, err := s.config.Pool.GetPool(s.t.Context(), &activev1.GetPoolRequest{})
+	pool, err := s.api.GetPool(s.t.Context(), &activev1.GetPoolRequest{})
 	check(s.t, err)
 	return pool.GetPaused()
 }

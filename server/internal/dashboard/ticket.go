@@ -109,7 +109,7 @@ func (d *Dashboard) getOrder(ctx context.Context, written string) (*ordersv1.Ord
 	if err != nil {
 		return nil, err
 	}
-	return d.config.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderId: id})
+	return d.api.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderId: id})
 }
 
 func parseOrderID(written string) (int64, error) {
