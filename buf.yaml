@@ -2,6 +2,7 @@ version: v2
 modules:
   - path: proto
   - path: examples/primes/proto
+  - path: active/internal/proto
   - path: active/testdata
     lint:
       use:

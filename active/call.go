@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
@@ -17,13 +18,13 @@ type State int
 
 // The states of a call. The last four are final.
 const (
-	Queued    = State(store.Queued)
-	Running   = State(store.Running)
-	Retrying  = State(store.Retrying)
-	Succeeded = State(store.Succeeded)
-	Rejected  = State(store.Rejected)  // its handler failed it for good
-	Exhausted = State(store.Exhausted) // its attempts ran out
-	Cancelled = State(store.Cancelled)
+	Queued    = State(call.Queued)
+	Running   = State(call.Running)
+	Retrying  = State(call.Retrying)
+	Succeeded = State(call.Succeeded)
+	Rejected  = State(call.Rejected)  // its handler failed it for good
+	Exhausted = State(call.Exhausted) // its attempts ran out
+	Cancelled = State(call.Cancelled)
 )
 
 // String returns the name of the state's constant.
@@ -53,11 +54,11 @@ type Query struct {
 // Find returns the call of a once method with a key, or NOT_FOUND. Like those
 // of List and Withdraw, its errors are fit to return from an RPC.
 func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
-	call, err := r.find(ctx, method, key)
+	c, err := r.find(ctx, method, key)
 	if err != nil {
 		return Call{}, r.rpcError(ctx, err)
 	}
-	return r.callOf(ctx, call), nil
+	return r.callOf(ctx, c), nil
 }
 
 // List returns a page of calls, newest first, and the token of the next page if
@@ -65,11 +66,11 @@ func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Call, next string, err error) {
 	filter := store.Filter{Method: query.Method, Group: query.Group}
 	for _, state := range query.States {
-		filter.States = append(filter.States, store.State(state))
+		filter.States = append(filter.States, call.State(state))
 	}
 	stored, next, err := r.list(ctx, filter, page)
-	for _, call := range stored {
-		calls = append(calls, r.callOf(ctx, call))
+	for _, c := range stored {
+		calls = append(calls, r.callOf(ctx, c))
 	}
 	return calls, next, err
 }
@@ -77,32 +78,32 @@ func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Cal
 // Withdraw cancels the call of a once method, if no attempt has touched it.
 // Otherwise it fails with FAILED_PRECONDITION.
 func (r *Runtime) Withdraw(ctx context.Context, method, key string) (Call, error) {
-	call, err := r.find(ctx, method, key)
+	c, err := r.find(ctx, method, key)
 	if err == nil {
-		call, err = r.queue.Edit(ctx, call, func(call *store.Call, now store.Time) (*store.Call, error) {
-			if call.Attempts > 0 {
+		c, err = r.queue.Edit(ctx, c, func(c *call.Call, now call.Time) (*call.Call, error) {
+			if c.Attempts > 0 {
 				return nil, fault.New(codes.FailedPrecondition, "ALREADY_STARTED", "too late to cancel: an attempt has started, and may have had its effect")
 			}
-			return call.Cancelled(now), nil
+			return c.Cancelled(now), nil
 		})
 	}
 	if err != nil {
 		return Call{}, r.rpcError(ctx, err)
 	}
-	return r.callOf(ctx, call), nil
+	return r.callOf(ctx, c), nil
 }
 
-func (r *Runtime) find(ctx context.Context, method, key string) (*store.Call, error) {
+func (r *Runtime) find(ctx context.Context, method, key string) (*call.Call, error) {
 	if err := checkName("key", key); err != nil {
 		return nil, err
 	}
 	return r.store.Find(ctx, method, key)
 }
 
-func (r *Runtime) callOf(ctx context.Context, stored *store.Call) Call {
-	call := Call{State: State(stored.State), Ticket: ticketOf(ctx, stored)}
+func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {
+	c := Call{State: State(stored.State), Ticket: ticketOf(ctx, stored)}
 	if m := r.methods[stored.Method]; m != nil {
-		call.Request = m.decode(stored.Request)
+		c.Request = m.decode(stored.Request)
 	}
-	return call
+	return c
 }

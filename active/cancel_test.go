@@ -4,8 +4,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/orderd/orderd/active/internal/call"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/plan"
 )
 
 func TestCancelDuringAClaim(t *testing.T) {
@@ -18,7 +19,7 @@ func TestCancelDuringAClaim(t *testing.T) {
 			cancellers = append(cancellers, other)
 		}
 		for _, canceller := range cancellers {
-			for _, seen := range []store.State{store.Queued, store.Running} {
+			for _, seen := range []call.State{call.Queued, call.Running} {
 				cancelDuringClaim(r, canceller, seen)
 			}
 		}
@@ -27,7 +28,7 @@ func TestCancelDuringAClaim(t *testing.T) {
 
 // cancelDuringClaim holds a claim just before or just after its commit, until a
 // cancel has read the call in that state. The claim is always stored first.
-func cancelDuringClaim(r, canceller *rig, seen store.State) {
+func cancelDuringClaim(r, canceller *rig, seen call.State) {
 	r.pause()
 	id := r.run("k")
 	held, read, claimed := make(chan struct{}), make(chan struct{}), make(chan struct{})
@@ -35,32 +36,32 @@ func cancelDuringClaim(r, canceller *rig, seen store.State) {
 		close(held)
 		awaitClose(r, read)
 	})
-	r.tapCommits(func(batch *store.Batch, commit commit) (*store.Result, error) {
-		if seen == store.Queued && len(batch.Workers) > 0 {
+	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+		if seen == call.Queued && len(batch.Workers) > 0 {
 			hold()
 		}
 		result, err := commit()
-		if err == nil && len(result.Claims) > 0 {
+		if err == nil && len(result.Started) > 0 {
 			close(claimed)
 			hold()
 		}
 		return result, err
 	})
 	defer r.tapCommits(nil)
-	if seen == store.Queued {
+	if seen == call.Queued {
 		receive(r, held, "a claim")
 	}
 	r.resume()
 	receive(r, held, "a claim")
 
 	var once sync.Once
-	canceller.afterGet.Store(new(func(call *store.Call) {
-		if call.ID != id {
+	canceller.afterGet.Store(new(func(c *call.Call) {
+		if c.ID != id {
 			return
 		}
 		once.Do(func() {
-			if call.State != seen {
-				r.t.Errorf("the cancel read state %d, and the test is about %d", call.State, seen)
+			if c.State != seen {
+				r.t.Errorf("the cancel read state %d, and the test is about %d", c.State, seen)
 			}
 			close(read)
 			awaitClose(r, claimed)

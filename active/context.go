@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/active/internal/queue"
-	"github.com/orderd/orderd/active/internal/store"
 )
 
 // Attempt identifies one run of a handler.
@@ -26,7 +25,7 @@ type Attempt struct {
 // handler of an active method.
 func Current(ctx context.Context) Attempt {
 	if run := runOf(ctx); run != nil {
-		return Attempt{TicketID: run.Call.ID, Number: int(run.Call.Attempts), Accepted: store.TimeOf(run.Call.Seq).Std()}
+		return Attempt{TicketID: run.Call.ID, Number: int(run.Call.Attempts), Accepted: run.Call.AcceptTime().Std()}
 	}
 	return Attempt{}
 }

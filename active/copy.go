@@ -7,6 +7,7 @@ import (
 	"iter"
 	"os"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/postgres"
 )
@@ -85,8 +86,8 @@ func openIdle(ctx context.Context, name string) (store.Store, error) {
 }
 
 // pagesOf ends with an error unless it has yielded total calls.
-func pagesOf(ctx context.Context, source store.Store, total int, progress func(done int)) iter.Seq2[[]*store.Call, error] {
-	return func(yield func([]*store.Call, error) bool) {
+func pagesOf(ctx context.Context, source store.Store, total int, progress func(done int)) iter.Seq2[[]*call.Call, error] {
+	return func(yield func([]*call.Call, error) bool) {
 		filter, done := store.Filter{Limit: maxPageSize}, 0
 		for {
 			page, err := source.List(ctx, filter)

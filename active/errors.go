@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/queue"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/internal/fault"
@@ -26,7 +27,7 @@ func (r *Runtime) rpcError(ctx context.Context, err error) error {
 		return err
 	}
 	switch {
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, call.ErrNotFound):
 		return fault.New(codes.NotFound, "TICKET_NOT_FOUND", "no such ticket: the id is wrong, or the ticket finished over %v ago and was deleted", r.config.Retention)
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()

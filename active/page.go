@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/internal/fault"
 )
@@ -26,14 +27,14 @@ type Page interface {
 const (
 	defaultPageSize = 50
 	maxPageSize     = 1000
-	// maxListing leaves half of a store's readers to the commit loop and to
-	// lookups: a list is the one read that can be slow.
+	// maxListing leaves half of a store's readers to lookups, since a list is the
+	// one read that can be slow.
 	maxListing = 2
 	// A token is the sequence number of the last call on its page.
 	tokenFormat = "p%016x"
 )
 
-func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (calls []*store.Call, next string, err error) {
+func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (calls []*call.Call, next string, err error) {
 	err = cmp.Or(checkName("method", filter.Method), checkName("key", filter.Key), checkName("group", filter.Group), narrow(&filter, page))
 	if err != nil {
 		return nil, "", err
@@ -70,7 +71,7 @@ func narrow(filter *store.Filter, page Page) error {
 			return fault.Field("since", "is not a valid time")
 		}
 		// Rounded up, as the store counts in microseconds.
-		filter.Since = store.At(since.AsTime().Add(time.Microsecond - 1))
+		filter.Since = call.At(since.AsTime().Add(time.Microsecond - 1))
 	}
 	return nil
 }

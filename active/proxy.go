@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -16,8 +17,9 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/queue"
-	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -56,42 +58,42 @@ func (p *proxy) serve(servant any, ctx context.Context, decode func(any) error, 
 }
 
 func (p *proxy) accept(ctx context.Context, request any) (any, error) {
-	call, err := p.submit(ctx, request.(proto.Message))
+	c, err := p.submit(ctx, request.(proto.Message))
 	if err != nil {
 		return nil, p.runtime.rpcError(ctx, err)
 	}
 	// Only now: a client does not retry a call that got headers.
-	_ = grpc.SetHeader(ctx, metadata.MD{"ticket-id": {call.ID}})
+	_ = grpc.SetHeader(ctx, metadata.MD{"ticket-id": {c.ID}})
 	if p.returnsTicket {
-		return ticketOf(ctx, call), nil
+		return ticketOf(ctx, c), nil
 	}
 	return &emptypb.Empty{}, nil
 }
 
-func (p *proxy) submit(ctx context.Context, request proto.Message) (*store.Call, error) {
-	call, err := p.newCall(ctx, request)
+func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, error) {
+	c, err := p.newCall(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	verdict, err := p.runtime.queue.Submit(ctx, call)
+	stored, isNew, err := p.runtime.queue.Submit(ctx, c)
 	switch {
-	case err != nil:
-		return nil, err
-	case verdict.Kind == store.QueueFull:
+	case errors.Is(err, plan.ErrQueueFull):
 		return nil, later(ctx, codes.ResourceExhausted, "QUEUE_FULL", fullPause,
 			"the queue is full: %s has %d unfinished calls", p.name, p.runtime.config.QueueLimit)
-	case verdict.Kind == store.LineFull:
+	case errors.Is(err, plan.ErrLineFull):
 		return nil, later(ctx, codes.ResourceExhausted, "LINE_FULL", fullPause,
-			"%s %q has %d unfinished calls", p.key.Name(), call.Key, store.MaxLine)
-	case verdict.Kind == store.Repeated && !bytes.Equal(verdict.Call.Request, call.Request) &&
-		!proto.Equal(p.decode(verdict.Call.Request), request): // equal maps can marshal differently
+			"%s %q has %d unfinished calls", p.key.Name(), c.Key, plan.MaxLine)
+	case err != nil:
+		return nil, err
+	case !isNew && !bytes.Equal(stored.Request, c.Request) &&
+		!proto.Equal(p.decode(stored.Request), request): // Equal maps can marshal differently.
 		return nil, fault.New(codes.AlreadyExists, "CONFLICTING_CALL",
-			"a different request with %s %q was already accepted", p.key.Name(), call.Key)
+			"a different request with %s %q was already accepted", p.key.Name(), c.Key)
 	}
-	return verdict.Call, nil
+	return stored, nil
 }
 
-func (p *proxy) newCall(ctx context.Context, request proto.Message) (call *store.Call, err error) {
+func (p *proxy) newCall(ctx context.Context, request proto.Message) (c *call.Call, err error) {
 	if validator, ok := p.servant.(Validator); ok {
 		if err := validator.Validate(ctx, p.name, request); status.Code(err) == codes.Unknown {
 			return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "%v", err)
@@ -99,17 +101,17 @@ func (p *proxy) newCall(ctx context.Context, request proto.Message) (call *store
 			return nil, err
 		}
 	}
-	call = &store.Call{Method: p.name, Keyed: p.key != nil, Once: p.option.GetOnce()}
-	if call.Key, err = nameIn(request, p.key); err != nil {
+	c = &call.Call{Method: p.name, Keyed: p.key != nil, Once: p.option.GetOnce()}
+	if c.Key, err = nameIn(request, p.key); err != nil {
 		return nil, err
 	}
-	if call.Group, err = nameIn(request, p.group); err != nil {
+	if c.Group, err = nameIn(request, p.group); err != nil {
 		return nil, err
 	}
-	if call.Request, err = proto.Marshal(request); err != nil {
+	if c.Request, err = proto.Marshal(request); err != nil {
 		return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "the request cannot be stored: %v", err)
 	}
-	return call, nil
+	return c, nil
 }
 
 func nameIn(request proto.Message, field protoreflect.FieldDescriptor) (string, error) {

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/plan"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
 )
@@ -61,7 +61,7 @@ func TestCallIsAnsweredAtOnceAndResolvesLater(t *testing.T) {
 func TestCallIsNotAnsweredBeforeItsCommit(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Store: sqliteFile(t)})
-	r.tapCommits(func(batch *store.Batch, commit commit) (*store.Result, error) {
+	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
 		if len(batch.Arrivals) > 0 {
 			return nil, errors.New("password=hunter2")
 		}
@@ -204,7 +204,7 @@ func TestQueueLimit(t *testing.T) {
 }
 
 func TestLineLimit(t *testing.T) {
-	const limit = store.MaxLine
+	const limit = plan.MaxLine
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store})
 		first := submit(r, r.jobs.RunOnce, &jobsv1.Job{Key: "hot"})

@@ -9,8 +9,9 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/orderd/orderd/active/internal/call"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/plan"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
@@ -77,9 +78,9 @@ func TestRecoveryGetsPastAFullBatchOfHealthyRuns(t *testing.T) {
 
 func TestUnreadableCallStrandsNobody(t *testing.T) {
 	plant := func(r *rig, method, key string, request []byte) string {
-		verdict, err := r.runtime.queue.Submit(r.ctx, &store.Call{Method: method, Keyed: true, Key: key, Request: request})
+		planted, _, err := r.runtime.queue.Submit(r.ctx, &call.Call{Method: method, Keyed: true, Key: key, Request: request})
 		r.check(err)
-		return verdict.Call.ID
+		return planted.ID
 	}
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store, Workers: 1}, handledBy(succeedAtOnce))
@@ -109,9 +110,9 @@ func TestUnreadableCallStrandsNobody(t *testing.T) {
 }
 
 // loseReply has the next commit that matches succeed, and report that it failed.
-func (r *rig) loseReply(matches func(*store.Batch, *store.Result) bool) {
+func (r *rig) loseReply(matches func(*plan.Batch, *plan.Plan) bool) {
 	var lost atomic.Bool
-	r.tapCommits(func(batch *store.Batch, commit commit) (*store.Result, error) {
+	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
 		result, err := commit()
 		if err == nil && matches(batch, result) && !lost.Swap(true) {
 			return nil, errors.New("connection reset")
@@ -120,11 +121,11 @@ func (r *rig) loseReply(matches func(*store.Batch, *store.Result) bool) {
 	})
 }
 
-func startsAnAttempt(_ *store.Batch, result *store.Result) bool {
-	return len(result.Claims) > 0 || (len(result.Inserts) > 0 && result.Inserts[0].State == store.Running)
+func startsAnAttempt(_ *plan.Batch, result *plan.Plan) bool {
+	return len(result.Started) > 0
 }
 
-func changesACall(batch *store.Batch, _ *store.Result) bool { return len(batch.Changes) > 0 }
+func changesACall(batch *plan.Batch, _ *plan.Plan) bool { return len(batch.Edits) > 0 }
 
 func TestLostReplyToAnAccept(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {

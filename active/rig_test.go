@@ -16,7 +16,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/orderd/orderd/active/internal/call"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/testenv"
@@ -76,9 +78,9 @@ type rig struct {
 	setup
 	handlers chan *handler // as they start
 	tap      atomic.Pointer[tap]
-	afterGet atomic.Pointer[func(*store.Call)] // sees each call that is read by its ticket
-	shutDown func()                            // ends Run's context
-	ended    chan struct{}                     // closed once Run has returned
+	afterGet atomic.Pointer[func(*call.Call)] // sees each call that is read by its ticket
+	shutDown func()                           // ends Run's context
+	ended    chan struct{}                    // closed once Run has returned
 	runErr   error
 	stop     func() // shuts down as on SIGTERM, and closes the store
 }
@@ -173,34 +175,34 @@ func (r *rig) restart() *rig {
 // crash leaves the store as the process's death would, once its lease has run
 // out: nothing more is written, and its attempts stay stored as running.
 func (r *rig) crash() {
-	r.tapCommits(func(*store.Batch, commit) (*store.Result, error) { return nil, store.ErrRefused })
+	r.tapCommits(func(*plan.Batch, commit) (*plan.Plan, error) { return nil, store.ErrRefused })
 	r.stop()
 }
 
 // A tap stands between the queue and the store, and decides whether to commit.
 type (
-	tap    func(*store.Batch, commit) (*store.Result, error)
-	commit func() (*store.Result, error)
+	tap    func(*plan.Batch, commit) (*plan.Plan, error)
+	commit func() (*plan.Plan, error)
 )
 
 // tapCommits sends every commit through t from now on. Nil takes the tap away.
 func (r *rig) tapCommits(t tap) { r.tap.Store(&t) }
 
-func (r *rig) commit(ctx context.Context, s store.Store, batch *store.Batch) (*store.Result, error) {
+func (r *rig) commit(ctx context.Context, s store.Store, batch *plan.Batch) (*plan.Plan, error) {
 	if r.unhurried {
 		ctx = r.ctx
 	}
 	if t := r.tap.Load(); t != nil && *t != nil {
-		return (*t)(batch, func() (*store.Result, error) { return s.Commit(ctx, batch) })
+		return (*t)(batch, func() (*plan.Plan, error) { return s.Commit(ctx, batch) })
 	}
 	return s.Commit(ctx, batch)
 }
 
-func (r *rig) read(call *store.Call, err error) (*store.Call, error) {
+func (r *rig) read(c *call.Call, err error) (*call.Call, error) {
 	if see := r.afterGet.Load(); see != nil && err == nil {
-		(*see)(call)
+		(*see)(c)
 	}
-	return call, err
+	return c, err
 }
 
 type tappedStore struct {
@@ -208,11 +210,11 @@ type tappedStore struct {
 	rig *rig
 }
 
-func (s tappedStore) Commit(ctx context.Context, batch *store.Batch) (*store.Result, error) {
+func (s tappedStore) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, error) {
 	return s.rig.commit(ctx, s.Store, batch)
 }
 
-func (s tappedStore) Get(ctx context.Context, seq int64) (*store.Call, error) {
+func (s tappedStore) Get(ctx context.Context, seq int64) (*call.Call, error) {
 	return s.rig.read(s.Store.Get(ctx, seq))
 }
 
@@ -221,11 +223,11 @@ type tappedShared struct {
 	rig *rig
 }
 
-func (s tappedShared) Commit(ctx context.Context, batch *store.Batch) (*store.Result, error) {
+func (s tappedShared) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, error) {
 	return s.rig.commit(ctx, s.Shared, batch)
 }
 
-func (s tappedShared) Get(ctx context.Context, seq int64) (*store.Call, error) {
+func (s tappedShared) Get(ctx context.Context, seq int64) (*call.Call, error) {
 	return s.rig.read(s.Shared.Get(ctx, seq))
 }
 
@@ -265,7 +267,7 @@ func (r *rig) awaitClaimPass() {
 	r.t.Helper()
 	passed := make(chan struct{})
 	pass := sync.OnceFunc(func() { close(passed) })
-	r.tapCommits(func(batch *store.Batch, commit commit) (*store.Result, error) {
+	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
 		if len(batch.Workers) > 0 {
 			defer pass()
 		}

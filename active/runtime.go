@@ -124,14 +124,9 @@ func (r *Runtime) Run(ctx context.Context) error {
 // are still accepted.
 func (r *Runtime) StopClaiming() { r.queue.StopClaiming() }
 
-// Ready returns nil while the store takes commits and Run has not begun to
-// drain, and otherwise what is wrong. It answers from memory.
-func (r *Runtime) Ready() error {
-	if r.queue.Draining() {
-		return errors.New("the runtime is shutting down")
-	}
-	return r.queue.Failure()
-}
+// Ready returns nil while the store takes commits, the replica holds its lease and
+// Run has not begun to drain, and otherwise what is wrong. It answers from memory.
+func (r *Runtime) Ready() error { return r.queue.Ready() }
 
 // Close closes the store and unregisters the metrics. If Run was called, it must have returned.
 func (r *Runtime) Close() error { return r.queue.Close() }

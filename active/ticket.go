@@ -6,23 +6,23 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 var ticketStates = [...]activev1.State{
-	store.Queued:    activev1.State_STATE_QUEUED,
-	store.Running:   activev1.State_STATE_RUNNING,
-	store.Retrying:  activev1.State_STATE_RETRYING,
-	store.Succeeded: activev1.State_STATE_SUCCEEDED,
-	store.Rejected:  activev1.State_STATE_FAILED,
-	store.Exhausted: activev1.State_STATE_FAILED,
-	store.Cancelled: activev1.State_STATE_CANCELLED,
+	call.Queued:    activev1.State_STATE_QUEUED,
+	call.Running:   activev1.State_STATE_RUNNING,
+	call.Retrying:  activev1.State_STATE_RETRYING,
+	call.Succeeded: activev1.State_STATE_SUCCEEDED,
+	call.Rejected:  activev1.State_STATE_FAILED,
+	call.Exhausted: activev1.State_STATE_FAILED,
+	call.Cancelled: activev1.State_STATE_CANCELLED,
 }
 
 // storedStates is the inverse of ticketStates.
-func storedStates(state activev1.State) (states []store.State) {
-	for stored := store.Queued; stored <= store.Cancelled; stored++ {
+func storedStates(state activev1.State) (states []call.State) {
+	for stored := call.Queued; stored <= call.Cancelled; stored++ {
 		if ticketStates[stored] == state {
 			states = append(states, stored)
 		}
@@ -32,28 +32,28 @@ func storedStates(state activev1.State) (states []store.State) {
 
 // ticketOf returns a call as the caller in ctx may see it. The ticket shares
 // nothing with the call, which other goroutines read.
-func ticketOf(ctx context.Context, call *store.Call) *activev1.Ticket {
+func ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 	ticket := &activev1.Ticket{
-		Id:              call.ID,
-		Method:          call.Method,
-		Key:             call.Key,
-		Group:           call.Group,
-		Revision:        call.Revision,
-		Result:          proto.CloneOf(call.Result),
-		Failure:         proto.CloneOf(call.Failure),
-		Progress:        call.Progress,
-		AttemptCount:    call.Attempts,
-		CreateTime:      timestampOf(store.TimeOf(call.Seq)),
-		FinishTime:      timestampOf(call.Finished),
-		CancelRequested: call.CancelRequested,
+		Id:              c.ID,
+		Method:          c.Method,
+		Key:             c.Key,
+		Group:           c.Group,
+		Revision:        c.Revision,
+		Result:          proto.CloneOf(c.Result),
+		Failure:         proto.CloneOf(c.Failure),
+		Progress:        c.Progress,
+		AttemptCount:    c.Attempts,
+		CreateTime:      timestampOf(c.AcceptTime()),
+		FinishTime:      timestampOf(c.Finished),
+		CancelRequested: c.CancelRequested,
 	}
-	if call.State > 0 && int(call.State) < len(ticketStates) {
-		ticket.State = ticketStates[call.State]
+	if c.State > 0 && int(c.State) < len(ticketStates) {
+		ticket.State = ticketStates[c.State]
 	}
-	if call.State == store.Retrying {
-		ticket.RetryTime = timestampOf(call.Due)
+	if c.State == call.Retrying {
+		ticket.RetryTime = timestampOf(c.Due)
 	}
-	for _, attempt := range call.History {
+	for _, attempt := range c.History {
 		if attempt = proto.CloneOf(attempt); restricted(ctx) {
 			attempt.Stack = ""
 		}
@@ -62,7 +62,7 @@ func ticketOf(ctx context.Context, call *store.Call) *activev1.Ticket {
 	return ticket
 }
 
-func timestampOf(t store.Time) *timestamppb.Timestamp {
+func timestampOf(t call.Time) *timestamppb.Timestamp {
 	if t == 0 {
 		return nil
 	}

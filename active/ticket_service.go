@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
@@ -31,29 +31,29 @@ func (s *ticketService) GetTicket(ctx context.Context, request *activev1.GetTick
 	if wait < 0 {
 		return nil, fault.Field("wait", "must not be negative")
 	}
-	call, err := s.get(ctx, request.GetId())
+	c, err := s.get(ctx, request.GetId())
 	if deadline, ok := ctx.Deadline(); ok {
 		left := time.Until(deadline)
 		wait = min(wait, left-min(left/4, replyTime))
 	}
-	if err == nil && wait > 0 && !call.State.Final() {
-		call, err = s.await(ctx, call, wait)
+	if err == nil && wait > 0 && !c.State.Final() {
+		c, err = s.await(ctx, c, wait)
 	}
-	return s.answer(ctx, call, err)
+	return s.answer(ctx, c, err)
 }
 
 // await returns the call once it is final, or as it stands after the wait.
-func (s *ticketService) await(ctx context.Context, call *store.Call, wait time.Duration) (*store.Call, error) {
+func (s *ticketService) await(ctx context.Context, c *call.Call, wait time.Duration) (*call.Call, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	for latest, err := range s.queue.Watch(waiting, call.ID) {
+	for latest, err := range s.queue.Watch(waiting, c.ID) {
 		if err == nil {
-			call = latest
+			c = latest
 		} else if waiting.Err() == nil {
 			return nil, err
 		}
 	}
-	return call, ctx.Err()
+	return c, ctx.Err()
 }
 
 func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream grpc.ServerStreamingServer[activev1.Ticket]) error {
@@ -61,11 +61,11 @@ func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream
 		return errNoID
 	}
 	ctx := stream.Context()
-	for call, err := range s.queue.Watch(ctx, request.GetId()) {
+	for c, err := range s.queue.Watch(ctx, request.GetId()) {
 		if err != nil {
 			return s.rpcError(ctx, err)
 		}
-		if err := stream.Send(ticketOf(ctx, call)); err != nil {
+		if err := stream.Send(ticketOf(ctx, c)); err != nil {
 			return err
 		}
 	}
@@ -82,62 +82,62 @@ func (s *ticketService) ListTickets(ctx context.Context, request *activev1.ListT
 		return nil, err
 	}
 	response := &activev1.ListTicketsResponse{NextPageToken: next}
-	for _, call := range calls {
-		response.Tickets = append(response.Tickets, ticketOf(ctx, call))
+	for _, c := range calls {
+		response.Tickets = append(response.Tickets, ticketOf(ctx, c))
 	}
 	return response, nil
 }
 
 func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.CancelTicketRequest) (*activev1.Ticket, error) {
-	return s.edit(ctx, request.GetId(), func(call *store.Call, now store.Time) (*store.Call, error) {
-		if call.Once && restricted(ctx) {
-			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can cancel a ticket of %s", call.Method)
+	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
+		if c.Once && restricted(ctx) {
+			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can cancel a ticket of %s", c.Method)
 		}
-		return call.Cancelled(now), nil
+		return c.Cancelled(now), nil
 	})
 }
 
 func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.RetryTicketRequest) (*activev1.Ticket, error) {
-	return s.edit(ctx, request.GetId(), func(call *store.Call, now store.Time) (*store.Call, error) {
+	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
 		var obstacle string
-		switch call.State {
-		case store.Queued:
+		switch c.State {
+		case call.Queued:
 			obstacle = "is queued already"
-		case store.Running:
+		case call.Running:
 			obstacle = "is running"
-		case store.Succeeded:
+		case call.Succeeded:
 			obstacle = "has succeeded"
-		case store.Rejected:
+		case call.Rejected:
 			obstacle = "was rejected, and only force reopens it"
-		case store.Cancelled:
+		case call.Cancelled:
 			obstacle = "was cancelled, and only force reopens it"
 		}
-		forced := request.GetForce() && call.State.Final() && call.State != store.Succeeded
+		forced := request.GetForce() && c.State.Final() && c.State != call.Succeeded
 		if obstacle != "" && !forced {
 			return nil, fault.New(codes.FailedPrecondition, "NOT_RETRYABLE", "the call %s", obstacle)
 		}
-		return call.Retried(now), nil
+		return c.Retried(now), nil
 	})
 }
 
-func (s *ticketService) edit(ctx context.Context, id string, transition queue.Transition) (*activev1.Ticket, error) {
-	call, err := s.get(ctx, id)
+func (s *ticketService) edit(ctx context.Context, id string, transition call.Transition) (*activev1.Ticket, error) {
+	c, err := s.get(ctx, id)
 	if err == nil {
-		call, err = s.queue.Edit(ctx, call, transition)
+		c, err = s.queue.Edit(ctx, c, transition)
 	}
-	return s.answer(ctx, call, err)
+	return s.answer(ctx, c, err)
 }
 
-func (s *ticketService) get(ctx context.Context, id string) (*store.Call, error) {
+func (s *ticketService) get(ctx context.Context, id string) (*call.Call, error) {
 	if id == "" {
 		return nil, errNoID
 	}
 	return s.queue.Get(ctx, id)
 }
 
-func (s *ticketService) answer(ctx context.Context, call *store.Call, err error) (*activev1.Ticket, error) {
+func (s *ticketService) answer(ctx context.Context, c *call.Call, err error) (*activev1.Ticket, error) {
 	if err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
-	return ticketOf(ctx, call), nil
+	return ticketOf(ctx, c), nil
 }

@@ -11,8 +11,11 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -29,18 +32,20 @@ var (
 
 // Attempt is one run of a call in this process.
 type Attempt struct {
-	Call *store.Call // as it was claimed
+	Call *call.Call // The call as it was claimed.
 
 	queue   *Queue
 	started time.Time
 	span    trace.Span
-	latest  *store.Call             // the loop's
-	cancel  context.CancelCauseFunc // set before the attempt is shared
+	cancel  context.CancelCauseFunc // It is set before the attempt is shared.
 
-	pulse  *pool.Pulse // set before the handler runs
-	result *anypb.Any  // the worker's
+	pulse  *pool.Pulse // It is set before the handler runs.
+	result *anypb.Any  // It belongs to the worker.
+
+	latest atomic.Pointer[call.Call] // The call as the last commit that touched it found or left it.
 	note   atomic.Pointer[string]
-	cause  atomic.Pointer[error] // the first reason to stop
+	cause  atomic.Pointer[error] // The first reason to stop.
+	ended  atomic.Bool           // Its end is on the way to the store.
 }
 
 // Heartbeat tells the watchdog that the handler is alive, and keeps a note that is not empty.
@@ -70,14 +75,15 @@ func (a *Attempt) interrupt(cause error) {
 }
 
 // start runs a claimed call on the worker that the claim names.
-func (q *Queue) start(call *store.Call) {
-	method := q.methods[call.Method]
-	a := &Attempt{Call: call, queue: q, started: time.Now(), span: q.startSpan(call), latest: call, cancel: func(error) {}}
+func (q *Queue) start(c *call.Call) {
+	method := q.methods[c.Method]
+	a := &Attempt{Call: c, queue: q, started: time.Now(), span: q.startSpan(c), cancel: func(error) {}}
+	a.latest.Store(c)
 	task := pool.Task{
-		Name: call.ID, Timeout: method.Timeout, HeartbeatTimeout: method.HeartbeatTimeout,
+		Name: c.ID, Timeout: method.Timeout, HeartbeatTimeout: method.HeartbeatTimeout,
 		Run: func(ctx context.Context, pulse *pool.Pulse) (err error) {
 			a.pulse = pulse
-			q.metrics.started(call, q.store.Now())
+			q.metrics.started(c, q.store.Now())
 			if a.result, err = method.Handle(trace.ContextWithSpan(ctx, a.span), a); err == nil {
 				return nil
 			}
@@ -86,36 +92,77 @@ func (q *Queue) start(call *store.Call) {
 		},
 		Done: a.finish,
 	}
-	if !q.attempts.add(a, func() { a.cancel = q.pool.Start(call.Worker(), task) }) {
+	if !q.attempts.add(a, func() { a.cancel = q.pool.Start(c.Worker(), task) }) {
 		a.finish(pool.Report{Ending: pool.Evicted})
 	}
 }
 
 // finish has the attempt's end stored, however long that takes.
-func (a *Attempt) finish(report pool.Report) {
-	q, end := a.queue, a.judge(report)
+func (a *Attempt) finish(ending pool.Report) {
+	q, end := a.queue, a.judge(ending)
 	end.Progress = a.progress()
+	a.ended.Store(true)
 	q.metrics.ran(a.Call, time.Since(a.started))
-	if end.Next == store.Succeeded {
-		q.succeeded.Add(1)
-		q.metrics.ended(a.Call, end.Outcome)
-	} else {
-		q.report(a.Call, end, a.Logger())
+	if end.Next != call.Succeeded {
+		report(a.Logger(), end)
 	}
 	endSpan(a.span, end)
-	a.storeEnd(end, func(_ *store.Call, err error) {
+	a.storeEnd(end, func(err error) {
 		if !errors.Is(err, store.ErrRefused) {
 			q.attempts.remove(a)
 			return
 		}
-		// Left to the audit, the call would run again at no cost, and so for ever.
+		// Left to the reconciler, the call would run again at no cost, and so for ever.
 		refusal := q.failed(a.Call, activev1.Outcome_OUTCOME_ERROR, codes.Internal, "the store refused the attempt's outcome")
-		a.storeEnd(refusal, func(*store.Call, error) { q.attempts.remove(a) })
+		a.storeEnd(refusal, func(error) { q.attempts.remove(a) })
 	})
 }
 
-func (a *Attempt) storeEnd(end store.End, done func(*store.Call, error)) {
-	a.queue.inbox.addEdits(&edit{
-		base: a.Call, transition: ending(a.Call.Attempts, end), bytes: len(end.Result.GetValue()), insistent: true, done: done,
-	})
+func (a *Attempt) storeEnd(end call.End, done func(error)) {
+	r := a.edit(func(c *call.Call, now call.Time) *call.Call { return c.Ended(end, now) })
+	r.bytes += len(end.Result.GetValue()) + len(end.Stack)
+	r.insistent = true
+	r.done = func(answer plan.Answer) {
+		if answer.Changed || (answer.Call != nil && a.endedHere(answer.Call)) {
+			a.queue.count(answer.Call, a.Call.Attempts)
+		}
+		done(answer.Err)
+	}
+	a.queue.inbox.add(r)
+}
+
+// endedHere reports whether the stored call holds an end of the attempt that this
+// process wrote, in a commit whose reply was lost. Others only end it as lost.
+func (a *Attempt) endedHere(stored *call.Call) bool {
+	mine, theirs := a.Call.Attempt(a.Call.Attempts), stored.Attempt(a.Call.Attempts)
+	return theirs.GetEndTime() != nil && theirs.GetOutcome() != activev1.Outcome_OUTCOME_LOST && proto.Equal(mine.GetStartTime(), theirs.GetStartTime())
+}
+
+// edit returns a request for a change that only this attempt may make.
+func (a *Attempt) edit(next func(*call.Call, call.Time) *call.Call) *request {
+	r := newEdit(a.latest.Load(), whileRunning(a.Call, next))
+	r.Current = true
+	return r
+}
+
+// whileRunning makes a transition that is refused once the claimed attempt has ended.
+func whileRunning(claimed *call.Call, next func(*call.Call, call.Time) *call.Call) call.Transition {
+	return func(c *call.Call, now call.Time) (*call.Call, error) {
+		if c.Claim() != claimed.Claim() {
+			return nil, errSuperseded
+		}
+		return next(c, now), nil
+	}
+}
+
+// count counts an attempt whose end the store has taken.
+func (q *Queue) count(stored *call.Call, attempt int32) {
+	outcome := stored.Attempt(attempt).GetOutcome()
+	if outcome == activev1.Outcome_OUTCOME_SUCCEEDED {
+		q.succeeded.Add(1)
+	}
+	q.metrics.ended(stored, outcome)
+	if stored.Attempts == attempt {
+		q.metrics.finished(stored)
+	}
 }

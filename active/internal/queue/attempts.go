@@ -2,7 +2,6 @@ package queue
 
 import (
 	"maps"
-	"slices"
 	"sync"
 	"time"
 )
@@ -67,10 +66,10 @@ func (s *attempts) of(seq int64) *Attempt {
 	return s.bySeq[seq]
 }
 
-func (s *attempts) all() []*Attempt {
+func (s *attempts) bySequence() map[int64]*Attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.bySeq))
+	return maps.Clone(s.bySeq)
 }
 
 func (s *attempts) count() int {
@@ -100,7 +99,7 @@ func (s *attempts) release() {
 }
 
 func (s *attempts) interrupt(cause error) {
-	for _, a := range s.all() {
+	for _, a := range s.bySequence() {
 		a.interrupt(cause)
 	}
 }

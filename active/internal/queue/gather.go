@@ -5,7 +5,7 @@ import "time"
 const (
 	// maxGather is less than the 10 ms for which Go lets a busy goroutine run.
 	maxGather = 5 * time.Millisecond
-	// gatherPenalty keeps slow yields to a small share of the loop's time.
+	// gatherPenalty keeps slow yields to a twentieth of the committer's time.
 	gatherPenalty = 20
 )
 
@@ -16,8 +16,8 @@ type gatherer struct {
 }
 
 // gather lets the goroutines that are ready to run add their work first, for as
-// long as they do. A yield also puts the loop behind every handler that spins,
-// so after a slow one it does without for a while.
+// long as they do. A yield also puts the committer behind every handler that spins,
+// so after a slow one it does not yield for a while.
 func (g *gatherer) gather(in *inbox) {
 	began := time.Now()
 	if began.Before(g.resume) {

@@ -12,7 +12,7 @@ func TestGatheringStopsWhenNothingMoreArrives(t *testing.T) {
 			in := &inbox{wake: make(signal, 1)}
 			g := gatherer{yield: func() {
 				if in.waiting() < ready {
-					in.addArrival(&arrival{})
+					in.add(&request{})
 				}
 			}}
 			g.gather(in)
@@ -23,7 +23,7 @@ func TestGatheringStopsWhenNothingMoreArrives(t *testing.T) {
 	})
 }
 
-func TestBusyHandlersCostTheLoopLittleOfItsTime(t *testing.T) {
+func TestBusyHandlersCostTheCommitterLittleOfItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const (
 			handlersTurn = 80 * time.Millisecond
@@ -33,12 +33,12 @@ func TestBusyHandlersCostTheLoopLittleOfItsTime(t *testing.T) {
 		in := &inbox{wake: make(signal, 1)}
 		g := gatherer{yield: func() {
 			time.Sleep(handlersTurn)
-			in.addArrival(&arrival{})
+			in.add(&request{})
 		}}
 		began := time.Now()
 		for range commits {
 			g.gather(in)
-			in.arrivals = nil
+			in.work = work{}
 			time.Sleep(commitTime)
 		}
 		committing := commits * commitTime

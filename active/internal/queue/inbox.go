@@ -2,112 +2,149 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 )
 
-// A batch is bounded, so that a flood makes neither one commit slow nor memory grow.
-const (
-	maxBatch      = 256
-	maxBatchBytes = 4 << 20
-)
-
-// Transition returns the next revision of a call, or the call itself if there is
-// nothing to do. It runs again whenever the call turns out to have changed.
-type Transition func(*store.Call, store.Time) (*store.Call, error)
-
-// Submit stores a new call, and returns once the commit is synced.
-func (q *Queue) Submit(ctx context.Context, call *store.Call) (store.Verdict, error) {
-	call.Trace = traceOf(ctx)
-	a := &arrival{ctx: ctx, call: call, reply: make(reply[store.Verdict], 1)}
-	q.inbox.addArrival(a)
-	return a.reply.await(ctx, q.closed)
+// Submit stores a new call, and returns once the commit is durable. If the call
+// repeats a once call, it returns that one, and stored is false.
+func (q *Queue) Submit(ctx context.Context, c *call.Call) (_ *call.Call, stored bool, _ error) {
+	c.Trace = traceOf(ctx)
+	answer := q.ask(ctx, &request{Edit: plan.Edit{Call: c}, bytes: c.Size()})
+	return answer.Call, answer.Changed, answer.Err
 }
 
-// Edit applies a transition to the latest revision of a call, and returns the result.
-func (q *Queue) Edit(ctx context.Context, call *store.Call, transition Transition) (*store.Call, error) {
-	r := make(reply[*store.Call], 1)
-	q.inbox.addEdits(&edit{base: call, transition: transition, done: r.send})
-	return r.await(ctx, q.closed)
+// Edit applies a transition to the stored revision of a call, and returns the
+// result once it is durable. That holds even if the transition changes nothing.
+func (q *Queue) Edit(ctx context.Context, c *call.Call, transition call.Transition) (*call.Call, error) {
+	answer := q.ask(ctx, newEdit(c, transition))
+	return answer.Call, answer.Err
 }
 
-type arrival struct {
-	ctx   context.Context
-	call  *store.Call
-	reply reply[store.Verdict]
-}
-
-type edit struct {
-	base       *store.Call // the latest revision known
-	transition Transition
-	bytes      int                      // that it adds to the call
-	insistent  bool                     // repeated until it is stored, through any outage
-	done       func(*store.Call, error) // runs in the loop; may be nil
-}
-
-func (e *edit) finish(call *store.Call, err error) {
-	if e.done != nil {
-		e.done(call, err)
+// ask waits for the answer to a request. A caller that leaves takes its request
+// along, so that a store that hangs holds on to no abandoned calls.
+func (q *Queue) ask(ctx context.Context, r *request) plan.Answer {
+	answered := make(chan plan.Answer, 1)
+	r.gone, r.done = ctx.Done(), func(answer plan.Answer) { answered <- answer }
+	q.inbox.add(r)
+	select {
+	case answer := <-answered:
+		return answer
+	case <-ctx.Done():
+		q.inbox.withdraw(r)
+		return plan.Answer{Err: ctx.Err()}
+	case <-q.closed:
+		return plan.Answer{Err: ErrClosed}
 	}
 }
 
-// reply carries one answer from the loop, which never waits for it to be read.
-type reply[T any] chan answer[T]
-
-type answer[T any] struct {
-	value T
-	err   error
+// editAll has edits made side by side, and waits until all are answered or ctx
+// ends. It returns an error if the store did not take one of them.
+func (q *Queue) editAll(ctx context.Context, edits []*request) (err error) {
+	if len(edits) == 0 {
+		return nil
+	}
+	answers := make(chan plan.Answer, len(edits))
+	for _, r := range edits {
+		done := r.done
+		r.done = func(answer plan.Answer) {
+			done(answer)
+			answers <- answer
+		}
+	}
+	q.inbox.add(edits...)
+	for range edits {
+		select {
+		case answer := <-answers:
+			if answer.Call == nil && !errors.Is(answer.Err, call.ErrNotFound) {
+				err = answer.Err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
 }
 
-func (r reply[T]) send(value T, err error) { r <- answer[T]{value, err} }
+// A request is an edit or, if it has no transition, the arrival of its call.
+type request struct {
+	plan.Edit
+	bytes     int               // About how many it moves to or from the store.
+	insistent bool              // It is repeated until it is stored, through any outage.
+	gone      <-chan struct{}   // If not nil, it is closed once nobody wants the answer.
+	done      func(plan.Answer) // It runs in the committer, and so must not block.
+	pause     time.Duration     // How long it last waited for a busy object.
+}
 
-func (r reply[T]) await(ctx context.Context, closed <-chan struct{}) (none T, _ error) {
+func newEdit(c *call.Call, transition call.Transition) *request {
+	return &request{Edit: plan.Edit{Call: c, Transition: transition}, bytes: c.Size(), done: func(plan.Answer) {}}
+}
+
+func (r *request) abandoned() bool {
 	select {
-	case a := <-r:
-		return a.value, a.err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	case <-closed:
-		return none, ErrClosed
+	case <-r.gone:
+		return true
+	default:
+		return false
 	}
 }
 
 // work is what wants storing.
 type work struct {
-	arrivals []*arrival
-	edits    []*edit
-	poll     bool // some stored call may have become due
+	edits, arrivals []*request
+	poll            bool // Some stored call may have become due.
 }
 
-func (w work) size() int { return len(w.arrivals) + len(w.edits) }
+func (w *work) size() int { return len(w.edits) + len(w.arrivals) }
 
-// inbox is where work piles up while the loop commits.
+func (w *work) all() []*request { return slices.Concat(w.edits, w.arrivals) }
+
+func (w *work) listOf(r *request) *[]*request {
+	if r.Transition == nil {
+		return &w.arrivals
+	}
+	return &w.edits
+}
+
+func (w *work) add(requests ...*request) {
+	for _, r := range requests {
+		list := w.listOf(r)
+		*list = append(*list, r)
+	}
+}
+
+// inbox is where work piles up while the committer is busy.
 type inbox struct {
 	wake signal
 
-	mu sync.Mutex
-	work
+	mu   sync.Mutex
+	work work
 }
 
-func (in *inbox) addArrival(a *arrival) {
+func (in *inbox) add(requests ...*request) {
 	in.mu.Lock()
-	in.arrivals = append(in.arrivals, a)
+	in.work.add(requests...)
 	in.mu.Unlock()
 	in.wake.raise()
 }
 
-func (in *inbox) addEdits(edits ...*edit) {
+func (in *inbox) withdraw(r *request) {
 	in.mu.Lock()
-	in.edits = append(in.edits, edits...)
-	in.mu.Unlock()
-	in.wake.raise()
+	defer in.mu.Unlock()
+	list := in.work.listOf(r)
+	if i := slices.Index(*list, r); i >= 0 {
+		*list = slices.Delete(*list, i, i+1)
+	}
 }
 
 func (in *inbox) requestPoll() {
 	in.mu.Lock()
-	in.poll = true
+	in.work.poll = true
 	in.mu.Unlock()
 	in.wake.raise()
 }
@@ -115,60 +152,48 @@ func (in *inbox) requestPoll() {
 func (in *inbox) waiting() int {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.size()
+	return in.work.size()
 }
 
-// take removes one batch's worth of work, with at most one edit of each call.
-func (in *inbox) take() work {
+// take removes one batch's worth of work, and reports whether it left any behind.
+// Edits and arrivals each have the whole of bytes, so neither starves the other.
+func (in *inbox) take(bytes int) (taken work, more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	taken := work{poll: in.poll}
-	in.poll = false
-
-	bytes := 0
-	in.arrivals = slices.DeleteFunc(in.arrivals, func(a *arrival) bool {
-		if a.ctx.Err() != nil {
-			return true // its caller has left, and has been promised nothing
-		}
-		if len(taken.arrivals) == maxBatch || bytes > maxBatchBytes {
-			return false
-		}
-		bytes += len(a.call.Request)
-		taken.arrivals = append(taken.arrivals, a)
-		return true
-	})
-	bytes = 0
-	edited := make(map[int64]bool, min(len(in.edits), maxBatch))
-	in.edits = slices.DeleteFunc(in.edits, func(e *edit) bool {
-		if len(taken.edits) == maxBatch || bytes > maxBatchBytes || edited[e.base.Seq] {
-			return false
-		}
-		bytes += e.bytes
-		edited[e.base.Seq] = true
-		taken.edits = append(taken.edits, e)
-		return true
-	})
-	if in.size() > 0 {
+	taken = work{takeFrom(&in.work.edits, bytes), takeFrom(&in.work.arrivals, bytes), in.work.poll}
+	in.work.poll = false
+	if more = in.work.size() > 0; more {
 		in.wake.raise()
 	}
-	return taken
+	return taken, more
 }
 
-// refuse answers with err whoever is waiting, in taken or in the inbox, and
-// keeps the edits that insist.
+// takeFrom takes at least one request, however large, if there is any.
+func takeFrom(list *[]*request, bytes int) []*request {
+	count := 0
+	for ; count < min(len(*list), maxBatch) && bytes > 0; count++ {
+		bytes -= (*list)[count].bytes
+	}
+	taken := slices.Clone((*list)[:count])
+	*list = slices.Delete(*list, 0, count)
+	return slices.DeleteFunc(taken, (*request).abandoned)
+}
+
+// refuse answers with err whoever is waiting, in taken or in the inbox. It keeps
+// the requests that insist.
 func (in *inbox) refuse(taken work, err error) {
 	in.mu.Lock()
-	arrivals, edits := append(taken.arrivals, in.arrivals...), append(taken.edits, in.edits...)
-	in.arrivals, in.edits = nil, nil
+	taken.add(in.work.all()...)
+	in.work.edits, in.work.arrivals = nil, nil
 	in.mu.Unlock()
 
-	for _, a := range arrivals {
-		a.reply.send(store.Verdict{}, err)
-	}
-	in.addEdits(slices.DeleteFunc(edits, func(e *edit) bool {
-		if !e.insistent {
-			e.finish(nil, err)
+	var kept []*request
+	for _, r := range taken.all() {
+		if r.insistent {
+			kept = append(kept, r)
+		} else {
+			r.done(plan.Answer{Err: err})
 		}
-		return !e.insistent
-	})...)
+	}
+	in.add(kept...)
 }

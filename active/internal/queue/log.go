@@ -6,19 +6,19 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
 )
 
 // logger returns base with what identifies the running attempt of a call.
-func logger(base *slog.Logger, call *store.Call, span trace.SpanContext) *slog.Logger {
-	return slog.New(&attemptHandler{base.Handler(), call, span})
+func logger(base *slog.Logger, c *call.Call, span trace.SpanContext) *slog.Logger {
+	return slog.New(&attemptHandler{base.Handler(), c, span})
 }
 
 // attemptHandler formats the attempt's attributes only for a line that is
 // written, which slog's With would do for every logger made.
 type attemptHandler struct {
 	slog.Handler
-	call *store.Call
+	call *call.Call
 	span trace.SpanContext
 }
 
@@ -42,16 +42,15 @@ func (h *attemptHandler) WithAttrs(more []slog.Attr) slog.Handler {
 	return h.Handler.WithAttrs(append(attrs, more...))
 }
 
-// report counts and logs an attempt that did not succeed.
-func (q *Queue) report(call *store.Call, end store.End, log *slog.Logger) {
-	q.metrics.ended(call, end.Outcome)
+// report logs an attempt that did not succeed.
+func report(log *slog.Logger, end call.End) {
 	outcome, reason := slog.String("outcome", outcomeName(end.Outcome)), slog.String("reason", end.Failure.GetMessage())
 	switch end.Next {
-	case store.Retrying:
+	case call.Retrying:
 		log.Warn("attempt failed", outcome, reason, "retry_in", end.Pause)
-	case store.Exhausted:
+	case call.Exhausted:
 		log.Error("call failed: its attempts ran out", outcome, reason)
-	case store.Rejected:
+	case call.Rejected:
 		log.Info("call rejected", outcome, reason)
 	default:
 		log.Info("attempt stopped", outcome)

@@ -8,7 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
@@ -18,6 +19,7 @@ var (
 	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call.", "method")
 	pausedDesc    = describe("paused", "1 while the pool is paused.")
 	storeUpDesc   = describe("store_up", "1 while the store takes commits.")
+	leaseDesc     = describe("lease_held", "1 while this replica holds its lease. Always 1 on SQLite.")
 	workersDesc   = describe("workers", "Size of the pool.")
 	busyDesc      = describe("workers_busy", "Workers that run an attempt.")
 	replacedDesc  = describe("workers_replaced_total", "Workers that the watchdog replaced.")
@@ -60,7 +62,7 @@ func newMetrics(q *Queue) *metrics {
 }
 
 var (
-	failureCauses = map[store.State]string{store.Rejected: "rejected", store.Exhausted: "exhausted"}
+	failureCauses = map[call.State]string{call.Rejected: "rejected", call.Exhausted: "exhausted"}
 	outcomeNames  = func() map[activev1.Outcome]string {
 		names := map[activev1.Outcome]string{}
 		for number, name := range activev1.Outcome_name {
@@ -88,30 +90,36 @@ func (m *metrics) announce(method string) {
 	}
 }
 
-func (m *metrics) committed(size int, took time.Duration) {
+func (m *metrics) committed(planned *plan.Plan, took time.Duration) {
+	size := planned.Answered()
+	for _, c := range planned.Started {
+		if c.Revision > 1 { // A call that starts as it arrives is counted already.
+			size++
+		}
+	}
 	if size > 0 {
 		m.commitSize.Observe(float64(size))
 		m.commitSeconds.Observe(took.Seconds())
 	}
 }
 
-func (m *metrics) started(call *store.Call, now store.Time) {
-	if call.Attempts == 1 {
-		m.wait.WithLabelValues(call.Method).Observe(max(now.Sub(store.TimeOf(call.Seq)), 0).Seconds())
+func (m *metrics) started(c *call.Call, now call.Time) {
+	if c.Attempts == 1 {
+		m.wait.WithLabelValues(c.Method).Observe(max(now.Sub(c.AcceptTime()), 0).Seconds())
 	}
 }
 
-func (m *metrics) ran(call *store.Call, took time.Duration) {
-	m.run.WithLabelValues(call.Method).Observe(took.Seconds())
+func (m *metrics) ran(c *call.Call, took time.Duration) {
+	m.run.WithLabelValues(c.Method).Observe(took.Seconds())
 }
 
-func (m *metrics) ended(call *store.Call, outcome activev1.Outcome) {
-	m.attempts.WithLabelValues(call.Method, outcomeName(outcome)).Inc()
+func (m *metrics) ended(c *call.Call, outcome activev1.Outcome) {
+	m.attempts.WithLabelValues(c.Method, outcomeName(outcome)).Inc()
 }
 
-func (m *metrics) changed(call *store.Call) {
-	if cause, failed := failureCauses[call.State]; failed {
-		m.failures.WithLabelValues(call.Method, cause).Inc()
+func (m *metrics) finished(c *call.Call) {
+	if cause, failed := failureCauses[c.State]; failed {
+		m.failures.WithLabelValues(c.Method, cause).Inc()
 	}
 }
 
@@ -121,7 +129,7 @@ func (m *metrics) counted() []prometheus.Collector {
 
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{callsDesc, oldestDesc, pausedDesc, storeUpDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc} {
+	for _, desc := range []*prometheus.Desc{callsDesc, oldestDesc, pausedDesc, storeUpDesc, leaseDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc} {
 		out <- desc
 	}
 	for _, collector := range m.counted() {
@@ -145,6 +153,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge(abandonedDesc, float64(status.Abandoned))
 	out <- prometheus.MustNewConstMetric(replacedDesc, prometheus.CounterValue, float64(status.Replaced))
 	gauge(storeUpDesc, oneIf(q.Failure() == nil))
+	gauge(leaseDesc, oneIf(!q.leaseLost.Load()))
 
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout/2)
 	defer cancel()
@@ -155,19 +164,27 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge(pausedDesc, oneIf(stats.Paused))
 	m.mu.Lock()
 	for _, method := range m.methods {
-		stats.Tally.Add(method, store.Queued, 0)
+		stats.Tally.Add(method, call.Queued, 0)
 	}
 	m.mu.Unlock()
 	for method, counts := range stats.Tally {
 		gauge(callsDesc, float64(counts.Queued), method, "queued")
 		gauge(callsDesc, float64(counts.Running), method, "running")
 		gauge(callsDesc, float64(counts.Retrying), method, "retrying")
-		var age time.Duration
-		if oldest := stats.Oldest[method]; oldest != 0 {
-			age = max(q.store.Now().Sub(oldest), 0)
-		}
-		gauge(oldestDesc, age.Seconds(), method)
+		gauge(oldestDesc, q.ageOf(ctx, stats.Oldest[method]).Seconds(), method)
 	}
+}
+
+// ageOf returns the time since a call was accepted, or zero if seq is.
+func (q *Queue) ageOf(ctx context.Context, seq int64) time.Duration {
+	if seq == 0 {
+		return 0
+	}
+	accepted := call.TimeOf(seq)
+	if c, err := q.store.Get(ctx, seq); err == nil {
+		accepted = c.AcceptTime() // It differs while sequence numbers are ahead of the clock.
+	}
+	return q.clock.age(accepted, q.store.Now())
 }
 
 func oneIf(condition bool) float64 {

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/pool"
-	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/text"
@@ -29,7 +29,7 @@ func (b Backoff) after(failures int32) time.Duration {
 }
 
 // judge turns the pool's report into what is stored.
-func (a *Attempt) judge(report pool.Report) (end store.End) {
+func (a *Attempt) judge(report pool.Report) (end call.End) {
 	q, method := a.queue, a.queue.methods[a.Call.Method]
 	switch report.Ending {
 	case pool.Returned:
@@ -50,9 +50,9 @@ func (a *Attempt) judge(report pool.Report) (end store.End) {
 	return end
 }
 
-func (a *Attempt) judgeReturn(err error) store.End {
+func (a *Attempt) judgeReturn(err error) call.End {
 	if err == nil {
-		return store.End{Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: store.Succeeded, Result: a.result}
+		return call.End{Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: call.Succeeded, Result: a.result}
 	}
 	q, failure := a.queue, status.Convert(err)
 	// The error of a handler that was asked to stop says nothing about the call.
@@ -61,7 +61,7 @@ func (a *Attempt) judgeReturn(err error) store.End {
 		case errors.Is(*cause, errReleased):
 			return released()
 		case errors.Is(*cause, errCancelled):
-			return store.End{Outcome: activev1.Outcome_OUTCOME_CANCELLED, Next: store.Cancelled}
+			return call.End{Outcome: activev1.Outcome_OUTCOME_CANCELLED, Next: call.Cancelled}
 		default:
 			return q.failed(a.Call, activev1.Outcome_OUTCOME_LOST, codes.Unavailable, lostMessage)
 		}
@@ -75,22 +75,22 @@ func (a *Attempt) judgeReturn(err error) store.End {
 }
 
 // failed decides what follows a failed attempt.
-func (q *Queue) failed(call *store.Call, outcome activev1.Outcome, code codes.Code, message string) store.End {
-	end := store.End{Outcome: outcome, Failure: &activev1.Failure{Code: int32(code), Message: text.Clip(message, text.MaxNote)}}
+func (q *Queue) failed(c *call.Call, outcome activev1.Outcome, code codes.Code, message string) call.End {
+	end := call.End{Outcome: outcome, Failure: &activev1.Failure{Code: int32(code), Message: text.Clip(message, text.MaxNote)}}
 	// The budget of a method that this build lacks is for another build to enforce.
-	switch method, known := q.methods[call.Method]; {
+	switch method, known := q.methods[c.Method]; {
 	case !retryable(code):
-		end.Next = store.Rejected
-	case known && call.Spent >= method.MaxAttempts:
-		end.Next = store.Exhausted
+		end.Next = call.Rejected
+	case known && c.Spent >= method.MaxAttempts:
+		end.Next = call.Exhausted
 	default:
-		end.Next, end.Pause = store.Retrying, q.config.Backoff.after(call.Spent)
+		end.Next, end.Pause = call.Retrying, q.config.Backoff.after(c.Spent)
 	}
 	return end
 }
 
-func released() store.End {
-	return store.End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: store.Queued}
+func released() call.End {
+	return call.End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: call.Queued}
 }
 
 func retryable(code codes.Code) bool {

@@ -1,11 +1,19 @@
 // Package queue moves calls between callers, the store and the pool.
 //
-// Every write goes through one commit loop. Whatever has piled up while the last
-// transaction was syncing goes into the next, so a lone call waits for nobody
-// and a crowd shares one fsync. The loop also claims work for idle workers, and
-// so always knows which attempts ought to be running here. A few times a second
-// it audits that against the store, which is how it recovers from crashes, lost
-// replies and dead replicas alike.
+// Every write goes through the committer. Whatever has piled up in its inbox while
+// the last transaction was syncing goes into the next, so a lone call waits for
+// nobody and a crowd shares one fsync. The same commits claim work for idle
+// workers, so the queue always knows which attempts ought to be running here.
+//
+// The committer waits for nothing but its commits. Each other job has a goroutine
+// of its own, and changes a call by asking the committer for an edit:
+//
+//   - The reconciler compares the stored claims with the attempts here. That one
+//     check recovers from crashes, lost replies, failovers and dead replicas.
+//   - The lease says that this process is alive, if the store is shared.
+//   - Watches follow what other processes commit.
+//   - Upkeep stores progress notes, deletes expired calls, maintains the store,
+//     and mends due times after the clock has stepped back.
 package queue
 
 import (
@@ -22,6 +30,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
 )
@@ -35,7 +44,7 @@ type Config struct {
 	Node         string
 	Workers      int
 	MaxAbandoned int
-	Limit        int64 // of unfinished calls per method
+	Limit        int64 // The most unfinished calls of one method.
 	Backoff      Backoff
 	Drain        time.Duration
 	Lease        time.Duration
@@ -58,21 +67,23 @@ type Method struct {
 type Queue struct {
 	config   Config
 	store    store.Store
-	shared   store.Shared // nil if no other process can use the store
-	claimant store.Claimant
+	shared   store.Shared // It is nil if no other process can use the store.
+	claimant call.Claimant
 	pool     *pool.Pool
-	methods  map[string]Method // fixed once Run is called
+	methods  map[string]Method // It is fixed once Run is called.
 	metrics  *metrics
 
 	inbox    inbox
 	attempts attempts
 	watches  watches
+	clock    *clockWatch
 
 	succeeded atomic.Int64
 	stopping  atomic.Bool
 	draining  atomic.Bool
-	failure   atomic.Pointer[error] // why the store does not work; nil while it does
-	settled   chan struct{}         // closed once the queue is stopping and every attempt's end is stored
+	leaseLost atomic.Bool
+	failure   atomic.Pointer[error] // Why the store does not work, or nil.
+	settled   chan struct{}         // It is closed once the queue is stopping and every attempt's end is stored.
 	closed    chan struct{}
 }
 
@@ -81,12 +92,13 @@ func New(config Config) (*Queue, error) {
 	q := &Queue{
 		config:   config,
 		store:    config.Store,
-		claimant: store.Claimant{Owner: rand.Text(), Node: config.Node},
+		claimant: call.Claimant{Owner: rand.Text(), Node: config.Node},
 		pool:     pool.New(config.Workers, config.MaxAbandoned),
 		methods:  map[string]Method{},
 		inbox:    inbox{wake: make(signal, 1)},
 		attempts: attempts{bySeq: map[int64]*Attempt{}},
 		watches:  watches{bySeq: map[int64]*watch{}},
+		clock:    newClockWatch(config.Logger),
 		settled:  make(chan struct{}),
 		closed:   make(chan struct{}),
 	}
@@ -109,8 +121,12 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var jobs sync.WaitGroup
 	jobs.Go(func() { q.pool.Run(background) })
-	jobs.Go(func() { newLoop(q).run(background) })
-	jobs.Go(func() { q.keepSweeping(background) })
+	jobs.Go(func() { newCommitter(q).run(background) })
+	jobs.Go(func() { q.keepReconciling(background) })
+	jobs.Go(func() { q.keepMendingDueTimes(background) })
+	jobs.Go(func() { q.every(background, tick, "could not store progress notes", q.storeProgress) })
+	jobs.Go(func() { q.every(background, sweepEvery, "could not delete expired tickets", q.sweep) })
+	jobs.Go(func() { q.every(background, maintainEvery, "could not maintain the store", q.store.Maintain) })
 	if q.shared != nil {
 		jobs.Go(func() { q.keepLease(background) })
 		jobs.Go(func() { q.followReplicas(background) })
@@ -168,8 +184,17 @@ func (q *Queue) drain() {
 	}
 }
 
-// Draining reports whether Run has begun to shut down.
-func (q *Queue) Draining() bool { return q.draining.Load() }
+// Ready returns nil while the queue can store calls and run them, and otherwise why not.
+func (q *Queue) Ready() error {
+	switch {
+	case q.draining.Load():
+		return errors.New("the runtime is shutting down")
+	case q.Failure() == nil && q.leaseLost.Load():
+		return errLeaseLost
+	default:
+		return q.Failure()
+	}
+}
 
 // Failure returns why the store does not work, or nil if it does.
 func (q *Queue) Failure() error {

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
 )
 
 // traceOf returns the stored form of the caller's span: its W3C traceparent and
@@ -24,34 +24,34 @@ func traceOf(ctx context.Context) string {
 }
 
 // spanOf is the inverse of traceOf.
-func spanOf(call *store.Call) trace.SpanContext {
-	if call.Trace == "" {
+func spanOf(c *call.Call) trace.SpanContext {
+	if c.Trace == "" {
 		return trace.SpanContext{}
 	}
-	parent, state, _ := strings.Cut(call.Trace, " ")
+	parent, state, _ := strings.Cut(c.Trace, " ")
 	headers := propagation.MapCarrier{"traceparent": parent, "tracestate": state}
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
 }
 
 // startSpan continues the caller's trace. Without a tracer it only hands it on.
-func (q *Queue) startSpan(call *store.Call) trace.Span {
+func (q *Queue) startSpan(c *call.Call) trace.Span {
 	ctx := context.Background()
-	if caller := spanOf(call); caller.IsValid() {
+	if caller := spanOf(c); caller.IsValid() {
 		ctx = trace.ContextWithRemoteSpanContext(ctx, caller)
 	}
 	if q.config.Tracer == nil {
 		return trace.SpanFromContext(ctx)
 	}
-	_, span := q.config.Tracer.Start(ctx, "attempt "+call.Method[1:], trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
-		attribute.String("orderd.ticket", call.ID),
-		attribute.String("orderd.object", call.Key),
-		attribute.Int("orderd.attempt", int(call.Attempts)),
-		attribute.Int64("orderd.worker", call.Worker()),
+	_, span := q.config.Tracer.Start(ctx, "attempt "+c.Method[1:], trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
+		attribute.String("orderd.ticket", c.ID),
+		attribute.String("orderd.object", c.Key),
+		attribute.Int("orderd.attempt", int(c.Attempts)),
+		attribute.Int64("orderd.worker", c.Worker()),
 	))
 	return span
 }
 
-func endSpan(span trace.Span, end store.End) {
+func endSpan(span trace.Span, end call.End) {
 	if !span.IsRecording() {
 		return
 	}

@@ -5,50 +5,51 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
 )
 
 // Watch yields a call as it stands and as it changes, up to a final state or an
 // error. A slow consumer skips revisions and delays nobody.
-func (q *Queue) Watch(ctx context.Context, id string) iter.Seq2[*store.Call, error] {
-	return func(yield func(*store.Call, error) bool) {
+func (q *Queue) Watch(ctx context.Context, id string) iter.Seq2[*call.Call, error] {
+	return func(yield func(*call.Call, error) bool) {
 		// Joining before the first read leaves no gap for a change to fall into.
-		seq, _ := store.SeqOf(id)
+		seq, _ := call.SeqOf(id)
 		w := q.watches.join(seq)
 		defer q.watches.leave(seq)
-		call, err := q.Get(ctx, id)
+		c, err := q.Get(ctx, id)
 		if err == nil {
-			q.watches.publish(call)
+			q.watches.publish(c)
+			c, err = q.await(ctx, w, nil) // Another watcher may know of a later revision.
 		}
-		for yield(call, err) && err == nil && !call.State.Final() {
-			call, err = q.await(ctx, w, call.Revision)
+		for yield(c, err) && err == nil && !c.State.Final() {
+			c, err = q.await(ctx, w, c)
 		}
 	}
 }
 
 // Get returns the call with a ticket id, or store.ErrNotFound.
-func (q *Queue) Get(ctx context.Context, id string) (*store.Call, error) {
-	seq, ok := store.SeqOf(id)
+func (q *Queue) Get(ctx context.Context, id string) (*call.Call, error) {
+	seq, ok := call.SeqOf(id)
 	if !ok {
-		return nil, store.ErrNotFound
+		return nil, call.ErrNotFound
 	}
-	call, err := q.store.Get(ctx, seq)
-	if err == nil && call.ID != id {
-		return nil, store.ErrNotFound
+	c, err := q.store.Get(ctx, seq)
+	if err == nil && c.ID != id {
+		return nil, call.ErrNotFound
 	}
-	return call, err
+	return c, err
 }
 
-// await returns a later revision than seen, even if the queue has closed since it came.
-func (q *Queue) await(ctx context.Context, w *watch, seen int64) (*store.Call, error) {
+// await returns the call once it is another than seen, even if the queue has closed since it came.
+func (q *Queue) await(ctx context.Context, w *watch, seen *call.Call) (*call.Call, error) {
 	var err error
 	for {
-		call, changed := q.watches.read(w)
+		c, changed := q.watches.read(w)
 		switch {
-		case call == nil:
-			return nil, store.ErrNotFound
-		case call.Revision > seen:
-			return call, nil
+		case c == nil:
+			return nil, call.ErrNotFound
+		case c != seen:
+			return c, nil
 		case err != nil:
 			return nil, err
 		}
@@ -70,13 +71,13 @@ type watches struct {
 
 type watch struct {
 	watchers int
-	latest   *store.Call   // nil before the first read, and once the call is deleted
-	changed  chan struct{} // closed and replaced when latest is
+	latest   *call.Call    // It is nil before the first read, and once the call is deleted.
+	changed  chan struct{} // It is closed and replaced when latest is.
 }
 
-func (w *watch) set(call *store.Call) {
+func (w *watch) set(c *call.Call) {
 	close(w.changed)
-	w.latest, w.changed = call, make(chan struct{})
+	w.latest, w.changed = c, make(chan struct{})
 }
 
 func (s *watches) join(seq int64) *watch {
@@ -100,38 +101,40 @@ func (s *watches) leave(seq int64) {
 	}
 }
 
-func (s *watches) read(w *watch) (*store.Call, <-chan struct{}) {
+func (s *watches) read(w *watch) (*call.Call, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return w.latest, w.changed
 }
 
-func (s *watches) publish(call *store.Call) {
+// publish ignores a revision that is not the latest, since reads and commits race.
+func (s *watches) publish(c *call.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.bySeq[call.Seq]; w != nil && (w.latest == nil || call.Revision > w.latest.Revision) {
-		w.set(call)
+	if w := s.bySeq[c.Seq]; w != nil && (w.latest == nil || c.Revision > w.latest.Revision) {
+		w.set(c)
 	}
 }
 
-// expire ends the watches of a call that another process finished and deleted.
-func (s *watches) expire(seq int64) {
+// replace puts what the store holds, or nil for nothing, in the place of a
+// revision that was known before the store was read. Unlike publish it can go
+// back to a lower revision, as a store does when a failover loses commits.
+func (s *watches) replace(known, stored *call.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.bySeq[seq]; w != nil && w.latest != nil && !w.latest.State.Final() {
-		w.set(nil)
+	if w := s.bySeq[known.Seq]; w != nil && w.latest == known && (stored != nil || !known.State.Final()) {
+		w.set(stored)
 	}
 }
 
-// revisions returns what is known of each watched call.
-func (s *watches) revisions() map[int64]int64 {
+// latest returns what is known of each watched call.
+func (s *watches) latest() map[int64]*call.Call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	known := make(map[int64]int64, len(s.bySeq))
+	known := make(map[int64]*call.Call, len(s.bySeq))
 	for seq, w := range s.bySeq {
-		known[seq] = 0
 		if w.latest != nil {
-			known[seq] = w.latest.Revision
+			known[seq] = w.latest
 		}
 	}
 	return known

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/orderd/orderd/active/internal/call"
 )
 
 // MaxPageBytes keeps a page under the 4 MiB that gRPC clients accept.
@@ -15,25 +17,25 @@ const MaxPageBytes = 3 << 20
 // Filter selects calls. Fields that are set must all match.
 type Filter struct {
 	Method, Key, Group string
-	States             []State
-	Since              Time
-	Before             int64 // a sequence number
+	States             []call.State
+	Since              call.Time
+	Before             int64 // A sequence number.
 	Limit              int
 }
 
 // Page is a run of calls, newest first.
 type Page struct {
-	Calls []*Call
+	Calls []*call.Call
 	More  bool
 	bytes int
 }
 
 // Add appends a call, or notes that there are more and returns false.
-func (p *Page) Add(call *Call, limit int) bool {
-	p.bytes += call.Size()
+func (p *Page) Add(c *call.Call, limit int) bool {
+	p.bytes += c.Size()
 	p.More = len(p.Calls) == limit || (len(p.Calls) > 0 && p.bytes > MaxPageBytes)
 	if !p.More {
-		p.Calls = append(p.Calls, call)
+		p.Calls = append(p.Calls, c)
 	}
 	return !p.More
 }
@@ -51,7 +53,7 @@ const (
 // Scan is one backward walk along an index.
 type Scan struct {
 	Index Index
-	State State // of a walk ByState
+	State call.State // Set for a walk ByState.
 	Where string
 }
 
@@ -59,7 +61,7 @@ type Scan struct {
 // Each walk is in list order and can stop after a page, so that the cost of one
 // filter does not depend on the size of the store. Of a group and a state, one is
 // walked and the other tested. The conditions refer to args as $1, $2….
-func (f Filter) Scans(tally Tally) (scans []Scan, args []any) {
+func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 	arg := func(value any) string {
 		args = append(args, value)
 		return "$" + strconv.Itoa(len(args))
@@ -67,7 +69,7 @@ func (f Filter) Scans(tally Tally) (scans []Scan, args []any) {
 	if f.Before == 0 {
 		f.Before = math.MaxInt64
 	}
-	where := fmt.Sprintf("seq >= %s AND seq < %s", arg(FirstSeq(f.Since)), arg(f.Before))
+	where := fmt.Sprintf("seq >= %s AND seq < %s", arg(call.FirstSeq(f.Since)), arg(f.Before))
 	if f.Key != "" {
 		where += " AND key = " + arg(f.Key)
 	}
@@ -79,7 +81,7 @@ func (f Filter) Scans(tally Tally) (scans []Scan, args []any) {
 	if index == ByState {
 		states, methods := f.States, slices.Sorted(maps.Keys(tally))
 		if states == nil {
-			states = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled}
+			states = []call.State{call.Queued, call.Running, call.Retrying, call.Succeeded, call.Rejected, call.Exhausted, call.Cancelled}
 		}
 		if f.Method != "" {
 			methods = []string{f.Method}
@@ -110,14 +112,14 @@ func (f Filter) Scans(tally Tally) (scans []Scan, args []any) {
 }
 
 // index picks the filter that is likely to match least.
-func (f Filter) index(tally Tally) Index {
+func (f Filter) index(tally call.Tally) Index {
 	const longBacklog = 2000
 	var backlog int64
 	for _, counts := range tally {
 		backlog += counts.Queued + counts.Retrying
 	}
-	waiting := slices.Contains(f.States, Queued) || slices.Contains(f.States, Retrying)
-	commonState := f.States == nil || slices.Contains(f.States, Succeeded) || (waiting && backlog > longBacklog)
+	waiting := slices.Contains(f.States, call.Queued) || slices.Contains(f.States, call.Retrying)
+	commonState := f.States == nil || slices.Contains(f.States, call.Succeeded) || (waiting && backlog > longBacklog)
 	switch {
 	case f.Key != "":
 		return ByKey

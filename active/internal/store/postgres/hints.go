@@ -22,19 +22,15 @@ var errPooled = errors.New("a pooler is in between")
 
 // announce owes the other processes a hint.
 func (s *Store) announce() {
-	if s.alone.Load() {
-		return
-	}
-	select {
-	case s.news <- struct{}{}:
-	default:
+	if !s.alone.Load() {
+		raise(s.news)
 	}
 }
 
 // Hints implements store.Shared. It also sends this process's hints.
 func (s *Store) Hints(ctx context.Context, hint func()) {
 	ctx, stop := context.WithCancel(ctx)
-	name := strconv.FormatInt(s.sequence.Slot, 10)
+	name := strconv.FormatInt(s.slot, 10)
 	var sender sync.WaitGroup
 	defer sender.Wait()
 	defer stop()
@@ -54,19 +50,28 @@ func (s *Store) sendHints(ctx context.Context, name string) {
 		case <-ctx.Done():
 			return
 		case <-s.news:
-			_ = s.read(ctx, func(q *script) { q.Queue(`SELECT pg_notify('orderd', $1::text)`, name) })
+			_ = s.briefly(ctx, s.background, func(q *script) { q.Queue(`SELECT pg_notify('orderd', $1::text)`, name) })
 			time.Sleep(hintEvery)
 		}
 	}
 }
 
-// listen passes on the hints of others until its connection fails.
+// listen passes on the hints of others until its connection fails or is to be replaced.
 func (s *Store) listen(ctx context.Context, name string, hint func()) error {
 	conn, err := pgx.ConnectConfig(ctx, s.readers.Config().ConnConfig)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	go func() {
+		select {
+		case <-s.moved:
+			hangUp()
+		case <-ctx.Done():
+		}
+	}()
 	briefly := func(do func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(ctx, quietLimit)
 		defer cancel()

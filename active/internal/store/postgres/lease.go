@@ -3,19 +3,35 @@ package postgres
 import (
 	"context"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
-// Renew implements store.Shared. It also clears away leases that ran out long ago.
+// Renew implements store.Shared. It also takes from other processes what they
+// have held for longer than a lease allows.
 func (s *Store) Renew(ctx context.Context, owner string, term time.Duration) error {
 	var others int
-	err := s.renewer.QueryRow(ctx, `
-		WITH renewed AS (
-			INSERT INTO orderd_leases VALUES ($1::text, now() + $2::bigint * interval '1 microsecond')
-			ON CONFLICT (owner) DO UPDATE SET expires = excluded.expires
-		), cleared AS (
+	err := s.writeDurably(ctx, s.renewer, func(q *script) {
+		q.Queue(`
+			INSERT INTO orderd_leases (owner, term, expires)
+			SELECT $1::text, term, now() + term FROM (SELECT $2::bigint * interval '1 microsecond') asked(term)
+			ON CONFLICT (owner) DO UPDATE SET term = excluded.term, expires = excluded.expires`, owner, term.Microseconds())
+		q.Queue(`
 			DELETE FROM orderd_leases WHERE owner IN (
-				SELECT owner FROM orderd_leases WHERE expires < now() - interval '1 minute' AND owner <> $1::text FOR UPDATE SKIP LOCKED))
-		SELECT count(*) FROM orderd_leases WHERE expires > now() AND owner <> $1::text`, owner, term.Microseconds()).Scan(&others)
+				SELECT owner FROM orderd_leases WHERE expires < now() - interval '1 minute' FOR UPDATE SKIP LOCKED)`)
+		// After the clock has stepped back, a dead process's lease would last that much longer.
+		q.Queue(`
+			UPDATE orderd_leases SET expires = clock_timestamp() + term WHERE owner IN (
+				SELECT owner FROM orderd_leases WHERE expires > clock_timestamp() + term FOR UPDATE SKIP LOCKED)`)
+		// The idle timeout misses a process that froze halfway through a round trip.
+		q.Queue(`
+			SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+			WHERE datname = current_database() AND usename = current_user AND application_name = '`+writingName+`'
+				AND wait_event_type = 'Client' AND xact_start < now() - $1::bigint * interval '1 microsecond'`,
+			(s.lease * 3 / 4).Microseconds())
+		q.Queue(`SELECT count(*) FROM orderd_leases WHERE expires > now() AND owner <> $1::text`, owner).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&others) })
+	})
 	s.alone.Store(err == nil && others == 0)
 	return err
 }

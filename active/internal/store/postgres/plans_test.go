@@ -4,8 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
@@ -42,27 +41,26 @@ func TestNoStatementReadsTheBacklog(t *testing.T) {
 func exercise(d *storetest.Driver, s *Store, key string) {
 	d.Add(storetest.Call(storetest.Put, key), storetest.Call(storetest.Get, key))
 	running := d.Claim(1)[0]
-	noted := running.WithProgress("note")
-	d.Try(running, noted)
-	failed := d.End(noted, store.Exhausted)
-	d.Try(failed, failed.Retried(s.Now()))
-	d.End(d.Claim(1)[0], store.Succeeded)
-	d.End(d.Claim(1)[0], store.Succeeded)
+	noted := d.Edit(running, storetest.Note("note"))
+	failed := d.End(noted, call.Exhausted)
+	d.Edit(failed, storetest.Retry)
+	d.End(d.Claim(1)[0], call.Succeeded)
+	d.End(d.Claim(1)[0], call.Succeeded)
 
 	ctx := d.Context()
 	check := func(_ any, err error) { d.Check(err) }
 	d.Stored(running)
 	check(s.Find(ctx, storetest.Put, key))
-	check(s.GetAll(ctx, []int64{running.Seq, 7}))
+	check(s.GetSome(ctx, []int64{running.Seq, 7}))
 	check(s.Claims(ctx, d.Owner))
 	check(s.Stats(ctx))
-	check(s.Revisions(ctx, []int64{running.Seq}))
+	check(s.Versions(ctx, []int64{running.Seq}))
 	check(s.Sweep(ctx, s.Now(), 10))
 	for _, filter := range []store.Filter{
 		{}, {Key: "7"}, {Key: "7", Group: "1"}, {Group: "1"}, {Group: "nobody"}, {Method: storetest.Put}, {Method: storetest.Get},
-		{States: []store.State{store.Retrying}}, {States: []store.State{store.Rejected, store.Running}}, {Since: s.Now()},
-		{Method: storetest.Put, Group: "1", States: []store.State{store.Succeeded}},
-		{Method: storetest.Put, Group: "1", States: []store.State{store.Exhausted}},
+		{States: []call.State{call.Retrying}}, {States: []call.State{call.Rejected, call.Running}}, {Since: s.Now()},
+		{Method: storetest.Put, Group: "1", States: []call.State{call.Succeeded}},
+		{Method: storetest.Put, Group: "1", States: []call.State{call.Exhausted}},
 	} {
 		filter.Limit = 5
 		check(s.List(ctx, filter))
@@ -71,7 +69,7 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 
 // rowsRead returns how many rows scans have read from each table and index.
 func rowsRead(d *storetest.Driver, s *Store) map[string]int64 {
-	for _, pool := range []*pgxpool.Pool{s.writer, s.readers} {
+	for _, pool := range s.pools() {
 		_, err := pool.Exec(d.Context(), `SELECT pg_stat_force_next_flush()`)
 		d.Check(err)
 	}

@@ -1,8 +1,9 @@
 // Package postgres keeps calls in a database that any number of processes share.
 //
-// A commit takes an advisory lock for each object that it touches, in sorted
-// order, so a line is changed by one transaction at a time. Claims need no such
-// lock: only the head of a line has a due time, and SKIP LOCKED gives it to one
+// A commit takes an advisory lock for each object that it touches, so a line is
+// changed by one transaction at a time. It never waits for such a lock: what it
+// cannot get, the plan leaves to a later commit. Claims need no such lock, since
+// only the first call of a line has a due time, and SKIP LOCKED gives it to one
 // claimant. Nothing but the hints outlives a transaction, so a pooler in
 // transaction mode may sit in between.
 package postgres
@@ -13,43 +14,36 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/orderd/orderd/active/internal/store"
-)
-
-const (
-	connectTimeout = 3 * time.Second
-	readTimeout    = 5 * time.Second
-	closeTimeout   = 300 * time.Millisecond
+	"github.com/orderd/orderd/active/internal/call"
 )
 
 // Store is a store.Shared in PostgreSQL.
 type Store struct {
-	// Commits and renewals each have a connection of their own.
-	readers, writer, renewer *pgxpool.Pool
-	reading                  chan struct{} // holds a token for each read under way
+	connections
+	committer
 
-	lease    time.Duration
-	limits   string // the statement that bounds a writing transaction
-	sequence store.Sequence
-	clock    atomic.Pointer[reading]
+	lease      time.Duration
+	limits     string // The statement that bounds a writing transaction.
+	slot       int64
+	clock      atomic.Pointer[reading]
+	replicated horizon
 
-	news  chan struct{} // holds a token while other processes are owed a hint
-	alone atomic.Bool   // no other process held a lease at the last renewal
+	news  chan struct{} // It holds a token while other processes are owed a hint.
+	alone atomic.Bool   // No other process held a lease at the last renewal.
 
-	churn      atomic.Int64 // row versions left dead since the last vacuum
-	nextVacuum time.Time    // Sweep's
+	churn      atomic.Int64 // Row versions left dead since the last vacuum.
+	nextVacuum time.Time    // It belongs to Maintain.
 }
 
 // reading is the database's clock at a moment of the monotonic one.
 type reading struct {
-	database store.Time
+	database call.Time
 	local    time.Time
 }
 
@@ -64,25 +58,16 @@ func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) 
 		return nil, err
 	}
 	s := &Store{lease: lease, limits: limits(lease), news: make(chan struct{}, 1)}
-	// A connection that timed out keeps its place in a pool for 15 seconds. So the
-	// pools have room to spare, and what bounds busy connections is their users.
-	s.reading = make(chan struct{}, config.MaxConns)
-	config.MaxConns *= 4
-	single := config.Copy()
-	single.MinConns, single.MinIdleConns, single.MaxConns = 0, 0, 16
-	var errs [3]error
-	s.readers, errs[0] = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-	s.writer, errs[1] = pgxpool.NewWithConfig(ctx, single)
-	s.renewer, errs[2] = pgxpool.NewWithConfig(ctx, single)
-	if err := errors.Join(errs[:]...); err != nil {
+	if err := s.open(ctx, config); err != nil {
 		return nil, err
 	}
-	var now store.Time
-	err = s.writer.QueryRow(ctx, `SELECT nextval('orderd_slots') % $1::bigint, `+clock, store.Slots).Scan(&s.sequence.Slot, &now)
+	var now call.Time
+	err = s.writer.QueryRow(ctx, `SELECT nextval('orderd_slots') % $1::bigint, `+clock, call.Slots).Scan(&s.slot, &now)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.setClock(now)
+	s.sequence.Slot, s.backlog = s.slot, call.Tally{}
 	return s, nil
 }
 
@@ -99,7 +84,7 @@ func parse(url string) (*pgxpool.Config, error) {
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "orderd")
-	if conn.ValidateConnect == nil { // of several hosts, a standby is no use
+	if conn.ValidateConnect == nil { // Of several hosts, a standby is no use.
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
 	return config, nil
@@ -108,9 +93,9 @@ func parse(url string) (*pgxpool.Config, error) {
 // clock is the database's time as a store.Time.
 const clock = `(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 
-// steering lasts for a transaction. A queue's tables are often empty when a
-// statement is planned and full when it runs, so it leaves the planner only index
-// lookups in nested loops, and has it plan once.
+// steering leaves PostgreSQL's planner only index lookups in nested loops, and has
+// it plan once, for the length of a transaction. A queue's tables are often empty
+// when a statement is planned and full when it runs, so its own choice would be bad.
 const steering = `SELECT
 	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true)`
@@ -118,33 +103,20 @@ const steering = `SELECT
 // writingName marks the transactions that others may end if they freeze.
 const writingName = "orderd writing"
 
+// limits returns the first statement of a transaction that writes. Besides the
+// timeouts, it sees to it that the commit is synced and that warnings are heard.
 func limits(lease time.Duration) string {
 	return steering + fmt.Sprintf(`,
 		set_config('idle_in_transaction_session_timeout', '%d', true), set_config('lock_timeout', '%d', true),
 		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true),
-		set_config('application_name', '%s', true)`,
+		set_config('client_min_messages', 'warning', true), set_config('application_name', '%s', true)`,
 		min(lease/2, 2500*time.Millisecond).Milliseconds(), min(lease*3/4, 4*time.Second).Milliseconds(), writingName)
 }
 
 // Now is the database's clock, as of the last commit, plus the time since.
-func (s *Store) Now() store.Time {
+func (s *Store) Now() call.Time {
 	last := s.clock.Load()
 	return last.database.Add(time.Since(last.local))
 }
 
-func (s *Store) setClock(now store.Time) { s.clock.Store(&reading{now, time.Now()}) }
-
-// Close does not wait long for a database that cannot be reached.
-func (s *Store) Close() error {
-	var closing sync.WaitGroup
-	for _, pool := range []*pgxpool.Pool{s.readers, s.writer, s.renewer} {
-		closing.Go(pool.Close)
-	}
-	closed := make(chan struct{})
-	go func() { closing.Wait(); close(closed) }()
-	select {
-	case <-closed:
-	case <-time.After(closeTimeout):
-	}
-	return nil
-}
+func (s *Store) setClock(now call.Time) { s.clock.Store(&reading{now, time.Now()}) }

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
@@ -74,7 +75,7 @@ func TestALaterSchemaOpensUnlessItSaysNot(t *testing.T) {
 		INSERT INTO orderd_migrations (version_id, is_applied) VALUES (99, true)`)
 	d, _ := drive(t, url, "second")
 	added := d.Add(storetest.Call(storetest.Put, "k"))
-	d.End(d.Expect(d.Claim(1), added...)[0], store.Succeeded)
+	d.End(d.Expect(d.Claim(1), added...)[0], call.Succeeded)
 
 	testenv.Exec(t, url, `UPDATE orderd_settings SET oldest_schema = 99`)
 	if _, err := opener(t, url)(); err == nil || !strings.Contains(err.Error(), "upgrade orderd") {

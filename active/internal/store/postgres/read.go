@@ -1,65 +1,53 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// selectCalls joins calls with where they stand. The limit keeps that a lookup.
-const selectCalls = `
-	SELECT ` + store.Columns + ` FROM orderd_calls call, LATERAL (
-		SELECT state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail
+// fromCalls joins calls with where they stand. The limit keeps that a lookup.
+const fromCalls = `
+	FROM orderd_calls call, LATERAL (
+		SELECT state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail, xmin AS written
 		FROM orderd_live WHERE seq = call.seq
 		UNION ALL
-		SELECT state, revision, attempts, spent, position, 0, suspect, '', finished, detail
+		SELECT state, revision, attempts, spent, position, 0, suspect, '', finished, detail, xmin
 		FROM orderd_outcomes WHERE seq = call.seq
 		LIMIT 1) standing `
 
-// read runs the queries that write adds, under the planner's steering.
-func (s *Store) read(ctx context.Context, write func(*script)) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	select {
-	case s.reading <- struct{}{}:
-		defer func() { <-s.reading }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	var queries script
-	queries.Queue(steering)
-	write(&queries)
-	return queries.send(ctx, s.readers)
+const selectCalls = `SELECT ` + store.Columns + fromCalls
+
+// bytesBefore is a column of that name, which adds up the sizes of the earlier
+// rows. With it a query leaves out large calls before they are sent.
+func bytesBefore(order string) string {
+	return `coalesce(sum(` + rowBytes + `) OVER (` + order + ` ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS bytes_before`
 }
+
+const rowBytes = `coalesce(octet_length(request), 0) + coalesce(octet_length(detail), 0)`
 
 // Get implements store.Store.
-func (s *Store) Get(ctx context.Context, seq int64) (*store.Call, error) {
-	return s.one(ctx, selectCalls+`WHERE seq = $1::bigint`, seq)
-}
-
-// GetAll implements store.Store.
-func (s *Store) GetAll(ctx context.Context, seqs []int64) (calls []*store.Call, err error) {
-	err = s.read(ctx, func(q *script) {
-		q.calls(func(call *store.Call) { calls = append(calls, call) }, selectCalls+`WHERE seq = ANY($1::bigint[])`, seqs)
-	})
-	return calls, err
+func (s *Store) Get(ctx context.Context, seq int64) (*call.Call, error) {
+	return s.one(ctx, `seq = $1::bigint`, seq)
 }
 
 // Find implements store.Store.
-func (s *Store) Find(ctx context.Context, method, key string) (*store.Call, error) {
-	return s.one(ctx, selectCalls+`WHERE key = $1::text AND once AND method = $2::text`, key, method)
+func (s *Store) Find(ctx context.Context, method, key string) (*call.Call, error) {
+	return s.one(ctx, `key = $1::text AND once AND method = $2::text`, key, method)
 }
 
-func (s *Store) one(ctx context.Context, query string, args ...any) (found *store.Call, err error) {
-	err = s.read(ctx, func(q *script) { q.calls(func(call *store.Call) { found = call }, query, args...) })
-	if err == nil && found == nil {
-		err = store.ErrNotFound
+func (s *Store) one(ctx context.Context, where string, args ...any) (*call.Call, error) {
+	calls, err := s.readCalls(ctx, s.readers, `SELECT `+store.Columns+writtenBy+fromCalls+`WHERE `+where, args...)
+	if len(calls) == 0 {
+		return nil, cmp.Or(err, call.ErrNotFound)
 	}
-	return found, err
+	return calls[0], nil
 }
 
 // List implements store.Store.
@@ -82,14 +70,16 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	// Large calls are not sent only to be dropped: the rows end just past a full page.
 	query := fmt.Sprintf(`
 		SELECT %s FROM (
-			SELECT *, sum(coalesce(octet_length(request), 0) + coalesce(octet_length(detail), 0))
-				OVER (ORDER BY seq DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
-			FROM (%s WHERE seq = ANY(ARRAY(SELECT seq FROM (%s) walks %s))) listed) sized
+			SELECT *, sum(%s) OVER (ORDER BY seq DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
+			%s WHERE seq = ANY(ARRAY(SELECT seq FROM (%s) walks %s))) sized
 		WHERE coalesce(bytes, 0) <= %d ORDER BY seq DESC`,
-		store.Columns, selectCalls, strings.Join(walks, " UNION ALL "), newest, store.MaxPageBytes)
-	err = s.read(ctx, func(q *script) {
-		q.calls(func(call *store.Call) { _ = page.More || page.Add(call, filter.Limit) }, query, args...)
-	})
+		store.Columns+writtenBy, rowBytes, fromCalls, strings.Join(walks, " UNION ALL "), newest, store.MaxPageBytes)
+	calls, err := s.readCalls(ctx, s.readers, query, args...)
+	for _, c := range calls {
+		if !page.Add(c, filter.Limit) {
+			break
+		}
+	}
 	return page, err
 }
 
@@ -120,33 +110,18 @@ func source(scan store.Scan) string {
 	}
 }
 
-// Claims implements store.Store.
-func (s *Store) Claims(ctx context.Context, owner string) (claims []store.Claim, err error) {
-	err = s.read(ctx, func(q *script) {
-		q.each(func(row pgx.Rows) error {
-			var claim store.Claim
-			err := row.Scan(&claim.Seq, &claim.Attempt, &claim.Revision)
-			claims = append(claims, claim)
-			return err
-		}, `
-			SELECT seq, attempts, revision FROM orderd_live
-			WHERE state = 2 AND owner <> ALL(ARRAY(SELECT owner FROM orderd_leases WHERE expires > now() AND owner <> $1::text))`, owner)
-	})
-	return claims, err
-}
-
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: store.Tally{}, Oldest: map[string]store.Time{}}
-	err := s.read(ctx, func(q *script) {
+	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string]int64{}}
+	err := s.briefly(ctx, s.readers, func(q *script) {
 		q.each(func(row pgx.Rows) error { return row.Scan(&stats.Paused) }, `SELECT paused FROM orderd_settings`)
 		q.each(func(row pgx.Rows) error {
 			var method string
-			var counts store.Counts
+			var counts call.Counts
 			var oldest int64
 			err := row.Scan(&method, &counts.Queued, &counts.Running, &counts.Retrying, &oldest)
 			if stats.Tally[method] = counts; oldest != 0 {
-				stats.Oldest[method] = store.TimeOf(oldest)
+				stats.Oldest[method] = oldest
 			}
 			return err
 		}, `
@@ -160,22 +135,6 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 }
 
 const foldTallies = `SELECT method, sum(queued)::bigint AS queued, sum(running)::bigint AS running, sum(retrying)::bigint AS retrying`
-
-// Revisions implements store.Shared.
-func (s *Store) Revisions(ctx context.Context, seqs []int64) (map[int64]int64, error) {
-	revisions := make(map[int64]int64, len(seqs))
-	err := s.read(ctx, func(q *script) {
-		q.each(func(row pgx.Rows) error {
-			var seq, revision int64
-			err := row.Scan(&seq, &revision)
-			revisions[seq] = revision
-			return err
-		}, `
-			SELECT seq, revision FROM orderd_live WHERE seq = ANY($1::bigint[]) UNION ALL
-			SELECT seq, revision FROM orderd_outcomes WHERE seq = ANY($1::bigint[])`, seqs)
-	})
-	return revisions, err
-}
 
 // Count implements store.Store.
 func (s *Store) Count(ctx context.Context) (count int, err error) {

@@ -3,7 +3,7 @@ package postgres
 import (
 	"bytes"
 	"context"
-	"slices"
+	"errors"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -11,7 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -45,44 +46,55 @@ func TestReplicasShareLinesWithoutGapOrOverlap(t *testing.T) {
 	var mu sync.Mutex
 	var started, once int
 	running, lastSeq := map[string]bool{}, map[string]int64{}
-	step := func(d *storetest.Driver, held []*store.Call, arrivals ...*store.Call) []*store.Call {
-		batch := d.Batch(objects, arrivals...)
+	// step commits a batch, and returns the next: what was busy, and the ends of what started.
+	step := func(d *storetest.Driver, batch *plan.Batch) *plan.Batch {
+		next := d.Batch(objects)
 		mu.Lock()
-		for _, call := range held {
-			running[call.Key] = false
-			batch.Changes = append(batch.Changes, store.Change{Old: call, New: call.Ended(store.End{Next: store.Succeeded}, d.Store.Now())})
+		for _, edit := range batch.Edits {
+			running[edit.Call.Key] = false
 		}
 		mu.Unlock()
 		result, err := d.Store.Commit(t.Context(), batch)
 		if err != nil {
 			t.Error(err)
-			return nil
+			return next
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		held = slices.DeleteFunc(slices.Concat(result.Claims, result.Inserts), func(c *store.Call) bool { return c.State != store.Running })
-		for _, call := range held {
-			if running[call.Key] || call.Seq < lastSeq[call.Key] {
-				t.Errorf("a call on %s starts beside or before an earlier one", call.Key)
-			}
-			running[call.Key], lastSeq[call.Key] = true, call.Seq
-			if started++; call.Once {
-				once++
+		for i, answer := range result.Edited {
+			if errors.Is(answer.Err, plan.ErrBusy) {
+				next.Edits = append(next.Edits, batch.Edits[i])
 			}
 		}
-		return held
+		for i, answer := range result.Arrived {
+			if errors.Is(answer.Err, plan.ErrBusy) {
+				next.Arrivals = append(next.Arrivals, batch.Arrivals[i])
+			}
+		}
+		for _, c := range result.Started {
+			if running[c.Key] || c.Seq < lastSeq[c.Key] {
+				t.Errorf("a call on %s starts beside or before an earlier one", c.Key)
+			}
+			running[c.Key], lastSeq[c.Key] = true, c.Seq
+			if started++; c.Once {
+				once++
+			}
+			next.Edits = append(next.Edits, plan.Edit{Call: c, Transition: storetest.Ending(call.End{Next: call.Succeeded}), Current: true})
+		}
+		return next
 	}
 
 	var working sync.WaitGroup
 	for replica := range replicas {
 		d, _ := drive(t, url, strconv.Itoa(replica))
 		working.Go(func() {
-			var held []*store.Call
+			batch := d.Batch(objects)
 			for round := range rounds {
-				held = step(d, held, storetest.Call(storetest.Get, strconv.Itoa((round+replica)%objects)), storetest.Call(storetest.Put, strconv.Itoa(round)))
+				batch.Arrivals = append(batch.Arrivals, storetest.Call(storetest.Get, strconv.Itoa((round+replica)%objects)), storetest.Call(storetest.Put, strconv.Itoa(round)))
+				batch = step(d, batch)
 			}
-			for held = step(d, held); len(held) > 0; {
-				held = step(d, held)
+			for len(batch.Edits)+len(batch.Arrivals) > 0 {
+				batch = step(d, batch)
 			}
 		})
 	}
@@ -113,7 +125,14 @@ func TestAFrozenReplicaBlocksNobodyForLong(t *testing.T) {
 	committing.Go(func() { _, _ = frozen.Store.Commit(ctx, frozen.Batch(0, storetest.Call(storetest.Put, "k"))) })
 
 	<-holding
-	if added := healthy.Add(storetest.Call(storetest.Put, "k")); len(added) != 1 {
+	result := healthy.Commit(healthy.Batch(0, storetest.Call(storetest.Put, "k"), storetest.Call(storetest.Put, "other")))
+	if !errors.Is(result.Arrived[0].Err, plan.ErrBusy) || !result.Arrived[1].Changed {
+		t.Fatalf("got %v, want only the frozen replica's object to be busy", result.Arrived)
+	}
+	for ticks := time.Tick(50 * time.Millisecond); errors.Is(result.Arrived[0].Err, plan.ErrBusy); <-ticks {
+		result = healthy.Commit(healthy.Batch(0, storetest.Call(storetest.Put, "k")))
+	}
+	if !result.Arrived[0].Changed {
 		t.Error("the frozen replica's call was stored")
 	}
 }
@@ -142,7 +161,7 @@ func TestConnectionsThatTimedOutKeepNoNewOneWaiting(t *testing.T) {
 	}
 }
 
-func TestASweepEndsATransactionThatNoTimeoutCovers(t *testing.T) {
+func TestARenewalEndsATransactionThatNoTimeoutCovers(t *testing.T) {
 	url := testenv.Postgres(t)
 	d, s := drive(t, url, "owner")
 	s.lease = 0
@@ -152,9 +171,30 @@ func TestASweepEndsATransactionThatNoTimeoutCovers(t *testing.T) {
 	_, err = stuck.Exec(t.Context(), limits(time.Hour)+`; SET LOCAL idle_in_transaction_session_timeout = 0;
 		SELECT pg_advisory_xact_lock(`+pauseLock+`)`)
 	d.Check(err)
-	_, err = s.Sweep(t.Context(), 0, 1)
-	d.Check(err)
+	d.Check(s.Renew(t.Context(), d.Owner, time.Hour))
+	d.Check(s.SetPaused(t.Context(), true))
+}
+
+func TestALeaseFromBeforeTheClockSteppedBackLastsOneTerm(t *testing.T) {
+	url := testenv.Postgres(t)
+	d, s := drive(t, url, "alive")
+	d.Check(s.Renew(t.Context(), "dead", time.Microsecond))
+	testenv.Exec(t, url, `UPDATE orderd_leases SET expires = expires + interval '1 hour'`)
+	d.Check(s.Renew(t.Context(), "other", time.Hour))
+	if owners, err := s.Owners(t.Context()); err != nil || owners != 2 {
+		t.Errorf("%d owners (%v), want the two that are alive", owners, err)
+	}
+}
+
+func TestARevisionThatAFailoverReusedIsNotTakenForTheKnownOne(t *testing.T) {
+	url := testenv.Postgres(t)
+	d, _ := drive(t, url, "owner")
 	d.Add(storetest.Call(storetest.Put, "k"))
+	running := d.Claim(1)[0]
+	d.Edit(running, storetest.Cancel)
+	if ended := d.End(running.WithProgress("lost in the failover"), call.Retrying); ended.State != call.Cancelled {
+		t.Errorf("the call is in state %d, and its cancel is forgotten", ended.State)
+	}
 }
 
 func TestHintsComeBackAfterTheListenerGoesSilent(t *testing.T) {
@@ -185,8 +225,8 @@ func TestAReplicaWithAWrongClockTakesNoLiveWork(t *testing.T) {
 	url := testenv.Postgres(t)
 	right := storetest.Drive(t, nil, opener(t, url), "right")
 	right.Add(storetest.Call(storetest.Put, "running"), storetest.Call(storetest.Put, "retrying"))
-	call := right.Claim(2)[1]
-	right.Try(call, call.Ended(store.End{Next: store.Retrying, Pause: 5 * time.Minute}, right.Store.Now()))
+	c := right.Claim(2)[1]
+	right.Edit(c, storetest.Ending(call.End{Next: call.Retrying, Pause: 5 * time.Minute}))
 	right.Check(right.Store.(*Store).Renew(t.Context(), "right", 5*time.Minute))
 
 	for _, skew := range []time.Duration{10 * time.Minute, -10 * time.Minute} {

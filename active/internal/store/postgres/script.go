@@ -5,20 +5,33 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
 // script is statements that travel in one round trip. Unless it begins a
 // transaction, it is one.
-type script struct{ pgx.Batch }
+type script struct {
+	pgx.Batch
+	afterwards []func()
+}
 
 type sender interface {
 	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
 }
 
 func (s *script) send(ctx context.Context, to sender) error {
-	return to.SendBatch(ctx, &s.Batch).Close()
+	if err := to.SendBatch(ctx, &s.Batch).Close(); err != nil {
+		return err
+	}
+	for _, do := range s.afterwards {
+		do()
+	}
+	return nil
 }
+
+// then has do called once all the rows have been scanned.
+func (s *script) then(do func()) { s.afterwards = append(s.afterwards, do) }
 
 // each adds a query, whose rows will go to scan.
 func (s *script) each(scan func(pgx.Rows) error, query string, args ...any) {
@@ -33,11 +46,11 @@ func (s *script) each(scan func(pgx.Rows) error, query string, args ...any) {
 }
 
 // calls adds a query for store.Columns.
-func (s *script) calls(take func(*store.Call), query string, args ...any) {
+func (s *script) calls(take func(*call.Call), query string, args ...any) {
 	s.each(func(row pgx.Rows) error {
-		call, err := store.ScanCall(row)
+		c, err := store.ScanCall(row)
 		if err == nil {
-			take(call)
+			take(c)
 		}
 		return err
 	}, query, args...)

@@ -1,155 +1,136 @@
 package postgres
 
 import (
-	"slices"
-
-	"github.com/jackc/pgx/v5"
-
-	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 )
 
-// The statements here find their rows with = ANY and their values by array
-// position. A join with unnest could be planned the other way round.
-
-// standing is the arrays $1 to $7 of the statements that write where calls stand.
-func standing(calls []*store.Call, more ...any) []any {
-	return append([]any{
-		column(calls, func(c *store.Call) int64 { return c.Seq }),
-		column(calls, func(c *store.Call) int64 { return c.Revision }),
-		column(calls, func(c *store.Call) int16 { return int16(c.State) }),
-		column(calls, func(c *store.Call) int32 { return c.Attempts }),
-		column(calls, func(c *store.Call) int32 { return c.Spent }),
-		column(calls, func(c *store.Call) bool { return c.Suspect }),
-		column(calls, (*store.Call).Encode),
-	}, more...)
-}
-
-const (
-	standingColumns = `seq, revision, state, attempts, spent, suspect, detail`
-	standingArrays  = `$1::bigint[], $2::bigint[], $3::smallint[], $4::integer[], $5::integer[], $6::boolean[], $7::bytea[]`
-	standingAtI     = `($1::bigint[])[i], ($2::bigint[])[i], ($3::smallint[])[i], ($4::integer[])[i], ($5::integer[])[i], ($6::boolean[])[i], ($7::bytea[])[i]`
-	// precedes is the fence: it matches the rows whose next revisions are in $1 and $2.
-	precedes = `seq = ANY($1::bigint[]) AND revision + 1 = ($2::bigint[])[array_position($1::bigint[], seq)]`
-)
-
-func dueOf(c *store.Call) int64      { return int64(c.Due) }
-func finishedOf(c *store.Call) int64 { return int64(c.Finished) }
-func positionOf(c *store.Call) int64 { return c.Position }
-func ownerOf(c *store.Call) string   { return c.Owner }
-func methodOf(c *store.Call) string  { return c.Method }
-func onceOf(c *store.Call) bool      { return c.Once }
-
-// apply stores changes, and notes which of them met their revision.
-func (s *script) apply(changes []store.Change, now store.Time, applied []bool) {
-	var updated, finished, reopened []*store.Call
-	for _, change := range changes {
-		switch {
-		case change.Finishes():
-			finished = append(finished, change.New)
-		case change.Reopens():
-			reopened = append(reopened, change.New)
-		default:
-			updated = append(updated, change.New)
-		}
-	}
-	note := func(row pgx.Rows) error {
-		var seq int64
-		if err := row.Scan(&seq); err != nil {
-			return err
-		}
-		applied[slices.IndexFunc(changes, func(change store.Change) bool { return change.New.Seq == seq })] = true
-		return nil
-	}
-	if updated != nil {
-		s.each(note, updateLive+` RETURNING seq`, updateArgs(updated)...)
-	}
-	if finished != nil {
-		s.finish(finished, now, note)
-	}
-	for _, call := range reopened { // one by one, as each takes the next place in its line
-		s.each(note, `
-			WITH outcome AS (DELETE FROM orderd_outcomes WHERE seq = $1::bigint AND revision + 1 = $2::bigint RETURNING *)
-			INSERT INTO orderd_live (`+standingColumns+`, method, line, owner, position, due)
-			SELECT seq, revision + 1, 1, attempts, 0, suspect, $3::bytea, method, nullif($4::text, ''), '',
-				coalesce(last, 0) + 1, CASE WHEN last IS NULL THEN $5::bigint ELSE 0 END
-			FROM outcome, (SELECT max(position) AS last FROM orderd_live WHERE line = $4::text) ahead
-			RETURNING seq`, call.Seq, call.Revision, call.Encode(), call.Object(), dueOf(call))
-	}
-}
-
-const updateLive = `
-	UPDATE orderd_live SET (` + standingColumns + `, due, owner) =
-		(SELECT ` + standingAtI + `, ($8::bigint[])[i], ($9::text[])[i] FROM array_position($1::bigint[], seq) i)
-	WHERE ` + precedes
-
-func updateArgs(calls []*store.Call) []any {
-	return standing(calls, column(calls, dueOf), column(calls, ownerOf))
-}
-
-// update stores the next revisions of calls that this transaction has locked.
-func (s *script) update(calls []*store.Call) {
-	if len(calls) > 0 {
-		s.Queue(updateLive, updateArgs(calls)...)
-	}
-}
-
-// finish moves calls out of their lines, and makes the new head of each due.
-func (s *script) finish(calls []*store.Call, now store.Time, note func(pgx.Rows) error) {
-	s.each(note, `
-		WITH live AS (DELETE FROM orderd_live WHERE `+precedes+` RETURNING seq, method, position)
-		INSERT INTO orderd_outcomes (`+standingColumns+`, finished, once, method, position)
-		SELECT `+standingAtI+`, ($8::bigint[])[i], ($9::boolean[])[i], method, position
-		FROM live, array_position($1::bigint[], seq) i
-		RETURNING seq`, standing(calls, column(calls, finishedOf), column(calls, onceOf))...)
-	s.Queue(`
-		UPDATE orderd_live SET due = $2::bigint
-		WHERE due = 0 AND owner = '' AND seq = ANY(ARRAY(
-			SELECT (SELECT seq FROM orderd_live WHERE line = object ORDER BY position LIMIT 1) FROM unnest($1::text[]) object))`,
-		column(calls, (*store.Call).Object), int64(now))
-}
-
-// insert stores new calls, and the change in the counts.
-func (s *script) insert(calls []*store.Call, tally store.Tally) {
-	if len(calls) > 0 {
-		s.Queue(`
-			INSERT INTO orderd_calls (seq, id, method, keyed, key, grp, once, request, trace)
-			SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::boolean[], $5::text[], $6::text[], $7::boolean[], $8::bytea[], $9::text[])`,
-			column(calls, func(c *store.Call) int64 { return c.Seq }),
-			column(calls, func(c *store.Call) string { return c.ID }),
-			column(calls, methodOf),
-			column(calls, func(c *store.Call) bool { return c.Keyed }),
-			column(calls, func(c *store.Call) string { return c.Key }),
-			column(calls, func(c *store.Call) string { return c.Group }),
-			column(calls, onceOf),
-			column(calls, func(c *store.Call) []byte { return c.Request }),
-			column(calls, func(c *store.Call) string { return c.Trace }))
-	}
-	var live, finished []*store.Call
-	for _, call := range calls {
-		if call.State.Final() {
-			finished = append(finished, call)
+// execute adds the statements that store a plan. Its rows are locked, so they
+// need no conditions.
+//
+// The statements find their rows with = ANY and their values by array position.
+// PostgreSQL might plan a join with unnest as a scan of the table.
+func (s *script) execute(writes plan.Writes) {
+	// A call has a row in orderd_live or in orderd_outcomes. One that is and stays
+	// unfinished is updated in place; any other loses its row and gets a new one.
+	var inPlace, wasLive, wasFinished, live, finished []*call.Call
+	place := func(c *call.Call) {
+		if c.State.Final() {
+			finished = append(finished, c)
 		} else {
-			live = append(live, call)
+			live = append(live, c)
 		}
 	}
-	if live != nil {
-		s.Queue(`
-			INSERT INTO orderd_live (`+standingColumns+`, method, position, due, owner, line)
-			SELECT `+standingColumns+`, method, position, due, owner, nullif(line, '')
-			FROM unnest(`+standingArrays+`, $8::text[], $9::bigint[], $10::bigint[], $11::text[], $12::text[])
-				call(`+standingColumns+`, method, position, due, owner, line)`,
-			standing(live, column(live, methodOf), column(live, positionOf), column(live, dueOf), column(live, ownerOf), column(live, (*store.Call).Object))...)
+	for _, update := range writes.Updates {
+		switch {
+		case update.Old.State.Final():
+			wasFinished = append(wasFinished, update.Old)
+			place(update.New)
+		case update.New.State.Final():
+			wasLive = append(wasLive, update.Old)
+			place(update.New)
+		default:
+			inPlace = append(inPlace, update.New)
+		}
 	}
-	if finished != nil {
-		s.Queue(`
-			INSERT INTO orderd_outcomes (`+standingColumns+`, method, position, finished, once)
-			SELECT * FROM unnest(`+standingArrays+`, $8::text[], $9::bigint[], $10::bigint[], $11::boolean[])`,
-			standing(finished, column(finished, methodOf), column(finished, positionOf), column(finished, finishedOf), column(finished, onceOf))...)
+	for _, c := range writes.Inserts {
+		place(c)
 	}
-	for method, counts := range tally {
-		if counts != (store.Counts{}) || finished != nil { // even zeros name the method
+
+	s.delete(`orderd_live`, wasLive)
+	s.delete(`orderd_outcomes`, wasFinished)
+	s.updateLive(inPlace)
+	s.insertCalls(writes.Inserts)
+	s.insertLive(live)
+	s.insertOutcomes(finished)
+	for method, counts := range writes.Tally {
+		// A method whose calls are all finished still needs a row, for lists to find it by.
+		if counts != (call.Counts{}) || len(finished) > len(wasLive)+len(wasFinished) {
 			s.Queue(`INSERT INTO orderd_tallies (method, queued, running, retrying) VALUES ($1::text, $2::bigint, $3::bigint, $4::bigint)`,
 				method, counts.Queued, counts.Running, counts.Retrying)
 		}
 	}
+	if writes.Barrier {
+		s.Queue(barrier)
+	}
 }
+
+func (s *script) delete(table string, calls []*call.Call) {
+	if len(calls) > 0 {
+		s.Queue(`DELETE FROM `+table+` WHERE seq = ANY($1::bigint[])`, column(calls, seqOf))
+	}
+}
+
+func (s *script) updateLive(calls []*call.Call) {
+	if len(calls) > 0 {
+		s.Queue(`
+			UPDATE orderd_live SET (`+standingColumns+`, due, owner) = (
+				SELECT seq, ($2::bigint[])[i], ($3::smallint[])[i], ($4::integer[])[i], ($5::integer[])[i], ($6::boolean[])[i],
+					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i]
+				FROM array_position($1::bigint[], seq) i)
+			WHERE seq = ANY($1::bigint[])`, standing(calls, column(calls, dueOf), column(calls, ownerOf))...)
+	}
+}
+
+func (s *script) insertCalls(calls []*call.Call) {
+	if len(calls) > 0 {
+		s.Queue(`
+			INSERT INTO orderd_calls (seq, id, method, keyed, key, grp, once, request, trace)
+			SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::boolean[], $5::text[], $6::text[], $7::boolean[], $8::bytea[], $9::text[])`,
+			column(calls, seqOf),
+			column(calls, func(c *call.Call) string { return c.ID }),
+			column(calls, methodOf),
+			column(calls, func(c *call.Call) bool { return c.Keyed }),
+			column(calls, func(c *call.Call) string { return c.Key }),
+			column(calls, func(c *call.Call) string { return c.Group }),
+			column(calls, onceOf),
+			column(calls, func(c *call.Call) []byte { return c.Request }),
+			column(calls, func(c *call.Call) string { return c.Trace }))
+	}
+}
+
+func (s *script) insertLive(calls []*call.Call) {
+	if len(calls) > 0 {
+		s.Queue(`
+			INSERT INTO orderd_live (`+standingColumns+`, method, due, owner, line)
+			SELECT `+standingColumns+`, method, due, owner, nullif(line, '')
+			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[])
+				call(`+standingColumns+`, method, due, owner, line)`,
+			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object))...)
+	}
+}
+
+func (s *script) insertOutcomes(calls []*call.Call) {
+	if len(calls) > 0 {
+		s.Queue(`
+			INSERT INTO orderd_outcomes (`+standingColumns+`, method, finished, once)
+			SELECT * FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::boolean[])`,
+			standing(calls, column(calls, methodOf), column(calls, func(c *call.Call) int64 { return int64(c.Finished) }), column(calls, onceOf))...)
+	}
+}
+
+// The columns that orderd_live and orderd_outcomes share, and their arrays.
+const (
+	standingColumns = `seq, revision, state, attempts, spent, suspect, detail, position`
+	standingArrays  = `$1::bigint[], $2::bigint[], $3::smallint[], $4::integer[], $5::integer[], $6::boolean[], $7::bytea[], $8::bigint[]`
+)
+
+// standing returns the values of standingArrays, followed by more.
+func standing(calls []*call.Call, more ...any) []any {
+	return append([]any{
+		column(calls, seqOf),
+		column(calls, func(c *call.Call) int64 { return c.Revision }),
+		column(calls, func(c *call.Call) int16 { return int16(c.State) }),
+		column(calls, func(c *call.Call) int32 { return c.Attempts }),
+		column(calls, func(c *call.Call) int32 { return c.Spent }),
+		column(calls, func(c *call.Call) bool { return c.Suspect }),
+		column(calls, (*call.Call).Encode),
+		column(calls, func(c *call.Call) int64 { return c.Position }),
+	}, more...)
+}
+
+func seqOf(c *call.Call) int64     { return c.Seq }
+func dueOf(c *call.Call) int64     { return int64(c.Due) }
+func ownerOf(c *call.Call) string  { return c.Owner }
+func methodOf(c *call.Call) string { return c.Method }
+func onceOf(c *call.Call) bool     { return c.Once }

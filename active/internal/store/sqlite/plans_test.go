@@ -12,7 +12,7 @@ func TestAListByGroupScansNothing(t *testing.T) {
 	d, s := drive(t)
 	query, args := listQuery(store.Filter{Method: "m", Group: "g", Limit: 5}, nil)
 	var plan strings.Builder
-	d.Check(s.query(t.Context(), `EXPLAIN QUERY PLAN `+query, args, func(row *sql.Rows) error {
+	d.Check(s.query(t.Context(), s.readers, `EXPLAIN QUERY PLAN `+query, args, func(row *sql.Rows) error {
 		var number int
 		var step string
 		err := row.Scan(&number, &number, &number, &step)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -17,23 +18,12 @@ const (
 )
 
 // Get implements store.Store.
-func (s *Store) Get(_ context.Context, seq int64) (*store.Call, error) {
+func (s *Store) Get(_ context.Context, seq int64) (*call.Call, error) {
 	return s.one(s.get, seq)
 }
 
-// GetAll implements store.Store.
-func (s *Store) GetAll(ctx context.Context, seqs []int64) (calls []*store.Call, err error) {
-	query := `SELECT ` + store.Columns + ` FROM calls WHERE seq IN (SELECT value FROM json_each(?))`
-	err = s.query(ctx, query, []any{jsonArray(seqs)}, func(row *sql.Rows) error {
-		call, err := store.ScanCall(row)
-		calls = append(calls, call)
-		return err
-	})
-	return calls, err
-}
-
 // Find implements store.Store.
-func (s *Store) Find(_ context.Context, method, key string) (*store.Call, error) {
+func (s *Store) Find(_ context.Context, method, key string) (*call.Call, error) {
 	return s.one(s.find, key, method)
 }
 
@@ -44,12 +34,11 @@ var walks = map[store.Index][]string{
 	store.ByState: {`calls INDEXED BY calls_by_state`},
 	store.ByGroup: {
 		`(SELECT groups.seq, groups.grp, method, state FROM groups CROSS JOIN calls USING (seq))`,
-		// The last second's calls. The sum keeps a filter's bounds from replacing this one.
+		// The calls since the index was last filled. `seq + 0` makes SQLite scan from
+		// `grouped`, and not from the filter's wider range.
 		`(SELECT seq + 0 AS seq, grp, method, state FROM calls NOT INDEXED WHERE calls.seq > (SELECT grouped FROM settings))`,
 	},
 }
-
-var errPageFull = errors.New("page full")
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
@@ -57,21 +46,18 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 	if query == "" {
 		return page, nil
 	}
-	err = s.slowQuery(ctx, query, args, func(row *sql.Rows) error {
-		call, err := store.ScanCall(row)
-		if err == nil && !page.Add(call, filter.Limit) {
-			return errPageFull
+	err = s.slowQuery(ctx, s.readers, query, args, func(row *sql.Rows) error {
+		c, err := store.ScanCall(row)
+		if err == nil && !page.Add(c, filter.Limit) {
+			return errEnough
 		}
 		return err
 	})
-	if errors.Is(err, errPageFull) {
-		err = nil
-	}
 	return page, err
 }
 
 // listQuery returns no query if nothing can match.
-func listQuery(filter store.Filter, tally store.Tally) (string, []any) {
+func listQuery(filter store.Filter, tally call.Tally) (string, []any) {
 	scans, args := filter.Scans(tally)
 	if len(scans) == 0 {
 		return "", nil
@@ -87,33 +73,22 @@ func listQuery(filter store.Filter, tally store.Tally) (string, []any) {
 		store.Columns, strings.Join(selects, " UNION ALL "), filter.Limit+1), args
 }
 
-// Claims implements store.Store. The file's lock says that any other owner is gone.
-func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err error) {
-	err = s.query(ctx, `SELECT seq, attempts, revision FROM calls WHERE state = 2`, nil, func(row *sql.Rows) error {
-		var claim store.Claim
-		err := row.Scan(&claim.Seq, &claim.Attempt, &claim.Revision)
-		claims = append(claims, claim)
-		return err
-	})
-	return claims, err
-}
-
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string]store.Time{}}
-	err := s.query(ctx, `SELECT paused FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused) })
+	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string]int64{}}
+	err := s.query(ctx, s.readers, `SELECT paused FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused) })
 	for method, counts := range stats.Tally {
 		if err != nil || counts.Total() == 0 {
 			continue
 		}
-		err = s.query(ctx, `
+		err = s.query(ctx, s.readers, `
 			SELECT seq FROM calls WHERE state = 1 AND method = ?1 UNION ALL
 			SELECT seq FROM calls WHERE state = 2 AND method = ?1 UNION ALL
 			SELECT seq FROM calls WHERE state = 3 AND method = ?1 ORDER BY seq LIMIT 1`, []any{method},
 			func(row *sql.Rows) error {
 				var seq int64
 				err := row.Scan(&seq)
-				stats.Oldest[method] = store.TimeOf(seq)
+				stats.Oldest[method] = seq
 				return err
 			})
 	}
@@ -122,39 +97,39 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 
 // Count implements store.Store.
 func (s *Store) Count(ctx context.Context) (count int, err error) {
-	err = s.query(ctx, `SELECT count(*) FROM calls`, nil, func(row *sql.Rows) error { return row.Scan(&count) })
+	err = s.query(ctx, s.readers, `SELECT count(*) FROM calls`, nil, func(row *sql.Rows) error { return row.Scan(&count) })
 	return count, err
 }
 
-func (s *Store) currentTally() store.Tally {
+func (s *Store) currentTally() call.Tally {
 	s.tallying.Lock()
 	defer s.tallying.Unlock()
 	return maps.Clone(s.tally)
 }
 
-// one runs a lookup, which is over sooner than a context could be watched.
-func (s *Store) one(lookup *sql.Stmt, args ...any) (*store.Call, error) {
+// one runs a lookup. It takes no context, since watching one costs more than the lookup.
+func (s *Store) one(lookup *sql.Stmt, args ...any) (*call.Call, error) {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
-	call, err := store.ScanCall(lookup.QueryRow(args...))
+	c, err := store.ScanCall(lookup.QueryRow(args...))
 	if errors.Is(err, sql.ErrNoRows) {
-		return nil, store.ErrNotFound
+		return nil, call.ErrNotFound
 	}
-	return call, err
+	return c, err
 }
 
-func (s *Store) query(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
+func (s *Store) query(ctx context.Context, pool *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
-	rows, err := s.readers.QueryContext(ctx, query, args...)
+	rows, err := pool.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}
 	return eachRow(rows, scan)
 }
 
-func (s *Store) slowQuery(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
+func (s *Store) slowQuery(ctx context.Context, pool *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {
 	s.listing.RLock()
 	defer s.listing.RUnlock()
-	return s.query(ctx, query, args, scan)
+	return s.query(ctx, pool, query, args, scan)
 }

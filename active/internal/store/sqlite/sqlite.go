@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -23,27 +24,28 @@ var migrations embed.FS
 // schema is the number of the last migration.
 const schema = 1
 
+// readerCount is how many connections answer callers, and how many serve the background jobs.
 const readerCount = 4
 
 // Store is a store.Store in a SQLite file.
 type Store struct {
-	path      string
-	lock      *flock.Flock
-	readers   *sql.DB
-	get, find *sql.Stmt // of readers
-	// reading is held shared by every read. Readers that always overlap would
-	// keep the WAL from ever starting over, so trimWAL takes it exclusively.
+	path string
+	lock *flock.Flock
+
+	readers, background *sql.DB
+	get, find           *sql.Stmt // Prepared on readers.
+	// reading is held shared by every read. Reads that always overlap would keep
+	// the WAL from ever starting over, so trimWAL takes it exclusively.
 	reading sync.RWMutex
-	// listing is held shared around reading by a list, which may be slow. trimWAL
-	// waits for it first, since to wait for reading stops the commit loop's reads.
+	// listing is held shared, around reading, by a read that may be slow. trimWAL
+	// waits for it first, because quick reads queue behind it while it waits for reading.
 	listing sync.RWMutex
 
-	writing  chan struct{} // held for writer and sequence
 	writer   *writer
-	sequence store.Sequence
+	sequence call.Sequence // It belongs to the writer's goroutine.
 
 	tallying sync.Mutex
-	tally    store.Tally // nobody else writes, so the counts need no table
+	tally    call.Tally // Nobody else writes, so the counts need no table.
 }
 
 // Open opens or creates a store. A file that it refuses is left as it was.
@@ -52,7 +54,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{path: path, lock: lock, writing: make(chan struct{}, 1)}
+	s := &Store{path: path, lock: lock}
 	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -66,11 +68,13 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if s.writer, err = openWriter(ctx, s.path); err != nil {
 		return err
 	}
-	if s.readers, err = connect(s.path, "ro"); err != nil {
-		return err
+	for _, pool := range []**sql.DB{&s.readers, &s.background} {
+		if *pool, err = connect(s.path, "ro"); err != nil {
+			return err
+		}
+		(*pool).SetMaxOpenConns(readerCount)
+		(*pool).SetMaxIdleConns(readerCount)
 	}
-	s.readers.SetMaxOpenConns(readerCount)
-	s.readers.SetMaxIdleConns(readerCount)
 	if s.get, err = s.readers.PrepareContext(ctx, getBySeq); err != nil {
 		return err
 	}
@@ -124,11 +128,11 @@ func (s *Store) recount(ctx context.Context) error {
 	if err := s.readers.QueryRowContext(ctx, highest).Scan(&last); err != nil {
 		return err
 	}
-	s.sequence.Last = store.TimeOf(last)
+	s.sequence.Last = call.TimeOf(last)
 
 	// The recursion hops from method to method, and so never reads finished calls.
-	tally := store.Tally{}
-	err := s.query(ctx, `
+	tally := call.Tally{}
+	err := s.query(ctx, s.readers, `
 		WITH RECURSIVE kinds(state, method) AS (
 			SELECT column1, '' FROM (VALUES (1), (2), (3), (4), (5), (6), (7))
 			UNION ALL
@@ -139,7 +143,7 @@ func (s *Store) recount(ctx context.Context) error {
 		FROM kinds WHERE method <> ''`, nil,
 		func(row *sql.Rows) error {
 			var method string
-			var state store.State
+			var state call.State
 			var count int64
 			err := row.Scan(&method, &state, &count)
 			tally.Add(method, state, count)
@@ -152,15 +156,20 @@ func (s *Store) recount(ctx context.Context) error {
 }
 
 // Now is this machine's clock.
-func (*Store) Now() store.Time { return store.At(time.Now()) }
+func (*Store) Now() call.Time { return call.At(time.Now()) }
 
 // Close releases the file. The writer goes last, and folds the WAL into it.
 func (s *Store) Close() (err error) {
-	if s.readers != nil {
-		err = s.readers.Close()
+	for _, pool := range []*sql.DB{s.readers, s.background} {
+		if pool != nil {
+			err = errors.Join(err, pool.Close())
+		}
 	}
 	if s.writer != nil {
 		err = errors.Join(err, s.writer.close())
+	}
+	if errors.Is(err, errStuck) {
+		return err // The write may still go on, so the file stays locked.
 	}
 	return errors.Join(err, s.lock.Close())
 }

@@ -113,14 +113,13 @@ func TestTheWALStartsOverDespiteReaders(t *testing.T) {
 		d.Check(err)
 		return wal.Size()
 	}
-	d.Check(s.query(t.Context(), `SELECT seq FROM calls`, nil, func(*sql.Rows) error {
+	d.Check(s.query(t.Context(), s.readers, `SELECT seq FROM calls`, nil, func(*sql.Rows) error {
 		for walSize() < maxWAL {
 			d.Add(big)
 		}
 		return nil
 	}))
-	_, err := s.Sweep(t.Context(), 0, 1)
-	d.Check(err)
+	d.Check(s.Maintain(t.Context()))
 	d.Add(storetest.Call(storetest.Get, ""))
 	if size := walSize(); size >= maxWAL {
 		t.Errorf("the WAL still has %d bytes", size)
@@ -138,7 +137,7 @@ func TestASlowListHoldsUpNoOtherReadWhileTheWALIsTrimmed(t *testing.T) {
 		return true
 	}
 	trimmed := make(chan error, 1)
-	d.Check(s.slowQuery(t.Context(), `SELECT 1`, nil, func(*sql.Rows) error {
+	d.Check(s.slowQuery(t.Context(), s.readers, `SELECT 1`, nil, func(*sql.Rows) error {
 		go func() { trimmed <- s.trimWAL(t.Context()) }()
 		for open(&s.listing) && open(&s.reading) { // until trimWAL waits for one of them
 			runtime.Gosched()

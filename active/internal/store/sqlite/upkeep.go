@@ -6,22 +6,28 @@ import (
 	"errors"
 	"iter"
 	"os"
+	"time"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// maxWAL is the size at which readers are held back so that the WAL can start over.
-const maxWAL = 64 << 20
+const (
+	// maxWAL is the size at which readers are held back so that the WAL can start over.
+	maxWAL = 64 << 20
+	// maxReadPause is how long they are held back for a disk that does not answer.
+	maxReadPause = 2 * time.Second
+)
 
 // SetPaused implements store.Store.
 func (s *Store) SetPaused(ctx context.Context, paused bool) error {
-	return s.write(ctx, func(w *writer) { w.exec(`UPDATE settings SET paused = ?`, paused) })
+	return s.writer.write(ctx, func(w *writer) { w.exec(`UPDATE settings SET paused = ?`, paused) })
 }
 
-// Sweep implements store.Store, and does the rest of the housekeeping.
-func (s *Store) Sweep(ctx context.Context, before store.Time, limit int) (int, error) {
+// Sweep implements store.Store.
+func (s *Store) Sweep(ctx context.Context, before call.Time, limit int) (int, error) {
 	var swept int64
-	err := s.write(ctx, func(w *writer) {
+	err := s.writer.write(ctx, func(w *writer) {
 		swept = w.exec(`
 			DELETE FROM calls WHERE seq IN (
 				SELECT seq FROM calls INDEXED BY calls_expiring
@@ -30,7 +36,12 @@ func (s *Store) Sweep(ctx context.Context, before store.Time, limit int) (int, e
 	if err != nil {
 		return 0, err
 	}
-	return int(swept), errors.Join(s.group(ctx), s.trimWAL(ctx))
+	return int(swept), nil
+}
+
+// Maintain implements store.Store.
+func (s *Store) Maintain(ctx context.Context) error {
+	return errors.Join(s.group(ctx), s.trimWAL(ctx))
 }
 
 // groupBatch bounds how long commits wait for the index by group.
@@ -38,8 +49,8 @@ const groupBatch = 16_000
 
 // group brings the index by group up to date.
 func (s *Store) group(ctx context.Context) (err error) {
-	for count := groupBatch; count == groupBatch && err == nil; {
-		err = s.write(ctx, func(w *writer) {
+	for count := groupBatch; err == nil && count == groupBatch; {
+		err = s.writer.write(ctx, func(w *writer) {
 			var first, last int64
 			w.query(func(row *sql.Rows) error { return row.Scan(&count, &first, &last) }, `
 				SELECT count(*), coalesce(min(seq), 0), coalesce(max(seq), 0)
@@ -53,6 +64,7 @@ func (s *Store) group(ctx context.Context) (err error) {
 	return err
 }
 
+// trimWAL lets a WAL start over that has grown long under overlapping reads.
 func (s *Store) trimWAL(ctx context.Context) error {
 	if wal, err := os.Stat(s.path + "-wal"); err != nil || wal.Size() < maxWAL {
 		return nil
@@ -61,17 +73,20 @@ func (s *Store) trimWAL(ctx context.Context) error {
 	defer s.listing.Unlock()
 	s.reading.Lock()
 	defer s.reading.Unlock()
-	s.writing <- struct{}{}
-	defer func() { <-s.writing }()
+	ctx, cancel := context.WithTimeout(ctx, maxReadPause)
+	defer cancel()
 	// PASSIVE, so that a backup in another process does not stall commits. With
 	// every frame copied and no reader left, the next commit starts the WAL over.
-	_, err := s.writer.conn.ExecContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
-	return err
+	return s.writer.use(ctx, func(w *writer) error {
+		_, err := w.conn.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`)
+		return err
+	})
 }
 
 // Load implements store.Store.
-func (s *Store) Load(ctx context.Context, pages iter.Seq2[[]*store.Call, error]) error {
-	err := s.write(ctx, func(w *writer) {
+func (s *Store) Load(ctx context.Context, pages iter.Seq2[[]*call.Call, error]) error {
+	// The job reads pages, so it must have ended when Load returns. A page reports the end of ctx.
+	err := s.writer.write(context.WithoutCancel(ctx), func(w *writer) {
 		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
 		w.exec(`UPDATE settings SET grouped = 0`)
 		for calls, err := range pages {
@@ -81,8 +96,8 @@ func (s *Store) Load(ctx context.Context, pages iter.Seq2[[]*store.Call, error])
 			if w.err != nil {
 				return
 			}
-			for _, call := range calls {
-				w.insert(call)
+			for _, c := range calls {
+				w.insert(c)
 			}
 		}
 	})

@@ -5,20 +5,33 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// writer is the one connection that writes. It keeps its statements prepared,
-// and the first error of a transaction, after which it does nothing.
+// closePatience is how long Close waits for a transaction that is under way.
+const closePatience = 500 * time.Millisecond
+
+var errStuck = errors.New("the store's disk has not answered a write")
+
+// writer is the one connection that writes. It has a goroutine of its own,
+// because nothing interrupts a sync that hangs, and those who wait for it must
+// be able to give up.
 type writer struct {
+	jobs   chan func()
+	closed chan struct{}
+
+	// These belong to the goroutine.
 	db         *sql.DB
 	conn       *sql.Conn
 	statements map[string]*sql.Stmt
-	err        error
+	// err is the first error of the transaction. Once it is set, exec and query do nothing.
+	err error
 }
 
 func openWriter(ctx context.Context, path string) (*writer, error) {
@@ -31,14 +44,50 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	w := &writer{db: db, statements: map[string]*sql.Stmt{}}
+	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}}
 	if err = migrate(ctx, db); err == nil {
 		w.conn, err = db.Conn(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	go w.serve()
 	return w, nil
+}
+
+func (w *writer) serve() {
+	for {
+		select {
+		case job := <-w.jobs:
+			job()
+		case <-w.closed:
+			return
+		}
+	}
+}
+
+// use runs a job on the writer's goroutine. If ctx ends first, a job that has
+// begun runs on, so the caller must not read what the job writes.
+func (w *writer) use(ctx context.Context, job func(*writer) error) error {
+	done := make(chan error, 1)
+	select {
+	case w.jobs <- func() { done <- job(w) }:
+	case <-w.closed:
+		return sql.ErrConnDone
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", errStuck, ctx.Err())
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", errStuck, ctx.Err())
+	}
+}
+
+// write runs body in a transaction, as a job.
+func (w *writer) write(ctx context.Context, body func(*writer)) error {
+	return w.use(ctx, func(w *writer) error { return w.transact(func() { body(w) }) })
 }
 
 // transact runs body in a transaction, which commits unless w.err gets set.
@@ -88,13 +137,13 @@ func (w *writer) query(scan func(*sql.Rows) error, query string, args ...any) {
 	}
 }
 
-func (w *writer) calls(query string, args ...any) (calls []*store.Call) {
-	w.query(func(row *sql.Rows) error {
-		call, err := store.ScanCall(row)
-		calls = append(calls, call)
-		return err
-	}, query, args...)
-	return calls
+// call returns the first row of a query for store.Columns, or nil.
+func (w *writer) call(query string, args ...any) *call.Call {
+	var calls []*call.Call
+	if w.query(collect(&calls, 0), query, args...); calls == nil {
+		return nil
+	}
+	return calls[0]
 }
 
 func (w *writer) prepare(query string) *sql.Stmt {
@@ -107,19 +156,22 @@ func (w *writer) prepare(query string) *sql.Stmt {
 	return statement
 }
 
+// close returns errStuck, and leaves the connection open, if a job does not end.
 func (w *writer) close() error {
-	for _, statement := range w.statements {
-		statement.Close()
-	}
-	return errors.Join(w.conn.Close(), w.db.Close())
-}
-
-func eachRow(rows *sql.Rows, scan func(*sql.Rows) error) error {
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
-			return err
+	done := make(chan error, 1)
+	job := func() {
+		for _, statement := range w.statements {
+			statement.Close()
 		}
+		done <- errors.Join(w.conn.Close(), w.db.Close())
 	}
-	return rows.Err()
+	select {
+	case w.jobs <- job:
+		defer close(w.closed)
+		return <-done
+	case <-w.closed:
+		return nil
+	case <-time.After(closePatience):
+		return errStuck
+	}
 }

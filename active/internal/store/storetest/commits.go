@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -9,16 +10,18 @@ import (
 
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // expectStored compares every field of a call with the stored one's.
-func (d *Driver) expectStored(want *store.Call) {
+func (d *Driver) expectStored(want *call.Call) {
 	d.Helper()
 	got, wanted := *d.Stored(want), *want
 	same := bytes.Equal(got.Encode(), wanted.Encode()) && bytes.Equal(got.Request, wanted.Request)
-	got.Detail, got.Request, wanted.Detail, wanted.Request = store.Detail{}, nil, store.Detail{}, nil
+	got.Detail, got.Request, wanted.Detail, wanted.Request = call.Detail{}, nil, call.Detail{}, nil
 	if !same || !reflect.DeepEqual(got, wanted) {
 		d.Fatalf("stored\n%+v, want\n%+v", d.Stored(want), want)
 	}
@@ -33,24 +36,24 @@ func roundTrip(d *Driver) {
 
 	running := d.Expect(d.Claim(1), added[0])[0]
 	d.expectStored(running)
-	running = d.change(running, running.WithProgress("half"))
+	running = d.Edit(running, Note("half"))
 	d.expectStored(running)
-	done := d.change(running, running.Ended(store.End{
-		Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: store.Succeeded, Result: &anypb.Any{TypeUrl: "t", Value: []byte{0}},
-	}, d.Store.Now()))
+	done := d.Edit(running, Ending(call.End{
+		Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: call.Succeeded, Result: &anypb.Any{TypeUrl: "t", Value: []byte{0}},
+	}))
 
 	d.restart()
 	d.expectStored(done)
 	found, err := d.Store.Find(d.Context(), Put, arrival.Key)
 	d.Check(err)
-	d.Expect([]*store.Call{found}, done)
-	if _, err := d.Store.Find(d.Context(), Get, arrival.Key); !errors.Is(err, store.ErrNotFound) {
+	d.Expect([]*call.Call{found}, done)
+	if _, err := d.Store.Find(d.Context(), Get, arrival.Key); !errors.Is(err, call.ErrNotFound) {
 		d.Errorf("Find under another method: %v", err)
 	}
-	existing, err := d.Store.GetAll(d.Context(), []int64{1, done.Seq})
+	existing, err := d.Store.GetSome(d.Context(), []int64{1, done.Seq})
 	d.Check(err)
 	d.Expect(existing, done)
-	if _, err := d.Store.Get(d.Context(), 1); !errors.Is(err, store.ErrNotFound) {
+	if _, err := d.Store.Get(d.Context(), 1); !errors.Is(err, call.ErrNotFound) {
 		d.Errorf("Get of nothing: %v", err)
 	}
 }
@@ -58,15 +61,15 @@ func roundTrip(d *Driver) {
 func directClaim(d *Driver) {
 	waiting := d.Add(Call(Put, "waiting"))
 	result := d.Commit(d.Batch(2, Call(Get, "waiting"), Call(Put, "lucky"), Call(Put, "late")))
-	d.Expect(result.Claims, waiting...)
-	for i, want := range []store.State{store.Queued, store.Running, store.Queued} {
+	d.Expect(result.Started, waiting[0], result.Inserts[1])
+	for i, want := range []call.State{call.Queued, call.Running, call.Queued} {
 		if got := d.Stored(result.Inserts[i]).State; got != want {
 			d.Errorf("arrival %d is in state %d, want %d", i, got, want)
 		}
 	}
 	claims, err := d.Store.Claims(d.Context(), d.Owner)
 	d.Check(err)
-	if len(claims) != 2 || !slices.Contains(claims, store.Claim{Seq: waiting[0].Seq, Attempt: 1, Revision: 2}) {
+	if len(claims) != 2 || !slices.Contains(claims, store.Claim{Claim: call.Claim{Owner: d.Owner, Attempt: 1}, Seq: waiting[0].Seq, Revision: 2}) {
 		d.Errorf("claims: %v", claims)
 	}
 }
@@ -74,24 +77,24 @@ func directClaim(d *Driver) {
 func line(d *Driver) {
 	calls := append(d.Add(Call(Put, "k"), Call(Get, "k")), d.Add(Call(Get, "k"), Call(Get, "k"))...)
 	first := d.Expect(d.Claim(4), calls[0])[0]
-	d.change(calls[2], calls[2].Cancelled(d.Store.Now()))
+	d.Edit(calls[2], Cancel)
 	d.Expect(d.Claim(4))
 
 	// The end of one call, the claim of the next and a further arrival share a commit.
 	batch := d.Batch(4, Call(Get, "k"))
-	batch.Changes = []store.Change{{Old: first, New: first.Ended(store.End{Next: store.Succeeded}, d.Store.Now())}}
+	batch.Edits = []plan.Edit{{Call: first, Transition: Ending(call.End{Next: call.Succeeded}), Current: true}}
 	result := d.Commit(batch)
-	d.End(d.Expect(result.Claims, calls[1])[0], store.Rejected)
-	d.change(calls[3], calls[3].Cancelled(d.Store.Now())) // the head, unclaimed
+	d.End(d.Expect(result.Started, calls[1])[0], call.Rejected)
+	d.Edit(calls[3], Cancel) // the head, unclaimed
 	d.Expect(d.Claim(4), result.Inserts[0])
 }
 
 func retryKeepsPlace(d *Driver) {
 	calls := d.Add(Call(Put, "k"), Call(Get, "k"))
-	retrying := d.End(d.Claim(2)[0], store.Retrying)
+	retrying := d.End(d.Claim(2)[0], call.Retrying)
 	d.Expect(d.Claim(2))
-	d.change(retrying, retrying.Retried(d.Store.Now()))
-	released := d.End(d.Expect(d.Claim(2), calls[0])[0], store.Queued)
+	d.Edit(retrying, Retry)
+	released := d.End(d.Expect(d.Claim(2), calls[0])[0], call.Queued)
 	d.expectStored(released)
 	if third := d.Expect(d.Claim(2), calls[0])[0]; third.Attempts != 3 || len(third.History) != 3 {
 		d.Errorf("%d attempts with a history of %d, want 3", third.Attempts, len(third.History))
@@ -100,75 +103,120 @@ func retryKeepsPlace(d *Driver) {
 
 func reopen(d *Driver) {
 	calls := d.Add(Call(Put, "k"), Call(Get, "k"), Call(Get, "k"))
-	failed := d.End(d.Claim(1)[0], store.Exhausted)
-	d.change(failed, failed.Retried(d.Store.Now()))
+	failed := d.End(d.Claim(1)[0], call.Exhausted)
+	d.Edit(failed, Retry)
 	for _, next := range calls[1:] {
-		d.End(d.Expect(d.Claim(3), next)[0], store.Succeeded)
+		d.End(d.Expect(d.Claim(3), next)[0], call.Succeeded)
 	}
 	again := d.Expect(d.Claim(3), failed)[0]
 	if again.Attempts != 2 || again.Spent != 1 || again.Finished != 0 {
 		d.Errorf("reopened as %+v", again)
 	}
-	failed = d.End(again, store.Exhausted)
-	d.change(failed, failed.Retried(d.Store.Now()))
+	failed = d.End(again, call.Exhausted)
+	d.Edit(failed, Retry)
 	d.Expect(d.Claim(3), failed) // at once, in an empty line
 }
 
-func fence(d *Driver) {
-	now := d.Store.Now()
-	queued := d.Add(Call(Put, "k"), Call(Get, "k"))[0]
+func staleEdit(d *Driver) {
+	calls := d.Add(Call(Put, "k"), Call(Get, "k"))
 	first := d.Claim(1)[0]
-	d.End(first, store.Queued)
+	d.End(first, call.Queued)
 	second := d.Claim(1)[0]
-	for name, change := range map[string]store.Change{
-		"a cancel from before the claim": {Old: queued, New: queued.Cancelled(now)},
-		"progress of an old attempt":     {Old: first, New: first.WithProgress("late")},
-		"the end of an old attempt":      {Old: first, New: first.Ended(store.End{Next: store.Succeeded}, now)},
-	} {
-		if d.Try(change.Old, change.New) {
-			d.Errorf("%s was applied", name)
-		}
+	for _, old := range []*call.Call{calls[0], first} {
+		second = second.WithProgress("late")
+		d.Edit(old, Note("late"))
+		d.expectStored(second)
 	}
-	d.expectStored(second)
-	d.Expect(d.Claim(1))
 
-	failed := d.End(second, store.Exhausted)
-	if d.Try(second, failed) {
-		d.Error("a repeated finish was applied")
-	}
-	d.change(failed, failed.Retried(now))
-	if d.Try(failed, failed.Retried(now)) {
-		d.Error("a repeated reopening was applied")
+	// The copy is from before the call was promoted, which left its revision as it was.
+	d.End(second, call.Succeeded)
+	d.Edit(calls[1], Note("edited"))
+	d.Expect(d.Claim(1), calls[1])
+
+	gone := *first
+	gone.Seq++
+	if answer := d.Commit(&plan.Batch{Edits: []plan.Edit{{Call: &gone, Transition: Cancel}}}).Edited[0]; !errors.Is(answer.Err, call.ErrNotFound) {
+		d.Errorf("an edit of nothing: %v", answer.Err)
 	}
 }
 
-func (d *Driver) expectVerdicts(result *store.Result, want ...store.VerdictKind) {
+func editFinished(d *Driver) {
+	d.Add(Call(Put, "k"))
+	finished := d.End(d.Claim(1)[0], call.Exhausted)
+	d.Edit(finished, Note("afterwards"))
+	d.expectStored(finished.WithProgress("afterwards"))
+	d.expectStats([]*call.Call{finished})
+}
+
+func editsInOneBatch(d *Driver) {
+	calls := d.Add(Call(Put, "k"), Call(Get, "k"), Call(Get, "k"))
+	first := d.Claim(1)[0]
+	batch := d.Batch(4)
+	batch.Edits = []plan.Edit{
+		{Call: first, Transition: Ending(call.End{Next: call.Exhausted}), Current: true},
+		{Call: first, Transition: Retry},
+		{Call: calls[1], Transition: Cancel},
+	}
+	result := d.Commit(batch)
+	d.expectStored(result.Edited[1].Call)
+	d.End(d.Expect(result.Started, calls[2])[0], call.Succeeded)
+	d.Expect(d.Claim(4), first)
+}
+
+func laneBytes(d *Driver) {
+	big := Call(Get, "")
+	big.Request = make([]byte, 100<<10)
+	var waiting []*call.Call
+	for range 5 {
+		waiting = append(waiting, d.Add(big)...)
+	}
+	for _, test := range []struct{ bytes, want int }{{1, 1}, {250 << 10, 3}} {
+		batch := d.Batch(8, Call(Get, ""))
+		batch.LaneBytes = test.bytes
+		result := d.Commit(batch)
+		d.Expect(result.Started, waiting[:test.want]...) // The arrival does not get ahead of the rest.
+		if waiting = waiting[test.want:]; !result.More {
+			d.Error("the plan does not say that more calls are due")
+		}
+	}
+}
+
+// What can become of an arrival, besides an error.
+var errStored, errRepeated = errors.New("stored"), errors.New("repeated")
+
+func (d *Driver) expectArrived(result *plan.Plan, want ...error) {
 	d.Helper()
-	for i, verdict := range result.Verdicts {
-		if verdict.Kind != want[i] {
-			d.Errorf("verdict %d is %d, want %d", i, verdict.Kind, want[i])
+	for i, answer := range result.Arrived {
+		got := cmp.Or(answer.Err, errRepeated)
+		if answer.Changed {
+			got = errStored
+		}
+		if !errors.Is(got, want[i]) {
+			d.Errorf("arrival %d: %v, want %v", i, got, want[i])
 		}
 	}
 }
 
 func once(d *Driver) {
 	first := d.Commit(d.Batch(0, Call(Put, "k"), Call(Put, "k"), Call(Get, "k"), Call(Get, "k")))
-	d.expectVerdicts(first, store.Stored, store.Repeated, store.Stored, store.Stored)
-	d.End(d.Claim(1)[0], store.Succeeded)
+	d.expectArrived(first, errStored, errRepeated, errStored, errStored)
+	d.End(d.Claim(1)[0], call.Succeeded)
 	later := d.Commit(d.Batch(0, Call(Put, "k"), Call(Put, "other")))
-	d.expectVerdicts(later, store.Repeated, store.Stored)
-	d.Expect([]*store.Call{first.Verdicts[1].Call, later.Verdicts[0].Call}, first.Inserts[0], first.Inserts[0])
+	d.expectArrived(later, errRepeated, errStored)
+	d.Expect([]*call.Call{first.Arrived[1].Call, later.Arrived[0].Call}, first.Inserts[0], first.Inserts[0])
 }
 
 func limits(d *Driver) {
-	d.Add(append(slices.Repeat([]*store.Call{Call(Get, "hot")}, store.MaxLine-2), Call(Put, "hot"))...)
-	batch := d.Batch(0, Call(Get, "hot"), Call(Get, "hot"), Call(Put, "a"), Call(Put, "b"), Call(Put, "hot"))
-	batch.Room[Put] = 1
-	d.expectVerdicts(d.Commit(batch), store.Stored, store.LineFull, store.Stored, store.QueueFull, store.Repeated)
+	d.Add(append(slices.Repeat([]*call.Call{Call(Get, "hot")}, plan.MaxLine-2), Call(Put, "hot"))...)
+	d.expectArrived(d.Commit(d.Batch(0, Call(Get, "hot"), Call(Get, "hot"))), errStored, plan.ErrLineFull)
+	d.restart()
+	batch := d.Batch(0, Call(Put, "a"), Call(Put, "b"), Call(Put, "hot"))
+	batch.QueueLimit = 2
+	d.expectArrived(d.Commit(batch), errStored, plan.ErrQueueFull, errRepeated)
 }
 
 func turns(d *Driver) {
-	var puts []*store.Call
+	var puts []*call.Call
 	for i := range 4 {
 		puts = append(puts, d.Add(Call(Put, strconv.Itoa(i)))...)
 	}
@@ -176,15 +224,15 @@ func turns(d *Driver) {
 	d.Expect(d.Claim(3), puts[0], get, puts[1])
 
 	unregistered := d.Batch(3)
-	unregistered.Lanes = []store.Lane{{Method: Get}}
-	d.Expect(d.Commit(unregistered).Claims)
+	unregistered.Lanes = []plan.Lane{{Method: Get}}
+	d.Expect(d.Commit(unregistered).Started)
 }
 
 func suspects(d *Driver) {
 	d.Add(Call(Put, "a"), Call(Put, "b"), Call(Get, "c"))
 	for range 2 {
-		for _, call := range d.Claim(3) {
-			d.change(call, call.Ended(store.End{Outcome: activev1.Outcome_OUTCOME_LOST, Next: store.Retrying}, d.Store.Now()))
+		for _, c := range d.Claim(3) {
+			d.Edit(c, Ending(call.End{Outcome: activev1.Outcome_OUTCOME_LOST, Next: call.Retrying}))
 		}
 	}
 	for range 3 {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -18,7 +19,7 @@ func (d *Driver) stats() store.Stats {
 }
 
 // all pages through a list.
-func (d *Driver) all(filter store.Filter) (calls []*store.Call) {
+func (d *Driver) all(filter store.Filter) (calls []*call.Call) {
 	d.Helper()
 	for {
 		page, err := d.Store.List(d.Context(), filter)
@@ -34,20 +35,19 @@ func (d *Driver) all(filter store.Filter) (calls []*store.Call) {
 }
 
 // fill stores calls of both methods and three groups in every state, and returns them newest first.
-func (d *Driver) fill() (calls []*store.Call) {
-	states := []store.State{store.Running, store.Retrying, store.Succeeded, store.Rejected, store.Exhausted, store.Cancelled, store.Queued}
+func (d *Driver) fill() (calls []*call.Call) {
+	states := []call.State{call.Running, call.Retrying, call.Succeeded, call.Rejected, call.Exhausted, call.Cancelled, call.Queued}
 	for i := range 42 {
 		arrival := Call([]string{Put, Get}[i%2], strconv.Itoa(i))
 		arrival.Group = []string{"", "a", "b"}[i%3]
 		batch := d.Batch(1, arrival)
 		batch.Lanes = nil
-		call := d.Commit(batch).Inserts[0]
-		if state := states[i%len(states)]; state != store.Running {
-			call = d.End(call, state)
+		c := d.Commit(batch).Inserts[0]
+		if state := states[i%len(states)]; state != call.Running {
+			c = d.End(c, state)
 		}
-		if calls = append(calls, call); i == 25 { // so that housekeeping has seen some and not others
-			_, err := d.Store.Sweep(d.Context(), 0, 1)
-			d.Check(err)
+		if calls = append(calls, c); i == 25 { // so that housekeeping has seen some and not others
+			d.Check(d.Store.Maintain(d.Context()))
 		}
 	}
 	calls = append(calls, d.Add(Call(Get, "0"))...)
@@ -55,12 +55,12 @@ func (d *Driver) fill() (calls []*store.Call) {
 	return calls
 }
 
-func (d *Driver) expectStats(calls []*store.Call) {
+func (d *Driver) expectStats(calls []*call.Call) {
 	d.Helper()
-	tally, oldest := store.Tally{}, map[string]store.Time{}
-	for _, call := range calls {
-		if tally.Add(call.Method, call.State, 1); !call.State.Final() {
-			oldest[call.Method] = store.TimeOf(call.Seq)
+	tally, oldest := call.Tally{}, map[string]int64{}
+	for _, c := range calls {
+		if tally.Add(c.Method, c.State, 1); !c.State.Final() {
+			oldest[c.Method] = c.Seq
 		}
 	}
 	if got := d.stats(); !maps.Equal(got.Tally, tally) || !maps.Equal(got.Oldest, oldest) {
@@ -71,19 +71,18 @@ func (d *Driver) expectStats(calls []*store.Call) {
 func stats(d *Driver) {
 	calls := d.fill()
 	d.expectStats(calls)
-	_, err := d.Store.Sweep(d.Context(), 0, 1)
-	d.Check(err)
+	d.Check(d.Store.Maintain(d.Context()))
 	d.restart()
 	d.expectStats(calls)
 }
 
 func sweep(d *Driver) {
 	calls := d.fill()
-	expiring := func(call *store.Call) bool { return call.State.Final() && !call.Once }
+	expiring := func(c *call.Call) bool { return c.State.Final() && !c.Once }
 	kept := slices.DeleteFunc(slices.Clone(calls), expiring)
 	now := d.Store.Now()
 	for _, pass := range []struct {
-		before      store.Time
+		before      call.Time
 		limit, want int
 	}{{now.Add(-time.Hour), 100, 0}, {now.Add(time.Hour), 5, 5}, {now.Add(time.Hour), 100, len(calls) - len(kept) - 5}} {
 		if swept, err := d.Store.Sweep(d.Context(), pass.before, pass.limit); err != nil || swept != pass.want {
@@ -91,7 +90,7 @@ func sweep(d *Driver) {
 		}
 	}
 	d.Expect(d.all(store.Filter{Limit: 100}), kept...)
-	d.Expect(d.all(store.Filter{Group: "a", Limit: 2}), slices.DeleteFunc(slices.Clone(kept), func(call *store.Call) bool { return call.Group != "a" })...)
+	d.Expect(d.all(store.Filter{Group: "a", Limit: 2}), slices.DeleteFunc(slices.Clone(kept), func(c *call.Call) bool { return c.Group != "a" })...)
 	if count, err := d.Store.Count(d.Context()); err != nil || count != len(kept) {
 		d.Errorf("counted %d (%v), want %d", count, err, len(kept))
 	}
@@ -103,11 +102,11 @@ func filters(d *Driver) {
 	for _, method := range []string{"", Put, "/no.Such/Method"} {
 		for _, key := range []string{"", "0", "4"} {
 			for _, group := range []string{"", "a"} {
-				for _, states := range [][]store.State{nil, {store.Queued, store.Retrying}, {store.Succeeded}, {store.Running}, {store.Rejected, store.Exhausted}} {
-					for _, since := range []store.Time{0, store.TimeOf(calls[20].Seq)} {
-						want := slices.DeleteFunc(slices.Clone(calls), func(call *store.Call) bool {
-							return !matches(method, call.Method) || !matches(key, call.Key) || !matches(group, call.Group) ||
-								(states != nil && !slices.Contains(states, call.State)) || store.TimeOf(call.Seq) < since
+				for _, states := range [][]call.State{nil, {call.Queued, call.Retrying}, {call.Succeeded}, {call.Running}, {call.Rejected, call.Exhausted}} {
+					for _, since := range []call.Time{0, call.TimeOf(calls[20].Seq)} {
+						want := slices.DeleteFunc(slices.Clone(calls), func(c *call.Call) bool {
+							return !matches(method, c.Method) || !matches(key, c.Key) || !matches(group, c.Group) ||
+								(states != nil && !slices.Contains(states, c.State)) || call.TimeOf(c.Seq) < since
 						})
 						d.Expect(d.all(store.Filter{Method: method, Key: key, Group: group, States: states, Since: since, Limit: 5}), want...)
 					}
@@ -120,7 +119,7 @@ func filters(d *Driver) {
 func pageBytes(d *Driver) {
 	big := Call(Get, "")
 	big.Request = make([]byte, 256<<10)
-	calls := d.Add(slices.Repeat([]*store.Call{big}, 17)...)
+	calls := d.Add(slices.Repeat([]*call.Call{big}, 17)...)
 	page, err := d.Store.List(d.Context(), store.Filter{Limit: 1000})
 	d.Check(err)
 	if size := len(page.Calls) * len(big.Request); !page.More || size >= 4<<20 {
@@ -130,10 +129,37 @@ func pageBytes(d *Driver) {
 	d.Expect(d.all(store.Filter{Limit: 1000}), calls...)
 }
 
+func someBytes(d *Driver) {
+	big := Call(Get, "")
+	big.Request = make([]byte, store.SomeBytes/2+1)
+	calls := d.Add(big, big, big)
+	some, err := d.Store.GetSome(d.Context(), []int64{calls[2].Seq, calls[0].Seq, calls[1].Seq})
+	d.Check(err)
+	d.Expect(some, calls[:2]...)
+}
+
+func dueAfter(d *Driver) {
+	d.Add(Call(Put, "retrying"))
+	retrying := d.End(d.Claim(1)[0], call.Retrying)
+	queued := d.Add(Call(Put, "queued"), Call(Get, "queued"))[0]
+	for _, test := range []struct {
+		queued, retrying call.Time
+		want             []int64
+	}{
+		{queued.Due, retrying.Due, nil},
+		{queued.Due - 1, retrying.Due, []int64{queued.Seq}},
+		{queued.Due, retrying.Due - 1, []int64{retrying.Seq}},
+	} {
+		if got, err := d.Store.DueAfter(d.Context(), test.queued, test.retrying); err != nil || !slices.Equal(got, test.want) {
+			d.Errorf("found %v (%v), want %v", got, err, test.want)
+		}
+	}
+}
+
 func load(d *Driver) {
 	calls := d.fill()
-	pages := func(last error) func(func([]*store.Call, error) bool) {
-		return func(yield func([]*store.Call, error) bool) { _ = yield(calls[:10], nil) && yield(calls[10:], last) }
+	pages := func(last error) func(func([]*call.Call, error) bool) {
+		return func(yield func([]*call.Call, error) bool) { _ = yield(calls[:10], nil) && yield(calls[10:], last) }
 	}
 	if err := d.Store.Load(d.Context(), pages(nil)); !errors.Is(err, store.ErrNotEmpty) {
 		d.Errorf("a load into a used store: %v", err)
@@ -145,15 +171,15 @@ func load(d *Driver) {
 		d.Errorf("a load from a broken source: %v", err)
 	}
 	target.Check(target.Store.Load(d.Context(), pages(nil)))
-	for _, call := range calls {
-		target.expectStored(call)
+	for _, c := range calls {
+		target.expectStored(c)
 	}
 	target.expectStats(calls)
 	target.Expect(target.all(store.Filter{Group: "a", Limit: 5}), d.all(store.Filter{Group: "a", Limit: 5})...)
-	target.expectVerdicts(target.Commit(target.Batch(0, Call(Put, "2"))), store.Repeated)
+	target.expectArrived(target.Commit(target.Batch(0, Call(Put, "2"))), errRepeated)
 
 	// The last call stored waits behind the first, which is running.
 	target.Claim(len(calls))
-	target.End(calls[len(calls)-1], store.Succeeded)
+	target.End(calls[len(calls)-1], call.Succeeded)
 	target.Expect(target.Claim(len(calls)), calls[0])
 }

@@ -2,9 +2,12 @@
 package storetest
 
 import (
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
@@ -20,7 +23,12 @@ func Run(t *testing.T, place Place) {
 		"only the head of a line is claimed":       line,
 		"a retry keeps its place":                  retryKeepsPlace,
 		"a reopened call goes to the back":         reopen,
-		"an old revision changes nothing":          fence,
+		"an edit meets the call as it is stored":   staleEdit,
+		"a finished call can be edited":            editFinished,
+		"edits of one call share a commit":         editsInOneBatch,
+		"a lane is read up to its bytes":           laneBytes,
+		"background reads stop at their bytes":     someBytes,
+		"due times in the future are found":        dueAfter,
 		"a once call is stored once":               once,
 		"limits refuse all but repeats":            limits,
 		"lanes take turns":                         turns,
@@ -85,17 +93,18 @@ func (d *Driver) Check(err error) {
 }
 
 // Call returns an arrival. Without a key it has no line.
-func Call(method, key string) *store.Call {
-	return &store.Call{Method: method, Key: key, Keyed: key != "", Once: method == Put, Request: []byte(key)}
+func Call(method, key string) *call.Call {
+	return &call.Call{Method: method, Key: key, Keyed: key != "", Once: method == Put, Request: []byte(key)}
 }
 
 // Batch returns a batch with room for anything, and with idle workers.
-func (d *Driver) Batch(workers int, arrivals ...*store.Call) *store.Batch {
-	batch := &store.Batch{
-		Arrivals: arrivals,
-		Room:     map[string]int64{Put: 1 << 40, Get: 1 << 40},
-		Claimant: store.Claimant{Owner: d.Owner, Node: "node"},
-		Lanes:    []store.Lane{{Method: Put}, {Method: Get}, {Method: Put, Suspect: true}, {Method: Get, Suspect: true}},
+func (d *Driver) Batch(workers int, arrivals ...*call.Call) *plan.Batch {
+	batch := &plan.Batch{
+		Arrivals:   arrivals,
+		QueueLimit: 1 << 40,
+		LaneBytes:  1 << 30,
+		Claimant:   call.Claimant{Owner: d.Owner, Node: "node"},
+		Lanes:      []plan.Lane{{Method: Put}, {Method: Get}, {Method: Put, Suspect: true}, {Method: Get, Suspect: true}},
 	}
 	for number := range workers {
 		batch.Workers = append(batch.Workers, int64(number+1))
@@ -104,7 +113,7 @@ func (d *Driver) Batch(workers int, arrivals ...*store.Call) *store.Batch {
 }
 
 // Commit stores a batch.
-func (d *Driver) Commit(batch *store.Batch) *store.Result {
+func (d *Driver) Commit(batch *plan.Batch) *plan.Plan {
 	d.Helper()
 	result, err := d.Store.Commit(d.Context(), batch)
 	d.Check(err)
@@ -112,47 +121,61 @@ func (d *Driver) Commit(batch *store.Batch) *store.Result {
 }
 
 // Add stores new calls, with no worker free.
-func (d *Driver) Add(arrivals ...*store.Call) []*store.Call {
+func (d *Driver) Add(arrivals ...*call.Call) []*call.Call {
 	d.Helper()
 	return d.Commit(d.Batch(0, arrivals...)).Inserts
 }
 
 // Claim starts as many attempts as it can.
-func (d *Driver) Claim(workers int) []*store.Call {
+func (d *Driver) Claim(workers int) []*call.Call {
 	d.Helper()
-	return d.Commit(d.Batch(workers)).Claims
+	return d.Commit(d.Batch(workers)).Started
 }
 
-// Try stores a change, and reports whether it met its revision.
-func (d *Driver) Try(old, next *store.Call) bool {
+// Edit makes a transition, and tells the store that c is probably current. Like
+// the queue, it asks again if the store finds that it is not.
+func (d *Driver) Edit(c *call.Call, transition call.Transition) *call.Call {
 	d.Helper()
-	return d.Commit(&store.Batch{Changes: []store.Change{{Old: old, New: next}}}).Applied[0]
-}
-
-func (d *Driver) change(old, next *store.Call) *store.Call {
-	d.Helper()
-	if !d.Try(old, next) {
-		d.Fatalf("a change to revision %d of %s was not applied", old.Revision, old.Key)
+	answer := d.Commit(&plan.Batch{Edits: []plan.Edit{{Call: c, Transition: transition, Current: true}}}).Edited[0]
+	if errors.Is(answer.Err, plan.ErrBusy) {
+		answer = d.Commit(&plan.Batch{Edits: []plan.Edit{{Call: c, Transition: transition}}}).Edited[0]
 	}
-	return next
+	d.Check(answer.Err)
+	return answer.Call
+}
+
+// Cancel is the transition that cancels a call.
+func Cancel(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled(now), nil }
+
+// Retry is the transition that reopens a call, or ends its pause.
+func Retry(c *call.Call, now call.Time) (*call.Call, error) { return c.Retried(now), nil }
+
+// Note returns the transition that sets a call's progress.
+func Note(progress string) call.Transition {
+	return func(c *call.Call, _ call.Time) (*call.Call, error) { return c.WithProgress(progress), nil }
+}
+
+// Ending returns the transition that ends a call's running attempt.
+func Ending(end call.End) call.Transition {
+	return func(c *call.Call, now call.Time) (*call.Call, error) { return c.Ended(end, now), nil }
 }
 
 // End ends a call's running attempt. One that is to retry is due in an hour.
-func (d *Driver) End(call *store.Call, next store.State) *store.Call {
+func (d *Driver) End(c *call.Call, next call.State) *call.Call {
 	d.Helper()
-	return d.change(call, call.Ended(store.End{Outcome: activev1.Outcome_OUTCOME_ERROR, Next: next, Pause: time.Hour}, d.Store.Now()))
+	return d.Edit(c, Ending(call.End{Outcome: activev1.Outcome_OUTCOME_ERROR, Next: next, Pause: time.Hour}))
 }
 
 // Stored reads a call again.
-func (d *Driver) Stored(call *store.Call) *store.Call {
+func (d *Driver) Stored(c *call.Call) *call.Call {
 	d.Helper()
-	stored, err := d.Store.Get(d.Context(), call.Seq)
+	stored, err := d.Store.Get(d.Context(), c.Seq)
 	d.Check(err)
 	return stored
 }
 
 // Expect fails the test unless got is these calls, in this order, and returns got.
-func (d *Driver) Expect(got []*store.Call, want ...*store.Call) []*store.Call {
+func (d *Driver) Expect(got []*call.Call, want ...*call.Call) []*call.Call {
 	d.Helper()
 	if len(got) != len(want) {
 		d.Fatalf("got %d calls, want %d", len(got), len(want))

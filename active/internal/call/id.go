@@ -1,4 +1,4 @@
-package store
+package call
 
 import (
 	"crypto/rand"
@@ -46,6 +46,10 @@ type Sequence struct {
 	Slot int64
 	Last Time
 }
+
+// Ahead reports whether the numbers no longer tell the time, as happens after
+// the clock has stepped back. They tell it again once the clock has caught up.
+func (s Sequence) Ahead(now Time) bool { return s.Last.Sub(now) > time.Second }
 
 func (s *Sequence) next(now Time) int64 {
 	s.Last = max(now, s.Last+1)

@@ -1,4 +1,4 @@
-package store
+package call
 
 import (
 	"slices"
@@ -14,6 +14,17 @@ import (
 
 const maxHistory = 10
 
+// A Transition returns the next revision of a call, the call itself if there is
+// nothing to do, or an error that says why the change is refused. It is given the
+// call as it is stored, and must have no effects, since its commit may fail.
+type Transition func(c *Call, now Time) (*Call, error)
+
+// Claimant is the process that starts attempts.
+type Claimant struct {
+	Owner string // Unique to the process.
+	Node  string // Its name for people.
+}
+
 // End is how an attempt ended, and what follows from that.
 type End struct {
 	Outcome  activev1.Outcome
@@ -27,8 +38,37 @@ type End struct {
 	Pause time.Duration
 }
 
-// Runs reports whether the attempt is the running one, whose writes count.
-func (c *Call) Runs(attempt int32) bool { return c.State == Running && c.Attempts == attempt }
+// Accepted returns the first revision of a new call, with its ticket id.
+func (c *Call) Accepted(sequence *Sequence, now Time) *Call {
+	next := c.next()
+	next.Seq = sequence.next(now)
+	next.ID, next.State, next.Due = newID(next.Seq), Queued, now
+	if sequence.Ahead(now) {
+		next.accepted = now
+	}
+	return next
+}
+
+// DueAt returns the call with another due time. The revision stays, since a
+// queued call's ticket does not show that time.
+func (c *Call) DueAt(due Time) *Call {
+	next := *c
+	next.Due = due
+	return &next
+}
+
+// Started returns the call with a new attempt running.
+func (c *Call) Started(by Claimant, worker int64, now Time) *Call {
+	next := c.next()
+	next.State, next.Owner, next.Due, next.Progress = Running, by.Owner, 0, ""
+	next.Attempts++
+	next.Spent++
+	kept := c.History[max(0, len(c.History)-maxHistory+1):]
+	next.History = append(slices.Clip(kept), &activev1.Attempt{
+		Number: next.Attempts, Node: by.Node, Worker: worker, StartTime: timestamppb.New(c.notBeforeAccepted(now).Std()),
+	})
+	return next
+}
 
 // WithProgress returns the call with a new progress note.
 func (c *Call) WithProgress(note string) *Call {
@@ -60,7 +100,7 @@ func (c *Call) Ended(end End, now Time) *Call {
 	switch end.Next {
 	case Queued:
 		// It was first when it was claimed, and has done nothing to lose that place.
-		next.State, next.Due = Queued, min(TimeOf(c.Seq), now)
+		next.State, next.Due = Queued, min(c.AcceptTime(), now)
 	case Retrying:
 		next.State, next.Due = Retrying, now.Add(end.Pause)
 	case Cancelled:
@@ -88,7 +128,7 @@ func (c *Call) Cancelled(now Time) *Call {
 }
 
 // Retried returns a Retrying call due now, or a finished one queued with a
-// fresh budget. The store puts the latter at the end of its line.
+// fresh budget of attempts.
 func (c *Call) Retried(now Time) *Call {
 	next := c.next()
 	next.Due = now
@@ -104,32 +144,22 @@ func (c *Call) next() *Call {
 	return &next
 }
 
-func (c *Call) start(by Claimant, worker int64, now Time) {
-	c.State, c.Owner, c.Due, c.Progress = Running, by.Owner, 0, ""
-	c.Attempts++
-	c.Spent++
-	kept := c.History[max(0, len(c.History)-maxHistory+1):]
-	c.History = append(slices.Clip(kept), &activev1.Attempt{
-		Number: c.Attempts, Node: by.Node, Worker: worker, StartTime: timestamppb.New(c.sinceAccepted(now).Std()),
-	})
-}
-
 func (c *Call) record(end End, now Time) {
 	past, attempt := c.History, &activev1.Attempt{Number: c.Attempts}
-	if last := len(past) - 1; last >= 0 { // a damaged history is empty
+	if last := len(past) - 1; last >= 0 { // A damaged history is empty.
 		past, attempt = past[:last], proto.CloneOf(past[last])
 	}
 	attempt.Outcome, attempt.Failure, attempt.Stack = end.Outcome, end.Failure, end.Stack
-	attempt.EndTime = timestamppb.New(c.sinceAccepted(now).Std())
+	attempt.EndTime = timestamppb.New(c.notBeforeAccepted(now).Std())
 	c.History = append(slices.Clip(past), attempt)
 }
 
 func (c *Call) finish(state State, failure *activev1.Failure, now Time) {
-	c.State, c.Failure, c.Due, c.Finished = state, failure, 0, c.sinceAccepted(now)
+	c.State, c.Failure, c.Due, c.Finished = state, failure, 0, c.notBeforeAccepted(now)
 }
 
-// sinceAccepted keeps a call's times in order: sequence numbers can run ahead of the clock.
-func (c *Call) sinceAccepted(now Time) Time { return max(now, TimeOf(c.Seq)) }
+// notBeforeAccepted keeps a call's times in order, even if the clock steps back.
+func (c *Call) notBeforeAccepted(now Time) Time { return max(now, c.AcceptTime()) }
 
 func cancellation() *activev1.Failure {
 	return &activev1.Failure{Code: int32(codes.Canceled), Message: "cancelled on request"}

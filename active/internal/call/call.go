@@ -1,0 +1,104 @@
+// Package call says what a call is and how it changes.
+//
+// A [Call] is an immutable value, and each transition returns its next revision.
+// Nothing here knows of other calls: package plan decides a call's place in its
+// line and when it may run.
+package call
+
+import (
+	"errors"
+	"strings"
+)
+
+// ErrNotFound means that the store has no such call.
+var ErrNotFound = errors.New("no such call")
+
+// State is where a call stands. The numbers are stored, and SQL relies on them.
+type State int16
+
+const (
+	Queued State = iota + 1
+	Running
+	Retrying
+	Succeeded
+	Rejected  // Its handler failed it for good.
+	Exhausted // Its attempts ran out.
+	Cancelled
+)
+
+// Final reports whether the call has finished, and so has left its line.
+func (s State) Final() bool { return s >= Succeeded }
+
+// Call is one revision of a stored call. It is never changed once it is shared.
+type Call struct {
+	Seq     int64
+	ID      string
+	Method  string
+	Keyed   bool // False if the method has no key. Such a call is in no line.
+	Key     string
+	Group   string
+	Once    bool
+	Request []byte
+	Trace   string // The caller's span.
+
+	State    State
+	Revision int64
+	// Attempts counts every attempt that has started.
+	Attempts int32
+	// Spent counts attempts against MaxAttempts. A shutdown refunds one, and
+	// RetryTicket resets it.
+	Spent int32
+	// Position orders the calls of one line.
+	Position int64
+	// Due is when the call can be claimed. It is zero while the call runs, after
+	// it has finished, and while an earlier call of its line is unfinished.
+	Due Time
+	// Suspect is set if the last two attempts were lost, which may mean that the
+	// call kills the process that runs it.
+	Suspect  bool
+	Owner    string // The process that runs it.
+	Finished Time
+
+	Detail
+}
+
+// Object names the call's line: its service and key. It is empty without a key.
+func (c *Call) Object() string {
+	if !c.Keyed {
+		return ""
+	}
+	return c.Method[:strings.LastIndexByte(c.Method, '/')+1] + c.Key
+}
+
+// AcceptTime is when the call was accepted.
+func (c *Call) AcceptTime() Time {
+	if c.accepted != 0 {
+		return c.accepted
+	}
+	return TimeOf(c.Seq)
+}
+
+// Claim names an attempt.
+type Claim struct {
+	Owner   string
+	Attempt int32
+}
+
+// Claim names the running attempt. It is zero if the call does not run.
+func (c *Call) Claim() Claim {
+	if c.State != Running {
+		return Claim{}
+	}
+	return Claim{c.Owner, c.Attempts}
+}
+
+// Worker returns the number of the last attempt's worker.
+func (c *Call) Worker() int64 { return c.Attempt(c.Attempts).GetWorker() }
+
+// Size is an upper bound on the bytes of the call in a reply, a batch or a row.
+// PostgreSQL cuts its results by the bytes in their rows, and Go code that adds
+// up sizes to the same limit must reach it no later.
+func (c *Call) Size() int {
+	const framing = 256
+	return framing + len(c.Method) + len(c.Key) + len(c.Group) + len(c.Request) + c.size()
+}

@@ -1,0 +1,68 @@
+package call
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	storedv1 "github.com/orderd/orderd/active/internal/gen/stored/v1"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// Detail is the part of a call that no query looks into.
+type Detail struct {
+	Result          *anypb.Any
+	Failure         *activev1.Failure
+	Progress        string
+	History         []*activev1.Attempt // The latest attempts, oldest first.
+	CancelRequested bool
+
+	accepted Time // Zero if the sequence number tells the time.
+	// unknown holds the fields that a later build wrote. They are written back,
+	// so that this build loses nothing when it runs beside that one.
+	unknown protoreflect.RawFields
+	// damaged is the length of a stored detail that could not be decoded.
+	damaged int
+}
+
+// Encode returns the stored form.
+func (d *Detail) Encode() []byte {
+	// Marshal fails only on invalid UTF-8, and text is cleaned before it gets here.
+	encoded, _ := proto.Marshal(&storedv1.Detail{
+		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
+		CancelRequested: d.CancelRequested, Accepted: int64(d.accepted),
+	})
+	return append(encoded, d.unknown...)
+}
+
+// DecodeDetail is the inverse of Encode. It does not fail: a call can go on
+// without its detail, and one damaged row must not stop a claim or a list.
+func DecodeDetail(encoded []byte) Detail {
+	var stored storedv1.Detail
+	if err := proto.Unmarshal(encoded, &stored); err != nil {
+		return Detail{Progress: "the stored history of this call is damaged", damaged: len(encoded)}
+	}
+	return Detail{
+		Result: stored.GetResult(), Failure: stored.GetFailure(), Progress: stored.GetProgress(), History: stored.GetAttempts(),
+		CancelRequested: stored.GetCancelRequested(), accepted: Time(stored.GetAccepted()),
+		unknown: stored.ProtoReflect().GetUnknown(),
+	}
+}
+
+// Attempt returns the attempt with a number, or nil if the history lacks it.
+func (d *Detail) Attempt(number int32) *activev1.Attempt {
+	for _, attempt := range d.History {
+		if attempt.GetNumber() == number {
+			return attempt
+		}
+	}
+	return nil
+}
+
+func (d *Detail) size() int {
+	size := len(d.Progress) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.unknown) + d.damaged
+	for _, attempt := range d.History {
+		size += proto.Size(attempt)
+	}
+	return size
+}

@@ -1,0 +1,76 @@
+package plan
+
+import "github.com/orderd/orderd/active/internal/call"
+
+// Batch is what one commit is asked to do.
+type Batch struct {
+	// Edits are applied first, in order. Several may be of the same call.
+	Edits []Edit
+	// Arrivals are new calls, with only what their callers know filled in.
+	Arrivals []*call.Call
+	// QueueLimit is the most unfinished calls that a method may have.
+	QueueLimit int64
+
+	Claimant call.Claimant
+	// Workers are idle and want calls from Lanes, which take turns in this order.
+	Workers []int64
+	Lanes   []Lane
+	// LaneBytes bounds what is read from a lane: no further call is read once the
+	// sizes of those before it add up to this much.
+	LaneBytes int
+
+	// Probe asks for a write even if there is nothing to store, to learn whether
+	// a store that failed takes writes again.
+	Probe bool
+}
+
+// Edit asks for a transition of a stored call.
+type Edit struct {
+	// Call is any revision of the call. The transition is given the stored one.
+	Call       *call.Call
+	Transition call.Transition
+	// Current says that Call is probably the stored revision. The store then
+	// checks that it is, which is cheaper than reading it.
+	Current bool
+}
+
+// Lane is the due calls of one method. Suspects have a lane of their own, so
+// that they can be run one at a time without being in anyone's way.
+type Lane struct {
+	Method  string
+	Suspect bool
+}
+
+// Wants returns the most calls that the batch can take from a lane.
+func (b *Batch) Wants(lane Lane) int {
+	if lane.Suspect {
+		return min(1, len(b.Workers))
+	}
+	return len(b.Workers)
+}
+
+// Edited returns each call that the batch edits, once: those that the store
+// needs only to check, and those that it must read.
+//
+// Only a running call can be checked. A queued one gets its due time without a
+// new revision, so an old copy of it would pass for the stored one.
+func (b *Batch) Edited() (check, read []*call.Call) {
+	checkable := make(map[int64]*call.Call, len(b.Edits))
+	for _, edit := range b.Edits {
+		c := edit.Call
+		if earlier, seen := checkable[c.Seq]; !edit.Current || c.State != call.Running || (seen && earlier != c) {
+			c = nil
+		}
+		checkable[edit.Call.Seq] = c
+	}
+	for _, edit := range b.Edits {
+		switch c, first := checkable[edit.Call.Seq]; {
+		case c != nil:
+			check = append(check, c)
+		case first:
+			read = append(read, edit.Call)
+		}
+		delete(checkable, edit.Call.Seq)
+	}
+	return check, read
+}

@@ -1,0 +1,196 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+const put, get = "/test.Box/Put", "/test.Box/Get"
+
+var lanes = []Lane{{Method: put}, {Method: get}}
+
+// A shelf is the least that passes for a store: it takes snapshots and executes writes.
+type shelf struct {
+	calls    map[int64]*call.Call
+	copies   []*call.Call // Every revision that was ever stored, for edits to start from.
+	tally    call.Tally
+	sequence call.Sequence
+	now      call.Time
+}
+
+func (s *shelf) sorted(by func(*call.Call) int64, keep func(*call.Call) bool) []*call.Call {
+	calls := slices.DeleteFunc(slices.Collect(maps.Values(s.calls)), func(c *call.Call) bool { return !keep(c) })
+	slices.SortFunc(calls, func(a, b *call.Call) int { return cmp.Or(cmp.Compare(by(a), by(b)), cmp.Compare(a.Seq, b.Seq)) })
+	return calls
+}
+
+func (s *shelf) line(object string) []*call.Call {
+	return s.sorted(func(c *call.Call) int64 { return c.Position }, func(c *call.Call) bool { return c.Object() == object && !c.State.Final() })
+}
+
+func (s *shelf) due(method string) []*call.Call {
+	return s.sorted(func(c *call.Call) int64 { return int64(c.Due) }, func(c *call.Call) bool { return c.Method == method && c.Due != 0 && c.Due <= s.now })
+}
+
+func (s *shelf) snapshot(b *Batch) *Snapshot {
+	snapshot := b.NewSnapshot()
+	snapshot.Now, snapshot.Sequence, snapshot.Backlog = s.now, s.sequence, maps.Clone(s.tally)
+	for _, edit := range b.Edits {
+		snapshot.Calls[edit.Call.Seq] = s.calls[edit.Call.Seq]
+	}
+	for _, c := range s.calls {
+		if c.Once {
+			snapshot.Originals[OnceKeyOf(c)] = c
+		}
+		if calls := s.line(c.Object()); c.Keyed && len(calls) > 0 {
+			line := Line{Length: int64(len(calls)), LastPosition: calls[len(calls)-1].Position}
+			if i := slices.IndexFunc(calls, func(c *call.Call) bool { return snapshot.Calls[c.Seq] == nil }); i >= 0 {
+				line.Next = calls[i]
+			}
+			snapshot.Lines[c.Object()] = line
+		}
+	}
+	for i, lane := range b.Lanes {
+		due := s.due(lane.Method)
+		snapshot.Ready[i] = due[:min(len(due), b.Wants(lane))]
+	}
+	return snapshot
+}
+
+func (s *shelf) execute(t *rapid.T, writes Writes) {
+	stored := slices.Clone(writes.Inserts)
+	for _, update := range writes.Updates {
+		if s.calls[update.Old.Seq] != update.Old {
+			t.Fatalf("an update replaces %+v, which is not what is stored", update.Old)
+		}
+		stored = append(stored, update.New)
+	}
+	for _, c := range stored {
+		s.calls[c.Seq], s.copies = c, append(s.copies, c)
+	}
+	s.tally.Merge(writes.Tally)
+	s.sequence = writes.Sequence
+}
+
+var errRefused = errors.New("refused")
+
+func ending(next call.State) call.Transition {
+	return func(c *call.Call, now call.Time) (*call.Call, error) {
+		if c.State != call.Running {
+			return nil, errRefused
+		}
+		return c.Ended(call.End{Next: next, Pause: 3 * time.Second}, now), nil
+	}
+}
+
+var transitions = []call.Transition{
+	ending(call.Succeeded), ending(call.Exhausted), ending(call.Retrying), ending(call.Queued),
+	func(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled(now), nil },
+	func(c *call.Call, _ call.Time) (*call.Call, error) { return c.WithProgress("note"), nil },
+	func(c *call.Call, now call.Time) (*call.Call, error) {
+		if c.State == call.Queued || c.State == call.Running {
+			return nil, errRefused
+		}
+		return c.Retried(now), nil
+	},
+}
+
+func (s *shelf) drawBatch(t *rapid.T) *Batch {
+	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Lanes: lanes, LaneBytes: 1 << 20}
+	b.Workers = make([]int64, rapid.IntRange(0, 3).Draw(t, "workers"))
+	for range min(len(s.copies), rapid.IntRange(0, 6).Draw(t, "edits")) {
+		old := s.copies[len(s.copies)-1-rapid.IntRange(0, len(s.copies)-1).Draw(t, "copy")]
+		b.Edits = append(b.Edits, Edit{Call: old, Transition: transitions[rapid.IntRange(0, len(transitions)-1).Draw(t, "transition")]})
+	}
+	for range rapid.IntRange(0, 3).Draw(t, "arrivals") {
+		key := rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "key")
+		arrival := &call.Call{Method: get, Key: key, Keyed: key != ""}
+		if key != "" && rapid.Bool().Draw(t, "once") {
+			arrival.Method, arrival.Once = put, true
+		}
+		b.Arrivals = append(b.Arrivals, arrival)
+	}
+	return b
+}
+
+func (s *shelf) checkLines(t *rapid.T) {
+	tally, once := call.Tally{}, map[OnceKey]bool{}
+	for _, c := range s.calls {
+		tally.Add(c.Method, c.State, 1)
+		if c.Once && once[OnceKeyOf(c)] {
+			t.Fatalf("%+v is stored twice", c)
+		}
+		once[OnceKeyOf(c)] = true
+		front := !c.State.Final() && (!c.Keyed || s.line(c.Object())[0] == c)
+		if active := c.Due != 0 || c.State == call.Running; active != front {
+			t.Fatalf("at the front of its line: %v; due or running: %v; %+v", front, active, c)
+		}
+	}
+	if !maps.Equal(tally, s.tally) {
+		t.Fatalf("the tallies add up to %v, and the calls to %v", s.tally, tally)
+	}
+}
+
+func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
+	waiting := len(s.due(put)) + len(s.due(get))
+	if idle := len(b.Workers) - len(p.Started); idle < 0 || (idle > 0 && waiting > 0 && !p.More && !snapshot.Halted) {
+		t.Fatalf("%d workers are idle while %d calls are due", idle, waiting)
+	}
+	if snapshot.Halted && len(p.Started) > 0 {
+		t.Fatalf("a halted plan starts %v", p.Started)
+	}
+	for _, c := range p.Inserts {
+		if c.State == call.Running && len(s.due(c.Method)) > 0 && s.due(c.Method)[0].Seq < c.Seq {
+			t.Fatalf("%+v starts ahead of a call that was due", c)
+		}
+	}
+	for i, edit := range b.Edits {
+		if busy := snapshot.Busy[Subject(edit.Call)]; busy != errors.Is(p.Edited[i].Err, ErrBusy) {
+			t.Fatalf("the subject is busy: %v; the answer is %+v", busy, p.Edited[i])
+		}
+	}
+	if writes := len(p.Inserts)+len(p.Updates) > 0; (p.Answered() > 0 && !writes) != p.Barrier {
+		t.Fatalf("%d answers, writes: %v, barrier: %v", p.Answered(), writes, p.Barrier)
+	}
+}
+
+func TestEveryPlanKeepsTheRules(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := &shelf{calls: map[int64]*call.Call{}, tally: call.Tally{}, now: call.At(time.Unix(1e9, 0))}
+		for range 25 {
+			s.now = s.now.Add(time.Second)
+			b := s.drawBatch(t)
+			snapshot, untouched := s.snapshot(b), s.snapshot(b)
+			snapshot.Halted = rapid.IntRange(0, 9).Draw(t, "halted on 9") == 9
+			snapshot.Busy["/test.Box/a"] = rapid.IntRange(0, 9).Draw(t, "busy on 9") == 9
+			p := b.Plan(snapshot)
+			if !reflect.DeepEqual(snapshot.Lines, untouched.Lines) || !maps.Equal(snapshot.Originals, untouched.Originals) {
+				t.Fatal("planning changed the snapshot")
+			}
+			s.execute(t, p.Writes)
+			s.checkLines(t)
+			s.checkPlan(t, b, snapshot, p)
+		}
+	})
+}
+
+func TestOnlyARunningCallIsCheckedInPlaceOfBeingRead(t *testing.T) {
+	running, queued := &call.Call{Seq: 1, State: call.Running}, &call.Call{Seq: 2, State: call.Queued}
+	doubted := &call.Call{Seq: 3, State: call.Running}
+	b := Batch{Edits: []Edit{
+		{Call: running, Current: true}, {Call: queued, Current: true}, {Call: doubted, Current: true},
+		{Call: running, Current: true}, {Call: doubted},
+	}}
+	if check, read := b.Edited(); !slices.Equal(check, []*call.Call{running}) || !slices.Equal(read, []*call.Call{queued, doubted}) {
+		t.Errorf("checks %v and reads %v", check, read)
+	}
+}

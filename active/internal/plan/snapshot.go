@@ -1,0 +1,65 @@
+package plan
+
+import "github.com/orderd/orderd/active/internal/call"
+
+// Snapshot is the part of a store that a batch depends on. The store takes it
+// inside the transaction, and sees to it that it stays true until the commit.
+type Snapshot struct {
+	Now      call.Time
+	Sequence call.Sequence
+	// Backlog counts the unfinished calls. What other replicas have changed may
+	// be missing from it for a moment.
+	Backlog call.Tally
+
+	// Calls holds the stored revision of each edited call that exists.
+	Calls map[int64]*call.Call
+	// Lines holds, by object, the lines of the edited calls and of the arrivals.
+	// A missing entry is the zero Line.
+	Lines map[string]Line
+	// Originals holds the stored once calls that arrivals repeat.
+	Originals map[OnceKey]*call.Call
+	// Ready holds, for each lane of the batch, the calls that are due longest.
+	Ready [][]*call.Call
+	// Halted is set if no attempt may start: the pool is paused, or the claimant
+	// has no lease.
+	Halted bool
+	// Busy holds the subjects that this transaction could not get a hold of.
+	// Whatever else the snapshot says of them is not to be relied on.
+	Busy map[string]bool
+}
+
+// NewSnapshot returns a snapshot in which nothing has been found yet.
+func (b *Batch) NewSnapshot() *Snapshot {
+	return &Snapshot{
+		Calls:     make(map[int64]*call.Call, len(b.Edits)),
+		Lines:     map[string]Line{},
+		Originals: map[OnceKey]*call.Call{},
+		Ready:     make([][]*call.Call, len(b.Lanes)),
+		Busy:      map[string]bool{},
+	}
+}
+
+// Line describes the unfinished calls of an object.
+type Line struct {
+	// Length and LastPosition are needed only if a call may join the line, which
+	// is an arrival or one of the edited calls that the store must read.
+	Length, LastPosition int64
+	// Next is the first call in line that the batch does not edit. It is needed
+	// only if the batch edits a call of this object.
+	Next *call.Call
+}
+
+// OnceKey is what no two once calls share.
+type OnceKey struct{ Method, Key string }
+
+// OnceKeyOf returns the key by which a once call is deduplicated.
+func OnceKeyOf(c *call.Call) OnceKey { return OnceKey{c.Method, c.Key} }
+
+// Subject names what a transaction must have to itself to change a call: its
+// object or, if it has none, the call alone. A new call without a key has none.
+func Subject(c *call.Call) string {
+	if c.Keyed {
+		return c.Object()
+	}
+	return c.ID
+}

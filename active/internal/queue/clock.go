@@ -1,0 +1,127 @@
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+)
+
+// clockSlack is the largest step back of the store's clock that is simply waited out.
+const clockSlack = time.Second
+
+// clockWatch notices when the store's clock steps back. Times that were stored
+// before the step then lie in the future, and calls would wait for them.
+type clockWatch struct {
+	log *slog.Logger
+	// stepped is the moment of the last step. It starts as the moment that the queue
+	// was made, since the clock may have stepped while no server ran.
+	stepped atomic.Pointer[time.Time]
+	// unmended is raised by each step.
+	unmended signal
+
+	// These belong to the committer.
+	expected call.Time // The least that the store's clock showed at the moment read.
+	read     time.Time
+	ahead    bool
+}
+
+func newClockWatch(log *slog.Logger) *clockWatch {
+	w := &clockWatch{log: log, unmended: make(signal, 1)}
+	w.stepped.Store(new(time.Now()))
+	return w
+}
+
+// observe takes note of a commit that has just ended.
+func (w *clockWatch) observe(planned *plan.Plan, began time.Time) {
+	// The monotonic clock says what the store's should have shown by then, at least.
+	if back := w.expected.Add(began.Sub(w.read)).Sub(planned.Now); w.expected != 0 && back > clockSlack {
+		w.log.Warn("the store's clock has stepped back", "by", back.Round(time.Second))
+		w.stepped.Store(&began)
+		w.unmended.raise()
+	}
+	w.expected, w.read = planned.Now, time.Now()
+
+	ahead := planned.Sequence.Ahead(planned.Now)
+	if ahead && !w.ahead {
+		w.log.Warn("sequence numbers are ahead of the clock; until it catches up, a list's filter by time may include older calls",
+			"by", planned.Sequence.Last.Sub(planned.Now).Round(time.Second))
+	}
+	w.ahead = ahead
+}
+
+// age returns the time since a stored time. If that lies in the future, it was
+// stored before the clock last stepped, and so is at least that old.
+func (w *clockWatch) age(of, now call.Time) time.Duration {
+	if of.Sub(now) > clockSlack {
+		return time.Since(*w.stepped.Load())
+	}
+	return max(now.Sub(of), 0)
+}
+
+// keepMendingDueTimes mends at start-up and after each step of the clock.
+func (q *Queue) keepMendingDueTimes(ctx context.Context) {
+	mend := func() {
+		for err := q.mendDueTimes(ctx); err != nil && rest(ctx, time.Second); err = q.mendDueTimes(ctx) {
+			q.warn(ctx, "could not look for calls that a step of the clock holds up", err)
+		}
+	}
+	for mend(); ctx.Err() == nil; {
+		select {
+		case <-q.clock.unmended:
+			// Another replica's commit that read the clock before the step may end after the first pass.
+			if mend(); rest(ctx, storeTimeout) {
+				mend()
+			}
+		case <-ctx.Done():
+		}
+	}
+}
+
+// mendDueTimes makes due the calls whose due time only a wrong clock can explain.
+func (q *Queue) mendDueTimes(ctx context.Context) error {
+	now := q.store.Now().Add(clockSlack)
+	seqs, err := q.store.DueAfter(ctx, now, now.Add(q.config.Backoff.Max))
+	if err != nil {
+		return err
+	}
+	mended := 0
+	for calls, err := range q.getAll(ctx, seqs) {
+		if err != nil {
+			return err
+		}
+		var edits []*request
+		for _, c := range calls {
+			if heldUp(c, now) {
+				edits = append(edits, newEdit(c, mendDueTime))
+			}
+		}
+		if err := q.editAll(ctx, edits); err != nil {
+			return err
+		}
+		mended += len(edits)
+	}
+	if mended > 0 {
+		q.config.Logger.Warn("calls were stored with times that are ahead of the clock, and are due now", "calls", mended)
+	}
+	return nil
+}
+
+// heldUp reports whether a call has a time that should be past and is not: the due
+// time of a queued call, or the end of a retrying call's last attempt.
+func heldUp(c *call.Call, now call.Time) bool {
+	if c.State == call.Retrying {
+		return c.Due > now && call.At(c.Attempt(c.Attempts).GetEndTime().AsTime()) > now
+	}
+	return c.Due > now
+}
+
+func mendDueTime(c *call.Call, now call.Time) (*call.Call, error) {
+	if !heldUp(c, now) {
+		return c, nil
+	}
+	return c.Retried(now), nil
+}

@@ -1,0 +1,117 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// keepReconciling compares the stored claims with this process's attempts.
+func (q *Queue) keepReconciling(ctx context.Context) {
+	for pause := time.Duration(0); rest(ctx, pause); {
+		began := time.Now()
+		err := q.reconcile(ctx)
+		if pause = tick; err != nil {
+			q.warn(ctx, "could not check the running calls", err)
+		} else if q.shared != nil {
+			// An old snapshot on PostgreSQL makes this slow, and it should not take the database's time.
+			pause = min(max(4*time.Since(began), tick), 4*tick)
+		}
+	}
+}
+
+// reconcile only finds what is worth a look, since commits go on while it reads.
+// Each doubt becomes an edit, which is decided on the call as it is then stored.
+func (q *Queue) reconcile(ctx context.Context) error {
+	unconfirmed := q.attempts.bySequence()
+	claims, err := q.store.Claims(ctx, q.claimant.Owner)
+	if err != nil {
+		return err
+	}
+	var edits []*request
+	orphans := map[int64]call.Claim{}
+	for _, claim := range claims {
+		a := unconfirmed[claim.Seq]
+		if a == nil {
+			a = q.attempts.of(claim.Seq) // It may have started during the read.
+		}
+		switch {
+		case a == nil || a.Call.Claim() != claim.Claim:
+			orphans[claim.Seq] = claim.Claim
+		case a.latest.Load().Revision == claim.Revision:
+			delete(unconfirmed, claim.Seq)
+		}
+	}
+	for _, a := range unconfirmed {
+		if !a.ended.Load() { // Otherwise the commit of its end will find out.
+			edits = append(edits, newEdit(a.Call, unchanged))
+		}
+	}
+	failure := q.editAll(ctx, edits)
+
+	for calls, err := range q.getAll(ctx, slices.Collect(maps.Keys(orphans))) {
+		if err != nil {
+			return err
+		}
+		edits = nil
+		for _, c := range calls {
+			if c.Claim() == orphans[c.Seq] {
+				edits = append(edits, q.recovery(c))
+			}
+		}
+		failure = cmp.Or(q.editAll(ctx, edits), failure)
+	}
+	return failure
+}
+
+// unchanged is the transition of an edit that is made only to learn what is stored.
+func unchanged(c *call.Call, _ call.Time) (*call.Call, error) { return c, nil }
+
+// recovery ends an attempt that is stored as running, and that nobody runs.
+func (q *Queue) recovery(orphan *call.Call) *request {
+	end := released() // It was claimed by a commit whose reply was lost, and so never started.
+	if orphan.Owner != q.claimant.Owner {
+		end = q.failed(orphan, activev1.Outcome_OUTCOME_LOST, codes.Unavailable, lostMessage)
+	}
+	r := newEdit(orphan, whileRunning(orphan, func(c *call.Call, now call.Time) *call.Call {
+		// The reconciler may have seen the claim before the committer started it. By
+		// the time of this later commit, the committer has.
+		if a := q.attempts.of(c.Seq); a != nil && a.Call.Claim() == c.Claim() {
+			return c
+		}
+		return c.Ended(end, now)
+	}))
+	r.done = func(answer plan.Answer) {
+		if answer.Changed {
+			q.count(answer.Call, orphan.Attempts)
+			report(logger(q.config.Logger, orphan, spanOf(orphan)), end)
+		}
+	}
+	return r
+}
+
+// getAll yields, a few at a time and oldest first, those of the calls that exist.
+func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call, error] {
+	return func(yield func([]*call.Call, error) bool) {
+		for slices.Sort(seqs); len(seqs) > 0; {
+			asked := seqs[:min(len(seqs), maxBatch)]
+			calls, err := q.store.GetSome(ctx, asked)
+			if !yield(calls, err) || err != nil {
+				return
+			}
+			if len(calls) > 0 {
+				asked = asked[:slices.Index(asked, calls[len(calls)-1].Seq)+1]
+			}
+			seqs = seqs[len(asked):]
+		}
+	}
+}

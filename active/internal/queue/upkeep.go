@@ -1,0 +1,48 @@
+package queue
+
+import (
+	"context"
+	"time"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+const (
+	sweepEvery    = time.Second
+	maintainEvery = time.Second
+	// sweepLimit keeps each delete short, since commits wait for it on SQLite.
+	sweepLimit = 500
+)
+
+// every runs one bounded pass after another, with a rest before each, until ctx ends.
+func (q *Queue) every(ctx context.Context, pause time.Duration, trouble string, pass func(context.Context) error) {
+	for rest(ctx, pause) {
+		q.warn(ctx, trouble, pass(ctx))
+	}
+}
+
+// warn logs the error of a background job, unless an outage or a shutdown explains it.
+func (q *Queue) warn(ctx context.Context, trouble string, err error) {
+	if err != nil && ctx.Err() == nil && q.Failure() == nil {
+		q.config.Logger.Warn(trouble, "error", err)
+	}
+}
+
+// sweep deletes the calls that are past their retention.
+func (q *Queue) sweep(ctx context.Context) (err error) {
+	for swept := sweepLimit; swept == sweepLimit && err == nil && q.Failure() == nil; {
+		swept, err = q.store.Sweep(ctx, q.store.Now().Add(-q.config.Retention), sweepLimit)
+	}
+	return err
+}
+
+// storeProgress stores the progress notes that have changed.
+func (q *Queue) storeProgress(ctx context.Context) error {
+	var edits []*request
+	for _, a := range q.attempts.bySequence() {
+		if note := a.progress(); note != a.latest.Load().Progress && !a.ended.Load() && q.Failure() == nil {
+			edits = append(edits, a.edit(func(c *call.Call, _ call.Time) *call.Call { return c.WithProgress(note) }))
+		}
+	}
+	return q.editAll(ctx, edits)
+}

@@ -1,0 +1,58 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// GetSome implements store.Store.
+func (s *Store) GetSome(ctx context.Context, seqs []int64) ([]*call.Call, error) {
+	return s.readCalls(ctx, s.background, `
+		SELECT `+store.Columns+writtenBy+` FROM (SELECT *, `+bytesBefore(`ORDER BY seq`)+fromCalls+`WHERE seq = ANY($1::bigint[])) sized
+		WHERE bytes_before < $2::bigint ORDER BY seq`, seqs, store.SomeBytes)
+}
+
+// Claims implements store.Store.
+func (s *Store) Claims(ctx context.Context, owner string) (claims []store.Claim, err error) {
+	err = s.briefly(ctx, s.background, func(q *script) {
+		q.each(func(row pgx.Rows) error {
+			var claim store.Claim
+			err := row.Scan(&claim.Seq, &claim.Revision, &claim.Owner, &claim.Attempt)
+			claims = append(claims, claim)
+			return err
+		}, `
+			SELECT seq, revision, owner, attempts FROM orderd_live
+			WHERE state = 2 AND owner <> ALL(ARRAY(SELECT owner FROM orderd_leases WHERE expires > now() AND owner <> $1::text))`, owner)
+	})
+	return claims, err
+}
+
+// DueAfter implements store.Store. It has no timeout, as a backlog makes it slow.
+func (s *Store) DueAfter(ctx context.Context, queued, retrying call.Time) (seqs []int64, err error) {
+	err = s.run(ctx, s.background, func(q *script) {
+		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE due > $1::bigint AND (state = 1 OR due > $2::bigint))`, int64(queued), int64(retrying)).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
+	})
+	return seqs, err
+}
+
+// Versions implements store.Shared.
+func (s *Store) Versions(ctx context.Context, seqs []int64) (map[int64]store.Version, error) {
+	versions := make(map[int64]store.Version, len(seqs))
+	err := s.briefly(ctx, s.background, func(q *script) {
+		q.each(func(row pgx.Rows) error {
+			var seq int64
+			var version store.Version
+			err := row.Scan(&seq, &version.Revision, &version.State)
+			versions[seq] = version
+			return err
+		}, `
+			SELECT seq, revision, state FROM orderd_live WHERE seq = ANY($1::bigint[]) UNION ALL
+			SELECT seq, revision, state FROM orderd_outcomes WHERE seq = ANY($1::bigint[])`, seqs)
+	})
+	return versions, err
+}

@@ -1,0 +1,126 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+const (
+	connectTimeout = 3 * time.Second
+	readTimeout    = 5 * time.Second
+	closeTimeout   = 300 * time.Millisecond
+)
+
+// connections keeps each kind of work from waiting for another.
+type connections struct {
+	writer, renewer, background, readers *pgxpool.Pool
+	// reading holds a token for each of the callers' reads that is under way.
+	reading chan struct{}
+	// moved holds a token when the listener for hints should connect afresh.
+	moved chan struct{}
+}
+
+func (c *connections) open(ctx context.Context, config *pgxpool.Config) error {
+	config.ConnConfig.OnNotice = noteUnreplicated
+	// A connection that timed out keeps its place in a pool for 15 seconds. So the
+	// pools have room to spare, and what bounds busy connections is their users.
+	c.reading, c.moved = make(chan struct{}, config.MaxConns), make(chan struct{}, 1)
+	config.MaxConns *= 4
+	few := config.Copy()
+	few.MinConns, few.MinIdleConns, few.MaxConns = 0, 0, 16
+	var errs [4]error
+	c.readers, errs[0] = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	c.writer, errs[1] = pgxpool.NewWithConfig(ctx, few)
+	c.renewer, errs[2] = pgxpool.NewWithConfig(ctx, few)
+	c.background, errs[3] = pgxpool.NewWithConfig(ctx, few)
+	return errors.Join(errs[:]...)
+}
+
+func (c *connections) pools() []*pgxpool.Pool {
+	return []*pgxpool.Pool{c.writer, c.renewer, c.background, c.readers}
+}
+
+// use lends a connection, and fails if what was committed on it is not replicated.
+//
+// When the database takes no writes, or a commit or a renewal fails, every
+// connection is replaced. pgx looks for a host that takes writes only when it
+// connects, so the others would stay with a primary that has stepped down.
+func (c *connections) use(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.Conn) error) error {
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return err // Replacing connections now would throw away those that are being made.
+	}
+	defer conn.Release() // This closes a connection that is left in a transaction.
+	if err = do(conn.Conn()); err == nil {
+		return checkReplicated(conn.Conn().PgConn())
+	}
+	vital := pool == c.writer || pool == c.renewer
+	if readOnly(err) || (vital && !errors.Is(err, store.ErrRefused) && !errors.Is(ctx.Err(), context.Canceled)) {
+		for _, pool := range c.pools() {
+			pool.Reset()
+		}
+		raise(c.moved)
+	}
+	return err
+}
+
+func readOnly(err error) bool {
+	cause, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && cause.Code == "25006"
+}
+
+// run sends, as one transaction, the statements that write adds.
+func (c *connections) run(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
+	var statements script
+	write(&statements)
+	return c.use(ctx, pool, func(conn *pgx.Conn) error { return statements.send(ctx, conn) })
+}
+
+// briefly is run with a timeout, and with the query planner steered.
+func (c *connections) briefly(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	if pool == c.readers {
+		select {
+		case c.reading <- struct{}{}:
+			defer func() { <-c.reading }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return c.run(ctx, pool, func(q *script) {
+		q.Queue(steering)
+		write(q)
+	})
+}
+
+// Close does not wait long for a database that cannot be reached.
+func (c *connections) Close() error {
+	var closing sync.WaitGroup
+	for _, pool := range c.pools() {
+		closing.Go(pool.Close)
+	}
+	closed := make(chan struct{})
+	go func() { closing.Wait(); close(closed) }()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+	return nil
+}
+
+// raise puts a token in a channel that holds one, unless it is there already.
+func raise(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,4 @@
+-- +goose Up
+-- How long the lease was taken for. One that has longer than this to run was
+-- renewed before the clock stepped back. Schema 1 leaves it null.
+ALTER TABLE orderd_leases ADD COLUMN term interval;

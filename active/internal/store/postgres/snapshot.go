@@ -1,0 +1,160 @@
+package postgres
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// snapshot adds the statements that lock and read what a batch depends on. The
+// snapshot that it returns is filled in when the script is sent.
+func (s *script) snapshot(batch *plan.Batch) *plan.Snapshot {
+	snapshot := batch.NewSnapshot()
+	check, read := batch.Edited()
+	edited := slices.Concat(check, read)
+	s.lockSubjects(snapshot, slices.Concat(edited, batch.Arrivals))
+	s.readEdited(snapshot, check, read)
+	s.readNextInLine(snapshot, edited)
+	s.countLines(snapshot, slices.Concat(read, batch.Arrivals))
+	s.readOriginals(snapshot, batch.Arrivals)
+	s.readLanes(snapshot, batch)
+	s.Queue(`SELECT `+halted+`, `+clock, batch.Claimant.Owner).QueryRow(func(row pgx.Row) error {
+		var halted bool
+		err := row.Scan(&halted, &snapshot.Now)
+		snapshot.Halted = snapshot.Halted || halted
+		return err
+	})
+	return snapshot
+}
+
+// halted is true if the pool is paused or the owner in $1 has no lease.
+const halted = `((SELECT paused FROM orderd_settings) OR
+	NOT EXISTS (SELECT FROM orderd_leases WHERE owner = $1::text AND expires > clock_timestamp()))`
+
+// readEdited locks the rows of the edited calls, and checks or reads them. The
+// lock of their subject is not enough, since claims and sweeps do not take it.
+// A call is busy if its row cannot be locked, or if it fails its check.
+func (s *script) readEdited(snapshot *plan.Snapshot, check, read []*call.Call) {
+	edited := slices.Concat(check, read)
+	if len(edited) == 0 {
+		return
+	}
+	expected := make(map[int64]*call.Call, len(check))
+	for _, c := range check {
+		expected[c.Seq] = c
+	}
+	locked := make(map[int64]bool, len(read))
+	note := func(row pgx.Rows) error {
+		var seq, revision int64
+		var detail []byte
+		err := row.Scan(&seq, &revision, &detail)
+		// After a failover, one revision number can stand for two different changes.
+		if c := expected[seq]; c == nil {
+			locked[seq] = true
+		} else if revision == c.Revision && bytes.Equal(detail, c.Encode()) {
+			snapshot.Calls[seq] = c
+		}
+		return err
+	}
+	s.each(note, `SELECT seq, revision, detail FROM orderd_live WHERE `+ofHeldSubjects+` FOR UPDATE SKIP LOCKED`, subjectArgs(edited)...)
+	if len(read) > 0 {
+		s.each(note, `SELECT seq, revision, NULL::bytea FROM orderd_outcomes WHERE `+ofHeldSubjects+` FOR UPDATE SKIP LOCKED`, subjectArgs(read)...)
+		s.calls(func(c *call.Call) {
+			if snapshot.Calls[c.Seq] = c; !locked[c.Seq] {
+				snapshot.Busy[plan.Subject(c)] = true
+			}
+		}, selectCalls+`WHERE seq = ANY($1::bigint[])`, column(read, seqOf))
+	}
+	s.then(func() {
+		for _, c := range check {
+			if snapshot.Calls[c.Seq] == nil {
+				snapshot.Busy[plan.Subject(c)] = true
+			}
+		}
+	})
+}
+
+func (s *script) readNextInLine(snapshot *plan.Snapshot, edited []*call.Call) {
+	if objects := objectsOf(edited); objects != nil {
+		s.calls(func(next *call.Call) { snapshot.Lines[next.Object()] = plan.Line{Next: next} }, selectCalls+`
+			WHERE seq = ANY(ARRAY(
+				SELECT (SELECT seq FROM orderd_live WHERE line = object AND seq <> ALL($2::bigint[]) ORDER BY position LIMIT 1)
+				FROM unnest($1::text[]) object))`, objects, column(edited, seqOf))
+	}
+}
+
+func (s *script) countLines(snapshot *plan.Snapshot, joining []*call.Call) {
+	if objects := objectsOf(joining); objects != nil {
+		s.each(func(row pgx.Rows) error {
+			var object string
+			var line plan.Line
+			err := row.Scan(&object, &line.Length, &line.LastPosition)
+			line.Next = snapshot.Lines[object].Next
+			snapshot.Lines[object] = line
+			return err
+		}, `SELECT line, count(*), max(position) FROM orderd_live WHERE line = ANY($1::text[]) GROUP BY line`, objects)
+	}
+}
+
+func objectsOf(calls []*call.Call) (objects []string) {
+	for _, c := range calls {
+		if c.Keyed {
+			objects = append(objects, c.Object())
+		}
+	}
+	return objects
+}
+
+func (s *script) readOriginals(snapshot *plan.Snapshot, arrivals []*call.Call) {
+	var keys []string
+	for _, c := range arrivals {
+		if c.Once {
+			keys = append(keys, c.Key)
+		}
+	}
+	if keys != nil {
+		s.calls(func(c *call.Call) { snapshot.Originals[plan.OnceKeyOf(c)] = c }, selectCalls+`WHERE key = ANY($1::text[]) AND once`, keys)
+	}
+}
+
+// readLanes locks the calls that are due longest in each lane.
+func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
+	if len(batch.Workers) == 0 || len(batch.Lanes) == 0 {
+		return
+	}
+	s.calls(func(c *call.Call) {
+		lane := slices.Index(batch.Lanes, plan.Lane{Method: c.Method, Suspect: c.Suspect})
+		snapshot.Ready[lane] = append(snapshot.Ready[lane], c)
+	}, `
+		SELECT `+store.Columns+` FROM unnest($2::text[], $3::boolean[], $4::bigint[]) lane(lane_method, lane_suspect, wanted),
+		LATERAL (
+			SELECT *, `+bytesBefore(``)+` FROM (
+				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail FROM orderd_live
+				WHERE method = lane_method AND suspect = lane_suspect AND due > 0 AND due <= (SELECT `+clock+`)
+				ORDER BY due LIMIT wanted FOR UPDATE SKIP LOCKED) live,
+			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call) sized
+		WHERE NOT `+halted+` AND bytes_before < $5::bigint`,
+		batch.Claimant.Owner,
+		column(batch.Lanes, func(lane plan.Lane) string { return lane.Method }),
+		column(batch.Lanes, func(lane plan.Lane) bool { return lane.Suspect }),
+		column(batch.Lanes, func(lane plan.Lane) int64 { return int64(batch.Wants(lane)) }),
+		max(batch.LaneBytes, 1))
+}
+
+// backlog adds the query that counts the unfinished calls into the tally returned.
+func (s *script) backlog() call.Tally {
+	tally := call.Tally{}
+	s.each(func(row pgx.Rows) error {
+		var method string
+		var counts call.Counts
+		err := row.Scan(&method, &counts.Queued, &counts.Running, &counts.Retrying)
+		tally[method] = counts
+		return err
+	}, foldTallies+` FROM orderd_tallies GROUP BY method`)
+	return tally
+}

@@ -1,0 +1,93 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// A commit waits for a synchronous standby, and is invisible meanwhile. But if the
+// wait is cancelled, by an operator or by pgx at a timeout, the commit succeeds
+// with a warning, and everybody sees a change that a failover would undo. This
+// file keeps such a change out of every answer.
+
+var errUnreplicated = errors.New("the wait for the synchronous standby was cancelled, so the standby may lack the commit")
+
+const unreplicatedKey = "unreplicated"
+
+// noteUnreplicated knows the warning by the function that gives it. Its text is
+// translated, and its code is that of any warning.
+func noteUnreplicated(conn *pgconn.PgConn, notice *pgconn.Notice) {
+	if notice.Routine == "SyncRepWaitForLSN" {
+		conn.CustomData()[unreplicatedKey] = true
+	}
+}
+
+func checkReplicated(conn *pgconn.PgConn) error {
+	if conn.CustomData()[unreplicatedKey] == nil {
+		return nil
+	}
+	delete(conn.CustomData(), unreplicatedKey)
+	return errUnreplicated
+}
+
+// barrier makes a transaction wait for the standby, which then has every earlier
+// commit too. The row lock counts as a write, and yet keeps nobody waiting.
+const barrier = `SELECT FROM orderd_settings FOR KEY SHARE`
+
+// horizon is a transaction id such that the standby has every commit with a lower
+// one. It is zero until it is known. Each renewal of the lease moves it on.
+type horizon struct{ xid atomic.Int64 }
+
+// covers compares ids as PostgreSQL does, in a circle of 32 bits.
+func (h *horizon) covers(xid int64) bool {
+	known := h.xid.Load()
+	return known != 0 && int32(xid-known) < 0
+}
+
+// writeDurably runs a transaction that writes, and then moves the horizon on.
+func (s *Store) writeDurably(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
+	var oldest int64
+	err := s.briefly(ctx, pool, func(q *script) {
+		q.Queue(s.limits)
+		q.Queue(`SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint`).QueryRow(func(row pgx.Row) error { return row.Scan(&oldest) })
+		write(q)
+	})
+	if err == nil {
+		s.replicated.xid.Store(oldest)
+	}
+	return err
+}
+
+// writtenBy follows store.Columns in the queries of readCalls. It is the id of the
+// transaction that last changed the call, or null without a synchronous standby.
+const writtenBy = `, CASE WHEN current_setting('synchronous_standby_names') <> '' THEN written::text::bigint END `
+
+// readCalls runs a query for store.Columns and writtenBy, and returns once the
+// standby has all that it found. Only a call that changed lately needs a wait.
+func (s *Store) readCalls(ctx context.Context, pool *pgxpool.Pool, query string, args ...any) (calls []*call.Call, err error) {
+	replicated := true
+	err = s.briefly(ctx, pool, func(q *script) {
+		q.each(func(row pgx.Rows) error {
+			var xid *int64
+			c, err := store.ScanCall(row, &xid)
+			calls = append(calls, c)
+			replicated = replicated && (xid == nil || s.replicated.covers(*xid))
+			return err
+		}, query, args...)
+	})
+	if err == nil && !replicated {
+		err = s.writeDurably(ctx, pool, func(q *script) { q.Queue(barrier) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return calls, nil
+}

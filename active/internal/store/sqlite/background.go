@@ -1,0 +1,40 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// GetSome implements store.Store.
+func (s *Store) GetSome(ctx context.Context, seqs []int64) (calls []*call.Call, err error) {
+	err = s.query(ctx, s.background, `SELECT `+store.Columns+` FROM calls WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq`,
+		[]any{toJSON(seqs)}, collect(&calls, store.SomeBytes))
+	return calls, err
+}
+
+// Claims implements store.Store. The file's lock says that any other owner is gone.
+func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err error) {
+	err = s.query(ctx, s.background, `SELECT seq, revision, owner, attempts FROM calls WHERE state = 2`, nil, func(row *sql.Rows) error {
+		var claim store.Claim
+		err := row.Scan(&claim.Seq, &claim.Revision, &claim.Owner, &claim.Attempt)
+		claims = append(claims, claim)
+		return err
+	})
+	return claims, err
+}
+
+// DueAfter implements store.Store.
+func (s *Store) DueAfter(ctx context.Context, queued, retrying call.Time) (seqs []int64, err error) {
+	err = s.slowQuery(ctx, s.background, `
+		SELECT seq FROM calls INDEXED BY calls_ready WHERE due > 0 AND due > ?1 AND (state = 1 OR due > ?2)`,
+		[]any{int64(queued), int64(retrying)}, func(row *sql.Rows) error {
+			var seq int64
+			err := row.Scan(&seq)
+			seqs = append(seqs, seq)
+			return err
+		})
+	return seqs, err
+}
