@@ -40,15 +40,21 @@ func Postgres(t testing.TB) string {
 	if server == "" {
 		Missing(t, "needs PostgreSQL: set TEST_POSTGRES_URL to a superuser's URL")
 	}
+	database, name := createDatabase(t, server)
+	t.Cleanup(func() { Exec(t, server, "DROP DATABASE "+name+" WITH (FORCE)") })
+	return database.String()
+}
+
+func createDatabase(t testing.TB, server string) (database *url.URL, name string) {
+	t.Helper()
 	database, err := url.Parse(server)
 	if err != nil {
 		t.Fatal(err)
 	}
-	name := "test_" + strings.ToLower(rand.Text())
+	name = "test_" + strings.ToLower(rand.Text())
 	Exec(t, server, "CREATE DATABASE "+name)
-	t.Cleanup(func() { Exec(t, server, "DROP DATABASE "+name+" WITH (FORCE)") })
 	database.Path = "/" + name
-	return database.String()
+	return database, name
 }
 
 // Exec runs SQL on a PostgreSQL database, over a connection of its own.
@@ -63,4 +69,19 @@ func Exec(t testing.TB, database, sql string) {
 	if _, err := conn.Exec(ctx, sql); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Query returns the one value that SQL selects, over a connection of its own.
+func Query[T any](t testing.TB, database, sql string, args ...any) (value T) {
+	t.Helper()
+	ctx := context.Background()
+	conn, err := pgx.Connect(ctx, database)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(ctx)
+	if err := conn.QueryRow(ctx, sql, args...).Scan(&value); err != nil {
+		t.Fatal(err)
+	}
+	return value
 }
