@@ -68,6 +68,17 @@ func TestEveryReleasedStoreOpensWhole(t *testing.T) {
 	}
 }
 
+// Unlike a fixture, this store is as a kill left it: SQLite's has a write-ahead
+// log, and PostgreSQL's a lease that has yet to run out.
+func TestAStoreThatTheReleaseWasKilledOnOpensWhole(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, store string) {
+		recorded := filepath.Join(t.TempDir(), "released")
+		fillFixture(t, harness.StartReleased, store, recorded)
+		serveFixture(t, store, recorded)
+	})
+}
+
 // serveFixture compares a store with what its own version said of it, and then lets it finish its work.
 func serveFixture(t *testing.T, store, recorded string) {
 	api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend", "--retention=876000h", "--retry-min=1ms").Conn())
@@ -132,13 +143,17 @@ func runProgram(t *testing.T, name string, args ...string) {
 func writeFixture(t *testing.T, dir string) {
 	noError(t, os.Mkdir(dir, 0o755)) // a released one is never written again
 	file, database := newSQLitePath(t), testenv.Postgres(t)
-	fillFixture(t, file, dir+"/sqlite")
+	fillFixture(t, harness.Start, file, dir+"/sqlite")
 	mustRun(t, "backup", "--store", file, dir+"/sqlite.db")
-	fillFixture(t, database, dir+"/postgres")
+	fillFixture(t, harness.Start, database, dir+"/postgres")
 	runProgram(t, "pg_dump", "--no-owner", "--no-privileges", "--file", dir+"/postgres.sql", database)
 }
 
-func fillFixture(t *testing.T, store, recorded string) {
+// starter is harness.Start or harness.StartReleased.
+type starter func(t testing.TB, flags ...string) *harness.Server
+
+// fillFixture brings an order into every state, records what the server says of them, and kills it.
+func fillFixture(t *testing.T, start starter, store, recorded string) {
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		event, _ := io.ReadAll(r.Body)
 		switch id := int64(regexp.MustCompile(`"orderId": ?"(\d)"`).FindSubmatch(event)[1][0] - '0'); id {
@@ -156,7 +171,7 @@ func fillFixture(t *testing.T, store, recorded string) {
 		}
 	}))
 	defer backend.Close()
-	server := harness.Start(t, "--store", store, "--node=shop", "--max-attempts=2", "--retry-min=1ms",
+	server := start(t, "--store", store, "--node=shop", "--max-attempts=2", "--retry-min=1ms",
 		"--fulfill-url", backend.URL, "--details-url", backend.URL)
 	defer server.Kill()
 	api := stubsOf(t, server.Conn())

@@ -142,16 +142,22 @@ type heldWebhook struct {
 type heldRequest struct {
 	http.Header
 	confirm func()
+	answer  func(status int)
 }
 
 // newHeldWebhook must come before the server that calls it, to be closed after.
 func newHeldWebhook(t *testing.T) heldWebhook {
 	requests := make(chan heldRequest, 16)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // until then, a caller's leaving goes unnoticed
 		ctx, confirm := context.WithCancel(r.Context())
-		requests <- heldRequest{r.Header, confirm}
-		<-ctx.Done()
+		statuses := make(chan int, 1)
+		requests <- heldRequest{r.Header, confirm, func(status int) { statuses <- status }}
+		select {
+		case status := <-statuses:
+			w.WriteHeader(status)
+		case <-ctx.Done():
+		}
 	}))
 	t.Cleanup(server.Close)
 	return heldWebhook{server.URL, requests}

@@ -24,7 +24,7 @@ const Patience = 2 * time.Minute
 
 var (
 	root, binDir string
-	builds       sync.Map // package → func() (string, error)
+	builds       sync.Map // program → func() (string, error)
 )
 
 // Main is the TestMain of a package that uses the harness.
@@ -53,10 +53,22 @@ func Main(m *testing.M) {
 func Root() string { return root }
 
 // Binary returns the path of a main package such as "./cmd/orderd", which it
-// builds the first time.
+// builds the first time. The programs that ship are built from [Source], and
+// those that only serve tests always from this checkout.
 func Binary(t testing.TB, pkg string) string {
 	t.Helper()
-	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(pkg) }))
+	if strings.HasPrefix(pkg, "./cmd/") {
+		return program{Source(t), pkg}.binary(t)
+	}
+	return program{root, pkg}.binary(t)
+}
+
+// program is a main package of the module in the directory source.
+type program struct{ source, pkg string }
+
+func (p program) binary(t testing.TB) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(p, sync.OnceValues(p.build))
 	binary, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatal(err)
@@ -64,7 +76,7 @@ func Binary(t testing.TB, pkg string) string {
 	return binary
 }
 
-func build(pkg string) (string, error) {
+func (p program) build() (string, error) {
 	if binDir == "" {
 		return "", errors.New("TestMain must call harness.Main")
 	}
@@ -79,15 +91,19 @@ func build(pkg string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	binary := filepath.Join(binDir, path.Base(pkg))
+	dir, err := os.MkdirTemp(binDir, "")
+	if err != nil {
+		return "", err
+	}
+	binary := filepath.Join(dir, path.Base(p.pkg))
 	if runtime.GOOS == "windows" {
 		binary += ".exe"
 	}
-	cmd := exec.Command("go", "build", "-o", binary, pkg)
-	cmd.Dir = root
+	cmd := exec.Command("go", "build", "-o", binary, p.pkg)
+	cmd.Dir = p.source
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as it ships
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+		return "", fmt.Errorf("building %s: %w\n%s", p.pkg, err, output)
 	}
 	return binary, nil
 }
@@ -95,13 +111,19 @@ func build(pkg string) (string, error) {
 // Grpcurl returns the path of the grpcurl that the tools module pins.
 func Grpcurl(t testing.TB) string {
 	t.Helper()
+	return Tool(t, "grpcurl")
+}
+
+// Tool returns the path of a program that the tools module pins.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
 	var complaints strings.Builder
-	cmd := exec.Command("go", "-C", filepath.Join(root, "tools"), "tool", "-n", "grpcurl")
+	cmd := exec.Command("go", "-C", filepath.Join(root, "tools"), "tool", "-n", name)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // shares compiled packages with orderd's build
 	cmd.Stderr = &complaints
 	binary, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("building grpcurl: %v\n%s", err, &complaints)
+		t.Fatalf("building %s: %v\n%s", name, err, &complaints)
 	}
 	return strings.TrimSpace(string(binary))
 }

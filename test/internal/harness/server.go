@@ -25,6 +25,7 @@ type Server struct {
 	Store    string
 
 	t          testing.TB
+	binary     string
 	env, flags []string
 }
 
@@ -39,11 +40,17 @@ func Start(t testing.TB, flags ...string) *Server {
 // StartEnv is Start with more environment variables, each as NAME=value.
 func StartEnv(t testing.TB, env []string, flags ...string) *Server {
 	t.Helper()
+	return start(t, Binary(t, "./cmd/orderd"), env, flags)
+}
+
+func start(t testing.TB, binary string, env, flags []string) *Server {
+	t.Helper()
 	s := &Server{
 		Addr:     "127.0.0.1:0",
 		HTTPAddr: "127.0.0.1:0",
 		Store:    filepath.Join(t.TempDir(), "orderd.db"),
 		t:        t,
+		binary:   binary,
 		env:      env,
 		flags:    flags,
 	}
@@ -69,7 +76,7 @@ func (s *Server) Restart(flags ...string) {
 func (s *Server) launch(flags []string) (addr, httpAddr string) {
 	s.t.Helper()
 	place := []string{"--listen=" + s.Addr, "--http-listen=" + s.HTTPAddr, "--store=" + s.Store}
-	cmd := exec.Command(Binary(s.t, "./cmd/orderd"), slices.Concat(place, s.flags, flags)...)
+	cmd := exec.Command(s.binary, slices.Concat(place, s.flags, flags)...)
 	cmd.Env = append(os.Environ(), s.env...)
 	s.Process = Spawn(s.t, cmd)
 	serving := s.AwaitLog(servingLine)

@@ -1,0 +1,49 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/orderd/orderd/internal/released"
+	"github.com/orderd/orderd/internal/testenv"
+)
+
+var againstRelease = flag.Bool("release", false, "test the released orderd and orderctl instead of this checkout's")
+
+var unpackRelease = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(binDir, "release")
+	return dir, released.Unpack(context.Background(), root, dir)
+})
+
+// ReleasedSource returns a directory that holds the source of the release. The
+// test skips in a checkout that lacks the history.
+func ReleasedSource(t testing.TB) string {
+	t.Helper()
+	dir, err := unpackRelease()
+	if errors.Is(err, released.ErrNoHistory) {
+		testenv.Missing(t, err.Error())
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// Source returns the directory of the source under test: this checkout, or with
+// the -release flag, the release.
+func Source(t testing.TB) string {
+	t.Helper()
+	if *againstRelease {
+		return ReleasedSource(t)
+	}
+	return root
+}
+
+// StartReleased is Start for the released orderd.
+func StartReleased(t testing.TB, flags ...string) *Server {
+	t.Helper()
+	return start(t, program{ReleasedSource(t), "./cmd/orderd"}.binary(t), nil, flags)
+}
