@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/orderd/orderd/internal/released"
 )
 
 // lab is what the parts of one run share.
@@ -20,6 +22,7 @@ type lab struct {
 	options
 	engines  []engine
 	checkout string // of orderd
+	release  string // the released orderd, once it is built
 	scratch  string // deleted at the end
 	part     string // the one that runs
 	launched int    // processes so far
@@ -70,6 +73,20 @@ func (l *lab) build(ctx context.Context) error {
 		args = append(args, "-tags=profile", "-overlay", overlay)
 	}
 	_, err := output(ctx, l.checkout, "go", append(args, "./cmd/orderd")...)
+	return err
+}
+
+func (l *lab) buildRelease(ctx context.Context) error {
+	log.Print("building the release")
+	source, err := os.MkdirTemp(l.scratch, "release-")
+	if err != nil {
+		return err
+	}
+	if err := released.Unpack(ctx, l.checkout, source); err != nil {
+		return fmt.Errorf("the contender %q %w", release, err)
+	}
+	l.release = filepath.Join(source, "orderd")
+	_, err = output(ctx, source, "go", "build", "-o", l.release, "./cmd/orderd")
 	return err
 }
 

@@ -63,7 +63,7 @@ func main() {
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
 		"parts":      "throughput,latency,webhook,size,retention,snapshot,replicas",
-		"contenders": "orderd,river-batched,river",
+		"contenders": "orderd,release,river-batched,river",
 		"shapes":     "finished,waiting,retrying,lines",
 		"cache":      filepath.Join(cache, "orderd-bench"),
 	})

@@ -74,15 +74,20 @@ func (l *lab) withStore(ctx context.Context, on engine, template string, start f
 
 // startReplica runs orderd on a store that outlives it.
 func (l *lab) startReplica(ctx context.Context, on engine, st store, flags ...string) (*server, error) {
+	return l.startBinary(ctx, l.Orderd, on, st, flags...)
+}
+
+// startBinary is startReplica for any build of orderd. Only the one under test is profiled.
+func (l *lab) startBinary(ctx context.Context, binary string, on engine, st store, flags ...string) (*server, error) {
 	addresses, err := freeAddresses()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(l.Orderd, "--log-level=warn", "--listen", addresses.grpc, "--http-listen", addresses.http)
+	cmd := exec.Command(binary, "--log-level=warn", "--listen", addresses.grpc, "--http-listen", addresses.http)
 	cmd.Args = append(cmd.Args, flags...)
 	cmd.Env = append(cleanEnvironment(), "ORDERD_STORE="+st.location)
 	stopSignal := syscall.SIGTERM
-	if l.Profile != "" {
+	if l.Profile != "" && binary == l.Orderd {
 		l.launched++
 		cmd.Env = append(cmd.Env, "BENCH_PROFILE="+filepath.Join(l.Profile, fmt.Sprintf("%s-%s-%d", l.part, string(on), l.launched)))
 		stopSignal = syscall.SIGUSR1

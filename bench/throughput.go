@@ -21,12 +21,17 @@ type contender struct {
 // untuned is the no-op server with the defaults of grpc-go and the collector.
 const untuned = "untuned"
 
+// release is the released orderd, built from the git history.
+const release = "release"
+
 func (c contender) String() string {
 	switch c.queue {
 	case "":
 		return "no-op server"
 	case untuned:
 		return "no-op server, untuned"
+	case release:
+		return fmt.Sprintf("released orderd on %s", c.on)
 	case "river":
 		return fmt.Sprintf("River on %s, one insert per call", c.on)
 	case "river-batched":
@@ -44,6 +49,8 @@ func (l *lab) start(ctx context.Context, c contender) (*server, error) {
 		return startPeer(ctx, "noop", "--untuned")
 	case "orderd":
 		return l.startOrderd(ctx, c.on, "", noBackend...)
+	case release:
+		return l.withStore(ctx, c.on, "", func(st store) (*server, error) { return l.startBinary(ctx, l.release, c.on, st, noBackend...) })
 	default:
 		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
 			s, err := startPeer(ctx, "river", "--store", st.location, "--batchers", strconv.Itoa(l.batchers(c)),
@@ -144,6 +151,11 @@ func (l *lab) freshRound(ctx context.Context, c contender) (round, error) {
 }
 
 func (l *lab) throughput(ctx context.Context) error {
+	if slices.Contains(l.Contenders, release) {
+		if err := l.buildRelease(ctx); err != nil {
+			return err
+		}
+	}
 	contenders := slices.Insert(l.againstNoop(l.Contenders...), 1, contender{queue: untuned})
 	results, err := interleave(l.Rounds, contenders, func(c contender) (round, error) { return l.freshRound(ctx, c) })
 	if err != nil {
@@ -175,6 +187,9 @@ func (l *lab) throughput(ctx context.Context) error {
 		l.judge(c.on, "share of the no-op server", rates.over(limit), share[c.on])
 		if river := bestRiver[c.on]; river != nil {
 			l.judge(c.on, "times River's best", rates.over(river), lead[c.on])
+		}
+		if j := slices.Index(contenders, contender{release, c.on}); j >= 0 {
+			l.judge(c.on, "times the release", rates.over(sampleOf(results[j], rate)), atLeast(0.95))
 		}
 		l.judge(c.on, "commits per order", sampleOf(results[i], func(r round) float64 { return r.commits }), atMost(0.2))
 	}
