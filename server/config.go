@@ -56,7 +56,9 @@ type Config struct {
 	// Backend does whatever no webhook or command is set for. If it is nil,
 	// [service.Default] does.
 	Backend service.Backend `kong:"-"`
-	// Logger is [slog.Default] if nil.
+	// Logger is [slog.Default] if nil. Its lines pass through a queue, and are
+	// dropped if it falls far behind. So that it may write to a pipe that has
+	// closed, Run catches SIGPIPE.
 	Logger *slog.Logger `kong:"-"`
 	// OnListen, if set, is told the addresses once they take connections, which
 	// is of use with port 0. httpAddr is empty if that port is off.

@@ -46,6 +46,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		config.Node, _ = os.Hostname() // a node can do without a name
 	}
 	s := newServer(config)
+	defer s.guardLog()()
 	if err := s.loadCredentials(); err != nil {
 		return err
 	}
@@ -55,11 +56,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer ports.close()
-	flush, err := s.startTracing(ctx)
-	if err != nil {
-		return err
-	}
-	defer flush()
+	defer s.startTracing(ctx)()
 	backends, err := s.newBackend()
 	if err != nil {
 		return err
@@ -198,10 +195,10 @@ func (s *server) loadCredentials() (err error) {
 	return err
 }
 
-func (s *server) startTracing(ctx context.Context) (flush func(), err error) {
-	provider, err := tracing.FromEnv(ctx, s.config.Node)
+func (s *server) startTracing(ctx context.Context) (flush func()) {
+	provider := tracing.FromEnv(ctx, s.config.Node, s.log)
 	if provider == nil {
-		return func() {}, err
+		return func() {}
 	}
 	s.traces = provider
 	return func() {
@@ -210,7 +207,7 @@ func (s *server) startTracing(ctx context.Context) (flush func(), err error) {
 		if err := provider.Shutdown(ctx); err != nil {
 			s.log.Warn("the last spans were not exported", "error", err)
 		}
-	}, nil
+	}
 }
 
 func (s *server) newBackend() (*backend.Backend, error) {

@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"regexp"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -47,6 +48,7 @@ func main() {
 		err = command.Run()
 	}
 	if err != nil {
+		time.AfterFunc(time.Second, func() { os.Exit(1) }) // in case nobody reads standard error
 		parser.Fatalf("%s", oneLine(err))
 	}
 }

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"runtime"
+	"syscall"
 
 	"github.com/alecthomas/kong"
-	"go.opentelemetry.io/otel"
 
 	"github.com/orderd/orderd/server"
 )
@@ -38,13 +39,8 @@ func (*serveCommand) AfterApply(command *kong.Context) error {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
-	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
-	if c.LogFormat == "json" {
-		handler = slog.NewJSONHandler(os.Stderr, options)
-	}
-	slog.SetDefault(slog.New(handler))
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("tracing failed", "error", err) }))
+	setDefaultLog(c.LogLevel, c.LogFormat)
+	surviveHangUps()
 
 	// The live heap is a few megabytes, so under load Go would collect dozens of
 	// times a second. Ballast is never touched and takes no memory itself. A
@@ -53,4 +49,16 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		defer runtime.KeepAlive(make([]byte, heapFloor))
 	}
 	return server.Run(ctx, c.Config)
+}
+
+// surviveHangUps catches SIGHUP, which comes from a closed terminal or a log
+// rotation. signal.Ignore would do too, but commands would inherit that.
+func surviveHangUps() {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		for range hangUps {
+			slog.Info("serving on after SIGHUP; settings are read only at start-up")
+		}
+	}()
 }

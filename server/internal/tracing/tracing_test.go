@@ -1,12 +1,13 @@
 package tracing
 
 import (
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
 )
 
-func TestTracingIsOffUnlessAskedFor(t *testing.T) {
+func TestTracingIsOffUnlessAskedForAndBadValuesOnlyWarn(t *testing.T) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
 			t.Setenv(name, "")
@@ -25,23 +26,35 @@ func TestTracingIsOffUnlessAskedFor(t *testing.T) {
 		{env: "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://collector.invalid/v1/traces", on: true},
 		{env: endpoint + "OTEL_TRACES_EXPORTER=none"},
 		{env: endpoint + "OTEL_SDK_DISABLED=TRUE"},
-		{env: "OTEL_TRACES_EXPORTER=zipkin", complaint: "must be otlp or none"},
-		{env: endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=http/json", complaint: "must be http/protobuf or grpc"},
+		{env: "OTEL_TRACES_EXPORTER=console", on: true},
+		{env: "OTEL_TRACES_EXPORTER=,OTLP,console,", on: true},
+		{env: "OTEL_TRACES_EXPORTER=,"},
+		{env: endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=http/json", on: true},
+		{env: endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=GRPC", on: true},
+
+		{env: "OTEL_TRACES_EXPORTER=zipkin", complaint: "exporter=zipkin"},
+		{env: "OTEL_TRACES_EXPORTER=zipkin,otlp", complaint: "exporter=zipkin", on: true},
+		{env: endpoint + "OTEL_TRACES_EXPORTER=zipkin", complaint: "exporter=zipkin", on: true},
+		{env: endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=thrift", complaint: "protocol=thrift", on: true},
+		{env: endpoint + "OTEL_RESOURCE_ATTRIBUTES=team", complaint: "OTEL_RESOURCE_ATTRIBUTES", on: true},
 	} {
 		t.Run(test.env, func(t *testing.T) {
 			for variable := range strings.FieldsSeq(test.env) {
 				name, value, _ := strings.Cut(variable, "=")
 				t.Setenv(name, value)
 			}
-			provider, err := FromEnv(t.Context(), "node")
-			if provider != nil {
-				err = provider.Shutdown(t.Context())
-			}
+			var log strings.Builder
+			provider := FromEnv(t.Context(), "node", slog.New(slog.NewTextHandler(&log, nil)))
 			if (provider != nil) != test.on {
 				t.Errorf("on = %t", provider != nil)
 			}
-			if (err != nil) != (test.complaint != "") || err != nil && !strings.Contains(err.Error(), test.complaint) {
-				t.Errorf("error %v, want %q", err, test.complaint)
+			if (log.Len() > 0) != (test.complaint != "") || !strings.Contains(log.String(), test.complaint) {
+				t.Errorf("logged %q, want %q", &log, test.complaint)
+			}
+			if provider != nil {
+				if err := provider.Shutdown(t.Context()); err != nil {
+					t.Error(err)
+				}
 			}
 		})
 	}
