@@ -2,8 +2,6 @@ package active
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"os"
@@ -12,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/orderd/orderd/internal/settings"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -30,8 +29,8 @@ type Config struct {
 	Timeout time.Duration
 	// MaxAttempts is how many attempts a call gets. Default: 100.
 	MaxAttempts int
-	// RetryMin and RetryMax bound the doubling pause between attempts.
-	// Default: 1 second and 15 minutes.
+	// RetryMin and RetryMax bound the doubling pause between attempts. RetryMax
+	// wins if they conflict. Default: 1 second and 15 minutes.
 	RetryMin, RetryMax time.Duration
 	// MaxAbandoned is how many handlers may still run a second after their worker
 	// was replaced. With one more, Run drains and fails. Default: 256. A negative
@@ -62,34 +61,23 @@ func (c Config) withDefaults() (Config, error) {
 	host, _ := os.Hostname() // a nameless node works as well
 	c.Node = text.Clip(cmp.Or(c.Node, host), text.MaxNote)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	err := errors.Join(
-		settle("Workers", &c.Workers, 64),
-		settle("HeartbeatTimeout", &c.HeartbeatTimeout, time.Minute),
-		settle("Timeout", &c.Timeout, 15*time.Minute),
-		settle("MaxAttempts", &c.MaxAttempts, 100),
-		settle("RetryMin", &c.RetryMin, time.Second),
-		settle("RetryMax", &c.RetryMax, 15*time.Minute),
-		settle("QueueLimit", &c.QueueLimit, 1_000_000),
-		settle("Lease", &c.Lease, defaultLease),
-		settle("Retention", &c.Retention, 24*time.Hour),
-	)
-	c.MaxAbandoned, c.Drain = max(cmp.Or(c.MaxAbandoned, 256), 0), max(cmp.Or(c.Drain, 8*time.Second), 0)
-	c.MaxAttempts = min(c.MaxAttempts, math.MaxInt32)
-	switch {
-	case err != nil:
-		return c, err
-	case c.Store == "":
-		return c, errors.New("no store is set: name a SQLite file or a postgres:// URL")
-	case c.Lease < time.Second:
-		return c, fmt.Errorf("the lease is %v, and must be at least 1s", c.Lease)
+	c.Workers = cmp.Or(c.Workers, 64)
+	c.HeartbeatTimeout = cmp.Or(c.HeartbeatTimeout, time.Minute)
+	c.Timeout = cmp.Or(c.Timeout, 15*time.Minute)
+	c.MaxAttempts = min(cmp.Or(c.MaxAttempts, 100), math.MaxInt32)
+	c.RetryMin = cmp.Or(c.RetryMin, time.Second)
+	c.RetryMax = cmp.Or(c.RetryMax, 15*time.Minute)
+	if c.RetryMax > 0 { // A negative one is refused under its own name.
+		c.RetryMin = min(c.RetryMin, c.RetryMax)
 	}
-	return c, nil
-}
-
-func settle[T ~int | ~int64](name string, setting *T, fallback T) error {
-	if *setting < 0 {
-		return fmt.Errorf("%s is %v, and must not be negative", name, *setting)
-	}
-	*setting = cmp.Or(*setting, fallback)
-	return nil
+	c.MaxAbandoned = max(cmp.Or(c.MaxAbandoned, 256), 0)
+	c.QueueLimit = cmp.Or(c.QueueLimit, 1_000_000)
+	c.Drain = max(cmp.Or(c.Drain, 8*time.Second), 0)
+	c.Lease = cmp.Or(c.Lease, defaultLease)
+	c.Retention = cmp.Or(c.Retention, 24*time.Hour)
+	return c, settings.Runtime{
+		Store: c.Store, Workers: c.Workers, MaxAttempts: c.MaxAttempts, MaxAbandoned: c.MaxAbandoned, QueueLimit: c.QueueLimit,
+		HeartbeatTimeout: c.HeartbeatTimeout, Timeout: c.Timeout, RetryMin: c.RetryMin, RetryMax: c.RetryMax,
+		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention,
+	}.Check(settings.Fields)
 }

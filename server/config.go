@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/orderd/orderd/internal/settings"
 	"github.com/orderd/orderd/service"
 )
 
@@ -75,29 +76,15 @@ func DefaultConfig() Config {
 	return c
 }
 
-// maxWorkers stops a slip of the finger from taking all memory.
-const maxWorkers = 100_000
-
-// check returns the first setting that makes no sense, by its flag's name.
+// check returns the first setting that makes no sense, by its flag's name. The
+// rules here are for the settings that the runtime does not have.
 func (c *Config) check() error {
 	for _, rule := range []struct {
 		holds bool
 		says  string
 	}{
 		{c.Listen != "", "--listen must not be empty"},
-		{c.Store != "", "--store must name a SQLite file or a postgres:// URL"},
-		{c.QueueLimit > 0, "--queue-limit must be at least 1"},
-		{c.Retention > 0, "--retention must be more than 0s"},
-		{c.Lease >= time.Second, "--lease must be at least 1s"},
-		{c.Workers > 0 && c.Workers <= maxWorkers, fmt.Sprint("--workers must be from 1 to ", maxWorkers)},
-		{c.HeartbeatTimeout > 0, "--heartbeat-timeout must be more than 0s"},
-		{c.Timeout > 0, "--timeout must be more than 0s"},
-		{c.MaxAttempts > 0, "--max-attempts must be at least 1"},
-		{c.RetryMin > 0, "--retry-min must be more than 0s"},
-		{c.RetryMax >= c.RetryMin, fmt.Sprint("--retry-max must be at least --retry-min, which is ", c.RetryMin)},
-		{c.MaxAbandoned >= 0, "--max-abandoned must not be negative"},
 		{c.ShutdownDelay >= 0, "--shutdown-delay must not be negative"},
-		{c.Drain >= 0, "--drain must not be negative"},
 		{(c.TLSCert == "") == (c.TLSKey == ""), "--tls-cert and --tls-key must be set together"},
 		{c.TLSClientCA == "" || c.TLSCert != "", "--tls-client-ca needs --tls-cert and --tls-key"},
 		{!c.NoBackend || !c.fulfils(), "--no-backend contradicts the fulfilment backend that is set: drop one of them"},
@@ -106,7 +93,11 @@ func (c *Config) check() error {
 			return errors.New(rule.says)
 		}
 	}
-	return nil
+	return settings.Runtime{
+		Store: c.Store, Workers: c.Workers, MaxAttempts: c.MaxAttempts, MaxAbandoned: c.MaxAbandoned, QueueLimit: c.QueueLimit,
+		HeartbeatTimeout: c.HeartbeatTimeout, Timeout: c.Timeout, RetryMin: c.RetryMin, RetryMax: c.RetryMax,
+		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention,
+	}.Check(settings.Flags)
 }
 
 func (c *Config) fulfils() bool {
