@@ -100,6 +100,7 @@ func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.Canc
 func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.RetryTicketRequest) (*activev1.Ticket, error) {
 	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
 		var obstacle string
+		var override fault.Override
 		switch c.State {
 		case call.Queued:
 			obstacle = "is queued already"
@@ -108,13 +109,13 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 		case call.Succeeded:
 			obstacle = "has succeeded"
 		case call.Rejected:
-			obstacle = "was rejected, and only force reopens it"
+			obstacle, override = "was rejected, and only force reopens it", fault.Force
 		case call.Cancelled:
-			obstacle = "was cancelled, and only force reopens it"
+			obstacle, override = "was cancelled, and only force reopens it", fault.Force
 		}
-		forced := request.GetForce() && c.State.Final() && c.State != call.Succeeded
+		forced := request.GetForce() && override == fault.Force
 		if obstacle != "" && !forced {
-			return nil, fault.New(codes.FailedPrecondition, "NOT_RETRYABLE", "the call %s", obstacle)
+			return nil, fault.Unless(codes.FailedPrecondition, "NOT_RETRYABLE", override, "the call %s", obstacle)
 		}
 		return c.Retried(now), nil
 	})

@@ -135,4 +135,8 @@ func TestTheHealthCommandSpeaksMutualTLS(t *testing.T) {
 	stranger := testcert.NewAuthority(t).Issue(t)
 	wantRefusal(t, "no answer", "health", "--tls-cert", stranger.CertFile, "--tls-key", stranger.KeyFile)
 	wantRefusal(t, "if the server uses TLS", "health", "--tls-cert=", "--tls-key=")
+	server.Stop()
+	if line := wantRefusal(t, "no answer", "health", "--tls-cert=", "--tls-key="); strings.Contains(line, "TLS") {
+		t.Errorf("nothing listens, and the advice is about TLS: %s", line)
+	}
 }

@@ -5,7 +5,8 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"strings"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -41,8 +42,17 @@ func (c *healthCommand) Run(ctx context.Context) error {
 			},
 		})
 	}
+	// gRPC gives the same code whether nothing listens or the server hangs up on plain text.
+	var connected atomic.Bool
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err == nil {
+			connected.Store(true)
+		}
+		return conn, err
+	}
 	// Passed through, an address such as ":50051" or "0.0.0.0:50051" means this machine.
-	conn, err := grpc.NewClient("passthrough:///"+c.Listen, grpc.WithTransportCredentials(transport), grpc.WithNoProxy())
+	conn, err := grpc.NewClient("passthrough:///"+c.Listen, grpc.WithTransportCredentials(transport), grpc.WithContextDialer(dial))
 	if err != nil {
 		return err
 	}
@@ -52,7 +62,7 @@ func (c *healthCommand) Run(ctx context.Context) error {
 	reply, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
 	if err != nil {
 		cause := status.Convert(err).Message()
-		if c.TLSCert == "" && !strings.Contains(cause, "while dialing") {
+		if c.TLSCert == "" && connected.Load() {
 			cause += "; if the server uses TLS, set --tls-cert and --tls-key"
 		}
 		return fmt.Errorf("no answer from %s: %s", c.Listen, cause)

@@ -7,12 +7,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"regexp"
+	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
@@ -33,8 +35,19 @@ type connection struct {
 	Patience       time.Duration `env:"ORDERCTL_PATIENCE" default:"1m" help:"How long to ride out a restart or a full queue after that."`
 }
 
-// wrongName matches an x509.HostnameError, of which gRPC keeps only the text.
-var wrongName = regexp.MustCompile(`x509: (certificate is (not )?valid for|cannot validate certificate for)`)
+// observedTLS notes why a handshake failed, because gRPC passes on only the error's text.
+type observedTLS struct {
+	credentials.TransportCredentials
+	wrongName atomic.Bool // A server's certificate was for another name.
+}
+
+func (o *observedTLS) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := o.TransportCredentials.ClientHandshake(ctx, authority, raw)
+	if errors.As(err, new(x509.HostnameError)) {
+		o.wrongName.Store(true)
+	}
+	return conn, info, err
+}
 
 // open returns a client that has reached the server. A wrong address thus fails
 // quickly, while a restart in the middle of a command is waited for.
@@ -43,7 +56,13 @@ func (c *connection) open(ctx context.Context, terminal *console) (*client.Clien
 	if err != nil {
 		return nil, &failure{exit: exitUsage, message: err.Error()}
 	}
-	server, err := client.New(config, grpc.WithChainUnaryInterceptor(announceWaits(terminal)))
+	options := []grpc.DialOption{grpc.WithChainUnaryInterceptor(announceWaits(terminal))}
+	var handshakes observedTLS
+	if config.TLS != nil {
+		handshakes.TransportCredentials = credentials.NewTLS(config.TLS)
+		options = append(options, grpc.WithTransportCredentials(&handshakes))
+	}
+	server, err := client.New(config, options...)
 	if err != nil {
 		return nil, &failure{exit: exitUsage, message: err.Error()}
 	}
@@ -55,7 +74,7 @@ func (c *connection) open(ctx context.Context, terminal *console) (*client.Clien
 	}
 	server.Close()
 	advice := "Check that orderd runs there, or set --server. If it uses TLS, add --tls or --tls-ca."
-	if wrongName.MatchString(err.Error()) {
+	if handshakes.wrongName.Load() {
 		advice = "Give --server a name that is on the certificate, or say which to expect with --tls-server-name."
 	} else if config.TLS != nil {
 		advice = "Check that orderd runs there with TLS, that --tls-ca is its authority, and whether it wants --tls-cert."

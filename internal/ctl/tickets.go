@@ -8,6 +8,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 type ticketCommand struct {
@@ -45,8 +46,8 @@ type ticketRetryCommand struct {
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
 	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force})
-	if message := status.Convert(err).Message(); strings.Contains(message, "only force") {
-		return &failure{exitConflict, message, "To send it to the backend all the same, add --force."}
+	if fault.OverrideOf(err) == fault.Force {
+		return &failure{exitConflict, status.Convert(err).Message(), "To send it to the backend all the same, add --force."}
 	}
 	return a.showTicket(ticket, err)
 }

@@ -19,20 +19,20 @@ const Domain = "orderd"
 
 // New returns a status error whose ErrorInfo has the given UPPER_CASE reason.
 func New(code codes.Code, reason, format string, args ...any) error {
-	return build(code, reason, fmt.Sprintf(format, args...))
+	return build(code, &errdetails.ErrorInfo{Reason: reason}, fmt.Sprintf(format, args...))
 }
 
 // Field returns INVALID_ARGUMENT with a BadRequest that names the field.
 func Field(field, format string, args ...any) error {
 	problem := text.Clip(fmt.Sprintf(format, args...), text.MaxNote)
-	return build(codes.InvalidArgument, "INVALID_FIELD", field+" "+problem, &errdetails.BadRequest{
+	return build(codes.InvalidArgument, &errdetails.ErrorInfo{Reason: "INVALID_FIELD"}, field+" "+problem, &errdetails.BadRequest{
 		FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: field, Description: problem}},
 	})
 }
 
 // Later is like New, with a RetryInfo that asks for a pause before the next try.
 func Later(code codes.Code, reason string, pause time.Duration, format string, args ...any) error {
-	return build(code, reason, fmt.Sprintf(format, args...), &errdetails.RetryInfo{RetryDelay: durationpb.New(pause)})
+	return build(code, &errdetails.ErrorInfo{Reason: reason}, fmt.Sprintf(format, args...), &errdetails.RetryInfo{RetryDelay: durationpb.New(pause)})
 }
 
 // Pause returns the delay in err's RetryInfo, if it has one.
@@ -45,9 +45,39 @@ func Pause(err error) (time.Duration, bool) {
 	return 0, false
 }
 
-func build(code codes.Code, reason, message string, details ...protoadapt.MessageV1) error {
+// An Override is the name of a request's boolean field that lifts a refusal.
+type Override string
+
+// Force is the field of RetryTicket that reopens a rejected or cancelled call.
+const Force Override = "force"
+
+// overrideKey is where ErrorInfo's metadata holds an Override.
+const overrideKey = "override"
+
+// Unless is like New, for a refusal that the override would lift. If that is
+// empty, nothing would.
+func Unless(code codes.Code, reason string, override Override, format string, args ...any) error {
+	info := &errdetails.ErrorInfo{Reason: reason}
+	if override != "" {
+		info.Metadata = map[string]string{overrideKey: string(override)}
+	}
+	return build(code, info, fmt.Sprintf(format, args...))
+}
+
+// OverrideOf returns the override that would lift the refusal err, or "".
+func OverrideOf(err error) Override {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == Domain {
+			return Override(info.GetMetadata()[overrideKey])
+		}
+	}
+	return ""
+}
+
+func build(code codes.Code, info *errdetails.ErrorInfo, message string, details ...protoadapt.MessageV1) error {
+	info.Domain = Domain
 	plain := status.New(code, text.Clip(message, text.MaxNote))
-	detailed, err := plain.WithDetails(append(details, &errdetails.ErrorInfo{Domain: Domain, Reason: reason})...)
+	detailed, err := plain.WithDetails(append(details, info)...)
 	if err != nil {
 		return plain.Err()
 	}

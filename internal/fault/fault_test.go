@@ -34,6 +34,21 @@ func TestErrorsCarryTheirDetails(t *testing.T) {
 	want(Field("items[0].sku", "is %s", "required"), codes.InvalidArgument, "items[0].sku is required",
 		&errdetails.BadRequest{FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: "items[0].sku", Description: "is required"}}},
 		info("INVALID_FIELD"))
+	want(Unless(codes.Aborted, "NO", "", "never"), codes.Aborted, "never", info("NO"))
+	want(Unless(codes.Aborted, "NO", Force, "not so"), codes.Aborted, "not so",
+		&errdetails.ErrorInfo{Domain: "orderd", Reason: "NO", Metadata: map[string]string{"override": "force"}})
+}
+
+func TestAnOverrideIsReadFromTheDetailsAndNotTheText(t *testing.T) {
+	for err, want := range map[error]Override{
+		nil: "",
+		New(codes.Aborted, "NO", "only force reopens it"): "",
+		Unless(codes.Aborted, "NO", Force, "no"):          Force,
+	} {
+		if got := OverrideOf(err); got != want {
+			t.Errorf("OverrideOf(%v) = %q, want %q", err, got, want)
+		}
+	}
 }
 
 func TestAnyTextMakesAnErrorThatCanBeSent(t *testing.T) {
