@@ -47,6 +47,8 @@ type Config struct {
 	// Retention is how long finished tickets are kept, except those of once
 	// methods, which stay. Default: 24 hours.
 	Retention time.Duration
+	// StartPaused pauses the pool, on every replica, before any call can run.
+	StartPaused bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 	// Metrics, if set, gets the metrics of the queue and the pool.

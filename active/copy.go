@@ -5,17 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"os"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
-	"github.com/orderd/orderd/active/internal/store/postgres"
 )
 
 // Copy copies every call of a store that no server uses into an empty one, of
 // either kind, with ticket ids and deduplication intact. The target gets all of
 // them or none. If progress is not nil, it is told how many are done.
 func Copy(ctx context.Context, from, to string, progress func(done, total int)) error {
+	// Otherwise a typo would create an empty store, and that would be copied with success.
 	if err := checkExists(ctx, from); err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
@@ -31,7 +30,7 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	stats, err := source.Stats(ctx)
+	settings, err := source.Settings(ctx)
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
@@ -40,32 +39,15 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 		return fmt.Errorf("target: %w", err)
 	}
 
-	err = target.Load(ctx, pagesOf(ctx, source, total, func(done int) {
+	err = target.Load(ctx, store.Contents{Settings: settings, Calls: pagesOf(ctx, source, total, func(done int) {
 		if progress != nil {
 			progress(done, total)
 		}
-	}))
+	})})
 	if errors.Is(err, store.ErrNotEmpty) {
 		err = fmt.Errorf("target: %w", err)
-	} else if err == nil {
-		err = target.SetPaused(ctx, stats.Paused)
 	}
 	return errors.Join(err, target.Close())
-}
-
-// checkExists keeps a typo from creating an empty store, and copying that with success.
-func checkExists(ctx context.Context, name string) error {
-	if !isPostgres(name) {
-		if _, err := os.Stat(name); err != nil && !looksRemote(name) {
-			return err
-		}
-		return nil
-	}
-	exists, err := postgres.Exists(ctx, name)
-	if err == nil && !exists {
-		return errors.New("the database holds no orderd store")
-	}
-	return err
 }
 
 // openIdle opens a store that no server uses. A SQLite file's lock sees to that.

@@ -40,11 +40,18 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := openStore(ctx, config.Store, config.Lease)
+	s, err := openOrCreate(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	r, err := newRuntime(config, s)
+	var r *Runtime
+	if config.StartPaused {
+		config.Logger.Warn("starting paused: no call runs until the pool is resumed")
+		err = s.SetPaused(ctx, true)
+	}
+	if err == nil {
+		r, err = newRuntime(config, s)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -127,6 +134,18 @@ func (r *Runtime) StopClaiming() { r.queue.StopClaiming() }
 // Ready returns nil while the store takes commits, the replica holds its lease and
 // Run has not begun to drain, and otherwise what is wrong. It answers from memory.
 func (r *Runtime) Ready() error { return r.queue.Ready() }
+
+// Remember stores a fact for good, such as how the store has been used. Every
+// replica, copy and backup knows it from then on.
+func (r *Runtime) Remember(ctx context.Context, fact string) error {
+	return r.store.Remember(ctx, fact)
+}
+
+// Remembers reports whether Remember has stored a fact.
+func (r *Runtime) Remembers(ctx context.Context, fact string) (bool, error) {
+	settings, err := r.store.Settings(ctx)
+	return slices.Contains(settings.Facts, fact), err
+}
 
 // Close closes the store and unregisters the metrics. If Run was called, it must have returned.
 func (r *Runtime) Close() error { return r.queue.Close() }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -19,6 +21,45 @@ func isPostgres(name string) bool {
 // looksRemote tells a name that may hold a password from a file's.
 func looksRemote(name string) bool {
 	return strings.Contains(name, "://") || strings.Contains(name, "host=")
+}
+
+// openOrCreate says when it makes a new store, since a mistyped name would
+// otherwise look as if every call had been lost.
+func openOrCreate(ctx context.Context, config Config) (store.Store, error) {
+	missing := checkExists(ctx, config.Store)
+	if isPostgres(config.Store) && missing != nil && !errors.Is(missing, errNoStore) {
+		return nil, fmt.Errorf("PostgreSQL store: %w", missing)
+	}
+	s, err := openStore(ctx, config.Store, config.Lease)
+	if err == nil && missing != nil {
+		place, _ := filepath.Abs(config.Store)
+		if isPostgres(config.Store) {
+			place = postgres.Describe(config.Store)
+		}
+		config.Logger.Info("created a new, empty store", "store", place)
+	}
+	return s, err
+}
+
+var errNoStore = errors.New("holds no orderd store")
+
+// checkExists returns an error unless a store has been created under the name.
+func checkExists(ctx context.Context, name string) error {
+	if isPostgres(name) {
+		exists, err := postgres.Exists(ctx, name)
+		if err == nil && !exists {
+			return fmt.Errorf("the database %w", errNoStore)
+		}
+		return err
+	}
+	if looksRemote(name) {
+		return nil // It may hold a password, and openStore refuses it without quoting it.
+	}
+	file, err := os.Stat(name)
+	if err == nil && file.Size() == 0 {
+		return fmt.Errorf("%s %w", name, errNoStore)
+	}
+	return err
 }
 
 func openStore(ctx context.Context, name string, lease time.Duration) (store.Store, error) {

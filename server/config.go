@@ -20,16 +20,17 @@ type Config struct {
 	HTTPListen string `group:"Serving" default:"127.0.0.1:8051" help:"Address for the dashboard, /metrics, /healthz and /readyz. Empty turns them off."`
 	Node       string `group:"Serving" placeholder:"NAME" help:"This replica's name in attempts and logs. The default is the host name."`
 
-	Store      string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
-	QueueLimit int64         `group:"Store" default:"1000000" help:"Unfinished calls of one method past which new ones are refused."`
-	Retention  time.Duration `group:"Store" default:"24h" help:"How long finished lookups are kept. Orders stay for ever."`
-	Lease      time.Duration `group:"Store" default:"10s" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
+	Store       string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
+	QueueLimit  int64         `group:"Store" default:"1000000" help:"Unfinished calls of one method past which new ones are refused."`
+	Retention   time.Duration `group:"Store" default:"24h" help:"How long finished lookups are kept. Orders stay for ever."`
+	StartPaused bool          `group:"Store" help:"Pause the pool before anything can run, as after a restore. orderctl pool resume ends that."`
+	Lease       time.Duration `group:"Store" default:"10s" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
 
 	FulfillURL        string   `group:"Backends" placeholder:"URL" help:"Webhook that fulfils each order."`
 	FulfillCommand    string   `group:"Backends" placeholder:"PATH" help:"Executable that fulfils each order, given as JSON on its standard input."`
 	DetailsURL        string   `group:"Backends" placeholder:"URL" help:"Webhook that answers FindOrderDetails."`
 	DetailsCommand    string   `group:"Backends" placeholder:"PATH" help:"Executable that answers FindOrderDetails."`
-	NoBackend         bool     `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL or off loopback."`
+	NoBackend         bool     `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL, off loopback, or on a store that has had a backend."`
 	StrictReplies     bool     `group:"Backends" help:"Retry a webhook's 200 if its body is a whole HTML document, as from a proxy or a login page."`
 	WebhookSecrets    []string `group:"Backends" name:"webhook-secret" placeholder:"SECRET" help:"Secret (whsec_...) that signs webhooks. Give two during a rotation."`
 	WebhookSecretFile string   `group:"Backends" placeholder:"FILE" help:"File of webhook secrets, one on each line."`

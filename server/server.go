@@ -69,6 +69,9 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.runtime.Close()) }()
+	if err := s.guardStore(ctx); err != nil {
+		return err
+	}
 
 	ordersv1.RegisterOrderServiceServer(s.runtime, service.New(s.runtime, backends))
 	s.health = newHealth(s.runtime.Ready)
@@ -249,6 +252,7 @@ func (s *server) runtimeConfig() active.Config {
 		Drain:            cmp.Or(c.Drain, none),
 		Lease:            c.Lease,
 		Retention:        c.Retention,
+		StartPaused:      c.StartPaused,
 		Logger:           s.log,
 		Metrics:          s.runtimeMetrics,
 		Tracing:          s.traces,

@@ -28,14 +28,16 @@ type Store interface {
 	Commit(context.Context, *plan.Batch) (*plan.Plan, error)
 	// SetPaused stops or resumes claims by every process.
 	SetPaused(ctx context.Context, paused bool) error
+	// Remember adds a fact to the settings, unless it is there.
+	Remember(ctx context.Context, fact string) error
 
 	Reader
 	Background
 
 	// Count returns the number of calls, by reading all of them.
 	Count(context.Context) (int, error)
-	// Load fills an empty store with the calls of another: all of them or none.
-	Load(context.Context, iter.Seq2[[]*call.Call, error]) error
+	// Load fills an empty store with the contents of another: all of them or none.
+	Load(context.Context, Contents) error
 	Close() error
 }
 
@@ -53,6 +55,8 @@ type Reader interface {
 
 // Background serves the queue's background jobs.
 type Background interface {
+	// Settings returns what the store holds besides calls.
+	Settings(context.Context) (Settings, error)
 	// GetSome returns those of the calls that exist, by rising sequence number. It
 	// stops once their sizes add up to SomeBytes.
 	GetSome(ctx context.Context, seqs []int64) ([]*call.Call, error)
@@ -91,6 +95,18 @@ var (
 	// batch, none of which was stored.
 	ErrRefused = errors.New("the database refused the batch")
 )
+
+// Settings hold for every process that uses a store.
+type Settings struct {
+	Paused bool
+	Facts  []string
+}
+
+// Contents are all that a store holds, but for what it derives or what expires by itself.
+type Contents struct {
+	Settings
+	Calls iter.Seq2[[]*call.Call, error]
+}
 
 // Claim is a running call, as far as the reconciler needs to know it.
 type Claim struct {

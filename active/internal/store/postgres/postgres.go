@@ -90,6 +90,15 @@ func parse(url string) (*pgxpool.Config, error) {
 	return config, nil
 }
 
+// Describe names the database of a URL, without its password.
+func Describe(url string) string {
+	config, err := parse(url)
+	if err != nil {
+		return "an invalid URL"
+	}
+	return fmt.Sprintf("database %s on %s", config.ConnConfig.Database, config.ConnConfig.Host)
+}
+
 // clock is the database's time as a store.Time.
 const clock = `(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 

@@ -115,17 +115,17 @@ func (s *Store) one(lookup *sql.Stmt, args ...any) (*call.Call, error) {
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, call.ErrNotFound
 	}
-	return c, err
+	return c, explainDamage(err)
 }
 
 func (s *Store) query(ctx context.Context, pool *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
 	rows, err := pool.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
+	if err == nil {
+		err = eachRow(rows, scan)
 	}
-	return eachRow(rows, scan)
+	return explainDamage(err)
 }
 
 func (s *Store) slowQuery(ctx context.Context, pool *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {

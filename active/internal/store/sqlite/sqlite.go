@@ -22,7 +22,7 @@ import (
 var migrations embed.FS
 
 // schema is the number of the last migration.
-const schema = 1
+const schema = 2
 
 // readerCount is how many connections answer callers, and how many serve the background jobs.
 const readerCount = 4
@@ -56,7 +56,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	}
 	s := &Store{path: path, lock: lock}
 	if err := s.open(ctx); err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(explainDamage(err), s.Close())
 	}
 	return s, nil
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"iter"
 	"os"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/store"
 )
 
 const (
@@ -18,11 +16,6 @@ const (
 	// maxReadPause is how long they are held back for a disk that does not answer.
 	maxReadPause = 2 * time.Second
 )
-
-// SetPaused implements store.Store.
-func (s *Store) SetPaused(ctx context.Context, paused bool) error {
-	return s.writer.write(ctx, func(w *writer) { w.exec(`UPDATE settings SET paused = ?`, paused) })
-}
 
 // Sweep implements store.Store.
 func (s *Store) Sweep(ctx context.Context, before call.Time, limit int) (int, error) {
@@ -66,7 +59,7 @@ func (s *Store) group(ctx context.Context) (err error) {
 
 // trimWAL lets a WAL start over that has grown long under overlapping reads.
 func (s *Store) trimWAL(ctx context.Context) error {
-	if wal, err := os.Stat(s.path + "-wal"); err != nil || wal.Size() < maxWAL {
+	if wal, err := os.Stat(s.path + walSuffix); err != nil || wal.Size() < maxWAL {
 		return nil
 	}
 	s.listing.Lock()
@@ -81,28 +74,4 @@ func (s *Store) trimWAL(ctx context.Context) error {
 		_, err := w.conn.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`)
 		return err
 	})
-}
-
-// Load implements store.Store.
-func (s *Store) Load(ctx context.Context, pages iter.Seq2[[]*call.Call, error]) error {
-	// The job reads pages, so it must have ended when Load returns. A page reports the end of ctx.
-	err := s.writer.write(context.WithoutCancel(ctx), func(w *writer) {
-		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
-		w.exec(`UPDATE settings SET grouped = 0`)
-		for calls, err := range pages {
-			if w.err == nil {
-				w.err = err
-			}
-			if w.err != nil {
-				return
-			}
-			for _, c := range calls {
-				w.insert(c)
-			}
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.group(ctx), s.recount(ctx))
 }

@@ -25,6 +25,7 @@ var errStuck = errors.New("the store's disk has not answered a write")
 type writer struct {
 	jobs   chan func()
 	closed chan struct{}
+	files  files
 
 	// These belong to the goroutine.
 	db         *sql.DB
@@ -46,6 +47,9 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 	db.SetMaxOpenConns(1)
 	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}}
 	if err = migrate(ctx, db); err == nil {
+		w.files, err = noteFiles(path)
+	}
+	if err == nil {
 		w.conn, err = db.Conn(ctx)
 	}
 	if err != nil {
@@ -93,21 +97,33 @@ func (w *writer) write(ctx context.Context, body func(*writer)) error {
 // transact runs body in a transaction, which commits unless w.err gets set.
 // Statements are short and run without a context, which would cost a goroutine each.
 func (w *writer) transact(body func()) error {
-	w.err = nil
+	// The files are checked first, so that nothing is written beside a second server,
+	// and again afterwards, so that no commit is reported that went to a deleted file.
+	w.err = w.files.check()
 	w.exec(`BEGIN IMMEDIATE`)
 	body()
 	w.exec(`COMMIT`)
 	err := w.err
-	if err == nil {
-		return nil
+	if w.err = nil; err == nil {
+		err = w.files.check()
+	} else {
+		w.exec(`ROLLBACK`) // This fails harmlessly if no transaction is open.
 	}
-	// This fails harmlessly when SQLite has rolled back by itself.
-	w.err = nil
-	w.exec(`ROLLBACK`)
-	if cause, ok := errors.AsType[*sqlite.Error](err); ok && cause.Code()&0xff == sqlite3.SQLITE_CONSTRAINT {
+	// A checkpoint also saves the commits that only a deleted WAL holds.
+	if errors.Is(err, errFileGone) || w.files.crowded() {
+		w.emptyWAL()
+	}
+	if codeOf(err) == sqlite3.SQLITE_CONSTRAINT {
 		return fmt.Errorf("%w: %w", store.ErrRefused, err)
 	}
-	return err
+	return explainDamage(err)
+}
+
+// emptyWAL moves as much of the WAL into the store as it can without waiting for readers.
+func (w *writer) emptyWAL() {
+	for _, pragma := range []string{"busy_timeout(0)", "wal_checkpoint(TRUNCATE)", busyTimeout} {
+		_, _ = w.conn.ExecContext(context.Background(), `PRAGMA `+pragma) // The next transaction tries again.
+	}
 }
 
 // exec runs a statement and returns how many rows it changed.

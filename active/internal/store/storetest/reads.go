@@ -156,10 +156,29 @@ func dueAfter(d *Driver) {
 	}
 }
 
+func (d *Driver) expectSettings(want store.Settings) {
+	d.Helper()
+	if got, err := d.Store.Settings(d.Context()); err != nil || got.Paused != want.Paused || !slices.Equal(got.Facts, want.Facts) {
+		d.Errorf("the settings are %+v (%v), want %+v", got, err, want)
+	}
+}
+
+func facts(d *Driver) {
+	for _, fact := range []string{"b", "a", "b"} {
+		d.Check(d.Store.Remember(d.Context(), fact))
+	}
+	d.restart()
+	d.expectSettings(store.Settings{Facts: []string{"a", "b"}})
+}
+
 func load(d *Driver) {
 	calls := d.fill()
-	pages := func(last error) func(func([]*call.Call, error) bool) {
-		return func(yield func([]*call.Call, error) bool) { _ = yield(calls[:10], nil) && yield(calls[10:], last) }
+	settings := store.Settings{Facts: []string{"a fact"}}
+	pages := func(last error) store.Contents {
+		return store.Contents{
+			Settings: settings,
+			Calls:    func(yield func([]*call.Call, error) bool) { _ = yield(calls[:10], nil) && yield(calls[10:], last) },
+		}
 	}
 	if err := d.Store.Load(d.Context(), pages(nil)); !errors.Is(err, store.ErrNotEmpty) {
 		d.Errorf("a load into a used store: %v", err)
@@ -170,7 +189,11 @@ func load(d *Driver) {
 	if err := target.Store.Load(d.Context(), pages(broken)); !errors.Is(err, broken) {
 		d.Errorf("a load from a broken source: %v", err)
 	}
+	target.expectSettings(store.Settings{})
+	settings.Paused = true
 	target.Check(target.Store.Load(d.Context(), pages(nil)))
+	target.expectSettings(settings)
+	target.Check(target.Store.SetPaused(d.Context(), false))
 	for _, c := range calls {
 		target.expectStored(c)
 	}

@@ -34,6 +34,7 @@ func Run(t *testing.T, place Place) {
 		"lanes take turns":                         turns,
 		"suspects are claimed one at a time":       suspects,
 		"a pause stops claims and is kept":         pause,
+		"a fact is remembered once":                facts,
 		"stats follow every change":                stats,
 		"a sweep takes only what has expired":      sweep,
 		"every filter agrees with a plain search":  filters,

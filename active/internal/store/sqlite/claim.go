@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"bytes"
-	"context"
 	"database/sql"
 	"encoding/binary"
 	"errors"
@@ -13,16 +12,23 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // applicationID marks a database file as ours. It reads "ordd".
 const applicationID = 0x6f726464
 
-var errForeign = errors.New("the file is not an orderd store")
+var (
+	errForeign = errors.New("the file is not an orderd store")
+	errInUse   = errors.New("another orderd is using it; stop that one, or use PostgreSQL for several")
+)
 
 // claimFile creates the file if need be, checks that it is ours and locks it
 // against other servers. It returns the path with links resolved.
 func claimFile(path string) (string, *flock.Flock, error) {
+	if err := checkNoOrphanedWAL(path); err != nil {
+		return "", nil, err
+	}
 	// SQLite would create it readable by all. An existing file is left for later:
 	// closing a descriptor drops the locks that this process holds on it.
 	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
@@ -36,22 +42,56 @@ func claimFile(path string) (string, *flock.Flock, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	lock := flock.New(path + ".lock")
+	lock := flock.New(path + lockSuffix)
 	if _, err := os.Stat(lock.Path()); err != nil {
-		// Leave no lock file beside a stranger's.
+		// No lock file is left beside a stranger's file, or in place of one that was deleted.
 		if err := checkHeader(path); err != nil {
+			return "", nil, err
+		}
+		if err := checkUnused(path); err != nil {
 			return "", nil, err
 		}
 	}
 	if locked, err := lock.TryLock(); err != nil {
 		return "", nil, err
 	} else if !locked {
-		return "", nil, errors.New("another orderd is using it; stop that one, or use PostgreSQL for several")
+		return "", nil, errInUse
 	}
 	if err := checkHeader(path); err != nil {
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return path, lock, nil
+}
+
+// checkNoOrphanedWAL refuses to make a new store where a WAL holds the latest
+// commits of an old one. SQLite would discard it.
+func checkNoOrphanedWAL(path string) error {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	if hasContent(path+walSuffix) && !hasContent(path) {
+		return fmt.Errorf("the file is empty or missing, but %s holds changes to it: "+
+			"put the file back, or move the WAL away to start with an empty store", path+walSuffix)
+	}
+	return nil
+}
+
+func hasContent(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() > 0
+}
+
+// checkUnused finds a server whose lock file was deleted, by SQLite's own locks.
+func checkUnused(path string) error {
+	db, err := connect(path, "rw", "locking_mode(EXCLUSIVE)")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if _, err := db.Exec(`SELECT 1 FROM sqlite_schema LIMIT 1`); codeOf(err) == sqlite3.SQLITE_BUSY {
+		return errInUse
+	}
+	return nil // Opening the store reports whatever else is wrong.
 }
 
 // checkHeader accepts an empty file or one of ours. It reads the bytes itself,
@@ -77,59 +117,12 @@ func checkHeader(path string) error {
 	return nil
 }
 
+const busyTimeout = "busy_timeout(1000)"
+
 // connect opens a pool on the file. Characters such as ? and # in the path stay
 // part of its name.
 func connect(path, mode string, pragmas ...string) (*sql.DB, error) {
-	query := url.Values{"mode": {mode}, "_txlock": {"immediate"}, "_pragma": append(pragmas, "busy_timeout(1000)")}
+	query := url.Values{"mode": {mode}, "_txlock": {"immediate"}, "_pragma": append(pragmas, busyTimeout)}
 	escaped := (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()
 	return sql.Open("sqlite", "file:"+escaped+"?"+query.Encode())
-}
-
-// Backup writes a snapshot of a store, which may be in use, to a new file.
-func Backup(ctx context.Context, path, target string) error {
-	if _, err := os.Stat(path); err != nil {
-		return err
-	}
-	if _, err := os.Lstat(target); err == nil {
-		return fmt.Errorf("%s already exists", target)
-	}
-	db, err := connect(path, "ro", "synchronous(FULL)")
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	// Not checkHeader: if this process serves the file, closing a descriptor
-	// would drop its locks, and the next reader to leave would delete the WAL.
-	var id int64
-	if err := db.QueryRowContext(ctx, `PRAGMA application_id`).Scan(&id); err != nil {
-		return fmt.Errorf("%w (%w)", errForeign, err)
-	} else if id != applicationID {
-		return errForeign
-	}
-
-	// Half a snapshot must never bear the name of a whole one.
-	partial, err := os.CreateTemp(filepath.Dir(target), filepath.Base(target)+".partial-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(partial.Name())
-	if err := partial.Close(); err != nil {
-		return err
-	}
-	absolute, err := filepath.Abs(partial.Name()) // a relative name could pass for a URI
-	if err != nil {
-		return err
-	}
-	if _, err := db.ExecContext(ctx, `VACUUM INTO ?`, absolute); err != nil {
-		return err
-	}
-	if err := os.Rename(partial.Name(), target); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(target))
-	if err != nil {
-		return err
-	}
-	_ = folder.Sync() // not every system can sync a folder
-	return folder.Close()
 }

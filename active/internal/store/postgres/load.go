@@ -1,0 +1,53 @@
+package postgres
+
+import (
+	"context"
+	"iter"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+// Load implements store.Store.
+func (s *Store) Load(ctx context.Context, contents store.Contents) error {
+	return s.use(ctx, s.writer, func(conn *pgx.Conn) error {
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return load(ctx, tx, contents) })
+	})
+}
+
+func load(ctx context.Context, tx pgx.Tx, contents store.Contents) error {
+	var first script
+	first.Queue(`LOCK orderd_calls IN EXCLUSIVE MODE`)
+	first.each(func(pgx.Rows) error { return store.ErrNotEmpty }, `SELECT FROM orderd_calls LIMIT 1`)
+	first.setPaused(contents.Paused)
+	for _, fact := range contents.Facts {
+		first.remember(fact)
+	}
+	if err := first.send(ctx, tx); err != nil {
+		return err
+	}
+	return loadPages(ctx, tx, contents.Calls, func(s *script, calls []*call.Call) {
+		tally := call.Tally{}
+		for _, c := range calls {
+			tally.Add(c.Method, c.State, 1)
+		}
+		s.execute(plan.Writes{Inserts: calls, Tally: tally})
+	})
+}
+
+func loadPages[T any](ctx context.Context, tx pgx.Tx, pages iter.Seq2[[]T, error], insert func(*script, []T)) error {
+	for page, err := range pages {
+		if err != nil {
+			return err
+		}
+		var statements script
+		insert(&statements, page)
+		if err := statements.send(ctx, tx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
