@@ -80,16 +80,24 @@ func TestPauseDoublesUpToItsLimit(t *testing.T) {
 	})
 }
 
-func TestRetryInfoSetsThePause(t *testing.T) {
+func TestRetryInfoLengthensThePauseAndNeverShortensIt(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
-		r := start(t, Config{Store: store})
-		later := func(pause time.Duration) error { return fault.Later(codes.Unavailable, "BUSY", pause, "busy") }
-		wantEqual(t, "pause", pauseOf(r.failWith(later(10*time.Minute))).Round(time.Second), 10*time.Minute)
-		wantEqual(t, "pause past RetryMax", pauseOf(r.failWith(later(1<<62))).Round(time.Second), time.Hour)
-		wantEqual(t, "no pause means the backoff", pauseOf(r.failWith(later(0))) > 45*time.Minute, true)
+		r := start(t, Config{Store: store, RetryMin: time.Hour, RetryMax: 10 * time.Hour})
+		pauseAfter := func(asked time.Duration) time.Duration {
+			return pauseOf(r.failWith(fault.Later(codes.Unavailable, "BUSY", asked, "busy"))).Round(time.Second)
+		}
+		wantAbout(t, pauseAfter(0), time.Hour)
+		wantAbout(t, pauseAfter(10*time.Minute), time.Hour)
+		wantAbout(t, pauseAfter(5*time.Hour), 5*time.Hour)
+		wantEqual(t, "pause past RetryMax", pauseAfter(1<<62), 10*time.Hour)
+	})
+}
 
+func TestARetryWaitsForAsLongAsWasAsked(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store string) {
+		r := start(t, Config{Store: store, RetryMin: time.Millisecond})
 		id := r.run("k")
-		r.nextIs(id).fail(later(100 * time.Millisecond))
+		r.nextIs(id).fail(fault.Later(codes.Unavailable, "BUSY", 100*time.Millisecond, "busy"))
 		r.nextIs(id).succeed("")
 		attempts := r.await(id, succeeded).GetAttempts()
 		if waited := attempts[1].GetStartTime().AsTime().Sub(attempts[0].GetEndTime().AsTime()); waited < 99*time.Millisecond {
@@ -101,16 +109,20 @@ func TestRetryInfoSetsThePause(t *testing.T) {
 func TestBackoffSurvivesHundredsOfAttempts(t *testing.T) {
 	const hurried = 200
 	onBothStores(t, func(t *testing.T, store string) {
-		r := start(t, Config{Store: store, MaxAttempts: hurried + 2, RetryMin: time.Second}, handledBy(func(ctx context.Context, _ *jobsv1.Job) error {
-			if number := Current(ctx).Number; number > hurried {
-				return fmt.Errorf("attempt %d", number)
-			}
-			return fault.Later(codes.Unavailable, "BUSY", time.Nanosecond, "at once")
+		r := start(t, Config{Store: store, MaxAttempts: hurried + 2}, handledBy(func(ctx context.Context, _ *jobsv1.Job) error {
+			return fmt.Errorf("attempt %d", Current(ctx).Number)
 		}))
 		id := r.run("k")
-		ticket := r.awaitThat(id, "backing off", func(ticket *activev1.Ticket) bool {
-			return ticket.GetAttemptCount() > hurried && ticket.GetState() == retrying
-		})
+		pausedAfter := func(attempt int32) *activev1.Ticket {
+			return r.awaitThat(id, "backing off", func(ticket *activev1.Ticket) bool {
+				return ticket.GetAttemptCount() == attempt && ticket.GetState() == retrying
+			})
+		}
+		for attempt := range int32(hurried) {
+			pausedAfter(attempt + 1)
+			r.retry(id)
+		}
+		ticket := pausedAfter(hurried + 1)
 		wantAbout(t, pauseOf(ticket), time.Hour)
 		wantEqual(t, "attempts kept", len(ticket.GetAttempts()), 10)
 		wantEqual(t, "the oldest of them", ticket.GetAttempts()[0].GetNumber(), hurried+1-9)

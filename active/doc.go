@@ -25,7 +25,7 @@
 //
 // An error's gRPC code decides what follows. UNKNOWN (any plain error),
 // DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, ABORTED, INTERNAL and UNAVAILABLE are
-// retried, after the delay in RetryInfo if there is one. Any other code fails
-// the call for good. Nobody hears the error of a fire-and-forget call, so a
-// servant should refuse bad requests up front, as a [Validator].
+// retried, after a pause that a RetryInfo can lengthen but not shorten. Any other
+// code fails the call for good. Nobody hears the error of a fire-and-forget call,
+// so a servant should refuse bad requests up front, as a [Validator].
 package active

@@ -121,14 +121,15 @@ func (m *model) cancel(t *rapid.T) {
 
 func (m *model) retry(t *rapid.T) {
 	c, force := m.draw(t, retrying, failed, cancelled, succeeded), rapid.Bool().Draw(t, "force")
-	_, err := m.rig.tickets.RetryTicket(m.rig.ctx, &activev1.RetryTicketRequest{Id: c.id, Force: force})
+	resend := rapid.Bool().Draw(t, "resend")
+	_, err := m.rig.tickets.RetryTicket(m.rig.ctx, &activev1.RetryTicketRequest{Id: c.id, Force: force, Resend: resend})
 	switch {
 	case c.state == retrying:
 		m.rig.check(err)
 		c.due = true
-	case c.exhausted, force && c.state != succeeded:
+	case c.exhausted, force && c.state != succeeded, resend && c.state == succeeded:
 		m.rig.check(err)
-		c.spent, c.exhausted = 0, false
+		c.spent, c.exhausted, c.result = 0, false, ""
 		m.enqueue(c)
 	default:
 		wantError(t, err, codes.FailedPrecondition, "NOT_RETRYABLE")

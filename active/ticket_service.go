@@ -107,14 +107,14 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 		case call.Running:
 			obstacle = "is running"
 		case call.Succeeded:
-			obstacle = "has succeeded"
+			obstacle, override = "has succeeded, and only resend reopens it", fault.Resend
 		case call.Rejected:
 			obstacle, override = "was rejected, and only force reopens it", fault.Force
 		case call.Cancelled:
 			obstacle, override = "was cancelled, and only force reopens it", fault.Force
 		}
-		forced := request.GetForce() && override == fault.Force
-		if obstacle != "" && !forced {
+		lifted := override == fault.Force && request.GetForce() || override == fault.Resend && request.GetResend()
+		if obstacle != "" && !lifted {
 			return nil, fault.Unless(codes.FailedPrecondition, "NOT_RETRYABLE", override, "the call %s", obstacle)
 		}
 		return c.Retried(now), nil

@@ -194,6 +194,31 @@ func TestCancelTicket(t *testing.T) {
 	})
 }
 
+func TestResendReopensASuccessAndDropsItsResult(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store string) {
+		r := start(t, Config{Store: store})
+		resend := func(id string) (*activev1.Ticket, error) {
+			return r.tickets.RetryTicket(r.ctx, &activev1.RetryTicketRequest{Id: id, Resend: true})
+		}
+		id, ahead := r.run("k"), r.run("k")
+		r.nextIs(id).succeed("a proxy's page")
+		h := r.nextIs(ahead)
+		reopened, err := resend(id)
+		r.check(err)
+		for _, ticket := range []*activev1.Ticket{reopened, r.get(id)} {
+			if ticket.GetState() != queued || ticket.GetResult() != nil || ticket.GetFinishTime() != nil {
+				t.Fatalf("reopened as {%v}", ticket)
+			}
+		}
+		h.fail(errFinal)
+		r.nextIs(id).succeed("the real receipt")
+		wantEqual(t, "result", resultOf(r.await(id, succeeded)), "the real receipt")
+
+		_, err = resend(ahead) // A rejection still takes force.
+		wantError(t, err, codes.FailedPrecondition, "NOT_RETRYABLE")
+	})
+}
+
 func TestRetryTicket(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store, MaxAttempts: 2})

@@ -41,13 +41,14 @@ func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
 
 type ticketRetryCommand struct {
 	ticketArgument
-	Force bool `help:"Also reopen a call that was rejected or cancelled."`
+	Force  bool `help:"Also reopen a call that was rejected or cancelled."`
+	Resend bool `help:"Also reopen a call that succeeded, as when a proxy answered for the backend. Its result is dropped."`
 }
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
-	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force})
-	if fault.OverrideOf(err) == fault.Force {
-		return &failure{exitConflict, status.Convert(err).Message(), "To send it to the backend all the same, add --force."}
+	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force, Resend: c.Resend})
+	if flag := fault.OverrideOf(err); flag != "" {
+		return &failure{exitConflict, status.Convert(err).Message(), "To send it to the backend all the same, add --" + string(flag) + "."}
 	}
 	return a.showTicket(ticket, err)
 }

@@ -48,8 +48,11 @@ func Pause(err error) (time.Duration, bool) {
 // An Override is the name of a request's boolean field that lifts a refusal.
 type Override string
 
-// Force is the field of RetryTicket that reopens a rejected or cancelled call.
-const Force Override = "force"
+// The fields of RetryTicket that reopen a call.
+const (
+	Force  Override = "force"  // The call was rejected or cancelled.
+	Resend Override = "resend" // The call succeeded.
+)
 
 // overrideKey is where ErrorInfo's metadata holds an Override.
 const overrideKey = "override"
@@ -66,12 +69,31 @@ func Unless(code codes.Code, reason string, override Override, format string, ar
 
 // OverrideOf returns the override that would lift the refusal err, or "".
 func OverrideOf(err error) Override {
+	return Override(infoOf(err).GetMetadata()[overrideKey])
+}
+
+const processFailed = "PROCESS_FAILED"
+
+// ProcessFailure is the error of a handler whose child process failed. During a
+// shutdown it costs no attempt, because a supervisor such as systemd signals the
+// children along with the server, and their exit status need not show that.
+func ProcessFailure(message string) error {
+	return New(codes.Unavailable, processFailed, "%s", message)
+}
+
+// IsProcessFailure reports whether err was made by [ProcessFailure].
+func IsProcessFailure(err error) bool {
+	return infoOf(err).GetReason() == processFailed
+}
+
+// infoOf returns nil unless err was made here.
+func infoOf(err error) *errdetails.ErrorInfo {
 	for _, detail := range status.Convert(err).Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == Domain {
-			return Override(info.GetMetadata()[overrideKey])
+			return info
 		}
 	}
-	return ""
+	return nil
 }
 
 func build(code codes.Code, info *errdetails.ErrorInfo, message string, details ...protoadapt.MessageV1) error {

@@ -128,12 +128,13 @@ func (c *Call) Cancelled(now Time) *Call {
 }
 
 // Retried returns a Retrying call due now, or a finished one queued with a
-// fresh budget of attempts.
+// fresh budget of attempts and without its result or failure.
 func (c *Call) Retried(now Time) *Call {
 	next := c.next()
 	next.Due = now
 	if c.State.Final() {
-		next.State, next.Spent, next.Finished, next.Failure = Queued, 0, 0, nil
+		next.State, next.Spent, next.Finished = Queued, 0, 0
+		next.Result, next.Failure = nil, nil
 	}
 	return next
 }

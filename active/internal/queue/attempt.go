@@ -19,6 +19,7 @@ import (
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -97,12 +98,26 @@ func (q *Queue) start(c *call.Call) {
 	}
 }
 
-// finish has the attempt's end stored, however long that takes.
+// signalSkew is how long after a handler's process this one may learn of a signal
+// that was sent to both. It is less than the grace that follows a drain.
+const signalSkew = 250 * time.Millisecond
+
+// finish takes the pool's report. If the handler's process failed, a shutdown
+// that has not been noticed yet may be the cause, so the verdict waits a moment.
 func (a *Attempt) finish(ending pool.Report) {
+	a.queue.metrics.ran(a.Call, time.Since(a.started))
+	if fault.IsProcessFailure(ending.Err) && a.cause.Load() == nil && !a.queue.stopping.Load() {
+		time.AfterFunc(signalSkew, func() { a.conclude(ending) })
+		return
+	}
+	a.conclude(ending)
+}
+
+// conclude has the attempt's end stored, however long that takes.
+func (a *Attempt) conclude(ending pool.Report) {
 	q, end := a.queue, a.judge(ending)
 	end.Progress = a.progress()
 	a.ended.Store(true)
-	q.metrics.ran(a.Call, time.Since(a.started))
 	if end.Next != call.Succeeded {
 		report(a.Logger(), end)
 	}

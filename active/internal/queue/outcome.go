@@ -19,13 +19,24 @@ import (
 
 const lostMessage = "the server that ran the attempt died or lost its lease"
 
-// Backoff is the pause before a retry: it doubles from Min to Max, ±20%.
+// Backoff is the pause before a retry. It doubles from Min, ±20%, and never passes Max.
 type Backoff struct{ Min, Max time.Duration }
 
 func (b Backoff) after(failures int32) time.Duration {
-	// Floats saturate where shifts would overflow.
-	pause := min(math.Ldexp(float64(b.Min), int(failures)-1), float64(b.Max), math.MaxInt64/2)
-	return time.Duration(pause * (0.8 + 0.4*rand.Float64()))
+	return b.jittered(math.Ldexp(float64(b.Min), int(failures)-1), 0.8, 1.2)
+}
+
+// asked returns a pause that is no shorter than a handler has asked for, unless
+// that passes Max. The jitter keeps calls that were turned away together from
+// coming back together.
+func (b Backoff) asked(pause time.Duration) time.Duration {
+	return b.jittered(float64(pause), 1, 1.2)
+}
+
+// jittered takes a float because that saturates where a Duration would overflow.
+func (b Backoff) jittered(pause, low, high float64) time.Duration {
+	pause = min(pause, float64(b.Max), math.MaxInt64/2)
+	return min(time.Duration(pause*(low+(high-low)*rand.Float64())), b.Max)
 }
 
 // judge turns the pool's report into what is stored.
@@ -66,10 +77,14 @@ func (a *Attempt) judgeReturn(err error) call.End {
 			return q.failed(a.Call, activev1.Outcome_OUTCOME_LOST, codes.Unavailable, lostMessage)
 		}
 	}
+	if fault.IsProcessFailure(err) && q.stopping.Load() {
+		return released()
+	}
 	end := q.failed(a.Call, activev1.Outcome_OUTCOME_ERROR, failure.Code(), failure.Message())
-	// Without any pause, a day's attempts would be gone in a second.
-	if pause, asked := fault.Pause(err); asked && pause > 0 {
-		end.Pause = min(pause, q.config.Backoff.Max)
+	// A handler cannot shorten the backoff. A backend that always asks for a second
+	// would otherwise use up a day's attempts in two minutes.
+	if pause, asked := fault.Pause(err); asked {
+		end.Pause = max(end.Pause, q.config.Backoff.asked(pause))
 	}
 	return end
 }

@@ -147,8 +147,8 @@ func rejection(reason string) error {
 	return fault.New(codes.FailedPrecondition, "BACKEND_REJECTED", "%s", reason)
 }
 
-// failure fails the attempt, and leaves the call to be retried after the pause,
-// or after the usual backoff if that is not positive.
+// failure fails the attempt, and leaves the call to be retried after the pause
+// or the usual backoff, whichever is longer.
 func failure(pause time.Duration, format string, args ...any) error {
 	if pause > 0 {
 		return fault.Later(codes.Unavailable, "BACKEND_FAILED", pause, format, args...)

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/orderd/orderd/active"
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -99,7 +100,7 @@ func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
 	case state.ExitCode() == exitRejected:
 		return "", rejection(cmp.Or(stderr.String(), "the command ended with "+state.String()))
 	default:
-		return "", failure(0, "%s", explain("the command ended with "+state.String(), stderr.String()))
+		return "", fault.ProcessFailure(explain("the command ended with "+state.String(), stderr.String()))
 	}
 }
 

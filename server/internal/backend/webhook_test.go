@@ -240,13 +240,14 @@ func TestRetryAfterSetsTheNextAttempt(t *testing.T) {
 	// The backend's clock is years off.
 	const now, inAnHour, anHourAgo = "Sun, 01 Mar 2020 12:00:00 GMT", "Sun, 01 Mar 2020 13:00:00 GMT", "Sun, 01 Mar 2020 11:00:00 GMT"
 	for value, want := range map[string]time.Duration{
-		"120":                           2 * time.Minute,
+		"1800":                          30 * time.Minute,
 		inAnHour:                        time.Hour,
 		"Sun Mar  1 14:00:00 2020":      2 * time.Hour,
 		"9223372037":                    ceiling, // one more than a Duration holds
 		strings.Repeat("9", 40):         ceiling,
 		"Fri, 31 Dec 9999 23:59:59 GMT": ceiling,
-		// No pause at all would use up every attempt in a moment.
+		// Short pauses would use up every attempt in a moment.
+		"120":     backoff,
 		"0":       backoff,
 		anHourAgo: backoff,
 		"-5":      backoff,

@@ -41,7 +41,7 @@ func (d *Dashboard) cancelTicket(r *http.Request) error {
 
 func (d *Dashboard) retryTicket(r *http.Request) error {
 	_, err := d.api.RetryTicket(r.Context(), &activev1.RetryTicketRequest{
-		Id: pathID(r), Force: r.PostFormValue("force") == "true",
+		Id: pathID(r), Force: r.PostFormValue("force") == "true", Resend: r.PostFormValue("resend") == "true",
 	})
 	return err
 }

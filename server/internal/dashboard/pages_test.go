@@ -170,6 +170,16 @@ func TestRejectedOrderIsReopenedOnlyOnPurpose(t *testing.T) {
 	s.await(ticket, succeeded)
 }
 
+func TestConfirmedOrderIsSentAgainOnlyOnPurpose(t *testing.T) {
+	s := newSite(t)
+	ticket := s.await(s.place(1, "acme", "tea"), succeeded)
+	s.get("/orders/1").is(http.StatusOK, `id="resend"`, `name="resend" value="true"`).lacks(`id="retry"`, `id="reopen"`, "Attempt 2 ")
+	s.post("/tickets/"+ticket+"/retry", "back=/orders/1&force=true").is(http.StatusConflict, "Nothing was changed")
+	s.post("/tickets/"+ticket+"/retry", "back=/orders/1&resend=true").isAt("/orders/1")
+	s.await(ticket, succeeded)
+	s.get("/orders/1").is(http.StatusOK, "Attempt 2 ")
+}
+
 func TestCancelOfAnUntouchedOrderYieldsToAnAttempt(t *testing.T) {
 	s := newSite(t)
 	s.post("/pool/pause", "").is(http.StatusOK, "<h1>Paused</h1>")
