@@ -78,19 +78,36 @@ func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Cal
 // Withdraw cancels the call of a once method, if no attempt has touched it.
 // Otherwise it fails with FAILED_PRECONDITION.
 func (r *Runtime) Withdraw(ctx context.Context, method, key string) (Call, error) {
-	c, err := r.find(ctx, method, key)
-	if err == nil {
-		c, err = r.queue.Edit(ctx, c, func(c *call.Call, now call.Time) (*call.Call, error) {
-			if c.Attempts > 0 {
-				return nil, fault.New(codes.FailedPrecondition, "ALREADY_STARTED", "too late to cancel: an attempt has started, and may have had its effect")
-			}
-			return c.Cancelled(now), nil
-		})
-	}
+	read := func() (*call.Call, error) { return r.find(ctx, method, key) }
+	c, err := r.change(ctx, read, func(c *call.Call, now call.Time) (*call.Call, error) {
+		if c.Attempts > 0 {
+			return nil, fault.New(codes.FailedPrecondition, "ALREADY_STARTED", "too late to cancel: an attempt has started, and may have had its effect")
+		}
+		return c.Cancelled(now), nil
+	})
 	if err != nil {
 		return Call{}, r.rpcError(ctx, err)
 	}
 	return r.callOf(ctx, c), nil
+}
+
+// maxChanging bounds the memory of changes. A short request can name a large
+// call, which is then held from its read until its commit.
+const maxChanging = 32
+
+// change waits for its turn, reads a call and applies a transition to it.
+func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), transition call.Transition) (*call.Call, error) {
+	select {
+	case r.changing <- struct{}{}:
+		defer func() { <-r.changing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	c, err := read()
+	if err != nil {
+		return nil, err
+	}
+	return r.queue.Edit(ctx, c, transition)
 }
 
 func (r *Runtime) find(ctx context.Context, method, key string) (*call.Call, error) {

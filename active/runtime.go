@@ -18,10 +18,11 @@ import (
 // Runtime stores the calls of active methods and runs them. Open it, register
 // servants with it, Mount it on a server, Run it, and in the end Close it.
 type Runtime struct {
-	config  Config
-	store   store.Store
-	queue   *queue.Queue
-	listing chan struct{} // holds a token for each list under way
+	config   Config
+	store    store.Store
+	queue    *queue.Queue
+	listing  chan struct{} // holds a token for each list under way
+	changing chan struct{} // holds a token for each change under way
 
 	// Fixed once the runtime is mounted.
 	services []service
@@ -69,7 +70,10 @@ func newRuntime(config Config, s store.Store) (*Runtime, error) {
 		settings.Tracer = config.Tracing.Tracer("github.com/orderd/orderd/active")
 	}
 	q, err := queue.New(settings)
-	return &Runtime{config: config, store: s, queue: q, listing: make(chan struct{}, maxListing), methods: map[string]*method{}}, err
+	return &Runtime{
+		config: config, store: s, queue: q, methods: map[string]*method{},
+		listing: make(chan struct{}, maxListing), changing: make(chan struct{}, maxChanging),
+	}, err
 }
 
 // RegisterService implements grpc.ServiceRegistrar, for a generated Register

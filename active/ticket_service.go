@@ -37,23 +37,24 @@ func (s *ticketService) GetTicket(ctx context.Context, request *activev1.GetTick
 		wait = min(wait, left-min(left/4, replyTime))
 	}
 	if err == nil && wait > 0 && !c.State.Final() {
-		c, err = s.await(ctx, c, wait)
+		return s.await(ctx, ticketOf(ctx, c), wait)
 	}
 	return s.answer(ctx, c, err)
 }
 
-// await returns the call once it is final, or as it stands after the wait.
-func (s *ticketService) await(ctx context.Context, c *call.Call, wait time.Duration) (*call.Call, error) {
+// await returns the ticket once it is final, or as it stands after the wait. It
+// keeps the ticket and not the call, whose request may be large.
+func (s *ticketService) await(ctx context.Context, ticket *activev1.Ticket, wait time.Duration) (*activev1.Ticket, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	for latest, err := range s.queue.Watch(waiting, c.ID) {
+	for latest, err := range s.queue.Watch(waiting, ticket.GetId()) {
 		if err == nil {
-			c = latest
-		} else if waiting.Err() == nil {
-			return nil, err
+			ticket = ticketOf(ctx, latest)
+		} else if waiting.Err() == nil || ctx.Err() != nil {
+			return nil, s.rpcError(ctx, err)
 		}
 	}
-	return c, ctx.Err()
+	return ticket, nil
 }
 
 func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream grpc.ServerStreamingServer[activev1.Ticket]) error {
@@ -122,10 +123,7 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 }
 
 func (s *ticketService) edit(ctx context.Context, id string, transition call.Transition) (*activev1.Ticket, error) {
-	c, err := s.get(ctx, id)
-	if err == nil {
-		c, err = s.queue.Edit(ctx, c, transition)
-	}
+	c, err := s.change(ctx, func() (*call.Call, error) { return s.get(ctx, id) }, transition)
 	return s.answer(ctx, c, err)
 }
 
