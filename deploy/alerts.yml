@@ -24,7 +24,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The queue is full, and new orders are refused.
+          summary: The queue is full or the server is overloaded, and new orders are refused.
 
       - alert: OrderdOrdersFailed
         expr: sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[15m])) > 0

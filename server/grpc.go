@@ -16,11 +16,12 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+
+	"github.com/orderd/orderd/server/internal/budget"
 )
 
 // Limits of both ports.
 const (
-	maxRequestBytes  = 256 << 10
 	maxHeaderBytes   = 32 << 10
 	handshakeTimeout = 5 * time.Second
 )
@@ -45,8 +46,8 @@ func newCallMetrics(registry prometheus.Registerer) *grpcprom.ServerMetrics {
 
 // newGRPC returns a server of all services, behind the interceptors and limits
 // that every caller passes.
-func (s *server) newGRPC(options ...grpc.ServerOption) (*grpc.Server, error) {
-	g := grpc.NewServer(append(s.grpcOptions(), options...)...)
+func (s *server) newGRPC(options ...grpc.ServerOption) (*budget.Server, error) {
+	g := budget.NewServer(append(s.grpcOptions(), options...)...)
 	if err := s.runtime.Mount(g); err != nil {
 		g.Stop()
 		return nil, err
@@ -62,11 +63,9 @@ func (s *server) grpcOptions() []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(chain.unary...),
 		grpc.ChainStreamInterceptor(chain.stream...),
-		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
-		// Fixed windows spare the pings that would measure the link.
-		grpc.StaticStreamWindowSize(64 << 10),
+		// A fixed window spares the pings that would measure the link.
 		grpc.StaticConnWindowSize(4 << 20),
 	}
 	if s.traces != nil {
@@ -95,7 +94,7 @@ func (s *server) portOptions() []grpc.ServerOption {
 }
 
 // serveGRPC is Serve, to which a stop that came first is no error.
-func serveGRPC(g *grpc.Server, listener net.Listener) error {
+func serveGRPC(g *budget.Server, listener net.Listener) error {
 	if err := g.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
@@ -105,7 +104,7 @@ func serveGRPC(g *grpc.Server, listener net.Listener) error {
 // grpcActor serves until it is interrupted. From then on it takes no new calls, and
 // cuts off those still open shortly after the runtime has drained: a client
 // that has stopped reading would hold a graceful stop for ever.
-func grpcActor(g *grpc.Server, listener net.Listener, drained <-chan struct{}) (execute func() error, interrupt func(error)) {
+func grpcActor(g *budget.Server, listener net.Listener, drained <-chan struct{}) (execute func() error, interrupt func(error)) {
 	cut, cutOff := context.WithCancel(context.Background())
 	execute = func() error { return serveGRPC(g, handshakeCutter{listener, cut}) }
 	interrupt = func(error) {

@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/orderd/orderd/server/internal/budget"
 )
 
 // inBubble is the production gRPC server without the runtime, on connections in
@@ -30,11 +32,11 @@ type inBubble struct {
 
 func serveInBubble(t *testing.T, log *slog.Logger, service healthv1.HealthServer) inBubble {
 	s := newServer(Config{Logger: log})
-	g := grpc.NewServer(append(s.grpcOptions(), s.portOptions()...)...)
+	g := budget.NewServer(append(s.grpcOptions(), s.portOptions()...)...)
 	healthv1.RegisterHealthServer(g, service)
 	listener, drained, result := bufconn.Listen(64<<10), make(chan struct{}), make(chan error)
 	close(drained)
-	execute, interrupt := grpcActor(g, listener, drained)
+	execute, interrupt := grpcActor(g, s.budget.Listen(listener, 10), drained)
 	go func() { result <- execute() }()
 
 	conn, err := grpc.NewClient("passthrough:///memory",

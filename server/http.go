@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/orderd/orderd/internal/version"
+	"github.com/orderd/orderd/server/internal/budget"
 	"github.com/orderd/orderd/server/internal/dashboard"
 )
 
@@ -63,7 +64,7 @@ func (s *server) routes(board http.Handler) http.Handler {
 		ErrorLog:            slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 		MaxRequestsInFlight: maxScrapes,
 	}))
-	return http.MaxBytesHandler(mux, maxRequestBytes)
+	return http.MaxBytesHandler(mux, budget.MaxRequestBytes)
 }
 
 func (s *server) httpActor(listener net.Listener, board http.Handler) (execute func() error, interrupt func(error)) {
@@ -77,6 +78,7 @@ func (s *server) httpActor(listener net.Listener, board http.Handler) (execute f
 		ReadTimeout:       10 * time.Second,
 		WriteTimeout:      30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
+		ConnState:         budget.TrackHTTP,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
 	}
 	execute = func() error { return web.Serve(listener) }

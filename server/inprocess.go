@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/orderd/orderd/server/internal/budget"
 )
 
 // inProcess is how the HTTP port calls the services: as a gRPC client, which
@@ -18,7 +20,7 @@ import (
 // answering during a drain, when the gRPC port already refuses new calls.
 type inProcess struct {
 	*grpc.ClientConn
-	server   *grpc.Server
+	server   *budget.Server
 	listener net.Listener
 }
 
@@ -34,7 +36,7 @@ func (s *server) newInProcess() (*inProcess, error) {
 		// GetPool lists every worker, which can take more than the default 4 MiB.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 	)
-	return &inProcess{conn, server, pipe}, err
+	return &inProcess{conn, server, s.budget.Listen(pipe, math.MaxInt)}, err
 }
 
 func (p *inProcess) actor() (execute func() error, interrupt func(error)) {

@@ -22,6 +22,7 @@ import (
 	"github.com/orderd/orderd/internal/version"
 	"github.com/orderd/orderd/server/internal/auth"
 	"github.com/orderd/orderd/server/internal/backend"
+	"github.com/orderd/orderd/server/internal/budget"
 	"github.com/orderd/orderd/server/internal/certs"
 	"github.com/orderd/orderd/server/internal/tracing"
 	"github.com/orderd/orderd/service"
@@ -86,6 +87,7 @@ type server struct {
 	traces  trace.TracerProvider // nil while tracing is off
 	runtime *active.Runtime
 	health  *health
+	budget  *budget.Budget
 
 	metrics        *prometheus.Registry
 	runtimeMetrics *prometheus.Registry // kept apart, so that the dashboard can sample them cheaply
@@ -97,6 +99,7 @@ func newServer(config Config) *server {
 	return &server{
 		config:         config,
 		log:            cmp.Or(config.Logger, slog.Default()),
+		budget:         budget.New(metrics),
 		metrics:        metrics,
 		runtimeMetrics: prometheus.NewRegistry(),
 		callMetrics:    newCallMetrics(metrics),
@@ -115,6 +118,7 @@ func (s *server) serve(ctx context.Context, ports listeners) error {
 		return errors.Join(err, local.Close())
 	}
 	board := s.newDashboard(local)
+	grpcConns, httpConns := budget.Connections(s.config.Workers)
 
 	var group run.Group
 	drained := make(chan struct{})
@@ -131,9 +135,9 @@ func (s *server) serve(ctx context.Context, ports listeners) error {
 		defer close(drained)
 		return s.runtime.Run(ctx)
 	}))
-	group.Add(grpcActor(public, ports.grpc, drained))
+	group.Add(grpcActor(public, s.budget.Listen(ports.grpc, grpcConns), drained))
 	if ports.http != nil {
-		group.Add(s.httpActor(ports.http, board)) // late, so that probes, scrapes and pages see the drain
+		group.Add(s.httpActor(s.budget.Listen(ports.http, httpConns), board)) // late, so that probes, scrapes and pages see the drain
 	}
 	group.Add(local.actor()) // after the HTTP port, whose requests use it
 	s.announce(ports)

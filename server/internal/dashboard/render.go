@@ -79,8 +79,10 @@ func explain(err error) (code int, title string) {
 		return http.StatusNotFound, "Not found"
 	case codes.InvalidArgument:
 		return http.StatusBadRequest, "That request is not valid"
-	case codes.FailedPrecondition, codes.ResourceExhausted:
+	case codes.FailedPrecondition:
 		return http.StatusConflict, "Nothing was changed"
+	case codes.ResourceExhausted:
+		return http.StatusServiceUnavailable, "The server is overloaded"
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		return http.StatusServiceUnavailable, "The store is not answering"
 	default:

@@ -1,0 +1,68 @@
+package test
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+func TestIdleConnectionsLeaveFilesForOrders(t *testing.T) {
+	// Each greeting gets an answer, after which the connection may stay for minutes.
+	for port, greeting := range map[string]string{
+		"grpc": "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + "\x00\x00\x00\x04\x00\x00\x00\x00\x00", // and empty settings
+		"http": "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
+	} {
+		t.Run(port, func(t *testing.T) {
+			webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+			t.Cleanup(webhook.Close)
+			process := harness.Spawn(t, exec.Command("sh", "-c", `ulimit -n 1024 && exec "$@"`, "sh", harness.Binary(t, "./cmd/orderd"),
+				"--listen=127.0.0.1:0", "--http-listen=127.0.0.1:0", "--store", newSQLitePath(t), "--fulfill-url", webhook.URL, "--max-attempts=1"))
+			serving := process.AwaitLog(`listen=(\S+) http=(\S+) `)
+			addrs := map[string]string{"grpc": serving[1], "http": serving[2]}
+			dial := func() stubs {
+				conn, err := grpc.NewClient(addrs["grpc"], grpc.WithTransportCredentials(insecure.NewCredentials()))
+				noError(t, err)
+				t.Cleanup(func() { _ = conn.Close() })
+				return stubsOf(t, conn)
+			}
+			watcher := dial()
+			watcher.pause()
+			ticket := watcher.order(1)
+			watch := watcher.watch(ticket)
+
+			for i := range 1100 {
+				idle, err := net.Dial("tcp", addrs[port])
+				noError(t, err)
+				t.Cleanup(func() { _ = idle.Close() })
+				noError(t, idle.SetDeadline(time.Now().Add(harness.Patience/4)))
+				_, err = io.WriteString(idle, greeting)
+				noError(t, err)
+				if _, err := idle.Read(make([]byte, 1<<10)); err != nil {
+					t.Errorf("connection %d got no answer: %v", i, err)
+					break
+				}
+			}
+
+			watcher.resume()
+			if last, _ := endOf(watch); last.GetFinishTime() == nil || last.GetFailure() != nil {
+				t.Fatalf("the watch on the oldest connection ended with %v", last)
+			}
+			newcomer := dial()
+			newcomer.awaitSuccess(newcomer.order(2))
+			_, metrics := fetchPage(t, &harness.Server{HTTPAddr: addrs["http"]}, "/metrics")
+			if dropped := captures(`orderd_connections_dropped_total{cause="idle"} (\d+)`, metrics); strings.Join(dropped, "") == "0" || len(dropped) != 1 {
+				t.Errorf("%v idle connections are counted as dropped", dropped)
+			}
+		})
+	}
+}
