@@ -98,7 +98,7 @@ func (s *PostgresServer) await(condition string, args ...any) {
 	s.t.Helper()
 	for began := time.Now(); !Query[bool](s.t, s.URL(), "SELECT "+condition, args...); time.Sleep(50 * time.Millisecond) {
 		if time.Since(began) > patience {
-			s.t.Fatalf("PostgreSQL never got to %s %v:\n%s", condition, args, s.read("log"))
+			s.t.Fatalf("PostgreSQL never got to %s %v", condition, args)
 		}
 	}
 }
@@ -106,13 +106,20 @@ func (s *PostgresServer) await(condition string, args ...any) {
 // start runs the server with more environment variables, and waits until it serves.
 func (s *PostgresServer) start(env ...string) {
 	s.t.Helper()
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			const tail = 4 << 10
+			log := s.read("log")
+			s.t.Logf("the log of PostgreSQL at %s ends:\n%s", s.address, log[max(0, len(log)-tail):])
+		}
+	})
 	// Another process can take the free port before the server has bound it.
 	for range 3 {
 		if s.launch(env); s.comesUp() {
 			return
 		}
 	}
-	s.t.Fatalf("PostgreSQL did not start:\n%s", s.read("log"))
+	s.t.Fatal("PostgreSQL did not start")
 }
 
 func (s *PostgresServer) launch(env []string) {
@@ -145,7 +152,7 @@ func (s *PostgresServer) comesUp() bool {
 		case <-s.exited:
 			return false
 		case <-timeout:
-			s.t.Fatalf("PostgreSQL is still starting:\n%s", s.read("log"))
+			s.t.Fatal("PostgreSQL is still starting")
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
@@ -157,8 +164,11 @@ func (s *PostgresServer) command(program string, args ...string) *exec.Cmd {
 	s.t.Helper()
 	cmd := exec.Command(installed(s.t, "/usr/lib/postgresql/*/bin/"+program), args...)
 	cmd.Dir = s.dir
-	// A test that times out runs no cleanup, and must still leave no server behind.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner, Pdeathsig: syscall.SIGQUIT}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Credential: s.owner,
+		Pdeathsig:  syscall.SIGQUIT, // a test that times out runs no cleanup
+		Setsid:     true,            // Linux shares out the processor by session, so a busy test cannot starve the server
+	}
 	return cmd
 }
 
