@@ -1,0 +1,65 @@
+package failover
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/orderd/orderd/internal/testenv"
+)
+
+const megabit = 1_000_000
+
+// In each test, the link needs longer than the store's timeout to carry all that
+// could go into one batch.
+
+func TestLargeWaitingOrdersFinishOverASlowLink(t *testing.T) {
+	t.Parallel()
+	for name, link := range map[string]struct{ orders, bandwidth int64 }{
+		"71 at 20 Mbit per second": {71, 20 * megabit},
+		// These few fit a batch of 4 MiB, which thus has to shrink.
+		"12 at 4 Mbit per second": {12, 4 * megabit},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			database := testenv.Postgres(t)
+			relay := testenv.NewRelay(t, database)
+			r := start(t, relay.URL, "--no-backend")
+			r.pause()
+			for _, id := range upTo(link.orders) {
+				r.place(largeOrder(id))
+			}
+			relay.Throttle(link.bandwidth)
+			r.resume()
+			awaitConfirmed(t, database, link.orders)
+		})
+	}
+}
+
+func TestLargeResultsAreStoredOverASlowLink(t *testing.T) {
+	t.Parallel()
+	const orders = 64
+	database, shop := testenv.Postgres(t), newShop(t)
+	relay := testenv.NewRelay(t, database)
+	r := start(t, relay.URL, shop.flag)
+	confirm := shop.hold(upTo(orders)...)
+	for _, id := range upTo(orders) {
+		r.place(smallOrder(id))
+	}
+	shop.await(upTo(orders)...)
+	relay.Throttle(4 * megabit)
+	confirm(strings.Repeat("x", 64<<10))
+	awaitConfirmed(t, database, orders)
+}
+
+// awaitConfirmed asks the database itself, as reads through orderd would load the link.
+func awaitConfirmed(t *testing.T, database string, orders int64) {
+	t.Helper()
+	db := openStore(t, database)
+	var confirmed int64
+	if !expect(t, "every order is confirmed", func() bool {
+		noError(t, db.QueryRow(`SELECT count(*) FROM orderd_outcomes WHERE state = 4`).Scan(&confirmed))
+		return confirmed == orders
+	}) {
+		t.Fatalf("%d of %d orders are confirmed", confirmed, orders)
+	}
+}
