@@ -26,6 +26,7 @@ func TestAHangingDiskIsAnOutageLikeAnyOther(t *testing.T) {
 	wantOutage(t, "Order", errorOf(r.Order(ctx, smallOrder(2))))
 	wantOutage(t, "a later Order", errorOf(r.Order(ctx, smallOrder(3))))
 	wantOutage(t, "CancelOrder", errorOf(r.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1})))
+	wantOutage(t, "PausePool", errorOf(r.PausePool(ctx, nil)))
 	if ready, up := r.ready(), r.metric("orderd_store_up"); ready || up != 0 {
 		t.Errorf("ready is %v and orderd_store_up is %v, want false and 0", ready, up)
 	}

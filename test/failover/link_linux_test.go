@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
 )
 
 const megabit = 1_000_000
@@ -33,6 +34,24 @@ func TestLargeWaitingOrdersFinishOverASlowLink(t *testing.T) {
 			awaitConfirmed(t, database, link.orders)
 		})
 	}
+}
+
+func TestLargeOrdersOfADeadReplicaFinishOverASlowLink(t *testing.T) {
+	t.Parallel()
+	const orders = 5
+	database, shop := testenv.Postgres(t), newShop(t)
+	shop.hold(upTo(orders)...)
+	dead := start(t, database, shop.flag, "--lease=3s")
+	for _, id := range upTo(orders) {
+		dead.place(largeOrder(id))
+	}
+	shop.await(upTo(orders)...)
+	dead.Kill()
+
+	relay := testenv.NewRelay(t, database)
+	relay.Throttle(1.8 * megabit) // so that even a read of 1 MiB of whole orders has to shrink
+	harness.Start(t, "--store="+relay.URL, shop.flag)
+	awaitConfirmed(t, database, orders)
 }
 
 func TestLargeResultsAreStoredOverASlowLink(t *testing.T) {

@@ -36,7 +36,8 @@ type change struct {
 	// Either a client asks for the change, or the shop makes it by answering.
 	ask func(context.Context, *trial, *replica) error
 	// final is the state in which the change leaves the order for good, if any.
-	final activev1.State
+	final  activev1.State
+	pauses bool
 }
 
 var changes = []change{
@@ -51,7 +52,7 @@ var changes = []change{
 	{name: "CancelTicket of a running order", arrange: (*trial).runOrder, ask: cancelTicket},
 	{name: "RetryTicket of a failed order", flags: []string{"--max-attempts=1"}, arrange: func(tr *trial) { tr.failOrder(failed) }, ask: retryTicket},
 	{name: "RetryTicket of a retrying order", flags: longRetryPause, arrange: func(tr *trial) { tr.failOrder(retrying) }, ask: retryTicket},
-	{name: "PausePool", arrange: func(*trial) {}, ask: func(ctx context.Context, _ *trial, r *replica) error {
+	{name: "PausePool", pauses: true, arrange: func(*trial) {}, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.PausePool(ctx, nil))
 	}},
 	{name: "a result", arrange: (*trial).runOrder, final: succeeded},
@@ -211,6 +212,15 @@ func (tr *trial) askAgain(calls *sync.WaitGroup) {
 	for which, r := range tr.replicas() {
 		if tr.ask != nil {
 			calls.Go(func() { tr.wantUnanswered("its repeat on "+which, tr.ask(ctx, tr, r)) })
+		}
+		if tr.pauses {
+			calls.Go(func() {
+				if pool, err := r.GetPool(ctx, nil); pool.GetPaused() {
+					tr.t.Errorf("%s: GetPool on %s reports a pause that the standby lacks", tr.name, which)
+				} else if err != nil {
+					tr.wantUnanswered("GetPool on "+which, err)
+				}
+			})
 		}
 		if tr.final == 0 {
 			continue
