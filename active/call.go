@@ -2,15 +2,14 @@ package active
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
-	"github.com/orderd/orderd/internal/fault"
 )
 
 // State is where a call stands. Unlike a ticket's, it tells two ways to fail apart.
@@ -42,6 +41,8 @@ type Call struct {
 	Ticket *activev1.Ticket
 	// Request is nil if this program cannot decode it.
 	Request proto.Message
+	// Amendments counts the times that [Runtime.Amend] has replaced the request.
+	Amendments int
 }
 
 // Query selects calls. Fields that are set must all match.
@@ -52,7 +53,7 @@ type Query struct {
 }
 
 // Find returns the call of a once method with a key, or NOT_FOUND. Like those
-// of List and Withdraw, its errors are fit to return from an RPC.
+// of the runtime's other operations on calls, its errors are fit to return from an RPC.
 func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 	c, err := r.find(ctx, method, key)
 	if err != nil {
@@ -65,49 +66,16 @@ func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 // there is one.
 func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Call, next string, err error) {
 	filter := store.Filter{Method: query.Method, Group: query.Group}
-	for _, state := range query.States {
-		filter.States = append(filter.States, call.State(state))
+	if len(query.States) > 0 {
+		if filter.States = storedStates(func(state State) bool { return slices.Contains(query.States, state) }); filter.States == nil {
+			return nil, "", nil
+		}
 	}
 	stored, next, err := r.list(ctx, filter, page)
 	for _, c := range stored {
 		calls = append(calls, r.callOf(ctx, c))
 	}
 	return calls, next, err
-}
-
-// Withdraw cancels the call of a once method, if no attempt has touched it.
-// Otherwise it fails with FAILED_PRECONDITION.
-func (r *Runtime) Withdraw(ctx context.Context, method, key string) (Call, error) {
-	read := func() (*call.Call, error) { return r.find(ctx, method, key) }
-	c, err := r.change(ctx, read, func(c *call.Call, now call.Time) (*call.Call, error) {
-		if c.Attempts > 0 {
-			return nil, fault.New(codes.FailedPrecondition, "ALREADY_STARTED", "too late to cancel: an attempt has started, and may have had its effect")
-		}
-		return c.Cancelled(now), nil
-	})
-	if err != nil {
-		return Call{}, r.rpcError(ctx, err)
-	}
-	return r.callOf(ctx, c), nil
-}
-
-// maxChanging bounds the memory of changes. A short request can name a large
-// call, which is then held from its read until its commit.
-const maxChanging = 32
-
-// change waits for its turn, reads a call and applies a transition to it.
-func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), transition call.Transition) (*call.Call, error) {
-	select {
-	case r.changing <- struct{}{}:
-		defer func() { <-r.changing }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	c, err := read()
-	if err != nil {
-		return nil, err
-	}
-	return r.queue.Edit(ctx, c, transition)
 }
 
 func (r *Runtime) find(ctx context.Context, method, key string) (*call.Call, error) {
@@ -118,7 +86,7 @@ func (r *Runtime) find(ctx context.Context, method, key string) (*call.Call, err
 }
 
 func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {
-	c := Call{State: State(stored.State), Ticket: ticketOf(ctx, stored)}
+	c := Call{State: stateOf(stored.State), Ticket: r.ticketOf(ctx, stored), Amendments: int(stored.Amendments)}
 	if m := r.methods[stored.Method]; m != nil {
 		c.Request = m.decode(stored.Request)
 	}

@@ -47,6 +47,11 @@ type Config struct {
 	// Retention is how long finished tickets are kept, except those of once
 	// methods, which stay. Default: 24 hours.
 	Retention time.Duration
+	// EventRetention is how long the feed keeps an event. Default: 7 days.
+	EventRetention time.Duration
+	// CallbackTimeout lets the handlers of once methods return [ErrDeferred]. It is
+	// the longest silence of the wait that follows. Default: they may not.
+	CallbackTimeout time.Duration
 	// StartPaused pauses the pool, on every replica, before any call can run.
 	StartPaused bool
 	// Logger defaults to slog.Default.
@@ -77,9 +82,10 @@ func (c Config) withDefaults() (Config, error) {
 	c.Drain = max(cmp.Or(c.Drain, 8*time.Second), 0)
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	c.Retention = cmp.Or(c.Retention, 24*time.Hour)
+	c.EventRetention = cmp.Or(c.EventRetention, 7*24*time.Hour)
 	return c, settings.Runtime{
 		Store: c.Store, Workers: c.Workers, MaxAttempts: c.MaxAttempts, MaxAbandoned: c.MaxAbandoned, QueueLimit: c.QueueLimit,
 		HeartbeatTimeout: c.HeartbeatTimeout, Timeout: c.Timeout, RetryMin: c.RetryMin, RetryMax: c.RetryMax,
-		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention,
+		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention, EventRetention: c.EventRetention, CallbackTimeout: c.CallbackTimeout,
 	}.Check(settings.Fields)
 }

@@ -19,13 +19,23 @@ type Attempt struct {
 	Number int
 	// Accepted is when the call was stored.
 	Accepted time.Time
+	// Amendments counts the times that [Runtime.Amend] has replaced the request.
+	Amendments int
 }
+
+// ErrDeferred is what the handler of a once method returns to say that the answer
+// comes later, by [Runtime.Complete]. The call stays running and keeps its place
+// in line, but holds no worker, and outlasts the process. If neither the answer
+// nor a [Runtime.Beat] comes within Config.CallbackTimeout, the attempt has
+// stalled, and the call is retried.
+var ErrDeferred = queue.ErrDeferred
 
 // Current returns the attempt that ctx belongs to. It is zero outside the
 // handler of an active method.
 func Current(ctx context.Context) Attempt {
 	if run := runOf(ctx); run != nil {
-		return Attempt{TicketID: run.Call.ID, Number: int(run.Call.Attempts), Accepted: run.Call.AcceptTime().Std()}
+		c := run.Call
+		return Attempt{TicketID: c.ID, Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments)}
 	}
 	return Attempt{}
 }
@@ -56,8 +66,9 @@ func Logger(ctx context.Context) *slog.Logger {
 	return slog.Default()
 }
 
-// Restrict marks the caller of an RPC as no admin: it sees no stacks, and
-// cannot cancel the tickets of once calls. Call it from an interceptor.
+// Restrict marks the caller of an RPC as no admin: it sees no stacks, cannot use
+// force, and cannot cancel the tickets of once calls or of subscribers. Call it
+// from an interceptor.
 func Restrict(ctx context.Context) context.Context {
 	return context.WithValue(ctx, restrictedKey{}, true)
 }

@@ -1,6 +1,7 @@
 package active
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,8 @@ import (
 )
 
 // Copy copies every call of a store that no server uses into an empty one, of
-// either kind, with ticket ids and deduplication intact. The target gets all of
+// either kind, with ticket ids, deduplication and the feed's cursors intact.
+// The target gets all of
 // them or none. If progress is not nil, it is told how many are done.
 func Copy(ctx context.Context, from, to string, progress func(done, total int)) error {
 	// Otherwise a typo would create an empty store, and that would be copied with success.
@@ -30,7 +32,7 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	settings, err := source.Settings(ctx)
+	contents, err := contentsOf(ctx, source, total, progress)
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
@@ -38,16 +40,47 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 	if err != nil {
 		return fmt.Errorf("target: %w", err)
 	}
+	if err = prepare(ctx, target); err != nil {
+		err = fmt.Errorf("target: %w", err)
+	} else {
+		err = target.Load(ctx, contents)
+	}
+	return errors.Join(err, target.Close())
+}
 
-	err = target.Load(ctx, store.Contents{Settings: settings, Calls: pagesOf(ctx, source, total, func(done int) {
+func contentsOf(ctx context.Context, source store.Store, total int, progress func(done, total int)) (contents store.Contents, err error) {
+	contents.Calls = pagesOf(ctx, source, total, func(done int) {
 		if progress != nil {
 			progress(done, total)
 		}
-	})})
-	if errors.Is(err, store.ErrNotEmpty) {
-		err = fmt.Errorf("target: %w", err)
+	})
+	// The feed of a store that was never upgraded lacks the older release's events, and has no readers.
+	if contents.Settings, err = source.Settings(ctx); err == nil && contents.Upgraded {
+		contents.Feed = feedOf(ctx, source)
+		_, err = source.Publish(ctx)
 	}
-	return errors.Join(err, target.Close())
+	return contents, err
+}
+
+// prepare upgrades a store, unless it is one that Load would refuse.
+func prepare(ctx context.Context, target store.Store) error {
+	if page, err := target.List(ctx, store.Filter{Limit: 1}); err != nil || len(page.Calls) > 0 {
+		return cmp.Or(err, store.ErrNotEmpty)
+	}
+	_, err := target.Upgrade(ctx)
+	return err
+}
+
+func feedOf(ctx context.Context, source store.Store) iter.Seq2[[]store.Entry, error] {
+	return func(yield func([]store.Entry, error) bool) {
+		for from := int64(0); ; {
+			entries, err := source.Entries(ctx, from, maxPageSize)
+			if !yield(entries, err) || len(entries) < maxPageSize {
+				return
+			}
+			from = entries[len(entries)-1].Number + 1
+		}
+	}
 }
 
 // openIdle opens a store that no server uses. A SQLite file's lock sees to that.

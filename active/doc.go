@@ -15,6 +15,8 @@
 //     accepted, over all replicas.
 //   - A handler that is silent or runs for too long has its stack saved, its
 //     context cancelled and its worker replaced, whether or not it returns.
+//   - No attempt starts before its call's start time, or after its expiry time.
+//   - When a once call finishes or is reopened, the same commit stores an [Event].
 //   - The backlog lives in the store, and past a limit new calls are refused.
 //
 // # Handlers
@@ -28,4 +30,6 @@
 // retried, after a pause that a RetryInfo can lengthen but not shorten. Any other
 // code fails the call for good. Nobody hears the error of a fire-and-forget call,
 // so a servant should refuse bad requests up front, as a [Validator].
+//
+// A handler whose answer takes hours returns [ErrDeferred], which frees its worker.
 package active

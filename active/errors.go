@@ -33,6 +33,14 @@ func (r *Runtime) rpcError(ctx context.Context, err error) error {
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, queue.ErrClosed):
 		return fault.New(codes.Unavailable, "SHUTTING_DOWN", "the server is shutting down")
+	case errors.Is(err, store.ErrOlderReplica):
+		return fault.New(codes.FailedPrecondition, "UPGRADE_IN_PROGRESS", "this needs a feature that a running replica of an older release lacks: finish the upgrade first")
+	case errors.Is(err, queue.ErrBadCursor):
+		return fault.Field("cursor", "is not one that the feed has given")
+	case errors.Is(err, queue.ErrCursorExpired):
+		return fault.New(codes.OutOfRange, "CURSOR_EXPIRED", "%v", err)
+	case errors.Is(err, queue.ErrCursorUndone):
+		return fault.New(codes.OutOfRange, "CURSOR_UNKNOWN", "%v", err)
 	case errors.Is(err, store.ErrRefused):
 		return fault.New(codes.Internal, "INTERNAL", "the store refused the call; the server's log says why")
 	}

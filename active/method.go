@@ -17,8 +17,9 @@ type method struct {
 	name          string // as in gRPC: /package.Service/Method
 	option        *activev1.Method
 	request       protoreflect.MessageType
-	key, group    protoreflect.FieldDescriptor // nil if it has none
 	returnsTicket bool
+	// Each of these is nil if the option names none.
+	key, alternateKey, group, start, expire protoreflect.FieldDescriptor
 }
 
 // parseMethod returns nil for a method that is not marked as active.
@@ -28,11 +29,15 @@ func parseMethod(declared protoreflect.MethodDescriptor) (*method, error) {
 	}
 	option := proto.GetExtension(declared.Options(), activev1.E_Method).(*activev1.Method)
 	input, output := declared.Input(), declared.Output().FullName()
+	field := func(name string) protoreflect.FieldDescriptor { return input.Fields().ByName(protoreflect.Name(name)) }
 	m := &method{
 		name:          fmt.Sprintf("/%s/%s", declared.Parent().FullName(), declared.Name()),
 		option:        option,
-		key:           input.Fields().ByName(protoreflect.Name(option.GetKey())),
-		group:         input.Fields().ByName(protoreflect.Name(option.GetGroup())),
+		key:           field(option.GetKey()),
+		alternateKey:  field(option.GetAlternateKey()),
+		group:         field(option.GetGroup()),
+		start:         field(option.GetStartTime()),
+		expire:        field(option.GetExpireTime()),
 		returnsTicket: output == "active.v1.Ticket",
 	}
 	_, noResult := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName(option.GetResult()))
@@ -50,6 +55,12 @@ func parseMethod(declared protoreflect.MethodDescriptor) (*method, error) {
 		return nil, fmt.Errorf("its group %q is no field of %s", option.GetGroup(), input.FullName())
 	case m.group != nil && !isString(m.group):
 		return nil, fmt.Errorf("its group %q must be one string", option.GetGroup())
+	case option.GetAlternateKey() != "" && (m.key == nil || m.alternateKey == nil || !isString(m.alternateKey)):
+		return nil, fmt.Errorf("its alternate_key %q must be one string of %s, and needs a key", option.GetAlternateKey(), input.FullName())
+	case option.GetStartTime() != "" && !isTimestamp(m.start):
+		return nil, fmt.Errorf("its start_time %q must be one Timestamp of %s", option.GetStartTime(), input.FullName())
+	case option.GetExpireTime() != "" && !isTimestamp(m.expire):
+		return nil, fmt.Errorf("its expire_time %q must be one Timestamp of %s", option.GetExpireTime(), input.FullName())
 	case option.GetOnce() && m.key == nil:
 		return nil, errors.New("it is marked once, and so needs a key")
 	case m.returnsTicket && option.GetResult() == "":
@@ -68,17 +79,12 @@ func parseMethod(declared protoreflect.MethodDescriptor) (*method, error) {
 	return m, nil
 }
 
-// decode returns a stored request, or nil if this build cannot read it.
-func (m *method) decode(stored []byte) proto.Message {
-	request := m.request.New().Interface()
-	if proto.Unmarshal(stored, request) != nil {
-		return nil
-	}
-	return request
-}
-
 func isString(field protoreflect.FieldDescriptor) bool {
 	return field.Kind() == protoreflect.StringKind && !field.IsList()
+}
+
+func isTimestamp(field protoreflect.FieldDescriptor) bool {
+	return field != nil && field.Message() != nil && field.Message().FullName() == "google.protobuf.Timestamp" && !field.IsList()
 }
 
 func isInteger(field protoreflect.FieldDescriptor) bool {

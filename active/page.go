@@ -55,11 +55,17 @@ func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (cal
 	return found.Calls, next, nil
 }
 
-func narrow(filter *store.Filter, page Page) error {
-	if page.GetPageSize() < 0 {
-		return fault.Field("page_size", "must not be negative")
+func pageSize(asked int32) (int, error) {
+	if asked < 0 {
+		return 0, fault.Field("page_size", "must not be negative")
 	}
-	filter.Limit = min(cmp.Or(int(page.GetPageSize()), defaultPageSize), maxPageSize)
+	return min(cmp.Or(int(asked), defaultPageSize), maxPageSize), nil
+}
+
+func narrow(filter *store.Filter, page Page) (err error) {
+	if filter.Limit, err = pageSize(page.GetPageSize()); err != nil {
+		return err
+	}
 	if token := page.GetPageToken(); token != "" {
 		_, err := fmt.Sscanf(token, tokenFormat, &filter.Before)
 		if err != nil || filter.Before <= 0 || token != fmt.Sprintf(tokenFormat, filter.Before) {

@@ -44,8 +44,8 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 		Succeeded: succeeded, Replaced: status.Replaced, Abandoned: int64(status.Abandoned),
 	}
 	for _, counts := range stats.Tally {
-		pool.Queued += counts.Queued
-		pool.Running += counts.Running
+		pool.Queued += counts.Queued + counts.Scheduled
+		pool.Running += counts.Running + counts.Awaiting
 		pool.Retrying += counts.Retrying
 	}
 	for _, w := range status.Workers {

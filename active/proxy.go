@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,7 +12,6 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -33,7 +31,6 @@ type Validator interface {
 }
 
 const (
-	maxName   = 1024    // of a key or group, which must fit an index entry
 	maxResult = 2 << 20 // a ticket must fit the 4 MiB that clients accept
 	fullPause = time.Second
 )
@@ -65,7 +62,7 @@ func (p *proxy) accept(ctx context.Context, request any) (any, error) {
 	// Only now: a client does not retry a call that got headers.
 	_ = grpc.SetHeader(ctx, metadata.MD{"ticket-id": {c.ID}})
 	if p.returnsTicket {
-		return ticketOf(ctx, c), nil
+		return p.runtime.ticketOf(ctx, c), nil
 	}
 	return &emptypb.Empty{}, nil
 }
@@ -82,18 +79,22 @@ func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, 
 			"the queue is full: %s has %d unfinished calls", p.name, p.runtime.config.QueueLimit)
 	case errors.Is(err, plan.ErrLineFull):
 		return nil, later(ctx, codes.ResourceExhausted, "LINE_FULL", fullPause,
-			"%s %q has %d unfinished calls", p.key.Name(), c.Key, plan.MaxLine)
+			"%s %q has %d unfinished calls", p.keyIn(request).Name(), c.Key, plan.MaxLine)
 	case err != nil:
 		return nil, err
-	case !isNew && !bytes.Equal(stored.Request, c.Request) &&
-		!proto.Equal(p.decode(stored.Request), request): // Equal maps can marshal differently.
-		return nil, fault.New(codes.AlreadyExists, "CONFLICTING_CALL",
-			"a different request with %s %q was already accepted", p.key.Name(), c.Key)
+	case isNew || bytes.Equal(stored.Request, c.Request):
+		return stored, nil
 	}
-	return stored, nil
+	// Equal requests can be encoded differently.
+	field := p.difference(p.decode(stored.Request), request)
+	if field == "" || (stored.Amendments > 0 && bytes.Equal(stored.FirstDigest, p.digest(request))) {
+		return stored, nil
+	}
+	return nil, fault.New(codes.AlreadyExists, "CONFLICTING_CALL",
+		"a different request with %s %q was already accepted: it differs in %s", p.keyIn(request).Name(), c.Key, field)
 }
 
-func (p *proxy) newCall(ctx context.Context, request proto.Message) (c *call.Call, err error) {
+func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call, error) {
 	if validator, ok := p.servant.(Validator); ok {
 		if err := validator.Validate(ctx, p.name, request); status.Code(err) == codes.Unknown {
 			return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "%v", err)
@@ -101,38 +102,18 @@ func (p *proxy) newCall(ctx context.Context, request proto.Message) (c *call.Cal
 			return nil, err
 		}
 	}
-	c = &call.Call{Method: p.name, Keyed: p.key != nil, Once: p.option.GetOnce()}
-	if c.Key, err = nameIn(request, p.key); err != nil {
-		return nil, err
-	}
-	if c.Group, err = nameIn(request, p.group); err != nil {
-		return nil, err
-	}
-	if c.Request, err = proto.Marshal(request); err != nil {
-		return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "the request cannot be stored: %v", err)
-	}
-	return c, nil
-}
-
-func nameIn(request proto.Message, field protoreflect.FieldDescriptor) (string, error) {
-	if field == nil {
-		return "", nil
-	}
-	name := request.ProtoReflect().Get(field).String()
-	return name, checkName(string(field.Name()), name)
-}
-
-func checkName(field, name string) error {
-	if len(name) > maxName || strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {
-		return fault.Field(field, "must be text of at most %d bytes, without NUL", maxName)
-	}
-	return nil
+	return p.callFor(request)
 }
 
 // queued returns the method as the queue runs it.
 func (p *proxy) queued() queue.Method {
 	config := p.runtime.config
+	var patience time.Duration
+	if p.option.GetOnce() { // Only such a call can be found by its key, to be answered.
+		patience = config.CallbackTimeout
+	}
 	return queue.Method{
+		Patience:         patience,
 		Name:             p.name,
 		Timeout:          cmp.Or(p.option.GetTimeout().AsDuration(), config.Timeout),
 		HeartbeatTimeout: cmp.Or(p.option.GetHeartbeatTimeout().AsDuration(), config.HeartbeatTimeout),

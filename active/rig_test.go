@@ -161,7 +161,7 @@ func (r *rig) open() {
 	} else {
 		s = tappedStore{s, r}
 	}
-	r.runtime, err = newRuntime(config, s)
+	r.runtime, err = newRuntime(r.ctx, config, s)
 	r.check(err)
 }
 

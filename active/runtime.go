@@ -26,7 +26,7 @@ type Runtime struct {
 
 	// Fixed once the runtime is mounted.
 	services []service
-	methods  map[string]*method
+	methods  map[string]*proxy
 	illegal  error
 }
 
@@ -51,7 +51,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		err = s.SetPaused(ctx, true)
 	}
 	if err == nil {
-		r, err = newRuntime(config, s)
+		r, err = newRuntime(ctx, config, s)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -59,19 +59,19 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	return r, nil
 }
 
-func newRuntime(config Config, s store.Store) (*Runtime, error) {
+func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, error) {
 	settings := queue.Config{
 		Store: s, Node: config.Node, Workers: config.Workers, MaxAbandoned: config.MaxAbandoned, Limit: config.QueueLimit,
 		Backoff: queue.Backoff{Min: config.RetryMin, Max: config.RetryMax},
-		Drain:   config.Drain, Lease: config.Lease, Retention: config.Retention,
+		Drain:   config.Drain, Lease: config.Lease, Retention: config.Retention, EventRetention: config.EventRetention,
 		Logger: config.Logger, Metrics: config.Metrics,
 	}
 	if config.Tracing != nil {
 		settings.Tracer = config.Tracing.Tracer("github.com/orderd/orderd/active")
 	}
-	q, err := queue.New(settings)
+	q, err := queue.New(ctx, settings)
 	return &Runtime{
-		config: config, store: s, queue: q, methods: map[string]*method{},
+		config: config, store: s, queue: q, methods: map[string]*proxy{},
 		listing: make(chan struct{}, maxListing), changing: make(chan struct{}, maxChanging),
 	}, err
 }
@@ -99,7 +99,7 @@ func (r *Runtime) RegisterService(desc *grpc.ServiceDesc, servant any) {
 		}
 		p := &proxy{method: m, runtime: r, servant: servant, generated: desc.Methods[entry].Handler}
 		proxied.Methods[entry].Handler = p.serve
-		r.methods[m.name] = m
+		r.methods[m.name] = p
 		r.queue.Register(p.queued())
 	}
 	r.services = append(r.services, service{&proxied, servant})
@@ -138,6 +138,14 @@ func (r *Runtime) StopClaiming() { r.queue.StopClaiming() }
 // Ready returns nil while the store takes commits, the replica holds its lease and
 // Run has not begun to drain, and otherwise what is wrong. It answers from memory.
 func (r *Runtime) Ready() error { return r.queue.Ready() }
+
+// Upgrade shuts replicas of older releases out of the store for good. The runtime
+// does so by itself at the first use of a feature that they lack. A servant calls
+// it before it accepts a request that its own older builds would get wrong. While
+// one of them runs, the error is FAILED_PRECONDITION.
+func (r *Runtime) Upgrade(ctx context.Context) error {
+	return r.rpcError(ctx, r.queue.Upgrade(ctx))
+}
 
 // Remember stores a fact for good, such as how the store has been used. Every
 // replica, copy and backup knows it from then on.

@@ -31,14 +31,19 @@ func openOrCreate(ctx context.Context, config Config) (store.Store, error) {
 		return nil, fmt.Errorf("PostgreSQL store: %w", missing)
 	}
 	s, err := openStore(ctx, config.Store, config.Lease)
-	if err == nil && missing != nil {
-		place, _ := filepath.Abs(config.Store)
-		if isPostgres(config.Store) {
-			place = postgres.Describe(config.Store)
-		}
-		config.Logger.Info("created a new, empty store", "store", place)
+	if err != nil || missing == nil {
+		return s, err
 	}
-	return s, err
+	place, _ := filepath.Abs(config.Store)
+	if isPostgres(config.Store) {
+		place = postgres.Describe(config.Store)
+	}
+	config.Logger.Info("created a new, empty store", "store", place)
+	// A new store has no older release to go back to, unless one has just started on it too.
+	if _, err := s.Upgrade(ctx); err != nil && !errors.Is(err, store.ErrOlderReplica) {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
 var errNoStore = errors.New("holds no orderd store")

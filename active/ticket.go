@@ -10,20 +10,33 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
-var ticketStates = [...]activev1.State{
-	call.Queued:    activev1.State_STATE_QUEUED,
-	call.Running:   activev1.State_STATE_RUNNING,
-	call.Retrying:  activev1.State_STATE_RETRYING,
-	call.Succeeded: activev1.State_STATE_SUCCEEDED,
-	call.Rejected:  activev1.State_STATE_FAILED,
-	call.Exhausted: activev1.State_STATE_FAILED,
-	call.Cancelled: activev1.State_STATE_CANCELLED,
+var ticketStates = map[State]activev1.State{
+	Queued:    activev1.State_STATE_QUEUED,
+	Running:   activev1.State_STATE_RUNNING,
+	Retrying:  activev1.State_STATE_RETRYING,
+	Succeeded: activev1.State_STATE_SUCCEEDED,
+	Rejected:  activev1.State_STATE_FAILED,
+	Exhausted: activev1.State_STATE_FAILED,
+	Cancelled: activev1.State_STATE_CANCELLED,
 }
 
-// storedStates is the inverse of ticketStates.
-func storedStates(state activev1.State) (states []call.State) {
-	for stored := call.Queued; stored <= call.Cancelled; stored++ {
-		if ticketStates[stored] == state {
+// stateOf hides the two stored states that callers see only in waiting_for.
+// Released clients would not know whether a new state is final.
+func stateOf(stored call.State) State {
+	switch stored {
+	case call.Scheduled:
+		return Queued
+	case call.Awaiting:
+		return Running
+	default:
+		return State(stored)
+	}
+}
+
+// storedStates returns the stored states that callers see as one that matches, or nil.
+func storedStates(matches func(State) bool) (states []call.State) {
+	for _, stored := range call.States {
+		if matches(stateOf(stored)) {
 			states = append(states, stored)
 		}
 	}
@@ -32,12 +45,14 @@ func storedStates(state activev1.State) (states []call.State) {
 
 // ticketOf returns a call as the caller in ctx may see it. The ticket shares
 // nothing with the call, which other goroutines read.
-func ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
+func (r *Runtime) ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 	ticket := &activev1.Ticket{
 		Id:              c.ID,
 		Method:          c.Method,
 		Key:             c.Key,
 		Group:           c.Group,
+		State:           ticketStates[stateOf(c.State)],
+		WaitingFor:      r.waitOf(c),
 		Revision:        c.Revision,
 		Result:          proto.CloneOf(c.Result),
 		Failure:         proto.CloneOf(c.Failure),
@@ -46,9 +61,6 @@ func ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 		CreateTime:      timestampOf(c.AcceptTime()),
 		FinishTime:      timestampOf(c.Finished),
 		CancelRequested: c.CancelRequested,
-	}
-	if c.State > 0 && int(c.State) < len(ticketStates) {
-		ticket.State = ticketStates[c.State]
 	}
 	if c.State == call.Retrying {
 		ticket.RetryTime = timestampOf(c.Due)
@@ -60,6 +72,25 @@ func ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 		ticket.Attempts = append(ticket.Attempts, attempt)
 	}
 	return ticket
+}
+
+func (r *Runtime) waitOf(c *call.Call) activev1.Wait {
+	switch {
+	case c.State == call.Awaiting:
+		return activev1.Wait_WAIT_CALLBACK
+	case c.State == call.Running || c.State.Final():
+		return activev1.Wait_WAIT_UNSPECIFIED
+	case c.State == call.Scheduled:
+		return activev1.Wait_WAIT_START_TIME
+	case c.Due == 0:
+		return activev1.Wait_WAIT_EARLIER_CALL
+	case c.State == call.Retrying && c.Due > r.store.Now():
+		return activev1.Wait_WAIT_RETRY
+	case r.queue.Paused():
+		return activev1.Wait_WAIT_PAUSE
+	default:
+		return activev1.Wait_WAIT_WORKER
+	}
 }
 
 func timestampOf(t call.Time) *timestamppb.Timestamp {

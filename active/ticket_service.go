@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
@@ -27,19 +28,28 @@ type ticketService struct {
 }
 
 func (s *ticketService) GetTicket(ctx context.Context, request *activev1.GetTicketRequest) (*activev1.Ticket, error) {
-	wait := min(request.GetWait().AsDuration(), maxWait)
-	if wait < 0 {
-		return nil, fault.Field("wait", "must not be negative")
+	until, err := endOfWait(ctx, request.GetWait())
+	if err != nil {
+		return nil, err
 	}
 	c, err := s.get(ctx, request.GetId())
+	if wait := time.Until(until); err == nil && wait > 0 && !c.State.Final() {
+		return s.await(ctx, s.ticketOf(ctx, c), wait)
+	}
+	return s.answer(ctx, c, err)
+}
+
+// endOfWait caps the wait that a caller asks for.
+func endOfWait(ctx context.Context, asked *durationpb.Duration) (time.Time, error) {
+	wait := min(asked.AsDuration(), maxWait)
+	if wait < 0 {
+		return time.Time{}, fault.Field("wait", "must not be negative")
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		left := time.Until(deadline)
 		wait = min(wait, left-min(left/4, replyTime))
 	}
-	if err == nil && wait > 0 && !c.State.Final() {
-		return s.await(ctx, ticketOf(ctx, c), wait)
-	}
-	return s.answer(ctx, c, err)
+	return time.Now().Add(wait), nil
 }
 
 // await returns the ticket once it is final, or as it stands after the wait. It
@@ -49,7 +59,7 @@ func (s *ticketService) await(ctx context.Context, ticket *activev1.Ticket, wait
 	defer cancel()
 	for latest, err := range s.queue.Watch(waiting, ticket.GetId()) {
 		if err == nil {
-			ticket = ticketOf(ctx, latest)
+			ticket = s.ticketOf(ctx, latest)
 		} else if waiting.Err() == nil || ctx.Err() != nil {
 			return nil, s.rpcError(ctx, err)
 		}
@@ -66,7 +76,7 @@ func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream
 		if err != nil {
 			return s.rpcError(ctx, err)
 		}
-		if err := stream.Send(ticketOf(ctx, c)); err != nil {
+		if err := stream.Send(s.ticketOf(ctx, c)); err != nil {
 			return err
 		}
 	}
@@ -74,7 +84,8 @@ func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream
 }
 
 func (s *ticketService) ListTickets(ctx context.Context, request *activev1.ListTicketsRequest) (*activev1.ListTicketsResponse, error) {
-	filter := store.Filter{Method: request.GetMethod(), Key: request.GetKey(), Group: request.GetGroup(), States: storedStates(request.GetState())}
+	filter := store.Filter{Method: request.GetMethod(), Key: request.GetKey(), Group: request.GetGroup()}
+	filter.States = storedStates(func(state State) bool { return ticketStates[state] == request.GetState() })
 	if filter.States == nil && request.GetState() != activev1.State_STATE_UNSPECIFIED {
 		return nil, fault.Field("state", "is not a known state")
 	}
@@ -84,17 +95,21 @@ func (s *ticketService) ListTickets(ctx context.Context, request *activev1.ListT
 	}
 	response := &activev1.ListTicketsResponse{NextPageToken: next}
 	for _, c := range calls {
-		response.Tickets = append(response.Tickets, ticketOf(ctx, c))
+		response.Tickets = append(response.Tickets, s.ticketOf(ctx, c))
 	}
 	return response, nil
 }
 
 func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.CancelTicketRequest) (*activev1.Ticket, error) {
 	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
-		if c.Once && restricted(ctx) {
+		switch subscriber := s.methods[c.Method] == nil; {
+		case (c.Once || subscriber) && restricted(ctx):
 			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can cancel a ticket of %s", c.Method)
+		case c.State.Final():
+			return c, nil
+		default:
+			return c.Cancelled("", now), nil
 		}
-		return c.Cancelled(now), nil
 	})
 }
 
@@ -102,16 +117,21 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
 		var obstacle string
 		var override fault.Override
-		switch c.State {
-		case call.Queued:
+		switch state := stateOf(c.State); {
+		case state == Queued:
 			obstacle = "is queued already"
-		case call.Running:
+		case state == Running:
 			obstacle = "is running"
-		case call.Succeeded:
+		case state == Succeeded && c.Expired(now):
+			obstacle = "has succeeded, and is past its expiry time"
+		case c.Expired(now):
+			return nil, fault.New(codes.FailedPrecondition, fault.Expired, "the call expired at %s: amend its expiry time, and then retry it",
+				c.Expire.Std().UTC().Format(time.RFC3339))
+		case state == Succeeded:
 			obstacle, override = "has succeeded, and only resend reopens it", fault.Resend
-		case call.Rejected:
+		case state == Rejected:
 			obstacle, override = "was rejected, and only force reopens it", fault.Force
-		case call.Cancelled:
+		case state == Cancelled:
 			obstacle, override = "was cancelled, and only force reopens it", fault.Force
 		}
 		lifted := override == fault.Force && request.GetForce() || override == fault.Resend && request.GetResend()
@@ -138,5 +158,5 @@ func (s *ticketService) answer(ctx context.Context, c *call.Call, err error) (*a
 	if err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
-	return ticketOf(ctx, c), nil
+	return s.ticketOf(ctx, c), nil
 }

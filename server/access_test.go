@@ -23,37 +23,48 @@ import (
 
 type role int
 
+// A set of roles has a bit for each.
 const (
-	nobody role = iota
+	nobody role = 1 << iota
 	client
+	warehouse
 	admin
+
+	anyToken = client | warehouse | admin
+	anyone   = nobody | anyToken
 )
 
-// leastRole must name every method that the server registers.
-var leastRole = map[string]role{
-	"/grpc.health.v1.Health/Check":                                   nobody,
-	"/grpc.health.v1.Health/List":                                    nobody,
-	"/grpc.health.v1.Health/Watch":                                   nobody,
-	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      client,
-	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": client,
-	"/orders.v1.OrderService/Order":                                  client,
-	"/orders.v1.OrderService/FindOrderDetails":                       client,
-	"/orders.v1.OrderService/GetOrder":                               client,
-	"/orders.v1.OrderService/ListOrders":                             client,
-	"/orders.v1.OrderService/CancelOrder":                            client,
-	"/active.v1.TicketService/GetTicket":                             client,
-	"/active.v1.TicketService/WatchTicket":                           client,
-	"/active.v1.TicketService/CancelTicket":                          client,
+// admittedRoles must name every method that the server registers.
+var admittedRoles = map[string]role{
+	"/grpc.health.v1.Health/Check":                                   anyone,
+	"/grpc.health.v1.Health/List":                                    anyone,
+	"/grpc.health.v1.Health/Watch":                                   anyone,
+	"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo":      anyToken,
+	"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": anyToken,
+	"/orders.v1.OrderService/Order":                                  client | admin,
+	"/orders.v1.OrderService/FindOrderDetails":                       client | admin,
+	"/orders.v1.OrderService/GetOrder":                               anyToken,
+	"/orders.v1.OrderService/ListOrders":                             client | admin,
+	"/orders.v1.OrderService/CancelOrder":                            client | admin,
+	"/active.v1.TicketService/GetTicket":                             anyToken,
+	"/active.v1.TicketService/WatchTicket":                           anyToken,
+	"/active.v1.TicketService/CancelTicket":                          client | admin,
 	"/active.v1.TicketService/ListTickets":                           admin,
 	"/active.v1.TicketService/RetryTicket":                           admin,
 	"/active.v1.PoolService/GetPool":                                 admin,
 	"/active.v1.PoolService/PausePool":                               admin,
 	"/active.v1.PoolService/ResumePool":                              admin,
+	"/orders.v1.OrderService/AmendOrder":                             client | admin,
+	"/orders.v1.OrderService/ListOrderEvents":                        client | admin,
+	"/orders.v1.OrderService/WatchOrderEvents":                       client | admin,
+	"/orders.v1.OrderService/CompleteOrder":                          warehouse | admin,
+	"/orders.v1.OrderService/HeartbeatOrder":                         warehouse | admin,
 }
 
 func guardedConfig(t *testing.T) Config {
 	config := testConfig(t)
 	config.ClientTokens, config.ClientTokenFile = []string{"shop"}, writeFile(t, "till\n")
+	config.BackendTokens, config.BackendTokenFile = []string{"dock"}, writeFile(t, "crane\n")
 	config.AdminTokens, config.AdminTokenFile = []string{"ops"}, writeFile(t, "boss\n")
 	return config
 }
@@ -68,11 +79,14 @@ func authorized(t *testing.T, authorization string) context.Context {
 func TestEveryMethodAsEveryRole(t *testing.T) {
 	guarded, open := start(t, guardedConfig(t)).dial(t), start(t, testConfig(t)).dial(t)
 	methods := registeredMethods(t, open)
-	if len(methods) != len(leastRole) {
-		t.Fatalf("the table has %d methods, and the server these %d: %q", len(leastRole), len(methods), methods)
+	// A watch of the feed answers only once there is an event.
+	place(t.Context(), t, open, 1)
+	place(authorized(t, "Bearer shop"), t, guarded, 1)
+	if len(methods) != len(admittedRoles) {
+		t.Fatalf("the table has %d methods, and the server these %d: %q", len(admittedRoles), len(methods), methods)
 	}
 	for _, method := range methods {
-		least, listed := leastRole[method]
+		roles, listed := admittedRoles[method]
 		if !listed {
 			t.Fatalf("who may call %s?", method)
 		}
@@ -84,11 +98,12 @@ func TestEveryMethodAsEveryRole(t *testing.T) {
 		for authorization, has := range map[string]role{
 			"": nobody, "Bearer ": nobody, "Bearer op": nobody, "Bearer opss": nobody, "ops": nobody, "Basic ops": nobody,
 			"Bearer shop": client, "Bearer till": client,
+			"Bearer dock": warehouse, "Bearer crane": warehouse,
 			"Bearer ops": admin, "bearer boss": admin,
 		} {
 			want := admitted
-			if has < least {
-				want = map[role]codes.Code{nobody: codes.Unauthenticated, client: codes.PermissionDenied}[has]
+			if has&roles == 0 {
+				want = map[role]codes.Code{nobody: codes.Unauthenticated, client: codes.PermissionDenied, warehouse: codes.PermissionDenied}[has]
 			}
 			if got := callEmpty(authorized(t, authorization), t, guarded, method); got != want {
 				t.Errorf("%s with %q: %v, want %v", method, authorization, got, want)

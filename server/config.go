@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,20 +21,23 @@ type Config struct {
 	HTTPListen string `group:"Serving" default:"127.0.0.1:8051" help:"Address for the dashboard, /metrics, /healthz and /readyz. Empty turns them off."`
 	Node       string `group:"Serving" placeholder:"NAME" help:"This replica's name in attempts and logs. The default is the host name."`
 
-	Store       string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
-	QueueLimit  int64         `group:"Store" default:"1000000" help:"Unfinished calls of one method past which new ones are refused."`
-	Retention   time.Duration `group:"Store" default:"24h" help:"How long finished lookups are kept. Orders stay for ever."`
-	StartPaused bool          `group:"Store" help:"Pause the pool before anything can run, as after a restore. orderctl pool resume ends that."`
-	Lease       time.Duration `group:"Store" default:"10s" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
+	Store          string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
+	QueueLimit     int64         `group:"Store" default:"1000000" help:"Unfinished calls of one method past which new ones are refused."`
+	Retention      time.Duration `group:"Store" default:"24h" help:"How long finished lookups are kept. Orders stay for ever."`
+	EventRetention time.Duration `group:"Store" default:"168h" help:"How long the feed keeps an event."`
+	StartPaused    bool          `group:"Store" help:"Pause the pool before anything can run, as after a restore. orderctl pool resume ends that."`
+	Lease          time.Duration `group:"Store" default:"10s" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
 
-	FulfillURL        string   `group:"Backends" placeholder:"URL" help:"Webhook that fulfils each order."`
-	FulfillCommand    string   `group:"Backends" placeholder:"PATH" help:"Executable that fulfils each order, given as JSON on its standard input."`
-	DetailsURL        string   `group:"Backends" placeholder:"URL" help:"Webhook that answers FindOrderDetails."`
-	DetailsCommand    string   `group:"Backends" placeholder:"PATH" help:"Executable that answers FindOrderDetails."`
-	NoBackend         bool     `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL, off loopback, or on a store that has had a backend."`
-	StrictReplies     bool     `group:"Backends" help:"Retry a webhook's 200 if its body is a whole HTML document, as from a proxy or a login page."`
-	WebhookSecrets    []string `group:"Backends" name:"webhook-secret" placeholder:"SECRET" help:"Secret (whsec_...) that signs webhooks. Give two during a rotation."`
-	WebhookSecretFile string   `group:"Backends" placeholder:"FILE" help:"File of webhook secrets, one on each line."`
+	FulfillURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that fulfils each order."`
+	FulfillCommand    string        `group:"Backends" placeholder:"PATH" help:"Executable that fulfils each order, given as JSON on its standard input."`
+	DetailsURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that answers FindOrderDetails."`
+	DetailsCommand    string        `group:"Backends" placeholder:"PATH" help:"Executable that answers FindOrderDetails."`
+	NotifyURL         string        `group:"Backends" placeholder:"URL" help:"Webhook that is told when an order finishes or is reopened."`
+	CallbackTimeout   time.Duration `group:"Backends" placeholder:"DURATION" help:"Let status 202, or exit code 202, leave an order PROCESSING until CompleteOrder settles it. After this long without that or a heartbeat, the order is sent again."`
+	NoBackend         bool          `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL, off loopback, or on a store that has had a backend."`
+	StrictReplies     bool          `group:"Backends" help:"Retry a webhook's 200 if its body is a whole HTML document, as from a proxy or a login page."`
+	WebhookSecrets    []string      `group:"Backends" name:"webhook-secret" placeholder:"SECRET" help:"Secret (whsec_...) that signs webhooks. Give two during a rotation."`
+	WebhookSecretFile string        `group:"Backends" placeholder:"FILE" help:"File of webhook secrets, one on each line."`
 
 	Workers          int           `group:"Workers" default:"64" help:"How many calls run at once."`
 	HeartbeatTimeout time.Duration `group:"Workers" default:"1m" help:"Longest silence of an attempt before its worker is replaced. A plain webhook has this long to answer."`
@@ -43,14 +47,16 @@ type Config struct {
 	RetryMax         time.Duration `group:"Workers" default:"15m" help:"Longest pause between attempts."`
 	MaxAbandoned     int           `group:"Workers" default:"256" help:"Handlers that may stay stuck after they were replaced. One more, and the server exits 1."`
 
-	ClientTokens    []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
-	ClientTokenFile string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line."`
-	AdminTokens     []string `group:"Access" name:"admin-token" placeholder:"TOKEN" help:"Bearer token that may do everything. Repeatable. While no token is set, every caller is an admin."`
-	AdminTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line."`
-	TLSCert         string   `group:"Access" placeholder:"FILE" help:"PEM certificate chain for both ports. A renewed one is picked up without a restart."`
-	TLSKey          string   `group:"Access" placeholder:"FILE" help:"PEM key of the certificate."`
-	TLSClientCA     string   `group:"Access" placeholder:"FILE" help:"PEM authorities. Every caller must show a certificate that one of them signed."`
-	Insecure        bool     `group:"Access" help:"Listen off loopback without tokens or client certificates."`
+	ClientTokens     []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
+	ClientTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line."`
+	BackendTokens    []string `group:"Access" name:"backend-token" placeholder:"TOKEN" help:"Bearer token that may get, complete and send heartbeats for orders. Repeatable."`
+	BackendTokenFile string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line."`
+	AdminTokens      []string `group:"Access" name:"admin-token" placeholder:"TOKEN" help:"Bearer token that may do everything. Repeatable. While no token is set, every caller is an admin."`
+	AdminTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line."`
+	TLSCert          string   `group:"Access" placeholder:"FILE" help:"PEM certificate chain for both ports. A renewed one is picked up without a restart."`
+	TLSKey           string   `group:"Access" placeholder:"FILE" help:"PEM key of the certificate."`
+	TLSClientCA      string   `group:"Access" placeholder:"FILE" help:"PEM authorities. Every caller must show a certificate that one of them signed."`
+	Insecure         bool     `group:"Access" help:"Listen off loopback without tokens or client certificates."`
 
 	ShutdownDelay time.Duration `group:"Shutdown" default:"0s" help:"How long to serve on with health off, while load balancers catch up."`
 	Drain         time.Duration `group:"Shutdown" default:"8s" help:"How long running attempts then get to finish. The rest go back in line at no cost."`
@@ -97,8 +103,14 @@ func (c *Config) check() error {
 	return settings.Runtime{
 		Store: c.Store, Workers: c.Workers, MaxAttempts: c.MaxAttempts, MaxAbandoned: c.MaxAbandoned, QueueLimit: c.QueueLimit,
 		HeartbeatTimeout: c.HeartbeatTimeout, Timeout: c.Timeout, RetryMin: c.RetryMin, RetryMax: c.RetryMax,
-		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention,
+		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention, EventRetention: c.eventRetention(), CallbackTimeout: c.CallbackTimeout,
 	}.Check(settings.Flags)
+}
+
+// eventRetention takes zero for the default, since a program that fills in each
+// field by itself may be older than this one.
+func (c *Config) eventRetention() time.Duration {
+	return cmp.Or(c.EventRetention, DefaultConfig().EventRetention)
 }
 
 func (c *Config) fulfils() bool {
@@ -106,7 +118,7 @@ func (c *Config) fulfils() bool {
 }
 
 func (c *Config) hasTokens() bool {
-	return len(c.ClientTokens)+len(c.AdminTokens) > 0 || c.ClientTokenFile != "" || c.AdminTokenFile != ""
+	return len(c.ClientTokens)+len(c.BackendTokens)+len(c.AdminTokens) > 0 || c.ClientTokenFile != "" || c.BackendTokenFile != "" || c.AdminTokenFile != ""
 }
 
 // resolve returns the address that a flag names, unless strangers could reach

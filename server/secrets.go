@@ -18,11 +18,15 @@ func (c *Config) tokens() (*auth.Tokens, error) {
 	if err != nil {
 		return nil, err
 	}
+	backends, err := secrets("--backend-token", c.BackendTokens, c.BackendTokenFile)
+	if err != nil {
+		return nil, err
+	}
 	admins, err := secrets("--admin-token", c.AdminTokens, c.AdminTokenFile)
 	if err != nil {
 		return nil, err
 	}
-	return auth.New(clients, admins)
+	return auth.New(map[auth.Role][]string{auth.Client: clients, auth.Backend: backends, auth.Admin: admins})
 }
 
 // secrets returns those given with a flag and those in the file of its -file

@@ -8,6 +8,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"time"
@@ -75,6 +76,11 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 
 	ordersv1.RegisterOrderServiceServer(s.runtime, service.New(s.runtime, backends))
+	if config.NotifyURL != "" {
+		if err := service.Notify(context.WithoutCancel(ctx), s.runtime, backends.Notify); err != nil {
+			return fmt.Errorf("--notify-url: %w", err)
+		}
+	}
 	s.health = newHealth(s.runtime.Ready)
 	return s.serve(ctx, ports)
 }
@@ -232,6 +238,8 @@ func (s *server) newBackend() (*backend.Backend, error) {
 		FulfillCommand: c.FulfillCommand,
 		DetailsURL:     c.DetailsURL,
 		DetailsCommand: c.DetailsCommand,
+		NotifyURL:      c.NotifyURL,
+		Callbacks:      c.CallbackTimeout > 0,
 		Secrets:        signing,
 		StrictReplies:  c.StrictReplies,
 		Workers:        c.Workers,
@@ -256,6 +264,8 @@ func (s *server) runtimeConfig() active.Config {
 		Drain:            cmp.Or(c.Drain, none),
 		Lease:            c.Lease,
 		Retention:        c.Retention,
+		EventRetention:   c.eventRetention(),
+		CallbackTimeout:  c.CallbackTimeout,
 		StartPaused:      c.StartPaused,
 		Logger:           s.log,
 		Metrics:          s.runtimeMetrics,

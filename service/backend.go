@@ -14,6 +14,9 @@ import (
 // To reject an order, return a code such as FAILED_PRECONDITION; a plain error
 // is retried. Deduplicate by the ticket id from [active.Current], and call
 // [active.Heartbeat] during long work. Replies are kept up to 64 KiB.
+//
+// With a callback timeout, Fulfill may return [active.ErrDeferred]. The order then
+// stays PROCESSING, without a worker, until CompleteOrder settles it.
 type Backend interface {
 	// Fulfill carries out an order and returns its receipt.
 	Fulfill(context.Context, *ordersv1.OrderDetails) (receipt string, err error)

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 var statuses = map[active.State]ordersv1.Status{
@@ -35,12 +37,16 @@ func statesOf(status ordersv1.Status) (states []active.State) {
 // detailsOf returns what follows from the request alone.
 func detailsOf(request *ordersv1.OrderRequest) *ordersv1.OrderDetails {
 	return &ordersv1.OrderDetails{
-		OrderId:  request.GetOrderId(),
-		Account:  request.GetAccount(),
-		Items:    request.GetItems(),
-		Currency: request.GetCurrency(),
-		Metadata: request.GetMetadata(),
-		Total:    totalOf(request.GetItems()).Int64(),
+		OrderId:     request.GetOrderId(),
+		OrderNumber: cmp.Or(request.GetOrderNumber(), strconv.FormatInt(request.GetOrderId(), 10)),
+		Payload:     request.GetPayload(),
+		StartTime:   request.GetStartTime(),
+		ExpireTime:  request.GetExpireTime(),
+		Account:     request.GetAccount(),
+		Items:       request.GetItems(),
+		Currency:    request.GetCurrency(),
+		Metadata:    request.GetMetadata(),
+		Total:       totalOf(request.GetItems()).Int64(),
 	}
 }
 
@@ -49,8 +55,8 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 	ticket := call.Ticket
 	request, decoded := call.Request.(*ordersv1.OrderRequest)
 	if !decoded { // it still shows up, with what its ticket knows
-		id, _ := strconv.ParseInt(ticket.GetKey(), 10, 64)
-		request = &ordersv1.OrderRequest{OrderId: id, Account: ticket.GetGroup()}
+		request = &ordersv1.OrderRequest{Account: ticket.GetGroup()}
+		request.OrderId, request.OrderNumber = naming.Fields(ticket.GetKey())
 	}
 	var receipt wrapperspb.StringValue
 	_ = ticket.GetResult().UnmarshalTo(&receipt) // only a confirmed order has one
@@ -59,6 +65,7 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 	order.Status, order.Reason, order.Receipt = statuses[call.State], reasonOf(ticket), receipt.GetValue()
 	order.TicketId, order.AttemptCount = ticket.GetId(), ticket.GetAttemptCount()
 	order.CreateTime, order.FinishTime, order.RetryTime = ticket.GetCreateTime(), ticket.GetFinishTime(), ticket.GetRetryTime()
+	order.WaitingFor, order.AmendCount = ticket.GetWaitingFor(), int32(call.Amendments)
 	return order
 }
 

@@ -5,8 +5,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"strconv"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -38,19 +39,22 @@ func (s *servant) Order(ctx context.Context, request *ordersv1.OrderRequest) (*e
 	order, attempt := detailsOf(request), active.Current(ctx)
 	order.Status = ordersv1.Status_STATUS_PROCESSING
 	order.TicketId, order.AttemptCount, order.CreateTime = attempt.TicketID, int32(attempt.Number), timestamppb.New(attempt.Accepted)
+	order.AmendCount = int32(attempt.Amendments)
 	receipt, err := s.backend.Fulfill(ctx, order)
-	active.SetResult(ctx, wrapperspb.String(text.Clip(receipt, text.MaxReply)))
+	active.SetResult(ctx, resultOf(receipt))
 	return nil, err
 }
 
 func (s *servant) FindOrderDetails(ctx context.Context, request *ordersv1.FindOrderDetailsRequest) (*activev1.Ticket, error) {
-	call, err := onOrder(ctx, request.GetOrderId(), s.runtime.Find)
+	call, err := onOrder(request, func(key string) (active.Call, error) {
+		call, err := s.runtime.Find(ctx, orderMethod, key)
+		if err == nil && cameAfter(call, active.Current(ctx).Accepted) {
+			err = notFound(key)
+		}
+		return call, err
+	})
 	if err != nil {
 		return nil, err
-	}
-	// Calls ahead of this one have finished, so an untouched order came after it.
-	if call.State == active.Queued && call.Ticket.GetRevision() == 1 {
-		return nil, notFound(request.GetOrderId())
 	}
 	order := orderOf(call)
 	if call.State == active.Succeeded {
@@ -64,20 +68,50 @@ func (s *servant) FindOrderDetails(ctx context.Context, request *ordersv1.FindOr
 	return nil, nil
 }
 
+// cameAfter reports whether an order was accepted after the lookup that is running.
+// The calls ahead of a lookup have finished, so an order that is still queued either
+// came after it or has been reopened.
+func cameAfter(order active.Call, lookup time.Time) bool {
+	ticket := order.Ticket
+	return order.State == active.Queued && (ticket.GetRevision() == 1 || ticket.GetCreateTime().AsTime().After(lookup))
+}
+
 func (s *servant) GetOrder(ctx context.Context, request *ordersv1.GetOrderRequest) (*ordersv1.OrderDetails, error) {
-	call, err := onOrder(ctx, request.GetOrderId(), s.runtime.Find)
-	if err != nil {
-		return nil, err
-	}
-	return orderOf(call), nil
+	return reply(onOrder(request, func(key string) (active.Call, error) { return s.runtime.Find(ctx, orderMethod, key) }))
 }
 
 func (s *servant) CancelOrder(ctx context.Context, request *ordersv1.CancelOrderRequest) (*ordersv1.OrderDetails, error) {
-	call, err := onOrder(ctx, request.GetOrderId(), s.runtime.Withdraw)
-	if err != nil {
-		return nil, err
+	return reply(onOrder(request, func(key string) (active.Call, error) {
+		return s.runtime.Cancel(ctx, orderMethod, key, active.Cancellation{Force: request.GetForce(), Reason: request.GetReason()})
+	}))
+}
+
+func (s *servant) AmendOrder(ctx context.Context, request *ordersv1.AmendOrderRequest) (*ordersv1.OrderDetails, error) {
+	if request.GetOrder() == nil {
+		return nil, fault.Field("order", "is required")
 	}
-	return orderOf(call), nil
+	return reply(onOrder(request.GetOrder(), func(string) (active.Call, error) {
+		return s.runtime.Amend(ctx, orderMethod, active.Amendment{Request: request.GetOrder(), Force: request.GetForce(), Amendments: request.AmendCount})
+	}))
+}
+
+func (s *servant) CompleteOrder(ctx context.Context, request *ordersv1.CompleteOrderRequest) (*ordersv1.OrderDetails, error) {
+	answer := active.Answer{Amendments: request.AmendCount}
+	switch request.GetAnswer().(type) {
+	case *ordersv1.CompleteOrderRequest_Receipt:
+		answer.Result = resultOf(request.GetReceipt())
+	case *ordersv1.CompleteOrderRequest_Rejection:
+		answer.Rejection = status.Error(codes.FailedPrecondition, cmp.Or(request.GetRejection(), "rejected by the backend"))
+	default:
+		return nil, fault.Field("answer", "is required: set receipt or rejection")
+	}
+	return reply(onOrder(request, func(key string) (active.Call, error) { return s.runtime.Complete(ctx, orderMethod, key, answer) }))
+}
+
+func (s *servant) HeartbeatOrder(ctx context.Context, request *ordersv1.HeartbeatOrderRequest) (*ordersv1.OrderDetails, error) {
+	return reply(onOrder(request, func(key string) (active.Call, error) {
+		return s.runtime.Beat(ctx, orderMethod, key, request.GetProgress())
+	}))
 }
 
 func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRequest) (*ordersv1.ListOrdersResponse, error) {
@@ -102,17 +136,29 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 }
 
 // onOrder applies one of the runtime's operations to the call that is an order.
-func onOrder(ctx context.Context, id int64, do func(ctx context.Context, method, key string) (active.Call, error)) (active.Call, error) {
-	if err := checkOrderID(id); err != nil {
+func onOrder(request named, do func(key string) (active.Call, error)) (active.Call, error) {
+	key, err := keyOf(request)
+	if err != nil {
 		return active.Call{}, err
 	}
-	call, err := do(ctx, orderMethod, strconv.FormatInt(id, 10))
+	call, err := do(key)
 	if status.Code(err) == codes.NotFound {
-		err = notFound(id)
+		err = notFound(key)
 	}
 	return call, err
 }
 
-func notFound(id int64) error {
-	return fault.New(codes.NotFound, "ORDER_NOT_FOUND", "there is no order %d", id)
+func reply(call active.Call, err error) (*ordersv1.OrderDetails, error) {
+	if err != nil {
+		return nil, err
+	}
+	return orderOf(call), nil
+}
+
+func resultOf(receipt string) *wrapperspb.StringValue {
+	return wrapperspb.String(text.Clip(receipt, text.MaxReply))
+}
+
+func notFound(key string) error {
+	return fault.New(codes.NotFound, "ORDER_NOT_FOUND", "there is no order %s", key)
 }

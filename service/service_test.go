@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/text"
 	"github.com/orderd/orderd/service"
@@ -34,12 +35,13 @@ func TestOrderFromAcceptedToConfirmed(t *testing.T) {
 	want := &ordersv1.OrderDetails{
 		OrderId: 1, Account: "ann", Items: request.GetItems(), Currency: "EUR", Metadata: request.GetMetadata(),
 		Total: 2598, Status: accepted, TicketId: s.place(request), CreateTime: s.get(1).GetCreateTime(),
+		OrderNumber: "1", WaitingFor: activev1.Wait_WAIT_PAUSE,
 	}
 	wantOrder(t, s.get(1), want)
 
 	resume()
 	q := s.expect("Fulfill", 1)
-	want.Status, want.AttemptCount = processing, 1
+	want.Status, want.AttemptCount, want.WaitingFor = processing, 1, activev1.Wait_WAIT_UNSPECIFIED
 	wantOrder(t, q.order, want)
 	wantOrder(t, s.get(1), want)
 

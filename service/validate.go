@@ -3,32 +3,53 @@ package service
 import (
 	"context"
 	"fmt"
+	"iter"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 	"unicode"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 const (
-	maxNameBytes = 256
-	maxItems     = 1000
-	maxMetadata  = 64
+	maxNameBytes     = 256
+	maxItems         = 1000
+	maxMetadata      = 64
+	maxPayloadLevels = 32
 )
 
 // Validate implements active.Validator.
-func (*servant) Validate(_ context.Context, _ string, request proto.Message) error {
+func (s *servant) Validate(ctx context.Context, _ string, request proto.Message) error {
+	// A replica of the first release would drop these fields, and serve the wrong order.
+	var usesNewFields bool
 	switch request := request.(type) {
 	case *ordersv1.OrderRequest:
 		if err := checkOrder(request); err != nil {
 			return err
 		}
 		request.Currency = strings.ToUpper(request.GetCurrency())
+		request.OrderId, request.OrderNumber = storedName(request)
+		if len(request.GetPayload().GetFields()) == 0 {
+			request.Payload = nil
+		}
+		usesNewFields = request.GetOrderNumber() != "" || request.GetPayload() != nil
 	case *ordersv1.FindOrderDetailsRequest:
-		return checkOrderID(request.GetOrderId())
+		key, err := keyOf(request)
+		if err != nil {
+			return err
+		}
+		request.OrderId, request.OrderNumber = naming.Fields(key)
+		usesNewFields = request.GetOrderNumber() != ""
+	}
+	if usesNewFields {
+		return s.runtime.Upgrade(ctx)
 	}
 	return nil
 }
@@ -37,7 +58,7 @@ func checkOrder(order *ordersv1.OrderRequest) error {
 	if problem := nameProblem(order.GetAccount()); problem != "" {
 		return fault.Field("account", "%s", problem)
 	}
-	if err := checkOrderID(order.GetOrderId()); err != nil {
+	if _, err := keyOf(order); err != nil {
 		return err
 	}
 	if count := len(order.GetMetadata()); count > maxMetadata {
@@ -46,14 +67,41 @@ func checkOrder(order *ordersv1.OrderRequest) error {
 	if err := checkItems(order.GetItems()); err != nil {
 		return err
 	}
+	if payload := order.GetPayload(); payload != nil {
+		if problem := payloadProblem(structpb.NewStructValue(payload), 1); problem != "" {
+			return fault.Field("payload", "%s", problem)
+		}
+	}
 	return checkCurrency(order)
 }
 
-func checkOrderID(id int64) error {
-	if id <= 0 {
-		return fault.Field("order_id", "must be positive")
+// payloadProblem says what keeps a value at a level from being sent as JSON, if anything.
+func payloadProblem(value *structpb.Value, level int) string {
+	var inner iter.Seq[*structpb.Value]
+	switch kind := value.GetKind().(type) {
+	case nil:
+		return "has a value of no kind"
+	case *structpb.Value_NumberValue:
+		if math.IsNaN(kind.NumberValue) || math.IsInf(kind.NumberValue, 0) {
+			return fmt.Sprintf("has the number %v, which JSON cannot hold", kind.NumberValue)
+		}
+		return ""
+	case *structpb.Value_StructValue:
+		inner = maps.Values(kind.StructValue.GetFields())
+	case *structpb.Value_ListValue:
+		inner = slices.Values(kind.ListValue.GetValues())
+	default:
+		return ""
 	}
-	return nil
+	if level > maxPayloadLevels {
+		return fmt.Sprintf("is more than %d levels deep", maxPayloadLevels)
+	}
+	for value := range inner {
+		if problem := payloadProblem(value, level+1); problem != "" {
+			return problem
+		}
+	}
+	return ""
 }
 
 func checkItems(items []*ordersv1.Item) error {
@@ -89,7 +137,7 @@ func checkCurrency(order *ordersv1.OrderRequest) error {
 	return nil
 }
 
-// nameProblem says what is wrong with an account or sku, if anything.
+// nameProblem says what is wrong with an account, sku or order number, if anything.
 func nameProblem(name string) string {
 	switch {
 	case name == "":

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -92,6 +94,18 @@ func serveFixture(t *testing.T, store, recorded string) {
 	gotOrders, gotTickets := listEverything(api)
 	if len(gotOrders.GetOrders()) != len(orders.GetOrders()) || len(gotTickets.GetTickets()) != len(tickets.GetTickets()) {
 		t.Fatalf("the store has\n%v\n%v", gotOrders, gotTickets)
+	}
+	// The store is compared on the fields that the release knew. The others are worked out as it is read.
+	for _, order := range gotOrders.GetOrders() {
+		if order.GetOrderNumber() != strconv.FormatInt(order.GetOrderId(), 10) {
+			t.Errorf("order %d has the number %q", order.GetOrderId(), order.GetOrderNumber())
+		}
+	}
+	for _, order := range slices.Concat(gotOrders.GetOrders(), orders.GetOrders()) {
+		order.OrderNumber, order.WaitingFor = "", 0
+	}
+	for _, ticket := range slices.Concat(gotTickets.GetTickets(), tickets.GetTickets()) {
+		ticket.WaitingFor = 0
 	}
 	// What was running has changed already, by being recovered.
 	for i, want := range orders.GetOrders() {

@@ -72,6 +72,12 @@ func OverrideOf(err error) Override {
 	return Override(infoOf(err).GetMetadata()[overrideKey])
 }
 
+// Expired is the reason for which a retry is refused that only an amendment would allow.
+const Expired = "EXPIRED"
+
+// ReasonOf returns the reason of an error that was made here, or "".
+func ReasonOf(err error) string { return infoOf(err).GetReason() }
+
 const processFailed = "PROCESS_FAILED"
 
 // ProcessFailure is the error of a handler whose child process failed. During a
@@ -83,7 +89,7 @@ func ProcessFailure(message string) error {
 
 // IsProcessFailure reports whether err was made by [ProcessFailure].
 func IsProcessFailure(err error) bool {
-	return infoOf(err).GetReason() == processFailed
+	return ReasonOf(err) == processFailed
 }
 
 // infoOf returns nil unless err was made here.

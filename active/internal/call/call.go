@@ -24,10 +24,18 @@ const (
 	Rejected  // Its handler failed it for good.
 	Exhausted // Its attempts ran out.
 	Cancelled
+	Scheduled // Its start time has not come.
+	Awaiting  // Its handler has returned, and said that the answer comes later.
 )
 
+// States lists every state.
+var States = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled, Scheduled, Awaiting}
+
 // Final reports whether the call has finished, and so has left its line.
-func (s State) Final() bool { return s >= Succeeded }
+func (s State) Final() bool { return s >= Succeeded && s <= Cancelled }
+
+// InAttempt reports whether the call's last attempt has yet to end.
+func (s State) InAttempt() bool { return s == Running || s == Awaiting }
 
 // Call is one revision of a stored call. It is never changed once it is shared.
 type Call struct {
@@ -50,8 +58,8 @@ type Call struct {
 	Spent int32
 	// Position orders the calls of one line.
 	Position int64
-	// Due is when the call can be claimed. It is zero while the call runs, after
-	// it has finished, and while an earlier call of its line is unfinished.
+	// Due is when a queued or retrying call can be claimed. It is zero in any other
+	// state, and while an earlier call of its line is unfinished.
 	Due Time
 	// Suspect is set if the last two attempts were lost, which may mean that the
 	// call kills the process that runs it.
@@ -76,6 +84,14 @@ func (c *Call) AcceptTime() Time {
 		return c.accepted
 	}
 	return TimeOf(c.Seq)
+}
+
+// WaitingSince is when the call could first have run: its acceptance or its start time.
+func (c *Call) WaitingSince() Time { return max(c.AcceptTime(), c.Start) }
+
+// NeedsUpgrade reports whether a build of schema 1 would get the call wrong.
+func (c *Call) NeedsUpgrade() bool {
+	return c.Start != 0 || c.Expire != 0 || c.Heard != 0 || c.Amendments != 0 || c.CancelReason != ""
 }
 
 // Claim names an attempt.

@@ -1,6 +1,8 @@
 package call
 
 import (
+	"time"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -16,6 +18,18 @@ type Detail struct {
 	Progress        string
 	History         []*activev1.Attempt // The latest attempts, oldest first.
 	CancelRequested bool
+	CancelReason    string // It becomes the failure once the attempt has stopped.
+
+	// Start and Expire bound when an attempt may start. Either may be zero.
+	Start, Expire Time
+	// Heard is the last sign of life from outside the handler, or when the handler
+	// deferred its answer. An awaiting call stalls Patience after that.
+	Heard    Time
+	Patience time.Duration
+	// Amendments counts the times that the request was replaced. FirstDigest
+	// identifies the request from before the first of them.
+	Amendments  int32
+	FirstDigest []byte
 
 	accepted Time // Zero if the sequence number tells the time.
 	// unknown holds the fields that a later build wrote. They are written back,
@@ -30,7 +44,9 @@ func (d *Detail) Encode() []byte {
 	// Marshal fails only on invalid UTF-8, and text is cleaned before it gets here.
 	encoded, _ := proto.Marshal(&storedv1.Detail{
 		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
-		CancelRequested: d.CancelRequested, Accepted: int64(d.accepted),
+		CancelRequested: d.CancelRequested, CancelReason: d.CancelReason, Accepted: int64(d.accepted),
+		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.Patience.Microseconds(),
+		Amendments: d.Amendments, FirstDigest: d.FirstDigest,
 	})
 	return append(encoded, d.unknown...)
 }
@@ -44,8 +60,10 @@ func DecodeDetail(encoded []byte) Detail {
 	}
 	return Detail{
 		Result: stored.GetResult(), Failure: stored.GetFailure(), Progress: stored.GetProgress(), History: stored.GetAttempts(),
-		CancelRequested: stored.GetCancelRequested(), accepted: Time(stored.GetAccepted()),
-		unknown: stored.ProtoReflect().GetUnknown(),
+		CancelRequested: stored.GetCancelRequested(), CancelReason: stored.GetCancelReason(), accepted: Time(stored.GetAccepted()),
+		Start: Time(stored.GetStart()), Expire: Time(stored.GetExpire()),
+		Heard: Time(stored.GetHeard()), Patience: time.Duration(stored.GetPatience()) * time.Microsecond,
+		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), unknown: stored.ProtoReflect().GetUnknown(),
 	}
 }
 
@@ -60,7 +78,7 @@ func (d *Detail) Attempt(number int32) *activev1.Attempt {
 }
 
 func (d *Detail) size() int {
-	size := len(d.Progress) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.unknown) + d.damaged
+	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.unknown) + d.damaged
 	for _, attempt := range d.History {
 		size += proto.Size(attempt)
 	}

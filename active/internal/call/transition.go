@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,7 +35,7 @@ type End struct {
 	Progress string
 	// Next is the state that the call goes to, unless it was asked to stop.
 	Next State
-	// Pause is the time until a Retrying call is due.
+	// Pause is the time until a Retrying call is due, or the longest silence of an Awaiting one.
 	Pause time.Duration
 }
 
@@ -77,18 +78,22 @@ func (c *Call) WithProgress(note string) *Call {
 	return next
 }
 
-// Ended returns the call after its running attempt.
+// Ended returns the call after its attempt or, if end.Next is Awaiting, after its handler.
 func (c *Call) Ended(end End, now Time) *Call {
 	next := c.next()
-	next.Owner, next.CancelRequested = "", false
+	next.Owner, next.CancelRequested, next.CancelReason = "", false, ""
 	if end.Progress != "" {
 		next.Progress = end.Progress
 	}
 	if c.CancelRequested && end.Next != Succeeded {
 		end.Next = Cancelled
-		if end.Outcome == activev1.Outcome_OUTCOME_ERROR {
+		if end.Outcome == activev1.Outcome_OUTCOME_ERROR || end.Outcome == activev1.Outcome_OUTCOME_UNSPECIFIED {
 			end.Outcome = activev1.Outcome_OUTCOME_CANCELLED
 		}
+	}
+	if end.Next == Awaiting {
+		next.State, next.Heard, next.Patience = Awaiting, now, end.Pause
+		return next
 	}
 	next.record(end, now)
 	if end.Outcome == activev1.Outcome_OUTCOME_RELEASED {
@@ -100,11 +105,11 @@ func (c *Call) Ended(end End, now Time) *Call {
 	switch end.Next {
 	case Queued:
 		// It was first when it was claimed, and has done nothing to lose that place.
-		next.State, next.Due = Queued, min(c.AcceptTime(), now)
+		next.State, next.Due = Queued, min(c.WaitingSince(), now)
 	case Retrying:
 		next.State, next.Due = Retrying, now.Add(end.Pause)
 	case Cancelled:
-		next.finish(Cancelled, cancellation(), now)
+		next.finish(Cancelled, cancellation(c.CancelReason), now)
 	default:
 		next.Result = end.Result
 		next.finish(end.Next, end.Failure, now)
@@ -112,17 +117,50 @@ func (c *Call) Ended(end End, now Time) *Call {
 	return next
 }
 
-// Cancelled returns the call cancelled or, if it runs, asked to stop. It
-// returns c itself if there is nothing to do.
-func (c *Call) Cancelled(now Time) *Call {
-	if c.State.Final() || c.CancelRequested {
+// Answered returns the call finished by an answer that did not come from its
+// handler. An attempt that has yet to end does so with that answer.
+func (c *Call) Answered(end End, now Time) *Call {
+	if c.State.InAttempt() {
+		return c.Ended(end, now)
+	}
+	next := c.next()
+	next.Result = end.Result
+	next.finish(end.Next, end.Failure, now)
+	return next
+}
+
+// HeardFrom returns the call after a sign of life. A note that is not empty becomes its progress.
+func (c *Call) HeardFrom(note string, now Time) *Call {
+	next := c.next()
+	next.Heard, next.Progress = now, cmp.Or(note, c.Progress)
+	return next
+}
+
+// Cancelled returns the call cancelled or, if its handler runs, asked to stop. It
+// returns c itself if that has been done. The reason may be empty.
+func (c *Call) Cancelled(reason string, now Time) *Call {
+	if c.State == Cancelled || c.CancelRequested {
 		return c
 	}
 	next := c.next()
-	if c.State == Running {
-		next.CancelRequested = true
-	} else {
-		next.finish(Cancelled, cancellation(), now)
+	switch c.State {
+	case Running:
+		next.CancelRequested, next.CancelReason = true, reason
+		return next
+	case Awaiting:
+		next.record(End{Outcome: activev1.Outcome_OUTCOME_CANCELLED}, now)
+	}
+	next.finish(Cancelled, cancellation(reason), now)
+	return next
+}
+
+// Amended returns the call with the request and the times of another. The digest
+// is that of the request which it replaces.
+func (c *Call) Amended(by *Call, digest []byte) *Call {
+	next := c.next()
+	next.Request, next.Start, next.Expire = by.Request, by.Start, by.Expire
+	if next.Amendments++; c.Amendments == 0 {
+		next.FirstDigest = digest
 	}
 	return next
 }
@@ -162,8 +200,8 @@ func (c *Call) finish(state State, failure *activev1.Failure, now Time) {
 // notBeforeAccepted keeps a call's times in order, even if the clock steps back.
 func (c *Call) notBeforeAccepted(now Time) Time { return max(now, c.AcceptTime()) }
 
-func cancellation() *activev1.Failure {
-	return &activev1.Failure{Code: int32(codes.Canceled), Message: "cancelled on request"}
+func cancellation(reason string) *activev1.Failure {
+	return &activev1.Failure{Code: int32(codes.Canceled), Message: cmp.Or(reason, "cancelled on request")}
 }
 
 func lostTwice(history []*activev1.Attempt) bool {

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/orderd/orderd/active/internal/call"
+import (
+	"slices"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
 
 // Batch is what one commit is asked to do.
 type Batch struct {
@@ -8,13 +12,18 @@ type Batch struct {
 	Edits []Edit
 	// Arrivals are new calls, with only what their callers know filled in.
 	Arrivals []*call.Call
+	// Steps holds, for each arrival that delivers an event, how it moves its subscriber on.
+	Steps map[*call.Call]Step
 	// QueueLimit is the most unfinished calls that a method may have.
 	QueueLimit int64
 
 	Claimant call.Claimant
 	// Workers are idle and want calls from Lanes, which take turns in this order.
+	// An arrival starts at once only if its lane is among them.
 	Workers []int64
 	Lanes   []Lane
+	// Room is how many attempts may start of each method that has such a bound.
+	Room map[string]int
 	// LaneBytes bounds what is read from a lane: no further call is read once the
 	// sizes of those before it add up to this much.
 	LaneBytes int
@@ -43,10 +52,32 @@ type Lane struct {
 
 // Wants returns the most calls that the batch can take from a lane.
 func (b *Batch) Wants(lane Lane) int {
-	if lane.Suspect {
-		return min(1, len(b.Workers))
+	wants := len(b.Workers)
+	if room, bounded := b.Room[lane.Method]; bounded {
+		wants = min(wants, room)
 	}
-	return len(b.Workers)
+	if lane.Suspect {
+		return min(wants, 1)
+	}
+	return wants
+}
+
+// Step moves a subscriber past one event. The arrival that delivers the event is
+// stored only with its step, and only if the subscriber stands at From. So each
+// event is delivered by one call, however many replicas read the feed.
+type Step struct {
+	Subscriber string
+	From, To   call.Cursor
+}
+
+// Subscribers names the subscribers that the batch moves.
+func (b *Batch) Subscribers() (names []string) {
+	for _, step := range b.Steps {
+		if !slices.Contains(names, step.Subscriber) {
+			names = append(names, step.Subscriber)
+		}
+	}
+	return names
 }
 
 // Edited returns each call that the batch edits, once: those that the store

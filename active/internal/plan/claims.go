@@ -13,18 +13,19 @@ func (p *planner) claim() {
 	p.idle = p.batch.Workers
 	due, complete := p.dueCalls()
 	tookSuspect := false
-	for round, dealt := 0, true; dealt; round++ {
-		dealt = false
+	for round, more := 0, true; more; round++ {
+		more = false
 		for lane, calls := range due {
 			if len(p.idle) == 0 {
 				return
 			}
-			if round >= len(calls) || (calls[round].Suspect && tookSuspect) {
+			more = more || round+1 < len(calls)
+			if round >= len(calls) || (calls[round].Suspect && tookSuspect) || !p.mayStart(calls[round]) {
 				continue
 			}
 			p.update(calls[round], p.start(calls[round]))
 			p.plan.NextLane = lane + 1
-			dealt, tookSuspect = true, tookSuspect || calls[round].Suspect
+			tookSuspect = tookSuspect || calls[round].Suspect
 		}
 	}
 	if !complete {
@@ -64,10 +65,20 @@ func (p *planner) dueCalls() (due [][]*call.Call, complete bool) {
 	return due, complete
 }
 
+// mayStart is the gate that every attempt passes, whether its call is stored or new.
+// A due call that has expired is left alone: its alarm has rung, and will end it.
+func (p *planner) mayStart(c *call.Call) bool {
+	room, bounded := p.room[c.Method]
+	return len(p.idle) > 0 && c.InWindow(p.now) && (!bounded || room > 0)
+}
+
 // start gives a call to the next idle worker. Every attempt begins here.
 func (p *planner) start(c *call.Call) *call.Call {
 	started := c.Started(p.batch.Claimant, p.idle[0], p.now)
 	p.idle = p.idle[1:]
+	if room, bounded := p.room[c.Method]; bounded {
+		p.room[c.Method] = room - 1
+	}
 	p.plan.Started = append(p.plan.Started, started)
 	return started
 }

@@ -43,7 +43,8 @@ func (p *planner) promote() {
 		}
 	}
 	for _, edit := range p.batch.Edits {
-		if object := edit.Call.Object(); object != "" && !p.busy(edit.Call) {
+		// A call without a key is, under its own subject, first in a line of one.
+		if object := Subject(edit.Call); !p.busy(edit.Call) {
 			consider(object, p.lines[object].Next)
 			consider(object, p.current(edit.Call.Seq))
 		}

@@ -9,6 +9,8 @@
 //     plan that finishes it makes the next one due.
 //   - A call that is accepted or reopened goes to the back of its line.
 //   - A once call is stored once, and is answered even when the queue is full.
+//   - A call that finishes or is reopened makes an event, if it is a once call.
+//   - No attempt starts outside the window of its call's start and expiry times.
 //   - Lanes take turns for the idle workers, and stored calls go before new ones.
 //   - No answer is given without a write, which makes a standby confirm whatever
 //     the answer rests on.
@@ -17,6 +19,7 @@ package plan
 import (
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
 )
@@ -28,6 +31,7 @@ const MaxLine = 1000
 var (
 	ErrQueueFull = errors.New("the queue is full")
 	ErrLineFull  = errors.New("the line is full")
+	ErrOutOfStep = errors.New("the subscriber does not stand before this event")
 	// ErrBusy means that nothing was decided, and a later batch should ask again.
 	ErrBusy = errors.New("another transaction is changing the call's object")
 )
@@ -37,21 +41,26 @@ type Plan struct {
 	Writes
 	// Edited and Arrived answer the batch's edits and arrivals, in their order.
 	Edited, Arrived []Answer
+	// Finished holds each revision that is in another final state than the one before.
+	Finished []*call.Call
 	// Started holds the calls whose attempts the claimant is to run.
 	Started []*call.Call
 	// NextLane is the index of the lane whose turn is next.
 	NextLane int
 	// More is set if calls may be due that the snapshot had no room for.
 	More bool
-	// Now is the time of the snapshot.
-	Now call.Time
 }
 
 // Writes are all that the store is to change.
 type Writes struct {
+	Now     call.Time // The time of the snapshot.
 	Inserts []*call.Call
 	// Updates are each of a different call.
 	Updates []Update
+	// Events are appended to the feed, with the time of the snapshot.
+	Events []call.Event
+	// Cursors holds the subscribers that have moved.
+	Cursors map[string]call.Cursor
 	// Tally is the change in the counts of unfinished calls.
 	Tally call.Tally
 	// Sequence replaces that of the snapshot.
@@ -70,9 +79,11 @@ type Answer struct {
 	// Call is the call as the edit left it, even if the edit was refused. For an
 	// arrival it is the new call, or the stored one that the arrival repeats.
 	Call *call.Call
-	// Changed is false if nothing was stored for this edit or arrival.
+	// Changed is false if the transition changed nothing, or the arrival was not stored.
 	Changed bool
-	Err     error
+	// EndsAttempt is set if the transition ended the call's last attempt.
+	EndsAttempt bool
+	Err         error
 }
 
 // Plan decides what the store is to write. It changes neither of its inputs.
@@ -80,11 +91,11 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	p := planner{
 		batch: b, snapshot: snapshot, now: snapshot.Now,
 		plan: &Plan{
-			Writes:  Writes{Tally: call.Tally{}, Sequence: snapshot.Sequence},
+			Writes:  Writes{Now: snapshot.Now, Tally: call.Tally{}, Cursors: map[string]call.Cursor{}, Sequence: snapshot.Sequence},
 			Edited:  make([]Answer, len(b.Edits)),
 			Arrived: make([]Answer, len(b.Arrivals)),
-			Now:     snapshot.Now,
 		},
+		room:      maps.Clone(b.Room),
 		updated:   make(map[int64]int, len(b.Edits)),
 		lines:     make(map[string]Line, len(b.Arrivals)),
 		originals: make(map[OnceKey]*call.Call, len(b.Arrivals)),
@@ -128,6 +139,7 @@ type planner struct {
 	updated   map[int64]int // By sequence number, the index in plan.Updates.
 	lines     map[string]Line
 	originals map[OnceKey]*call.Call
+	room      map[string]int
 	idle      []int64 // The workers that new calls may have.
 }
 
@@ -139,9 +151,18 @@ func (p *planner) edit(edit Edit) Answer {
 	if c == nil {
 		return Answer{Err: call.ErrNotFound}
 	}
+	c = p.change(c, c.AsOf(p.now))
 	next, err := edit.Transition(c, p.now)
 	if err != nil || next == c {
 		return Answer{Call: c, Err: err}
+	}
+	return Answer{Call: p.change(c, next.AsOf(p.now)), Changed: true, EndsAttempt: c.State.InAttempt() && !next.State.InAttempt()}
+}
+
+// change stores next in the place of c, with all that follows for its line and the feed.
+func (p *planner) change(c, next *call.Call) *call.Call {
+	if next == c {
+		return c
 	}
 	switch {
 	case c.State.Final() && !next.State.Final():
@@ -149,15 +170,31 @@ func (p *planner) edit(edit Edit) Answer {
 	case !c.State.Final() && next.State.Final():
 		p.leave(next)
 	}
+	if next.State != c.State && (c.State.Final() || next.State.Final()) {
+		p.announce(next)
+	}
 	p.update(c, next)
-	return Answer{Call: next, Changed: true}
+	return next
+}
+
+// announce records that a call has finished, or was reopened.
+func (p *planner) announce(c *call.Call) {
+	if c.State.Final() {
+		p.plan.Finished = append(p.plan.Finished, c)
+	}
+	if c.Once {
+		p.plan.Events = append(p.plan.Events, call.Event{Seq: c.Seq, State: c.State})
+	}
 }
 
 func (p *planner) admit(arrival *call.Call) Answer {
 	method := arrival.Method
+	step, steps := p.batch.Steps[arrival]
 	switch original := p.originals[OnceKeyOf(arrival)]; {
 	case p.busy(arrival):
 		return Answer{Err: ErrBusy}
+	case steps && !p.standsAt(step):
+		return Answer{Err: ErrOutOfStep}
 	case original != nil:
 		if edited := p.current(original.Seq); edited != nil {
 			original = edited
@@ -169,10 +206,15 @@ func (p *planner) admit(arrival *call.Call) Answer {
 		return Answer{Err: ErrLineFull}
 	}
 
-	c := arrival.Accepted(&p.plan.Sequence, p.now)
-	if p.join(c); c.Due != 0 && len(p.idle) > 0 {
+	c := arrival.Accepted(&p.plan.Sequence, p.now).AsOf(p.now)
+	if c.State.Final() {
+		p.announce(c)
+	} else if p.join(c); c.Due != 0 && slices.Contains(p.batch.Lanes, Lane{Method: method}) && p.mayStart(c) {
 		c = p.start(c)
-		c.Revision = 1 // The call is never stored as queued.
+	}
+	c.Revision = 1 // The states that it went through on the way here were never stored.
+	if steps {
+		p.plan.Cursors[step.Subscriber] = step.To
 	}
 	if c.Once {
 		p.originals[OnceKeyOf(c)] = c
@@ -180,6 +222,14 @@ func (p *planner) admit(arrival *call.Call) Answer {
 	p.plan.Tally.Add(method, c.State, 1)
 	p.plan.Inserts = append(p.plan.Inserts, c)
 	return Answer{Call: c, Changed: true}
+}
+
+func (p *planner) standsAt(step Step) bool {
+	cursor, moved := p.plan.Cursors[step.Subscriber]
+	if !moved {
+		cursor = p.snapshot.Cursors[step.Subscriber]
+	}
+	return cursor != "" && cursor == step.From
 }
 
 func (p *planner) busy(c *call.Call) bool {

@@ -25,6 +25,7 @@ type shelf struct {
 	tally    call.Tally
 	sequence call.Sequence
 	now      call.Time
+	heard    map[int64]call.State // What a reader of the feed last heard of each call.
 }
 
 func (s *shelf) sorted(by func(*call.Call) int64, keep func(*call.Call) bool) []*call.Call {
@@ -77,6 +78,12 @@ func (s *shelf) execute(t *rapid.T, writes Writes) {
 	for _, c := range stored {
 		s.calls[c.Seq], s.copies = c, append(s.copies, c)
 	}
+	for _, event := range writes.Events {
+		if s.heard[event.Seq] == event.State {
+			t.Fatalf("%+v is in the feed twice", event)
+		}
+		s.heard[event.Seq] = event.State
+	}
 	s.tally.Merge(writes.Tally)
 	s.sequence = writes.Sequence
 }
@@ -85,7 +92,7 @@ var errRefused = errors.New("refused")
 
 func ending(next call.State) call.Transition {
 	return func(c *call.Call, now call.Time) (*call.Call, error) {
-		if c.State != call.Running {
+		if !c.State.InAttempt() {
 			return nil, errRefused
 		}
 		return c.Ended(call.End{Next: next, Pause: 3 * time.Second}, now), nil
@@ -93,11 +100,18 @@ func ending(next call.State) call.Transition {
 }
 
 var transitions = []call.Transition{
-	ending(call.Succeeded), ending(call.Exhausted), ending(call.Retrying), ending(call.Queued),
-	func(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled(now), nil },
+	ending(call.Succeeded), ending(call.Exhausted), ending(call.Retrying), ending(call.Queued), ending(call.Awaiting),
+	func(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled("", now), nil },
+	func(c *call.Call, now call.Time) (*call.Call, error) {
+		return c.Answered(call.End{Next: call.Rejected}, now), nil
+	},
+	func(c *call.Call, _ call.Time) (*call.Call, error) { return c, nil }, // As an alarm does.
+	func(c *call.Call, now call.Time) (*call.Call, error) {
+		return c.Amended(&call.Call{Detail: call.Detail{Start: now.Add(2 * time.Second)}}, nil), nil
+	},
 	func(c *call.Call, _ call.Time) (*call.Call, error) { return c.WithProgress("note"), nil },
 	func(c *call.Call, now call.Time) (*call.Call, error) {
-		if c.State == call.Queued || c.State == call.Running {
+		if c.State != call.Retrying && !c.State.Final() {
 			return nil, errRefused
 		}
 		return c.Retried(now), nil
@@ -117,6 +131,12 @@ func (s *shelf) drawBatch(t *rapid.T) *Batch {
 		if key != "" && rapid.Bool().Draw(t, "once") {
 			arrival.Method, arrival.Once = put, true
 		}
+		if seconds := rapid.IntRange(-4, 3).Draw(t, "start, if positive"); seconds > 0 {
+			arrival.Start = s.now.Add(time.Duration(seconds) * time.Second)
+		}
+		if seconds := rapid.IntRange(-9, 5).Draw(t, "expiry, if above -2"); seconds > -2 {
+			arrival.Expire = max(s.now, arrival.Start).Add(time.Duration(seconds) * time.Second)
+		}
 		b.Arrivals = append(b.Arrivals, arrival)
 	}
 	return b
@@ -131,7 +151,10 @@ func (s *shelf) checkLines(t *rapid.T) {
 		}
 		once[OnceKeyOf(c)] = true
 		front := !c.State.Final() && (!c.Keyed || s.line(c.Object())[0] == c)
-		if active := c.Due != 0 || c.State == call.Running; active != front {
+		if heard := s.heard[c.Seq]; (c.Once && c.State.Final() && heard != c.State) || (heard.Final() && heard != c.State) || (!c.Once && heard != 0) {
+			t.Fatalf("the feed's last word is state %d, of %+v", heard, c)
+		}
+		if active := c.Due != 0 || c.State.InAttempt(); active != (front && c.State != call.Scheduled) {
 			t.Fatalf("at the front of its line: %v; due or running: %v; %+v", front, active, c)
 		}
 	}
@@ -141,15 +164,24 @@ func (s *shelf) checkLines(t *rapid.T) {
 }
 
 func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
-	waiting := len(s.due(put)) + len(s.due(get))
-	if idle := len(b.Workers) - len(p.Started); idle < 0 || (idle > 0 && waiting > 0 && !p.More && !snapshot.Halted) {
+	for _, c := range p.Started {
+		if !c.InWindow(s.now) {
+			t.Fatalf("%+v starts outside its window, at %d", c, s.now)
+		}
+	}
+	due := slices.Concat(s.due(put), s.due(get))
+	waiting := len(due)
+	// Until its alarm ends it, an expired call takes a place in the snapshot of its lane.
+	hidden := slices.ContainsFunc(slices.Concat(snapshot.Ready...), func(c *call.Call) bool { return c.Expired(s.now) }) ||
+		slices.ContainsFunc(due, func(c *call.Call) bool { return c.Expired(s.now) })
+	if idle := len(b.Workers) - len(p.Started); idle < 0 || (idle > 0 && waiting > 0 && !p.More && !snapshot.Halted && !hidden) {
 		t.Fatalf("%d workers are idle while %d calls are due", idle, waiting)
 	}
 	if snapshot.Halted && len(p.Started) > 0 {
 		t.Fatalf("a halted plan starts %v", p.Started)
 	}
 	for _, c := range p.Inserts {
-		if c.State == call.Running && len(s.due(c.Method)) > 0 && s.due(c.Method)[0].Seq < c.Seq {
+		if c.State == call.Running && len(s.due(c.Method)) > 0 && s.due(c.Method)[0].Seq < c.Seq && !hidden {
 			t.Fatalf("%+v starts ahead of a call that was due", c)
 		}
 	}
@@ -165,7 +197,7 @@ func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
 
 func TestEveryPlanKeepsTheRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := &shelf{calls: map[int64]*call.Call{}, tally: call.Tally{}, now: call.At(time.Unix(1e9, 0))}
+		s := &shelf{calls: map[int64]*call.Call{}, tally: call.Tally{}, heard: map[int64]call.State{}, now: call.At(time.Unix(1e9, 0))}
 		for range 25 {
 			s.now = s.now.Add(time.Second)
 			b := s.drawBatch(t)

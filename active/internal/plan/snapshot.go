@@ -18,6 +18,8 @@ type Snapshot struct {
 	Lines map[string]Line
 	// Originals holds the stored once calls that arrivals repeat.
 	Originals map[OnceKey]*call.Call
+	// Cursors holds where the batch's subscribers stand, unless another transaction is moving them.
+	Cursors map[string]call.Cursor
 	// Ready holds, for each lane of the batch, the calls that are due longest.
 	Ready [][]*call.Call
 	// Halted is set if no attempt may start: the pool is paused, or the claimant
@@ -34,6 +36,7 @@ func (b *Batch) NewSnapshot() *Snapshot {
 		Calls:     make(map[int64]*call.Call, len(b.Edits)),
 		Lines:     map[string]Line{},
 		Originals: map[OnceKey]*call.Call{},
+		Cursors:   map[string]call.Cursor{},
 		Ready:     make([][]*call.Call, len(b.Lanes)),
 		Busy:      map[string]bool{},
 	}

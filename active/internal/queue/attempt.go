@@ -31,6 +31,9 @@ var (
 	errSuperseded = errors.New("the attempt is no longer the running one")
 )
 
+// ErrDeferred is what a handler returns to say that the answer comes later.
+var ErrDeferred = errors.New("the handler deferred its answer, which needs a once method and a callback timeout")
+
 // Attempt is one run of a call in this process.
 type Attempt struct {
 	Call *call.Call // The call as it was claimed.
@@ -40,10 +43,10 @@ type Attempt struct {
 	span    trace.Span
 	cancel  context.CancelCauseFunc // It is set before the attempt is shared.
 
-	pulse  *pool.Pulse // It is set before the handler runs.
-	result *anypb.Any  // It belongs to the worker.
+	result *anypb.Any // It belongs to the worker.
 
-	latest atomic.Pointer[call.Call] // The call as the last commit that touched it found or left it.
+	pulse  atomic.Pointer[pool.Pulse] // It is set before the handler runs.
+	latest atomic.Pointer[call.Call]  // The call as the last commit that touched it found or left it.
 	note   atomic.Pointer[string]
 	cause  atomic.Pointer[error] // The first reason to stop.
 	ended  atomic.Bool           // Its end is on the way to the store.
@@ -51,10 +54,21 @@ type Attempt struct {
 
 // Heartbeat tells the watchdog that the handler is alive, and keeps a note that is not empty.
 func (a *Attempt) Heartbeat(note string) {
-	a.pulse.Beat()
+	if pulse := a.pulse.Load(); pulse != nil {
+		pulse.Beat()
+	}
 	if note != "" {
 		note = text.Clip(note, text.MaxNote)
 		a.note.Store(&note)
+	}
+}
+
+// heardFromOutside passes on a heartbeat that has reached the attempt through the store.
+func (a *Attempt) heardFromOutside(before, after *call.Call) {
+	if after.Progress == before.Progress {
+		a.Heartbeat("") // The handler may have a later note.
+	} else {
+		a.Heartbeat(after.Progress)
 	}
 }
 
@@ -83,16 +97,20 @@ func (q *Queue) start(c *call.Call) {
 	task := pool.Task{
 		Name: c.ID, Timeout: method.Timeout, HeartbeatTimeout: method.HeartbeatTimeout,
 		Run: func(ctx context.Context, pulse *pool.Pulse) (err error) {
-			a.pulse = pulse
+			a.pulse.Store(pulse)
 			q.metrics.started(c, q.store.Now())
 			if a.result, err = method.Handle(trace.ContextWithSpan(ctx, a.span), a); err == nil {
 				return nil
 			}
 			// The error's methods are the handler's code too, and may panic or hang.
+			if method.Patience > 0 && errors.Is(err, ErrDeferred) {
+				return ErrDeferred
+			}
 			return cmp.Or(status.Convert(err).Err(), errors.New(err.Error()))
 		},
 		Done: a.finish,
 	}
+	method.running.Add(1)
 	if !q.attempts.add(a, func() { a.cancel = q.pool.Start(c.Worker(), task) }) {
 		a.finish(pool.Report{Ending: pool.Evicted})
 	}
@@ -105,6 +123,7 @@ const signalSkew = 250 * time.Millisecond
 // finish takes the pool's report. If the handler's process failed, a shutdown
 // that has not been noticed yet may be the cause, so the verdict waits a moment.
 func (a *Attempt) finish(ending pool.Report) {
+	a.queue.methods[a.Call.Method].running.Add(-1)
 	a.queue.metrics.ran(a.Call, time.Since(a.started))
 	if fault.IsProcessFailure(ending.Err) && a.cause.Load() == nil && !a.queue.stopping.Load() {
 		time.AfterFunc(signalSkew, func() { a.conclude(ending) })
@@ -115,10 +134,17 @@ func (a *Attempt) finish(ending pool.Report) {
 
 // conclude has the attempt's end stored, however long that takes.
 func (a *Attempt) conclude(ending pool.Report) {
-	q, end := a.queue, a.judge(ending)
+	q := a.queue
+	if q.attempts.of(a.Call.Seq) != a {
+		// The store has another end for it, such as an answer that came from outside.
+		a.span.End()
+		q.inbox.requestPoll() // Its worker is free.
+		return
+	}
+	end := a.judge(ending)
 	end.Progress = a.progress()
 	a.ended.Store(true)
-	if end.Next != call.Succeeded {
+	if end.Next != call.Succeeded && end.Next != call.Awaiting {
 		report(a.Logger(), end)
 	}
 	endSpan(a.span, end)
@@ -138,8 +164,11 @@ func (a *Attempt) storeEnd(end call.End, done func(error)) {
 	r.bytes += len(end.Result.GetValue()) + len(end.Stack)
 	r.insistent = true
 	r.done = func(answer plan.Answer) {
-		if answer.Changed || (answer.Call != nil && a.endedHere(answer.Call)) {
-			a.queue.count(answer.Call, a.Call.Attempts)
+		if c := answer.Call; r.inDoubt && !answer.Changed && c != nil && a.endedHere(c) {
+			a.queue.count(c, a.Call.Attempts)
+			if c.Attempts == a.Call.Attempts {
+				a.queue.metrics.finished(c)
+			}
 		}
 		done(answer.Err)
 	}
@@ -177,7 +206,4 @@ func (q *Queue) count(stored *call.Call, attempt int32) {
 		q.succeeded.Add(1)
 	}
 	q.metrics.ended(stored, outcome)
-	if stored.Attempts == attempt {
-		q.metrics.finished(stored)
-	}
 }

@@ -89,25 +89,17 @@ func (q *Queue) mendDueTimes(ctx context.Context) error {
 		return err
 	}
 	mended := 0
-	for calls, err := range q.getAll(ctx, seqs) {
-		if err != nil {
-			return err
+	err = q.editEach(ctx, seqs, func(c *call.Call) *request {
+		if !heldUp(c, now) {
+			return nil
 		}
-		var edits []*request
-		for _, c := range calls {
-			if heldUp(c, now) {
-				edits = append(edits, newEdit(c, mendDueTime))
-			}
-		}
-		if err := q.editAll(ctx, edits); err != nil {
-			return err
-		}
-		mended += len(edits)
-	}
-	if mended > 0 {
+		mended++
+		return newEdit(c, mendDueTime)
+	})
+	if err == nil && mended > 0 {
 		q.config.Logger.Warn("calls were stored with times that are ahead of the clock, and are due now", "calls", mended)
 	}
-	return nil
+	return err
 }
 
 // heldUp reports whether a call has a time that should be past and is not: the due

@@ -95,12 +95,18 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 		return nil, err
 	}
 	m.metrics.committed(planned, time.Since(began))
+	if len(planned.Events) > 0 {
+		m.feed.unpublished.raise()
+	}
 	m.clock.observe(planned, began)
 	if m.failure.Swap(nil) != nil {
 		m.config.Logger.Info("the store works again")
 	}
 
 	for i, r := range w.edits {
+		if c := planned.Edited[i].Call; planned.Edited[i].EndsAttempt {
+			m.count(c, c.Attempts)
+		}
 		m.observe(r.Call.Seq, planned.Edited[i])
 		m.answer(r, planned.Edited[i])
 	}
@@ -115,18 +121,35 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, len(w.edits)), Arrivals: make([]*call.Call, len(w.arrivals)), QueueLimit: m.config.Limit,
 		Claimant: m.claimant, Workers: workers, LaneBytes: m.budget.bytes, Probe: m.Failure() != nil,
+		Steps: map[*call.Call]plan.Step{}, Room: map[string]int{},
 	}
 	for i, r := range w.edits {
 		batch.Edits[i] = r.Edit
 	}
 	for i, r := range w.arrivals {
-		batch.Arrivals[i] = r.Call
+		if batch.Arrivals[i] = r.Call; r.step != nil {
+			batch.Steps[r.Call] = *r.step
+		}
 	}
 	if len(workers) > 0 {
-		onProbation := m.attempts.onProbation()
-		batch.Lanes = slices.DeleteFunc(slices.Clone(m.lanes), func(lane plan.Lane) bool { return lane.Suspect && onProbation })
+		m.openLanes(batch)
 	}
 	return batch
+}
+
+// openLanes says which calls the batch's workers may take.
+func (m *committer) openLanes(batch *plan.Batch) {
+	onProbation := m.attempts.onProbation()
+	for _, lane := range m.lanes {
+		method := m.methods[lane.Method]
+		if (lane.Suspect && onProbation) || (method.needsUpgrade() && !m.upgraded.Load()) {
+			continue
+		}
+		batch.Lanes = append(batch.Lanes, lane)
+		if method.follows != "" {
+			batch.Room[lane.Method] = max(m.config.Workers/subscriberShare, 1) - int(method.running.Load())
+		}
+	}
 }
 
 // answer passes an answer on. A request that got none is put into a later batch.
@@ -183,7 +206,9 @@ func (m *committer) observe(seq int64, answer plan.Answer) {
 	}
 	m.watches.publish(c)
 	if a != nil {
-		a.latest.Store(c)
+		if earlier := a.latest.Swap(c); c.Heard != earlier.Heard {
+			a.heardFromOutside(earlier, c)
+		}
 		if c.Claim() != a.Call.Claim() {
 			m.attempts.remove(a)
 		} else if c.CancelRequested {

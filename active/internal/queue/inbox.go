@@ -14,15 +14,25 @@ import (
 // Submit stores a new call, and returns once the commit is durable. If the call
 // repeats a once call, it returns that one, and stored is false.
 func (q *Queue) Submit(ctx context.Context, c *call.Call) (_ *call.Call, stored bool, _ error) {
+	if c.NeedsUpgrade() {
+		if err := q.Upgrade(ctx); err != nil {
+			return nil, false, err
+		}
+	}
 	c.Trace = traceOf(ctx)
-	answer := q.ask(ctx, &request{Edit: plan.Edit{Call: c}, bytes: c.Size()})
+	answer := q.ask(ctx, newArrival(c))
 	return answer.Call, answer.Changed, answer.Err
 }
 
 // Edit applies a transition to the stored revision of a call, and returns the
 // result once it is durable. That holds even if the transition changes nothing.
 func (q *Queue) Edit(ctx context.Context, c *call.Call, transition call.Transition) (*call.Call, error) {
-	answer := q.ask(ctx, newEdit(c, transition))
+	answer := q.ask(ctx, newEdit(c, q.onceUpgraded(transition)))
+	if errors.Is(answer.Err, errNotUpgraded) {
+		if answer.Err = q.Upgrade(ctx); answer.Err == nil {
+			answer = q.ask(ctx, newEdit(c, transition))
+		}
+	}
 	return answer.Call, answer.Err
 }
 
@@ -43,25 +53,25 @@ func (q *Queue) ask(ctx context.Context, r *request) plan.Answer {
 	}
 }
 
-// editAll has edits made side by side, and waits until all are answered or ctx
-// ends. It returns an error if the store did not take one of them.
-func (q *Queue) editAll(ctx context.Context, edits []*request) (err error) {
-	if len(edits) == 0 {
+// askAll makes requests side by side, and waits until all are answered or ctx
+// ends. It returns the error of the first that the store did not take.
+func (q *Queue) askAll(ctx context.Context, requests []*request) (err error) {
+	if len(requests) == 0 {
 		return nil
 	}
-	answers := make(chan plan.Answer, len(edits))
-	for _, r := range edits {
+	answers := make(chan plan.Answer, len(requests))
+	for _, r := range requests {
 		done := r.done
 		r.done = func(answer plan.Answer) {
 			done(answer)
 			answers <- answer
 		}
 	}
-	q.inbox.add(edits...)
-	for range edits {
+	q.inbox.add(requests...)
+	for range requests {
 		select {
 		case answer := <-answers:
-			if answer.Call == nil && !errors.Is(answer.Err, call.ErrNotFound) {
+			if err == nil && answer.Call == nil && !errors.Is(answer.Err, call.ErrNotFound) {
 				err = answer.Err
 			}
 		case <-ctx.Done():
@@ -74,8 +84,10 @@ func (q *Queue) editAll(ctx context.Context, edits []*request) (err error) {
 // A request is an edit or, if it has no transition, the arrival of its call.
 type request struct {
 	plan.Edit
+	step      *plan.Step        // It is set if the arrival delivers an event.
 	bytes     int               // About how many it moves to or from the store.
 	insistent bool              // It is repeated until it is stored, through any outage.
+	inDoubt   bool              // It has met an outage, and so may be stored already.
 	gone      <-chan struct{}   // If not nil, it is closed once nobody wants the answer.
 	done      func(plan.Answer) // It runs in the committer, and so must not block.
 	pause     time.Duration     // How long it last waited for a busy object.
@@ -84,6 +96,8 @@ type request struct {
 func newEdit(c *call.Call, transition call.Transition) *request {
 	return &request{Edit: plan.Edit{Call: c, Transition: transition}, bytes: c.Size(), done: func(plan.Answer) {}}
 }
+
+func newArrival(c *call.Call) *request { return newEdit(c, nil) }
 
 func (r *request) abandoned() bool {
 	select {
@@ -190,6 +204,7 @@ func (in *inbox) refuse(taken work, err error) {
 	var kept []*request
 	for _, r := range taken.all() {
 		if r.insistent {
+			r.inDoubt = true
 			kept = append(kept, r)
 		} else {
 			r.done(plan.Answer{Err: err})

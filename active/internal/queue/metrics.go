@@ -16,7 +16,7 @@ import (
 // What is read from the store and the pool at each scrape.
 var (
 	callsDesc     = describe("calls", "Unfinished calls over all replicas.", "method", "state")
-	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call.", "method")
+	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call, leaving out those that wait for their start time or a callback.", "method")
 	pausedDesc    = describe("paused", "1 while the pool is paused.")
 	storeUpDesc   = describe("store_up", "1 while the store takes commits.")
 	leaseDesc     = describe("lease_held", "1 while this replica holds its lease. Always 1 on SQLite.")
@@ -32,11 +32,11 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 // metrics is a prometheus.Collector. Its labels come from the protos, never from callers.
 type metrics struct {
-	queue                     *Queue
-	wait, run                 *prometheus.HistogramVec
-	attempts, failures        *prometheus.CounterVec
-	commitSize, commitSeconds prometheus.Histogram
-	commitErrors              prometheus.Counter
+	queue                           *Queue
+	wait, run                       *prometheus.HistogramVec
+	attempts, failures, lateAnswers *prometheus.CounterVec
+	commitSize, commitSeconds       prometheus.Histogram
+	commitErrors                    prometheus.Counter
 
 	mu      sync.Mutex
 	methods []string
@@ -51,10 +51,11 @@ func newMetrics(q *Queue) *metrics {
 	}
 	return &metrics{
 		queue:         q,
-		wait:          prometheus.NewHistogramVec(histogram("call_wait_seconds", "Time from acceptance to the first attempt.", 0.001, 4, 12), []string{"method"}),
+		wait:          prometheus.NewHistogramVec(histogram("call_wait_seconds", "Time from acceptance, or the start time, to the first attempt.", 0.001, 4, 12), []string{"method"}),
 		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts.", 0.001, 4, 11), []string{"method"}),
 		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
 		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
+		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
 		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
 		commitSeconds: prometheus.NewHistogram(histogram("commit_seconds", "Latency of commits.", 0.00025, 2, 14)),
 		commitErrors:  prometheus.NewCounter(counter("commit_errors_total", "Commits that failed.")),
@@ -82,6 +83,7 @@ func (m *metrics) announce(method string) {
 	m.methods = append(m.methods, method)
 	m.wait.WithLabelValues(method)
 	m.run.WithLabelValues(method)
+	m.lateAnswers.WithLabelValues(method)
 	for _, outcome := range outcomeNames {
 		m.attempts.WithLabelValues(method, outcome)
 	}
@@ -91,6 +93,9 @@ func (m *metrics) announce(method string) {
 }
 
 func (m *metrics) committed(planned *plan.Plan, took time.Duration) {
+	for _, c := range planned.Finished {
+		m.finished(c)
+	}
 	size := planned.Answered()
 	for _, c := range planned.Started {
 		if c.Revision > 1 { // A call that starts as it arrives is counted already.
@@ -105,7 +110,7 @@ func (m *metrics) committed(planned *plan.Plan, took time.Duration) {
 
 func (m *metrics) started(c *call.Call, now call.Time) {
 	if c.Attempts == 1 {
-		m.wait.WithLabelValues(c.Method).Observe(max(now.Sub(c.AcceptTime()), 0).Seconds())
+		m.wait.WithLabelValues(c.Method).Observe(max(now.Sub(c.WaitingSince()), 0).Seconds())
 	}
 }
 
@@ -124,7 +129,7 @@ func (m *metrics) finished(c *call.Call) {
 }
 
 func (m *metrics) counted() []prometheus.Collector {
-	return []prometheus.Collector{m.wait, m.run, m.attempts, m.failures, m.commitSize, m.commitSeconds, m.commitErrors}
+	return []prometheus.Collector{m.wait, m.run, m.attempts, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
 }
 
 // Describe implements prometheus.Collector.
@@ -171,20 +176,28 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge(callsDesc, float64(counts.Queued), method, "queued")
 		gauge(callsDesc, float64(counts.Running), method, "running")
 		gauge(callsDesc, float64(counts.Retrying), method, "retrying")
+		gauge(callsDesc, float64(counts.Scheduled), method, "scheduled")
+		gauge(callsDesc, float64(counts.Awaiting), method, "awaiting")
 		gauge(oldestDesc, q.ageOf(ctx, stats.Oldest[method]).Seconds(), method)
 	}
 }
 
-// ageOf returns the time since a call was accepted, or zero if seq is.
-func (q *Queue) ageOf(ctx context.Context, seq int64) time.Duration {
-	if seq == 0 {
-		return 0
+// ageOf returns the longest that one of the calls has been waiting.
+func (q *Queue) ageOf(ctx context.Context, seqs []int64) (oldest time.Duration) {
+	for _, seq := range seqs {
+		since := call.TimeOf(seq)
+		if c, err := q.store.Get(ctx, seq); err == nil {
+			since = c.WaitingSince()
+		}
+		oldest = max(oldest, q.clock.age(since, q.store.Now()))
 	}
-	accepted := call.TimeOf(seq)
-	if c, err := q.store.Get(ctx, seq); err == nil {
-		accepted = c.AcceptTime() // It differs while sequence numbers are ahead of the clock.
-	}
-	return q.clock.age(accepted, q.store.Now())
+	return oldest
+}
+
+// NoteLateAnswer logs and counts an answer to a call that was cancelled.
+func (q *Queue) NoteLateAnswer(c *call.Call, succeeded bool) {
+	q.metrics.lateAnswers.WithLabelValues(c.Method).Inc()
+	logger(q.config.Logger, c, spanOf(c)).Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", succeeded)
 }
 
 func oneIf(condition bool) float64 {

@@ -66,6 +66,9 @@ func (a *Attempt) judgeReturn(err error) call.End {
 		return call.End{Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: call.Succeeded, Result: a.result}
 	}
 	q, failure := a.queue, status.Convert(err)
+	if errors.Is(err, ErrDeferred) {
+		return call.End{Next: call.Awaiting, Pause: q.methods[a.Call.Method].Patience}
+	}
 	// The error of a handler that was asked to stop says nothing about the call.
 	if cause := a.cause.Load(); cause != nil {
 		switch {
@@ -94,6 +97,8 @@ func (q *Queue) failed(c *call.Call, outcome activev1.Outcome, code codes.Code, 
 	end := call.End{Outcome: outcome, Failure: &activev1.Failure{Code: int32(code), Message: text.Clip(message, text.MaxNote)}}
 	// The budget of a method that this build lacks is for another build to enforce.
 	switch method, known := q.methods[c.Method]; {
+	case known && method.follows != "":
+		end.Next, end.Pause = call.Retrying, q.config.Backoff.after(c.Spent) // A subscriber must miss no event.
 	case !retryable(code):
 		end.Next = call.Rejected
 	case known && c.Spent >= method.MaxAttempts:

@@ -12,6 +12,8 @@
 //     check recovers from crashes, lost replies, failovers and dead replicas.
 //   - The lease says that this process is alive, if the store is shared.
 //   - Watches follow what other processes commit.
+//   - Alarms move on the calls whose start, expiry or longest silence has come.
+//   - The feed is published, and relayed to subscribers as calls of their own.
 //   - Upkeep stores progress notes, deletes expired calls, maintains the store,
 //     and mends due times after the clock has stepped back.
 package queue
@@ -40,18 +42,19 @@ var ErrClosed = errors.New("the queue has shut down")
 
 // Config is a queue's settings. Only Metrics and Tracer may be nil.
 type Config struct {
-	Store        store.Store
-	Node         string
-	Workers      int
-	MaxAbandoned int
-	Limit        int64 // The most unfinished calls of one method.
-	Backoff      Backoff
-	Drain        time.Duration
-	Lease        time.Duration
-	Retention    time.Duration
-	Logger       *slog.Logger
-	Metrics      prometheus.Registerer
-	Tracer       trace.Tracer
+	Store          store.Store
+	Node           string
+	Workers        int
+	MaxAbandoned   int
+	Limit          int64 // The most unfinished calls of one method.
+	Backoff        Backoff
+	Drain          time.Duration
+	Lease          time.Duration
+	Retention      time.Duration
+	EventRetention time.Duration
+	Logger         *slog.Logger
+	Metrics        prometheus.Registerer
+	Tracer         trace.Tracer
 }
 
 // Method is a kind of call that this process can run.
@@ -60,7 +63,18 @@ type Method struct {
 	Timeout          time.Duration
 	HeartbeatTimeout time.Duration
 	MaxAttempts      int32
-	Handle           func(context.Context, *Attempt) (*anypb.Any, error)
+	// Patience is the longest silence after Handle has returned ErrDeferred. If it
+	// is zero, that error fails the attempt like any other.
+	Patience time.Duration
+	Handle   func(context.Context, *Attempt) (*anypb.Any, error)
+}
+
+// method is a Method as this process runs it.
+type method struct {
+	Method
+	// follows names the method whose events this one delivers, if it is a subscriber.
+	follows string
+	running atomic.Int32 // The handlers that hold a worker.
 }
 
 // Queue is one process's view of the stored calls.
@@ -70,13 +84,17 @@ type Queue struct {
 	shared   store.Shared // It is nil if no other process can use the store.
 	claimant call.Claimant
 	pool     *pool.Pool
-	methods  map[string]Method // It is fixed once Run is called.
+	methods  map[string]*method // It is fixed once Run is called.
 	metrics  *metrics
 
 	inbox    inbox
 	attempts attempts
 	watches  watches
 	clock    *clockWatch
+	feed     *feed
+
+	// These follow the store's settings, by at most a tick.
+	paused, upgraded atomic.Bool
 
 	succeeded atomic.Int64
 	stopping  atomic.Bool
@@ -88,32 +106,33 @@ type Queue struct {
 }
 
 // New returns a queue that works once Run is called.
-func New(config Config) (*Queue, error) {
+func New(ctx context.Context, config Config) (*Queue, error) {
 	q := &Queue{
 		config:   config,
 		store:    config.Store,
 		claimant: call.Claimant{Owner: rand.Text(), Node: config.Node},
 		pool:     pool.New(config.Workers, config.MaxAbandoned),
-		methods:  map[string]Method{},
+		methods:  map[string]*method{},
 		inbox:    inbox{wake: make(signal, 1)},
 		attempts: attempts{bySeq: map[int64]*Attempt{}},
 		watches:  watches{bySeq: map[int64]*watch{}},
 		clock:    newClockWatch(config.Logger),
+		feed:     newFeed(),
 		settled:  make(chan struct{}),
 		closed:   make(chan struct{}),
 	}
 	q.shared, q.attempts.needLease = config.Store.(store.Shared)
 	q.metrics = newMetrics(q)
-	if config.Metrics == nil {
-		return q, nil
+	if err := q.readSettings(ctx); err != nil || config.Metrics == nil {
+		return q, err
 	}
 	return q, config.Metrics.Register(q.metrics)
 }
 
 // Register adds a method. It must come before Run.
-func (q *Queue) Register(method Method) {
-	q.methods[method.Name] = method
-	q.metrics.announce(method.Name)
+func (q *Queue) Register(m Method) {
+	q.methods[m.Name] = &method{Method: m}
+	q.metrics.announce(m.Name)
 }
 
 // Run works until ctx ends or too many handlers are abandoned, and then drains.
@@ -124,12 +143,21 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 	jobs.Go(func() { newCommitter(q).run(background) })
 	jobs.Go(func() { q.keepReconciling(background) })
 	jobs.Go(func() { q.keepMendingDueTimes(background) })
+	jobs.Go(func() { q.keepPublishing(background) })
+	jobs.Go(func() { q.upgradeForMethods(background) })
+	for _, m := range q.methods {
+		if m.follows != "" {
+			jobs.Go(func() { q.keepRelaying(background, m) })
+		}
+	}
+	jobs.Go(func() { q.every(background, tick, "could not look for calls whose time has come", q.ringAlarms) })
 	jobs.Go(func() { q.every(background, tick, "could not store progress notes", q.storeProgress) })
-	jobs.Go(func() { q.every(background, sweepEvery, "could not delete expired tickets", q.sweep) })
+	jobs.Go(func() { q.every(background, sweepEvery, "could not delete expired tickets and events", q.sweep) })
 	jobs.Go(func() { q.every(background, maintainEvery, "could not maintain the store", q.store.Maintain) })
 	if q.shared != nil {
 		jobs.Go(func() { q.keepLease(background) })
 		jobs.Go(func() { q.followReplicas(background) })
+		jobs.Go(func() { q.every(background, tick, "could not read the store's settings", q.readSettings) })
 	}
 
 	select {
@@ -207,12 +235,6 @@ func (q *Queue) Failure() error {
 // Status describes this process's pool, and counts its successful attempts.
 func (q *Queue) Status() (status pool.Status, succeeded int64) {
 	return q.pool.Status(), q.succeeded.Load()
-}
-
-// SetPaused stops or resumes claims by every process.
-func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
-	defer q.inbox.requestPoll()
-	return q.store.SetPaused(ctx, paused)
 }
 
 // signal wakes one goroutine. Signals that it has not yet seen count as one.

@@ -56,21 +56,12 @@ func (q *Queue) reconcile(ctx context.Context) error {
 			edits = append(edits, newEdit(a.Call, unchanged))
 		}
 	}
-	failure := q.editAll(ctx, edits)
-
-	for calls, err := range q.getAll(ctx, slices.Collect(maps.Keys(orphans))) {
-		if err != nil {
-			return err
+	return cmp.Or(q.askAll(ctx, edits), q.editEach(ctx, slices.Collect(maps.Keys(orphans)), func(c *call.Call) *request {
+		if c.Claim() != orphans[c.Seq] {
+			return nil
 		}
-		edits = nil
-		for _, c := range calls {
-			if c.Claim() == orphans[c.Seq] {
-				edits = append(edits, q.recovery(c))
-			}
-		}
-		failure = cmp.Or(q.editAll(ctx, edits), failure)
-	}
-	return failure
+		return q.recovery(c)
+	}))
 }
 
 // unchanged is the transition of an edit that is made only to learn what is stored.
@@ -92,11 +83,28 @@ func (q *Queue) recovery(orphan *call.Call) *request {
 	}))
 	r.done = func(answer plan.Answer) {
 		if answer.Changed {
-			q.count(answer.Call, orphan.Attempts)
 			report(logger(q.config.Logger, orphan, spanOf(orphan)), end)
 		}
 	}
 	return r
+}
+
+// editEach reads those of the calls that exist, a few at a time, and makes the
+// request that edit returns for each, unless that is nil.
+func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call) *request) (failure error) {
+	for calls, err := range q.getAll(ctx, seqs) {
+		if err != nil {
+			return err
+		}
+		var edits []*request
+		for _, c := range calls {
+			if r := edit(c); r != nil {
+				edits = append(edits, r)
+			}
+		}
+		failure = cmp.Or(q.askAll(ctx, edits), failure)
+	}
+	return failure
 }
 
 // getAll yields, a few at a time and oldest first, those of the calls that exist.
@@ -104,7 +112,7 @@ func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call
 	return func(yield func([]*call.Call, error) bool) {
 		for slices.Sort(seqs); len(seqs) > 0; {
 			asked := seqs[:min(len(seqs), maxBatch)]
-			calls, err := q.store.GetSome(ctx, asked)
+			calls, err := q.store.GetSome(ctx, asked, maxBatchBytes)
 			if !yield(calls, err) || err != nil {
 				return
 			}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
 )
 
 const (
@@ -28,10 +29,11 @@ func (q *Queue) warn(ctx context.Context, trouble string, err error) {
 	}
 }
 
-// sweep deletes the calls that are past their retention.
+// sweep deletes the calls and events that are past their retention.
 func (q *Queue) sweep(ctx context.Context) (err error) {
-	for swept := sweepLimit; swept == sweepLimit && err == nil && q.Failure() == nil; {
-		swept, err = q.store.Sweep(ctx, q.store.Now().Add(-q.config.Retention), sweepLimit)
+	for more := true; more && q.Failure() == nil; {
+		now := q.store.Now()
+		more, err = q.store.Sweep(ctx, store.Cutoffs{Calls: now.Add(-q.config.Retention), Events: now.Add(-q.config.EventRetention)}, sweepLimit)
 	}
 	return err
 }
@@ -44,5 +46,5 @@ func (q *Queue) storeProgress(ctx context.Context) error {
 			edits = append(edits, a.edit(func(c *call.Call, _ call.Time) *call.Call { return c.WithProgress(note) }))
 		}
 	}
-	return q.editAll(ctx, edits)
+	return q.askAll(ctx, edits)
 }

@@ -81,7 +81,7 @@ func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 	if index == ByState {
 		states, methods := f.States, slices.Sorted(maps.Keys(tally))
 		if states == nil {
-			states = []call.State{call.Queued, call.Running, call.Retrying, call.Succeeded, call.Rejected, call.Exhausted, call.Cancelled}
+			states = call.States
 		}
 		if f.Method != "" {
 			methods = []string{f.Method}
@@ -116,9 +116,9 @@ func (f Filter) index(tally call.Tally) Index {
 	const longBacklog = 2000
 	var backlog int64
 	for _, counts := range tally {
-		backlog += counts.Queued + counts.Retrying
+		backlog += counts.Total() - counts.Running
 	}
-	waiting := slices.Contains(f.States, call.Queued) || slices.Contains(f.States, call.Retrying)
+	waiting := slices.ContainsFunc(f.States, func(state call.State) bool { return !state.Final() && state != call.Running })
 	commonState := f.States == nil || slices.Contains(f.States, call.Succeeded) || (waiting && backlog > longBacklog)
 	switch {
 	case f.Key != "":

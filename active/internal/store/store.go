@@ -28,6 +28,11 @@ type Store interface {
 	Commit(context.Context, *plan.Batch) (*plan.Plan, error)
 	// SetPaused stops or resumes claims by every process.
 	SetPaused(ctx context.Context, paused bool) error
+	// Upgrade shuts out builds of older schemas for good, and starts the feed
+	// afresh. It reports whether this call did so, or fails with ErrOlderReplica.
+	Upgrade(context.Context) (bool, error)
+	// Subscribe adds a subscriber that stands at a cursor, unless it is there.
+	Subscribe(ctx context.Context, name string, at call.Cursor) error
 	// Remember adds a fact to the settings, unless it is there.
 	Remember(ctx context.Context, fact string) error
 
@@ -36,7 +41,7 @@ type Store interface {
 
 	// Count returns the number of calls, by reading all of them.
 	Count(context.Context) (int, error)
-	// Load fills an empty store with the contents of another: all of them or none.
+	// Load fills an empty, upgraded store with the contents of another: all of them or none.
 	Load(context.Context, Contents) error
 	Close() error
 }
@@ -57,23 +62,44 @@ type Reader interface {
 type Background interface {
 	// Settings returns what the store holds besides calls.
 	Settings(context.Context) (Settings, error)
-	// GetSome returns those of the calls that exist, by rising sequence number. It
-	// stops once their sizes add up to SomeBytes.
-	GetSome(ctx context.Context, seqs []int64) ([]*call.Call, error)
+	// GetSome returns those of the calls that exist, in the order asked for. It
+	// stops once their sizes add up to bytes.
+	GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error)
+	// Alarms returns at most limit calls whose alarm has rung, earliest first.
+	Alarms(ctx context.Context, now call.Time, limit int) ([]int64, error)
+	// Publish makes the events committed so far readable, and returns the number of the last entry.
+	Publish(context.Context) (int64, error)
+	// Entries returns at most limit entries of the feed, from the one with a number on.
+	Entries(ctx context.Context, from int64, limit int) ([]Entry, error)
 	// Claims returns the running calls that are owner's or whose owner is gone.
 	Claims(ctx context.Context, owner string) ([]Claim, error)
 	// DueAfter returns the queued calls that are due after one time, and the
 	// retrying calls that are due after another. It reads every retrying call.
 	DueAfter(ctx context.Context, queued, retrying call.Time) ([]int64, error)
-	// Sweep deletes at most limit calls that finished before a time and are not
-	// once calls, and says how many.
-	Sweep(ctx context.Context, before call.Time, limit int) (int, error)
+	// Sweep deletes at most limit rows of each kind that have expired, and reports
+	// whether there may be more.
+	Sweep(ctx context.Context, before Cutoffs, limit int) (more bool, _ error)
 	// Maintain keeps the store's own files and tables in shape. It changes no call.
 	Maintain(context.Context) error
 }
 
-// SomeBytes keeps a background read short, even on a slow link.
-const SomeBytes = 1 << 20
+// Cutoffs are the times before which things have expired.
+type Cutoffs struct {
+	Calls  call.Time // For the finish of a call that is not a once call.
+	Events call.Time
+}
+
+// Entry is the events of one commit, in its place in the feed.
+//
+// The first entry only marks where the feed begins. It is empty or has expired,
+// and is kept so that a cursor at its end can be told from one that is too old.
+type Entry struct {
+	Number int64
+	// Tag is random. After a restore, numbers are given out again, but not with the same tags.
+	Tag    int64
+	Time   call.Time
+	Events []byte // As call.EncodeEvents writes them.
+}
 
 // Shared is a Store that several processes use at once.
 type Shared interface {
@@ -91,6 +117,8 @@ type Shared interface {
 
 var (
 	ErrNotEmpty = errors.New("the store is not empty")
+	// ErrOlderReplica means that a build of an older schema holds a lease.
+	ErrOlderReplica = errors.New("a replica of an older release is running")
 	// ErrRefused means that the database works but objects to something in the
 	// batch, none of which was stored.
 	ErrRefused = errors.New("the database refused the batch")
@@ -99,13 +127,18 @@ var (
 // Settings hold for every process that uses a store.
 type Settings struct {
 	Paused bool
-	Facts  []string
+	// Upgraded is set once no build of an older schema can use the store.
+	Upgraded    bool
+	Facts       []string
+	Subscribers map[string]call.Cursor
 }
 
 // Contents are all that a store holds, but for what it derives or what expires by itself.
 type Contents struct {
 	Settings
 	Calls iter.Seq2[[]*call.Call, error]
+	// Feed replaces the store's own.
+	Feed iter.Seq2[[]Entry, error]
 }
 
 // Claim is a running call, as far as the reconciler needs to know it.
@@ -126,6 +159,7 @@ type Stats struct {
 	Paused bool
 	// Tally has an entry for every method that has a call, finished or not.
 	Tally call.Tally
-	// Oldest is the sequence number of each method's oldest unfinished call.
-	Oldest map[string]int64
+	// Oldest holds, for each method, the sequence numbers of its oldest queued,
+	// running and retrying call, as far as there are any.
+	Oldest map[string][]int64
 }

@@ -45,7 +45,17 @@ type Method struct {
 	// Longest silence of a running attempt. Unset: the server's setting.
 	HeartbeatTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=heartbeat_timeout,json=heartbeatTimeout,proto3" json:"heartbeat_timeout,omitempty"`
 	// Attempts before the call fails. Unset: the server's setting.
-	MaxAttempts   int32 `protobuf:"varint,7,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	MaxAttempts int32 `protobuf:"varint,7,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	// The string request field that names the object when key's field is unset.
+	// Requests that name the same object are compared without either field.
+	AlternateKey string `protobuf:"bytes,8,opt,name=alternate_key,json=alternateKey,proto3" json:"alternate_key,omitempty"`
+	// The google.protobuf.Timestamp request field before which no attempt starts.
+	// The call keeps its place in line meanwhile.
+	StartTime string `protobuf:"bytes,9,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// The google.protobuf.Timestamp request field after which no attempt starts.
+	// The call is then cancelled if no attempt has touched it, and otherwise fails,
+	// unless the attempt in progress settles it.
+	ExpireTime    string `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +139,27 @@ func (x *Method) GetMaxAttempts() int32 {
 	return 0
 }
 
+func (x *Method) GetAlternateKey() string {
+	if x != nil {
+		return x.AlternateKey
+	}
+	return ""
+}
+
+func (x *Method) GetStartTime() string {
+	if x != nil {
+		return x.StartTime
+	}
+	return ""
+}
+
+func (x *Method) GetExpireTime() string {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return ""
+}
+
 var file_active_v1_method_proto_extTypes = []protoimpl.ExtensionInfo{
 	{
 		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
@@ -154,7 +185,7 @@ var File_active_v1_method_proto protoreflect.FileDescriptor
 
 const file_active_v1_method_proto_rawDesc = "" +
 	"\n" +
-	"\x16active/v1/method.proto\x12\tactive.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\"\xfc\x01\n" +
+	"\x16active/v1/method.proto\x12\tactive.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe1\x02\n" +
 	"\x06Method\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
@@ -162,7 +193,13 @@ const file_active_v1_method_proto_rawDesc = "" +
 	"\x06result\x18\x04 \x01(\tR\x06result\x123\n" +
 	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12F\n" +
 	"\x11heartbeat_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x10heartbeatTimeout\x12!\n" +
-	"\fmax_attempts\x18\a \x01(\x05R\vmaxAttempts:K\n" +
+	"\fmax_attempts\x18\a \x01(\x05R\vmaxAttempts\x12#\n" +
+	"\ralternate_key\x18\b \x01(\tR\falternateKey\x12\x1d\n" +
+	"\n" +
+	"start_time\x18\t \x01(\tR\tstartTime\x12\x1f\n" +
+	"\vexpire_time\x18\n" +
+	" \x01(\tR\n" +
+	"expireTime:K\n" +
 	"\x06method\x12\x1e.google.protobuf.MethodOptions\x18ݛ\x03 \x01(\v2\x11.active.v1.MethodR\x06methodB8Z6github.com/orderd/orderd/gen/active/v1;activev1b\x06proto3"
 
 var (

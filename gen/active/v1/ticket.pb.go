@@ -24,6 +24,73 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What a call is waiting for.
+type Wait int32
+
+const (
+	Wait_WAIT_UNSPECIFIED Wait = 0
+	// A free worker, and its group's turn.
+	Wait_WAIT_WORKER Wait = 1
+	// An earlier call on its object.
+	Wait_WAIT_EARLIER_CALL Wait = 2
+	Wait_WAIT_START_TIME   Wait = 3
+	// The pause after a failed attempt.
+	Wait_WAIT_RETRY Wait = 4
+	// An answer that its handler said would come later. The state stays RUNNING.
+	Wait_WAIT_CALLBACK Wait = 5
+	// The pool, its method or its group is paused.
+	Wait_WAIT_PAUSE Wait = 6
+)
+
+// Enum value maps for Wait.
+var (
+	Wait_name = map[int32]string{
+		0: "WAIT_UNSPECIFIED",
+		1: "WAIT_WORKER",
+		2: "WAIT_EARLIER_CALL",
+		3: "WAIT_START_TIME",
+		4: "WAIT_RETRY",
+		5: "WAIT_CALLBACK",
+		6: "WAIT_PAUSE",
+	}
+	Wait_value = map[string]int32{
+		"WAIT_UNSPECIFIED":  0,
+		"WAIT_WORKER":       1,
+		"WAIT_EARLIER_CALL": 2,
+		"WAIT_START_TIME":   3,
+		"WAIT_RETRY":        4,
+		"WAIT_CALLBACK":     5,
+		"WAIT_PAUSE":        6,
+	}
+)
+
+func (x Wait) Enum() *Wait {
+	p := new(Wait)
+	*p = x
+	return p
+}
+
+func (x Wait) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Wait) Descriptor() protoreflect.EnumDescriptor {
+	return file_active_v1_ticket_proto_enumTypes[0].Descriptor()
+}
+
+func (Wait) Type() protoreflect.EnumType {
+	return &file_active_v1_ticket_proto_enumTypes[0]
+}
+
+func (x Wait) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Wait.Descriptor instead.
+func (Wait) EnumDescriptor() ([]byte, []int) {
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{0}
+}
+
 // Where a call stands. The last three are final.
 type State int32
 
@@ -71,11 +138,11 @@ func (x State) String() string {
 }
 
 func (State) Descriptor() protoreflect.EnumDescriptor {
-	return file_active_v1_ticket_proto_enumTypes[0].Descriptor()
+	return file_active_v1_ticket_proto_enumTypes[1].Descriptor()
 }
 
 func (State) Type() protoreflect.EnumType {
-	return &file_active_v1_ticket_proto_enumTypes[0]
+	return &file_active_v1_ticket_proto_enumTypes[1]
 }
 
 func (x State) Number() protoreflect.EnumNumber {
@@ -84,7 +151,7 @@ func (x State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use State.Descriptor instead.
 func (State) EnumDescriptor() ([]byte, []int) {
-	return file_active_v1_ticket_proto_rawDescGZIP(), []int{0}
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{1}
 }
 
 // How an attempt ended.
@@ -144,11 +211,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_active_v1_ticket_proto_enumTypes[1].Descriptor()
+	return file_active_v1_ticket_proto_enumTypes[2].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_active_v1_ticket_proto_enumTypes[1]
+	return &file_active_v1_ticket_proto_enumTypes[2]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -157,7 +224,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_active_v1_ticket_proto_rawDescGZIP(), []int{1}
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{2}
 }
 
 // The future of one call.
@@ -190,8 +257,11 @@ type Ticket struct {
 	FinishTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=finish_time,json=finishTime,proto3" json:"finish_time,omitempty"`
 	// The running attempt has been asked to stop.
 	CancelRequested bool `protobuf:"varint,15,opt,name=cancel_requested,json=cancelRequested,proto3" json:"cancel_requested,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Why an unfinished call is not running. Worked out when the ticket is read,
+	// so it can change within one revision.
+	WaitingFor    Wait `protobuf:"varint,16,opt,name=waiting_for,json=waitingFor,proto3,enum=active.v1.Wait" json:"waiting_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ticket) Reset() {
@@ -327,6 +397,13 @@ func (x *Ticket) GetCancelRequested() bool {
 		return x.CancelRequested
 	}
 	return false
+}
+
+func (x *Ticket) GetWaitingFor() Wait {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return Wait_WAIT_UNSPECIFIED
 }
 
 // Why a call or an attempt did not succeed.
@@ -846,7 +923,7 @@ var File_active_v1_ticket_proto protoreflect.FileDescriptor
 
 const file_active_v1_ticket_proto_rawDesc = "" +
 	"\n" +
-	"\x16active/v1/ticket.proto\x12\tactive.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x04\n" +
+	"\x16active/v1/ticket.proto\x12\tactive.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x04\n" +
 	"\x06Ticket\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x10\n" +
@@ -866,7 +943,9 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"retry_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12;\n" +
 	"\vfinish_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"finishTime\x12)\n" +
-	"\x10cancel_requested\x18\x0f \x01(\bR\x0fcancelRequested\"7\n" +
+	"\x10cancel_requested\x18\x0f \x01(\bR\x0fcancelRequested\x120\n" +
+	"\vwaiting_for\x18\x10 \x01(\x0e2\x0f.active.v1.WaitR\n" +
+	"waitingFor\"7\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xb1\x02\n" +
@@ -902,7 +981,17 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"\x12RetryTicketRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
-	"\x06resend\x18\x03 \x01(\bR\x06resend*\x93\x01\n" +
+	"\x06resend\x18\x03 \x01(\bR\x06resend*\x8c\x01\n" +
+	"\x04Wait\x12\x14\n" +
+	"\x10WAIT_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vWAIT_WORKER\x10\x01\x12\x15\n" +
+	"\x11WAIT_EARLIER_CALL\x10\x02\x12\x13\n" +
+	"\x0fWAIT_START_TIME\x10\x03\x12\x0e\n" +
+	"\n" +
+	"WAIT_RETRY\x10\x04\x12\x11\n" +
+	"\rWAIT_CALLBACK\x10\x05\x12\x0e\n" +
+	"\n" +
+	"WAIT_PAUSE\x10\x06*\x93\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSTATE_QUEUED\x10\x01\x12\x11\n" +
@@ -940,55 +1029,57 @@ func file_active_v1_ticket_proto_rawDescGZIP() []byte {
 	return file_active_v1_ticket_proto_rawDescData
 }
 
-var file_active_v1_ticket_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_active_v1_ticket_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_active_v1_ticket_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_active_v1_ticket_proto_goTypes = []any{
-	(State)(0),                    // 0: active.v1.State
-	(Outcome)(0),                  // 1: active.v1.Outcome
-	(*Ticket)(nil),                // 2: active.v1.Ticket
-	(*Failure)(nil),               // 3: active.v1.Failure
-	(*Attempt)(nil),               // 4: active.v1.Attempt
-	(*GetTicketRequest)(nil),      // 5: active.v1.GetTicketRequest
-	(*WatchTicketRequest)(nil),    // 6: active.v1.WatchTicketRequest
-	(*ListTicketsRequest)(nil),    // 7: active.v1.ListTicketsRequest
-	(*ListTicketsResponse)(nil),   // 8: active.v1.ListTicketsResponse
-	(*CancelTicketRequest)(nil),   // 9: active.v1.CancelTicketRequest
-	(*RetryTicketRequest)(nil),    // 10: active.v1.RetryTicketRequest
-	(*anypb.Any)(nil),             // 11: google.protobuf.Any
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(Wait)(0),                     // 0: active.v1.Wait
+	(State)(0),                    // 1: active.v1.State
+	(Outcome)(0),                  // 2: active.v1.Outcome
+	(*Ticket)(nil),                // 3: active.v1.Ticket
+	(*Failure)(nil),               // 4: active.v1.Failure
+	(*Attempt)(nil),               // 5: active.v1.Attempt
+	(*GetTicketRequest)(nil),      // 6: active.v1.GetTicketRequest
+	(*WatchTicketRequest)(nil),    // 7: active.v1.WatchTicketRequest
+	(*ListTicketsRequest)(nil),    // 8: active.v1.ListTicketsRequest
+	(*ListTicketsResponse)(nil),   // 9: active.v1.ListTicketsResponse
+	(*CancelTicketRequest)(nil),   // 10: active.v1.CancelTicketRequest
+	(*RetryTicketRequest)(nil),    // 11: active.v1.RetryTicketRequest
+	(*anypb.Any)(nil),             // 12: google.protobuf.Any
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
 }
 var file_active_v1_ticket_proto_depIdxs = []int32{
-	0,  // 0: active.v1.Ticket.state:type_name -> active.v1.State
-	11, // 1: active.v1.Ticket.result:type_name -> google.protobuf.Any
-	3,  // 2: active.v1.Ticket.failure:type_name -> active.v1.Failure
-	4,  // 3: active.v1.Ticket.attempts:type_name -> active.v1.Attempt
-	12, // 4: active.v1.Ticket.create_time:type_name -> google.protobuf.Timestamp
-	12, // 5: active.v1.Ticket.retry_time:type_name -> google.protobuf.Timestamp
-	12, // 6: active.v1.Ticket.finish_time:type_name -> google.protobuf.Timestamp
-	1,  // 7: active.v1.Attempt.outcome:type_name -> active.v1.Outcome
-	3,  // 8: active.v1.Attempt.failure:type_name -> active.v1.Failure
-	12, // 9: active.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
-	12, // 10: active.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
-	13, // 11: active.v1.GetTicketRequest.wait:type_name -> google.protobuf.Duration
-	0,  // 12: active.v1.ListTicketsRequest.state:type_name -> active.v1.State
-	12, // 13: active.v1.ListTicketsRequest.since:type_name -> google.protobuf.Timestamp
-	2,  // 14: active.v1.ListTicketsResponse.tickets:type_name -> active.v1.Ticket
-	5,  // 15: active.v1.TicketService.GetTicket:input_type -> active.v1.GetTicketRequest
-	6,  // 16: active.v1.TicketService.WatchTicket:input_type -> active.v1.WatchTicketRequest
-	7,  // 17: active.v1.TicketService.ListTickets:input_type -> active.v1.ListTicketsRequest
-	9,  // 18: active.v1.TicketService.CancelTicket:input_type -> active.v1.CancelTicketRequest
-	10, // 19: active.v1.TicketService.RetryTicket:input_type -> active.v1.RetryTicketRequest
-	2,  // 20: active.v1.TicketService.GetTicket:output_type -> active.v1.Ticket
-	2,  // 21: active.v1.TicketService.WatchTicket:output_type -> active.v1.Ticket
-	8,  // 22: active.v1.TicketService.ListTickets:output_type -> active.v1.ListTicketsResponse
-	2,  // 23: active.v1.TicketService.CancelTicket:output_type -> active.v1.Ticket
-	2,  // 24: active.v1.TicketService.RetryTicket:output_type -> active.v1.Ticket
-	20, // [20:25] is the sub-list for method output_type
-	15, // [15:20] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	1,  // 0: active.v1.Ticket.state:type_name -> active.v1.State
+	12, // 1: active.v1.Ticket.result:type_name -> google.protobuf.Any
+	4,  // 2: active.v1.Ticket.failure:type_name -> active.v1.Failure
+	5,  // 3: active.v1.Ticket.attempts:type_name -> active.v1.Attempt
+	13, // 4: active.v1.Ticket.create_time:type_name -> google.protobuf.Timestamp
+	13, // 5: active.v1.Ticket.retry_time:type_name -> google.protobuf.Timestamp
+	13, // 6: active.v1.Ticket.finish_time:type_name -> google.protobuf.Timestamp
+	0,  // 7: active.v1.Ticket.waiting_for:type_name -> active.v1.Wait
+	2,  // 8: active.v1.Attempt.outcome:type_name -> active.v1.Outcome
+	4,  // 9: active.v1.Attempt.failure:type_name -> active.v1.Failure
+	13, // 10: active.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	13, // 11: active.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	14, // 12: active.v1.GetTicketRequest.wait:type_name -> google.protobuf.Duration
+	1,  // 13: active.v1.ListTicketsRequest.state:type_name -> active.v1.State
+	13, // 14: active.v1.ListTicketsRequest.since:type_name -> google.protobuf.Timestamp
+	3,  // 15: active.v1.ListTicketsResponse.tickets:type_name -> active.v1.Ticket
+	6,  // 16: active.v1.TicketService.GetTicket:input_type -> active.v1.GetTicketRequest
+	7,  // 17: active.v1.TicketService.WatchTicket:input_type -> active.v1.WatchTicketRequest
+	8,  // 18: active.v1.TicketService.ListTickets:input_type -> active.v1.ListTicketsRequest
+	10, // 19: active.v1.TicketService.CancelTicket:input_type -> active.v1.CancelTicketRequest
+	11, // 20: active.v1.TicketService.RetryTicket:input_type -> active.v1.RetryTicketRequest
+	3,  // 21: active.v1.TicketService.GetTicket:output_type -> active.v1.Ticket
+	3,  // 22: active.v1.TicketService.WatchTicket:output_type -> active.v1.Ticket
+	9,  // 23: active.v1.TicketService.ListTickets:output_type -> active.v1.ListTicketsResponse
+	3,  // 24: active.v1.TicketService.CancelTicket:output_type -> active.v1.Ticket
+	3,  // 25: active.v1.TicketService.RetryTicket:output_type -> active.v1.Ticket
+	21, // [21:26] is the sub-list for method output_type
+	16, // [16:21] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_active_v1_ticket_proto_init() }
@@ -1001,7 +1092,7 @@ func file_active_v1_ticket_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_active_v1_ticket_proto_rawDesc), len(file_active_v1_ticket_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -41,11 +41,12 @@ type TicketServiceClient interface {
 	ListTickets(ctx context.Context, in *ListTicketsRequest, opts ...grpc.CallOption) (*ListTicketsResponse, error)
 	// Cancels a call. One that waits is cancelled at once. One that runs is asked
 	// to stop: it succeeds if its handler still does, and is cancelled otherwise.
-	// A finished one is returned as it is.
+	// A finished one is returned as it is; to end an order that has failed, so that
+	// no retry ships it, use OrderService.CancelOrder with force.
 	CancelTicket(ctx context.Context, in *CancelTicketRequest, opts ...grpc.CallOption) (*Ticket, error)
 	// Queues a call whose attempts ran out again, with a fresh budget, behind the
 	// calls that its object already has. Makes a RETRYING call due now. Anything
-	// else gets FAILED_PRECONDITION.
+	// else gets FAILED_PRECONDITION, as does a call that has expired.
 	RetryTicket(ctx context.Context, in *RetryTicketRequest, opts ...grpc.CallOption) (*Ticket, error)
 }
 
@@ -131,11 +132,12 @@ type TicketServiceServer interface {
 	ListTickets(context.Context, *ListTicketsRequest) (*ListTicketsResponse, error)
 	// Cancels a call. One that waits is cancelled at once. One that runs is asked
 	// to stop: it succeeds if its handler still does, and is cancelled otherwise.
-	// A finished one is returned as it is.
+	// A finished one is returned as it is; to end an order that has failed, so that
+	// no retry ships it, use OrderService.CancelOrder with force.
 	CancelTicket(context.Context, *CancelTicketRequest) (*Ticket, error)
 	// Queues a call whose attempts ran out again, with a fresh budget, behind the
 	// calls that its object already has. Makes a RETRYING call due now. Anything
-	// else gets FAILED_PRECONDITION.
+	// else gets FAILED_PRECONDITION, as does a call that has expired.
 	RetryTicket(context.Context, *RetryTicketRequest) (*Ticket, error)
 	mustEmbedUnimplementedTicketServiceServer()
 }

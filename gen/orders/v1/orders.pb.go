@@ -10,7 +10,9 @@ import (
 	v1 "github.com/orderd/orderd/gen/active/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -93,14 +95,27 @@ type OrderRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1 to 256 bytes, no control characters.
 	Account string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
-	// Positive, and unique over all accounts.
+	// Positive, and unique over all accounts. Set this or order_number.
 	OrderId int64 `protobuf:"varint,2,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
 	// Optional, 1000 at most.
 	Items []*Item `protobuf:"bytes,3,rep,name=items,proto3" json:"items,omitempty"`
 	// Three letters, as in ISO 4217, in either case. Required if any item has a price.
 	Currency string `protobuf:"bytes,4,opt,name=currency,proto3" json:"currency,omitempty"`
 	// Passed to the backend as it is. 64 entries at most.
-	Metadata      map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Metadata map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The shop's own name for the order, such as "EU-2026-000123": 1 to 256 bytes,
+	// no control characters, unique over all accounts, and not ".", ".." or all
+	// zeros. One that is only digits and fits order_id names the same order as that
+	// id: either spelling repeats the other, and the first is kept. Both fields may
+	// be set only if they name the same order.
+	OrderNumber string `protobuf:"bytes,6,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	// Any JSON for the backend, such as an address. 32 levels deep at most.
+	Payload *structpb.Struct `protobuf:"bytes,7,opt,name=payload,proto3" json:"payload,omitempty"`
+	// No attempt starts before this time.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// No attempt starts after this time. The order is then CANCELLED if none has
+	// touched it, and otherwise FAILED, unless the one in progress settles it.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +181,34 @@ func (x *OrderRequest) GetCurrency() string {
 func (x *OrderRequest) GetMetadata() map[string]string {
 	if x != nil {
 		return x.Metadata
+	}
+	return nil
+}
+
+func (x *OrderRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *OrderRequest) GetPayload() *structpb.Struct {
+	if x != nil {
+		return x.Payload
+	}
+	return nil
+}
+
+func (x *OrderRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *OrderRequest) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
 	}
 	return nil
 }
@@ -258,7 +301,16 @@ type OrderDetails struct {
 	// How many attempts have started. Any of them may have reached the backend.
 	AttemptCount int32 `protobuf:"varint,14,opt,name=attempt_count,json=attemptCount,proto3" json:"attempt_count,omitempty"`
 	// When the next attempt is due, after one has failed.
-	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	RetryTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	// Always set: as the shop sent it, or order_id in digits. If it is no number, order_id is 0.
+	OrderNumber string                 `protobuf:"bytes,16,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	Payload     *structpb.Struct       `protobuf:"bytes,17,opt,name=payload,proto3" json:"payload,omitempty"`
+	StartTime   *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	ExpireTime  *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Why an unfinished order is not running.
+	WaitingFor v1.Wait `protobuf:"varint,20,opt,name=waiting_for,json=waitingFor,proto3,enum=active.v1.Wait" json:"waiting_for,omitempty"`
+	// How often AmendOrder has changed it.
+	AmendCount    int32 `protobuf:"varint,21,opt,name=amend_count,json=amendCount,proto3" json:"amend_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,9 +450,55 @@ func (x *OrderDetails) GetRetryTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *OrderDetails) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *OrderDetails) GetPayload() *structpb.Struct {
+	if x != nil {
+		return x.Payload
+	}
+	return nil
+}
+
+func (x *OrderDetails) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *OrderDetails) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *OrderDetails) GetWaitingFor() v1.Wait {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return v1.Wait(0)
+}
+
+func (x *OrderDetails) GetAmendCount() int32 {
+	if x != nil {
+		return x.AmendCount
+	}
+	return 0
+}
+
 type FindOrderDetailsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	OrderId       int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	// In place of order_id; see OrderRequest.
+	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	// If the lookup has not started by then, its ticket is cancelled.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,9 +540,25 @@ func (x *FindOrderDetailsRequest) GetOrderId() int64 {
 	return 0
 }
 
+func (x *FindOrderDetailsRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *FindOrderDetailsRequest) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 type GetOrderRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	OrderId       int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	// In place of order_id; see OrderRequest.
+	OrderNumber   string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +598,13 @@ func (x *GetOrderRequest) GetOrderId() int64 {
 		return x.OrderId
 	}
 	return 0
+}
+
+func (x *GetOrderRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
 }
 
 // Filters that are set must all match.
@@ -619,8 +740,16 @@ func (x *ListOrdersResponse) GetNextPageToken() string {
 }
 
 type CancelOrderRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	OrderId       int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	// In place of order_id; see OrderRequest.
+	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	// Admins only. Also cancel an order that is retrying, waiting for its callback
+	// or FAILED. A running attempt is asked to stop: a receipt still confirms the
+	// order, and anything else, a promise to call back too, cancels it.
+	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	// Becomes the order's reason.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,17 +791,515 @@ func (x *CancelOrderRequest) GetOrderId() int64 {
 	return 0
 }
 
+func (x *CancelOrderRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *CancelOrderRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *CancelOrderRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type AmendOrderRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The whole order as it should be, under the same id and account.
+	Order *OrderRequest `protobuf:"bytes,1,opt,name=order,proto3" json:"order,omitempty"`
+	// Admins only.
+	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	// If set and not the order's, the answer is FAILED_PRECONDITION.
+	AmendCount    *int32 `protobuf:"varint,4,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AmendOrderRequest) Reset() {
+	*x = AmendOrderRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AmendOrderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AmendOrderRequest) ProtoMessage() {}
+
+func (x *AmendOrderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AmendOrderRequest.ProtoReflect.Descriptor instead.
+func (*AmendOrderRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *AmendOrderRequest) GetOrder() *OrderRequest {
+	if x != nil {
+		return x.Order
+	}
+	return nil
+}
+
+func (x *AmendOrderRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *AmendOrderRequest) GetAmendCount() int32 {
+	if x != nil && x.AmendCount != nil {
+		return *x.AmendCount
+	}
+	return 0
+}
+
+type CompleteOrderRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	// In place of order_id; see OrderRequest.
+	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	// Types that are valid to be assigned to Answer:
+	//
+	//	*CompleteOrderRequest_Receipt
+	//	*CompleteOrderRequest_Rejection
+	Answer isCompleteOrderRequest_Answer `protobuf_oneof:"answer"`
+	// That of the order as the backend got it. If set and the order has been amended
+	// since, the answer is FAILED_PRECONDITION.
+	AmendCount    *int32 `protobuf:"varint,5,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompleteOrderRequest) Reset() {
+	*x = CompleteOrderRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompleteOrderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompleteOrderRequest) ProtoMessage() {}
+
+func (x *CompleteOrderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompleteOrderRequest.ProtoReflect.Descriptor instead.
+func (*CompleteOrderRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CompleteOrderRequest) GetOrderId() int64 {
+	if x != nil {
+		return x.OrderId
+	}
+	return 0
+}
+
+func (x *CompleteOrderRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *CompleteOrderRequest) GetAnswer() isCompleteOrderRequest_Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *CompleteOrderRequest) GetReceipt() string {
+	if x != nil {
+		if x, ok := x.Answer.(*CompleteOrderRequest_Receipt); ok {
+			return x.Receipt
+		}
+	}
+	return ""
+}
+
+func (x *CompleteOrderRequest) GetRejection() string {
+	if x != nil {
+		if x, ok := x.Answer.(*CompleteOrderRequest_Rejection); ok {
+			return x.Rejection
+		}
+	}
+	return ""
+}
+
+func (x *CompleteOrderRequest) GetAmendCount() int32 {
+	if x != nil && x.AmendCount != nil {
+		return *x.AmendCount
+	}
+	return 0
+}
+
+type isCompleteOrderRequest_Answer interface {
+	isCompleteOrderRequest_Answer()
+}
+
+type CompleteOrderRequest_Receipt struct {
+	// Confirms the order.
+	Receipt string `protobuf:"bytes,3,opt,name=receipt,proto3,oneof"`
+}
+
+type CompleteOrderRequest_Rejection struct {
+	// Rejects it, for this reason.
+	Rejection string `protobuf:"bytes,4,opt,name=rejection,proto3,oneof"`
+}
+
+func (*CompleteOrderRequest_Receipt) isCompleteOrderRequest_Answer() {}
+
+func (*CompleteOrderRequest_Rejection) isCompleteOrderRequest_Answer() {}
+
+type HeartbeatOrderRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	// In place of order_id; see OrderRequest.
+	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	// Becomes the ticket's progress, unless it is empty.
+	Progress      string `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeartbeatOrderRequest) Reset() {
+	*x = HeartbeatOrderRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeartbeatOrderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeartbeatOrderRequest) ProtoMessage() {}
+
+func (x *HeartbeatOrderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeartbeatOrderRequest.ProtoReflect.Descriptor instead.
+func (*HeartbeatOrderRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *HeartbeatOrderRequest) GetOrderId() int64 {
+	if x != nil {
+		return x.OrderId
+	}
+	return 0
+}
+
+func (x *HeartbeatOrderRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *HeartbeatOrderRequest) GetProgress() string {
+	if x != nil {
+		return x.Progress
+	}
+	return ""
+}
+
+// An order has reached a final status, or was reopened.
+type OrderEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the event, and resumes the feed after it.
+	Cursor string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The status that the event gave the order: ACCEPTED if it was reopened.
+	Status Status                 `protobuf:"varint,2,opt,name=status,proto3,enum=orders.v1.Status" json:"status,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// The order as it stands now, which a later event may have changed.
+	Order         *OrderDetails `protobuf:"bytes,4,opt,name=order,proto3" json:"order,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderEvent) Reset() {
+	*x = OrderEvent{}
+	mi := &file_orders_v1_orders_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderEvent) ProtoMessage() {}
+
+func (x *OrderEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderEvent.ProtoReflect.Descriptor instead.
+func (*OrderEvent) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *OrderEvent) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *OrderEvent) GetStatus() Status {
+	if x != nil {
+		return x.Status
+	}
+	return Status_STATUS_UNSPECIFIED
+}
+
+func (x *OrderEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *OrderEvent) GetOrder() *OrderDetails {
+	if x != nil {
+		return x.Order
+	}
+	return nil
+}
+
+type ListOrderEventsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the oldest event that is kept, and "now" to skip all so far. If
+	// events after it were deleted, or a restore undid it, the answer is OUT_OF_RANGE.
+	Cursor string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// 50 if unset; more than 1000 counts as 1000. A page may come back shorter.
+	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// Wait this long for a first event. Capped as in GetTicket.
+	Wait          *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListOrderEventsRequest) Reset() {
+	*x = ListOrderEventsRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListOrderEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListOrderEventsRequest) ProtoMessage() {}
+
+func (x *ListOrderEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListOrderEventsRequest.ProtoReflect.Descriptor instead.
+func (*ListOrderEventsRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListOrderEventsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *ListOrderEventsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListOrderEventsRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type ListOrderEventsResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []*OrderEvent          `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Always set, even without events.
+	NextCursor    string `protobuf:"bytes,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListOrderEventsResponse) Reset() {
+	*x = ListOrderEventsResponse{}
+	mi := &file_orders_v1_orders_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListOrderEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListOrderEventsResponse) ProtoMessage() {}
+
+func (x *ListOrderEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListOrderEventsResponse.ProtoReflect.Descriptor instead.
+func (*ListOrderEventsResponse) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListOrderEventsResponse) GetEvents() []*OrderEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ListOrderEventsResponse) GetNextCursor() string {
+	if x != nil {
+		return x.NextCursor
+	}
+	return ""
+}
+
+type WatchOrderEventsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in ListOrderEventsRequest, except for "now": get that cursor from there, so
+	// that a stream that breaks before its first event can be resumed.
+	Cursor        string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchOrderEventsRequest) Reset() {
+	*x = WatchOrderEventsRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchOrderEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchOrderEventsRequest) ProtoMessage() {}
+
+func (x *WatchOrderEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchOrderEventsRequest.ProtoReflect.Descriptor instead.
+func (*WatchOrderEventsRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WatchOrderEventsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
 var File_orders_v1_orders_proto protoreflect.FileDescriptor
 
 const file_orders_v1_orders_proto_rawDesc = "" +
 	"\n" +
-	"\x16orders/v1/orders.proto\x12\torders.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\x02\n" +
+	"\x16orders/v1/orders.proto\x12\torders.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x03\n" +
 	"\fOrderRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x19\n" +
 	"\border_id\x18\x02 \x01(\x03R\aorderId\x12%\n" +
 	"\x05items\x18\x03 \x03(\v2\x0f.orders.v1.ItemR\x05items\x12\x1a\n" +
 	"\bcurrency\x18\x04 \x01(\tR\bcurrency\x12A\n" +
-	"\bmetadata\x18\x05 \x03(\v2%.orders.v1.OrderRequest.MetadataEntryR\bmetadata\x1a;\n" +
+	"\bmetadata\x18\x05 \x03(\v2%.orders.v1.OrderRequest.MetadataEntryR\bmetadata\x12!\n" +
+	"\forder_number\x18\x06 \x01(\tR\vorderNumber\x121\n" +
+	"\apayload\x18\a \x01(\v2\x17.google.protobuf.StructR\apayload\x129\n" +
+	"\n" +
+	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
+	"\vexpire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +
@@ -680,7 +1307,7 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x03sku\x18\x01 \x01(\tR\x03sku\x12\x1a\n" +
 	"\bquantity\x18\x02 \x01(\x03R\bquantity\x12\x1d\n" +
 	"\n" +
-	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\x8a\x05\n" +
+	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xab\a\n" +
 	"\fOrderDetails\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\x12%\n" +
@@ -700,14 +1327,28 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"finishTime\x12#\n" +
 	"\rattempt_count\x18\x0e \x01(\x05R\fattemptCount\x129\n" +
 	"\n" +
-	"retry_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x1a;\n" +
+	"retry_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12!\n" +
+	"\forder_number\x18\x10 \x01(\tR\vorderNumber\x121\n" +
+	"\apayload\x18\x11 \x01(\v2\x17.google.protobuf.StructR\apayload\x129\n" +
+	"\n" +
+	"start_time\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
+	"\vexpire_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x120\n" +
+	"\vwaiting_for\x18\x14 \x01(\x0e2\x0f.active.v1.WaitR\n" +
+	"waitingFor\x12\x1f\n" +
+	"\vamend_count\x18\x15 \x01(\x05R\n" +
+	"amendCount\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
 	"\x17FindOrderDetailsRequest\x12\x19\n" +
-	"\border_id\x18\x01 \x01(\x03R\aorderId\",\n" +
+	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12;\n" +
+	"\vexpire_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"O\n" +
 	"\x0fGetOrderRequest\x12\x19\n" +
-	"\border_id\x18\x01 \x01(\x03R\aorderId\"\xc6\x01\n" +
+	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xc6\x01\n" +
 	"\x11ListOrdersRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12)\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x11.orders.v1.StatusR\x06status\x12\x1b\n" +
@@ -717,9 +1358,47 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"m\n" +
 	"\x12ListOrdersResponse\x12/\n" +
 	"\x06orders\x18\x01 \x03(\v2\x17.orders.v1.OrderDetailsR\x06orders\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"/\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x80\x01\n" +
 	"\x12CancelOrderRequest\x12\x19\n" +
-	"\border_id\x18\x01 \x01(\x03R\aorderId*\xa0\x01\n" +
+	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x8e\x01\n" +
+	"\x11AmendOrderRequest\x12-\n" +
+	"\x05order\x18\x01 \x01(\v2\x17.orders.v1.OrderRequestR\x05order\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\x12$\n" +
+	"\vamend_count\x18\x04 \x01(\x05H\x00R\n" +
+	"amendCount\x88\x01\x01B\x0e\n" +
+	"\f_amend_count\"\xd0\x01\n" +
+	"\x14CompleteOrderRequest\x12\x19\n" +
+	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
+	"\areceipt\x18\x03 \x01(\tH\x00R\areceipt\x12\x1e\n" +
+	"\trejection\x18\x04 \x01(\tH\x00R\trejection\x12$\n" +
+	"\vamend_count\x18\x05 \x01(\x05H\x01R\n" +
+	"amendCount\x88\x01\x01B\b\n" +
+	"\x06answerB\x0e\n" +
+	"\f_amend_count\"q\n" +
+	"\x15HeartbeatOrderRequest\x12\x19\n" +
+	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
+	"\bprogress\x18\x03 \x01(\tR\bprogress\"\xae\x01\n" +
+	"\n" +
+	"OrderEvent\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12)\n" +
+	"\x06status\x18\x02 \x01(\x0e2\x11.orders.v1.StatusR\x06status\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12-\n" +
+	"\x05order\x18\x04 \x01(\v2\x17.orders.v1.OrderDetailsR\x05order\"|\n" +
+	"\x16ListOrderEventsRequest\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12-\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"i\n" +
+	"\x17ListOrderEventsResponse\x12-\n" +
+	"\x06events\x18\x01 \x03(\v2\x15.orders.v1.OrderEventR\x06events\x12\x1f\n" +
+	"\vnext_cursor\x18\x02 \x01(\tR\n" +
+	"nextCursor\"1\n" +
+	"\x17WatchOrderEventsRequest\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor*\xa0\x01\n" +
 	"\x06Status\x12\x16\n" +
 	"\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSTATUS_ACCEPTED\x10\x01\x12\x15\n" +
@@ -727,16 +1406,23 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x10STATUS_CONFIRMED\x10\x03\x12\x13\n" +
 	"\x0fSTATUS_REJECTED\x10\x04\x12\x11\n" +
 	"\rSTATUS_FAILED\x10\x05\x12\x14\n" +
-	"\x10STATUS_CANCELLED\x10\x062\xda\x03\n" +
-	"\fOrderService\x12s\n" +
-	"\x05Order\x12\x17.orders.v1.OrderRequest\x1a\x16.google.protobuf.Empty\"9\xea\xdd\x192\n" +
-	"\border_id\x12\aaccount\x18\x01\"\x1bgoogle.protobuf.StringValue\x90\x02\x02\x12s\n" +
-	"\x10FindOrderDetails\x12\".orders.v1.FindOrderDetailsRequest\x1a\x11.active.v1.Ticket\"(\xea\xdd\x19$\n" +
-	"\border_id\"\x16orders.v1.OrderDetails8\x03\x12D\n" +
+	"\x10STATUS_CANCELLED\x10\x062\xbf\a\n" +
+	"\fOrderService\x12\x9a\x01\n" +
+	"\x05Order\x12\x17.orders.v1.OrderRequest\x1a\x16.google.protobuf.Empty\"`\xea\xdd\x19Y\n" +
+	"\border_id\x12\aaccount\x18\x01\"\x1bgoogle.protobuf.StringValueB\forder_numberJ\n" +
+	"start_timeR\vexpire_time\x90\x02\x02\x12\x8e\x01\n" +
+	"\x10FindOrderDetails\x12\".orders.v1.FindOrderDetailsRequest\x1a\x11.active.v1.Ticket\"C\xea\xdd\x19?\n" +
+	"\border_id\"\x16orders.v1.OrderDetails8\x03B\forder_numberR\vexpire_time\x12D\n" +
 	"\bGetOrder\x12\x1a.orders.v1.GetOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x01\x12N\n" +
 	"\n" +
 	"ListOrders\x12\x1c.orders.v1.ListOrdersRequest\x1a\x1d.orders.v1.ListOrdersResponse\"\x03\x90\x02\x01\x12J\n" +
-	"\vCancelOrder\x12\x1d.orders.v1.CancelOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02B8Z6github.com/orderd/orderd/gen/orders/v1;ordersv1b\x06proto3"
+	"\vCancelOrder\x12\x1d.orders.v1.CancelOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12H\n" +
+	"\n" +
+	"AmendOrder\x12\x1c.orders.v1.AmendOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12N\n" +
+	"\rCompleteOrder\x12\x1f.orders.v1.CompleteOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12P\n" +
+	"\x0eHeartbeatOrder\x12 .orders.v1.HeartbeatOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12]\n" +
+	"\x0fListOrderEvents\x12!.orders.v1.ListOrderEventsRequest\x1a\".orders.v1.ListOrderEventsResponse\"\x03\x90\x02\x01\x12T\n" +
+	"\x10WatchOrderEvents\x12\".orders.v1.WatchOrderEventsRequest\x1a\x15.orders.v1.OrderEvent\"\x03\x90\x02\x010\x01B8Z6github.com/orderd/orderd/gen/orders/v1;ordersv1b\x06proto3"
 
 var (
 	file_orders_v1_orders_proto_rawDescOnce sync.Once
@@ -751,7 +1437,7 @@ func file_orders_v1_orders_proto_rawDescGZIP() []byte {
 }
 
 var file_orders_v1_orders_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_orders_v1_orders_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_orders_v1_orders_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_orders_v1_orders_proto_goTypes = []any{
 	(Status)(0),                     // 0: orders.v1.Status
 	(*OrderRequest)(nil),            // 1: orders.v1.OrderRequest
@@ -762,39 +1448,73 @@ var file_orders_v1_orders_proto_goTypes = []any{
 	(*ListOrdersRequest)(nil),       // 6: orders.v1.ListOrdersRequest
 	(*ListOrdersResponse)(nil),      // 7: orders.v1.ListOrdersResponse
 	(*CancelOrderRequest)(nil),      // 8: orders.v1.CancelOrderRequest
-	nil,                             // 9: orders.v1.OrderRequest.MetadataEntry
-	nil,                             // 10: orders.v1.OrderDetails.MetadataEntry
-	(*timestamppb.Timestamp)(nil),   // 11: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),           // 12: google.protobuf.Empty
-	(*v1.Ticket)(nil),               // 13: active.v1.Ticket
+	(*AmendOrderRequest)(nil),       // 9: orders.v1.AmendOrderRequest
+	(*CompleteOrderRequest)(nil),    // 10: orders.v1.CompleteOrderRequest
+	(*HeartbeatOrderRequest)(nil),   // 11: orders.v1.HeartbeatOrderRequest
+	(*OrderEvent)(nil),              // 12: orders.v1.OrderEvent
+	(*ListOrderEventsRequest)(nil),  // 13: orders.v1.ListOrderEventsRequest
+	(*ListOrderEventsResponse)(nil), // 14: orders.v1.ListOrderEventsResponse
+	(*WatchOrderEventsRequest)(nil), // 15: orders.v1.WatchOrderEventsRequest
+	nil,                             // 16: orders.v1.OrderRequest.MetadataEntry
+	nil,                             // 17: orders.v1.OrderDetails.MetadataEntry
+	(*structpb.Struct)(nil),         // 18: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),   // 19: google.protobuf.Timestamp
+	(v1.Wait)(0),                    // 20: active.v1.Wait
+	(*durationpb.Duration)(nil),     // 21: google.protobuf.Duration
+	(*emptypb.Empty)(nil),           // 22: google.protobuf.Empty
+	(*v1.Ticket)(nil),               // 23: active.v1.Ticket
 }
 var file_orders_v1_orders_proto_depIdxs = []int32{
 	2,  // 0: orders.v1.OrderRequest.items:type_name -> orders.v1.Item
-	9,  // 1: orders.v1.OrderRequest.metadata:type_name -> orders.v1.OrderRequest.MetadataEntry
-	2,  // 2: orders.v1.OrderDetails.items:type_name -> orders.v1.Item
-	10, // 3: orders.v1.OrderDetails.metadata:type_name -> orders.v1.OrderDetails.MetadataEntry
-	0,  // 4: orders.v1.OrderDetails.status:type_name -> orders.v1.Status
-	11, // 5: orders.v1.OrderDetails.create_time:type_name -> google.protobuf.Timestamp
-	11, // 6: orders.v1.OrderDetails.finish_time:type_name -> google.protobuf.Timestamp
-	11, // 7: orders.v1.OrderDetails.retry_time:type_name -> google.protobuf.Timestamp
-	0,  // 8: orders.v1.ListOrdersRequest.status:type_name -> orders.v1.Status
-	11, // 9: orders.v1.ListOrdersRequest.since:type_name -> google.protobuf.Timestamp
-	3,  // 10: orders.v1.ListOrdersResponse.orders:type_name -> orders.v1.OrderDetails
-	1,  // 11: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
-	4,  // 12: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
-	5,  // 13: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
-	6,  // 14: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
-	8,  // 15: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
-	12, // 16: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
-	13, // 17: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
-	3,  // 18: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
-	7,  // 19: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
-	3,  // 20: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	16, // 1: orders.v1.OrderRequest.metadata:type_name -> orders.v1.OrderRequest.MetadataEntry
+	18, // 2: orders.v1.OrderRequest.payload:type_name -> google.protobuf.Struct
+	19, // 3: orders.v1.OrderRequest.start_time:type_name -> google.protobuf.Timestamp
+	19, // 4: orders.v1.OrderRequest.expire_time:type_name -> google.protobuf.Timestamp
+	2,  // 5: orders.v1.OrderDetails.items:type_name -> orders.v1.Item
+	17, // 6: orders.v1.OrderDetails.metadata:type_name -> orders.v1.OrderDetails.MetadataEntry
+	0,  // 7: orders.v1.OrderDetails.status:type_name -> orders.v1.Status
+	19, // 8: orders.v1.OrderDetails.create_time:type_name -> google.protobuf.Timestamp
+	19, // 9: orders.v1.OrderDetails.finish_time:type_name -> google.protobuf.Timestamp
+	19, // 10: orders.v1.OrderDetails.retry_time:type_name -> google.protobuf.Timestamp
+	18, // 11: orders.v1.OrderDetails.payload:type_name -> google.protobuf.Struct
+	19, // 12: orders.v1.OrderDetails.start_time:type_name -> google.protobuf.Timestamp
+	19, // 13: orders.v1.OrderDetails.expire_time:type_name -> google.protobuf.Timestamp
+	20, // 14: orders.v1.OrderDetails.waiting_for:type_name -> active.v1.Wait
+	19, // 15: orders.v1.FindOrderDetailsRequest.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 16: orders.v1.ListOrdersRequest.status:type_name -> orders.v1.Status
+	19, // 17: orders.v1.ListOrdersRequest.since:type_name -> google.protobuf.Timestamp
+	3,  // 18: orders.v1.ListOrdersResponse.orders:type_name -> orders.v1.OrderDetails
+	1,  // 19: orders.v1.AmendOrderRequest.order:type_name -> orders.v1.OrderRequest
+	0,  // 20: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
+	19, // 21: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
+	3,  // 22: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
+	21, // 23: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
+	12, // 24: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
+	1,  // 25: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
+	4,  // 26: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
+	5,  // 27: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
+	6,  // 28: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
+	8,  // 29: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
+	9,  // 30: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
+	10, // 31: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
+	11, // 32: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
+	13, // 33: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
+	15, // 34: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
+	22, // 35: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
+	23, // 36: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
+	3,  // 37: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
+	7,  // 38: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
+	3,  // 39: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
+	3,  // 40: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
+	3,  // 41: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
+	3,  // 42: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
+	14, // 43: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
+	12, // 44: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
+	35, // [35:45] is the sub-list for method output_type
+	25, // [25:35] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_orders_v1_orders_proto_init() }
@@ -802,13 +1522,18 @@ func file_orders_v1_orders_proto_init() {
 	if File_orders_v1_orders_proto != nil {
 		return
 	}
+	file_orders_v1_orders_proto_msgTypes[8].OneofWrappers = []any{}
+	file_orders_v1_orders_proto_msgTypes[9].OneofWrappers = []any{
+		(*CompleteOrderRequest_Receipt)(nil),
+		(*CompleteOrderRequest_Rejection)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_orders_v1_orders_proto_rawDesc), len(file_orders_v1_orders_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

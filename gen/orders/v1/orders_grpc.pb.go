@@ -26,6 +26,11 @@ const (
 	OrderService_GetOrder_FullMethodName         = "/orders.v1.OrderService/GetOrder"
 	OrderService_ListOrders_FullMethodName       = "/orders.v1.OrderService/ListOrders"
 	OrderService_CancelOrder_FullMethodName      = "/orders.v1.OrderService/CancelOrder"
+	OrderService_AmendOrder_FullMethodName       = "/orders.v1.OrderService/AmendOrder"
+	OrderService_CompleteOrder_FullMethodName    = "/orders.v1.OrderService/CompleteOrder"
+	OrderService_HeartbeatOrder_FullMethodName   = "/orders.v1.OrderService/HeartbeatOrder"
+	OrderService_ListOrderEvents_FullMethodName  = "/orders.v1.OrderService/ListOrderEvents"
+	OrderService_WatchOrderEvents_FullMethodName = "/orders.v1.OrderService/WatchOrderEvents"
 )
 
 // OrderServiceClient is the client API for OrderService service.
@@ -48,8 +53,27 @@ type OrderServiceClient interface {
 	// Lists orders, newest first.
 	ListOrders(ctx context.Context, in *ListOrdersRequest, opts ...grpc.CallOption) (*ListOrdersResponse, error)
 	// Cancels an order that no attempt has touched. After that the backend may
-	// have acted on it, and the answer is FAILED_PRECONDITION.
+	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
 	CancelOrder(ctx context.Context, in *CancelOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
+	// Replaces the contents of an order that no attempt has touched, or with force
+	// of any that is neither processing nor confirmed. Its ticket and status stay, so
+	// a finished one needs RetryTicket as well. Contents equal to the current ones
+	// get OK in any status. Order then takes the first contents, like the current
+	// ones, as a repeat that changes nothing.
+	AmendOrder(ctx context.Context, in *AmendOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
+	// Gives the backend's answer to an order that it was sent earlier, and that is
+	// unfinished or FAILED. The first answer wins: an equal repeat gets OK, and any
+	// other gets FAILED_PRECONDITION. So does an answer to a cancelled order, which
+	// is also logged and counted, as its goods may have shipped.
+	CompleteOrder(ctx context.Context, in *CompleteOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
+	// Tells the watchdog that the backend is still working on an order that is
+	// PROCESSING. Any other gets FAILED_PRECONDITION.
+	HeartbeatOrder(ctx context.Context, in *HeartbeatOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
+	// Returns the events after a cursor, oldest first. A reader that passes each
+	// next_cursor on sees every event once, whichever replicas it asks.
+	ListOrderEvents(ctx context.Context, in *ListOrderEventsRequest, opts ...grpc.CallOption) (*ListOrderEventsResponse, error)
+	// Sends the same events as they happen, and does not end.
+	WatchOrderEvents(ctx context.Context, in *WatchOrderEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OrderEvent], error)
 }
 
 type orderServiceClient struct {
@@ -110,6 +134,65 @@ func (c *orderServiceClient) CancelOrder(ctx context.Context, in *CancelOrderReq
 	return out, nil
 }
 
+func (c *orderServiceClient) AmendOrder(ctx context.Context, in *AmendOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderDetails)
+	err := c.cc.Invoke(ctx, OrderService_AmendOrder_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *orderServiceClient) CompleteOrder(ctx context.Context, in *CompleteOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderDetails)
+	err := c.cc.Invoke(ctx, OrderService_CompleteOrder_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *orderServiceClient) HeartbeatOrder(ctx context.Context, in *HeartbeatOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderDetails)
+	err := c.cc.Invoke(ctx, OrderService_HeartbeatOrder_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *orderServiceClient) ListOrderEvents(ctx context.Context, in *ListOrderEventsRequest, opts ...grpc.CallOption) (*ListOrderEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListOrderEventsResponse)
+	err := c.cc.Invoke(ctx, OrderService_ListOrderEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *orderServiceClient) WatchOrderEvents(ctx context.Context, in *WatchOrderEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[OrderEvent], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &OrderService_ServiceDesc.Streams[0], OrderService_WatchOrderEvents_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchOrderEventsRequest, OrderEvent]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type OrderService_WatchOrderEventsClient = grpc.ServerStreamingClient[OrderEvent]
+
 // OrderServiceServer is the server API for OrderService service.
 // All implementations must embed UnimplementedOrderServiceServer
 // for forward compatibility.
@@ -130,8 +213,27 @@ type OrderServiceServer interface {
 	// Lists orders, newest first.
 	ListOrders(context.Context, *ListOrdersRequest) (*ListOrdersResponse, error)
 	// Cancels an order that no attempt has touched. After that the backend may
-	// have acted on it, and the answer is FAILED_PRECONDITION.
+	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
 	CancelOrder(context.Context, *CancelOrderRequest) (*OrderDetails, error)
+	// Replaces the contents of an order that no attempt has touched, or with force
+	// of any that is neither processing nor confirmed. Its ticket and status stay, so
+	// a finished one needs RetryTicket as well. Contents equal to the current ones
+	// get OK in any status. Order then takes the first contents, like the current
+	// ones, as a repeat that changes nothing.
+	AmendOrder(context.Context, *AmendOrderRequest) (*OrderDetails, error)
+	// Gives the backend's answer to an order that it was sent earlier, and that is
+	// unfinished or FAILED. The first answer wins: an equal repeat gets OK, and any
+	// other gets FAILED_PRECONDITION. So does an answer to a cancelled order, which
+	// is also logged and counted, as its goods may have shipped.
+	CompleteOrder(context.Context, *CompleteOrderRequest) (*OrderDetails, error)
+	// Tells the watchdog that the backend is still working on an order that is
+	// PROCESSING. Any other gets FAILED_PRECONDITION.
+	HeartbeatOrder(context.Context, *HeartbeatOrderRequest) (*OrderDetails, error)
+	// Returns the events after a cursor, oldest first. A reader that passes each
+	// next_cursor on sees every event once, whichever replicas it asks.
+	ListOrderEvents(context.Context, *ListOrderEventsRequest) (*ListOrderEventsResponse, error)
+	// Sends the same events as they happen, and does not end.
+	WatchOrderEvents(*WatchOrderEventsRequest, grpc.ServerStreamingServer[OrderEvent]) error
 	mustEmbedUnimplementedOrderServiceServer()
 }
 
@@ -156,6 +258,21 @@ func (UnimplementedOrderServiceServer) ListOrders(context.Context, *ListOrdersRe
 }
 func (UnimplementedOrderServiceServer) CancelOrder(context.Context, *CancelOrderRequest) (*OrderDetails, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelOrder not implemented")
+}
+func (UnimplementedOrderServiceServer) AmendOrder(context.Context, *AmendOrderRequest) (*OrderDetails, error) {
+	return nil, status.Error(codes.Unimplemented, "method AmendOrder not implemented")
+}
+func (UnimplementedOrderServiceServer) CompleteOrder(context.Context, *CompleteOrderRequest) (*OrderDetails, error) {
+	return nil, status.Error(codes.Unimplemented, "method CompleteOrder not implemented")
+}
+func (UnimplementedOrderServiceServer) HeartbeatOrder(context.Context, *HeartbeatOrderRequest) (*OrderDetails, error) {
+	return nil, status.Error(codes.Unimplemented, "method HeartbeatOrder not implemented")
+}
+func (UnimplementedOrderServiceServer) ListOrderEvents(context.Context, *ListOrderEventsRequest) (*ListOrderEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListOrderEvents not implemented")
+}
+func (UnimplementedOrderServiceServer) WatchOrderEvents(*WatchOrderEventsRequest, grpc.ServerStreamingServer[OrderEvent]) error {
+	return status.Error(codes.Unimplemented, "method WatchOrderEvents not implemented")
 }
 func (UnimplementedOrderServiceServer) mustEmbedUnimplementedOrderServiceServer() {}
 func (UnimplementedOrderServiceServer) testEmbeddedByValue()                      {}
@@ -268,6 +385,89 @@ func _OrderService_CancelOrder_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _OrderService_AmendOrder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AmendOrderRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).AmendOrder(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_AmendOrder_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).AmendOrder(ctx, req.(*AmendOrderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OrderService_CompleteOrder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CompleteOrderRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).CompleteOrder(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_CompleteOrder_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).CompleteOrder(ctx, req.(*CompleteOrderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OrderService_HeartbeatOrder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HeartbeatOrderRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).HeartbeatOrder(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_HeartbeatOrder_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).HeartbeatOrder(ctx, req.(*HeartbeatOrderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OrderService_ListOrderEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListOrderEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).ListOrderEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_ListOrderEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).ListOrderEvents(ctx, req.(*ListOrderEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OrderService_WatchOrderEvents_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchOrderEventsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(OrderServiceServer).WatchOrderEvents(m, &grpc.GenericServerStream[WatchOrderEventsRequest, OrderEvent]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type OrderService_WatchOrderEventsServer = grpc.ServerStreamingServer[OrderEvent]
+
 // OrderService_ServiceDesc is the grpc.ServiceDesc for OrderService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -295,7 +495,29 @@ var OrderService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "CancelOrder",
 			Handler:    _OrderService_CancelOrder_Handler,
 		},
+		{
+			MethodName: "AmendOrder",
+			Handler:    _OrderService_AmendOrder_Handler,
+		},
+		{
+			MethodName: "CompleteOrder",
+			Handler:    _OrderService_CompleteOrder_Handler,
+		},
+		{
+			MethodName: "HeartbeatOrder",
+			Handler:    _OrderService_HeartbeatOrder_Handler,
+		},
+		{
+			MethodName: "ListOrderEvents",
+			Handler:    _OrderService_ListOrderEvents_Handler,
+		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchOrderEvents",
+			Handler:       _OrderService_WatchOrderEvents_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "orders/v1/orders.proto",
 }

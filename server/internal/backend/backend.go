@@ -1,4 +1,4 @@
-// Package backend hands orders and lookups to a shop's own code: a webhook or
+// Package backend hands orders, lookups and notifications to a shop's own code: a webhook or
 // a command.
 //
 // Only an explicit refusal rejects an order. Every other failure is retried,
@@ -31,6 +31,9 @@ import (
 type Config struct {
 	FulfillURL, FulfillCommand string
 	DetailsURL, DetailsCommand string
+	NotifyURL                  string
+	// Callbacks lets a fulfilment backend answer 202 to say that it will call back.
+	Callbacks bool
 	// Secrets sign every webhook request, each with a signature of its own.
 	Secrets []string
 	// Workers is how many connections to a webhook are kept alive.
@@ -46,8 +49,10 @@ type Config struct {
 // Backend is a [service.Backend] that sends each method where its Config says.
 type Backend struct {
 	fulfill, details destination // nil leaves the method to fallback
+	notify           destination
 	fallback         service.Backend
-	webhooks         *webhooks
+	// Notifications have connections of their own, since a failure closes the idle ones.
+	webhooks, notifications *webhooks
 }
 
 // A destination takes one event, as JSON, and returns the reply to it.
@@ -63,19 +68,25 @@ func New(config Config, fallback service.Backend) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-secret: %w", err)
 	}
-	b := &Backend{fallback: fallback, webhooks: &webhooks{
-		keys:        keys,
-		connections: newConnections(config.Workers, cmp.Or(config.idleTimeout, defaultIdleTimeout)),
-		strict:      config.StrictReplies,
-		pageWarning: rate.Sometimes{Interval: time.Minute},
-	}}
-	if b.fulfill, err = b.choose("--fulfill", config.FulfillURL, config.FulfillCommand); err != nil {
+	newWebhooks := func() *webhooks {
+		return &webhooks{
+			keys:        keys,
+			connections: newConnections(config.Workers, cmp.Or(config.idleTimeout, defaultIdleTimeout)),
+			strict:      config.StrictReplies,
+			pageWarning: rate.Sometimes{Interval: time.Minute},
+		}
+	}
+	b := &Backend{fallback: fallback, webhooks: newWebhooks(), notifications: newWebhooks()}
+	if b.fulfill, err = b.webhooks.choose("--fulfill", config.FulfillURL, config.FulfillCommand, config.Callbacks); err != nil {
 		return nil, err
 	}
-	if b.details, err = b.choose("--details", config.DetailsURL, config.DetailsCommand); err != nil {
+	if b.details, err = b.webhooks.choose("--details", config.DetailsURL, config.DetailsCommand, false); err != nil {
 		return nil, err
 	}
-	if len(keys) == 0 && (config.FulfillURL != "" || config.DetailsURL != "") {
+	if b.notify, err = b.notifications.choose("--notify", config.NotifyURL, "", false); err != nil {
+		return nil, err
+	}
+	if len(keys) == 0 && cmp.Or(config.FulfillURL, config.DetailsURL, config.NotifyURL) != "" {
 		log.Warn("webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
 	}
 	if config.FulfillCommand != "" || config.DetailsCommand != "" {
@@ -84,16 +95,17 @@ func New(config Config, fallback service.Backend) (*Backend, error) {
 	return b, nil
 }
 
-func (b *Backend) choose(flag, url, path string) (to destination, err error) {
+// choose returns nil if neither a URL nor a command is set.
+func (shared *webhooks) choose(flag, url, path string, callsBack bool) (to destination, err error) {
 	switch {
 	case url != "" && path != "":
 		return nil, fmt.Errorf("%[1]s-url and %[1]s-command are both set: choose one", flag)
 	case url != "":
-		if to, err = b.webhooks.at(url); err != nil {
+		if to, err = shared.at(url, callsBack); err != nil {
 			return nil, fmt.Errorf("%s-url: %w", flag, err)
 		}
 	case path != "":
-		if to, err = newCommand(path); err != nil {
+		if to, err = newCommand(path, callsBack); err != nil {
 			return nil, fmt.Errorf("%s-command: %w", flag, err)
 		}
 	}
@@ -105,7 +117,7 @@ func (b *Backend) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (st
 	if b.fulfill == nil {
 		return b.fallback.Fulfill(ctx, order)
 	}
-	return send(ctx, b.fulfill, "order.fulfill", order)
+	return send(ctx, b.fulfill, "order.fulfill", active.Current(ctx).Accepted, order)
 }
 
 // Details delivers an order.details event and returns the details.
@@ -113,22 +125,37 @@ func (b *Backend) Details(ctx context.Context, order *ordersv1.OrderDetails) (st
 	if b.details == nil {
 		return b.fallback.Details(ctx, order)
 	}
-	return send(ctx, b.details, "order.details", order)
+	return send(ctx, b.details, "order.details", active.Current(ctx).Accepted, order)
+}
+
+var notificationTypes = map[ordersv1.Status]string{
+	ordersv1.Status_STATUS_CONFIRMED: "order.confirmed",
+	ordersv1.Status_STATUS_REJECTED:  "order.rejected",
+	ordersv1.Status_STATUS_FAILED:    "order.failed",
+	ordersv1.Status_STATUS_CANCELLED: "order.cancelled",
+	ordersv1.Status_STATUS_ACCEPTED:  "order.reopened",
+}
+
+// Notify delivers an order event. It needs Config.NotifyURL.
+func (b *Backend) Notify(ctx context.Context, event *ordersv1.OrderEvent) error {
+	_, err := send(ctx, b.notify, notificationTypes[event.GetStatus()], event.GetTime().AsTime(), event.GetOrder())
+	return err
 }
 
 // Close closes the connections that were kept alive.
 func (b *Backend) Close() {
 	b.webhooks.connections.close()
+	b.notifications.connections.close()
 }
 
 type event struct {
 	Type string `json:"type"`
-	// Timestamp is when the call was accepted, so no attempt changes it.
+	// Timestamp is when the call was accepted or the event happened, so no attempt changes it.
 	Timestamp time.Time       `json:"timestamp"`
 	Data      json.RawMessage `json:"data"`
 }
 
-func send(ctx context.Context, to destination, eventType string, order *ordersv1.OrderDetails) (string, error) {
+func send(ctx context.Context, to destination, eventType string, at time.Time, order *ordersv1.OrderDetails) (string, error) {
 	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(order)
 	if err != nil {
 		return "", fmt.Errorf("encoding the order: %w", err)
@@ -136,7 +163,7 @@ func send(ctx context.Context, to destination, eventType string, order *ordersv1
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(event{eventType, active.Current(ctx).Accepted.UTC(), data}); err != nil {
+	if err := encoder.Encode(event{eventType, at.UTC(), data}); err != nil {
 		return "", fmt.Errorf("encoding the event: %w", err)
 	}
 	return to.deliver(ctx, bytes.TrimSpace(line.Bytes()))

@@ -25,6 +25,8 @@ import (
 const (
 	// exitRejected is EX_DATAERR of sysexits.h, which no crash or shell error uses.
 	exitRejected = 65
+	// exitDeferred is the HTTP status of the same meaning.
+	exitDeferred = 202
 	// outputGrace is how long a command's outputs are still read after it has
 	// ended, since a process that it left behind can hold them open for ever.
 	// It is less than the second after which a handler counts as abandoned.
@@ -35,9 +37,10 @@ const (
 type command struct {
 	path      string
 	inherited []string // the part of the server's environment that it gets
+	callsBack bool     // exitDeferred defers the answer.
 }
 
-func newCommand(name string) (*command, error) {
+func newCommand(name string, callsBack bool) (*command, error) {
 	path, err := exec.LookPath(name)
 	if err != nil {
 		return nil, explainLookup(name, err)
@@ -45,7 +48,7 @@ func newCommand(name string) (*command, error) {
 	if err := checkScript(path); err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w", name, err)
 	}
-	return &command{path: path, inherited: slices.DeleteFunc(os.Environ(), withheld)}, nil
+	return &command{path: path, inherited: slices.DeleteFunc(os.Environ(), withheld), callsBack: callsBack}, nil
 }
 
 func explainLookup(name string, err error) error {
@@ -97,6 +100,8 @@ func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
 			active.Logger(ctx).Warn("the command left a process behind that holds its input or output open", "error", err)
 		}
 		return stdout.String(), nil
+	case state.ExitCode() == exitDeferred && c.callsBack:
+		return "", active.ErrDeferred
 	case state.ExitCode() == exitRejected:
 		return "", rejection(cmp.Or(stderr.String(), "the command ended with "+state.String()))
 	default:

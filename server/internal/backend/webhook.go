@@ -26,8 +26,9 @@ import (
 // redirects.
 type webhook struct {
 	*webhooks
-	url      string
-	redactor redactor
+	url       string
+	redactor  redactor
+	callsBack bool // A 202 defers the answer.
 }
 
 // webhooks is what the webhooks of one Backend share.
@@ -38,7 +39,7 @@ type webhooks struct {
 	pageWarning rate.Sometimes
 }
 
-func (shared *webhooks) at(address string) (*webhook, error) {
+func (shared *webhooks) at(address string, callsBack bool) (*webhook, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
 		return nil, errors.New("not a URL like https://shop.example/orders (special characters must be percent-encoded)")
@@ -53,7 +54,7 @@ func (shared *webhooks) at(address string) (*webhook, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &webhook{webhooks: shared, url: address, redactor: redactor}, nil
+	return &webhook{webhooks: shared, url: address, redactor: redactor, callsBack: callsBack}, nil
 }
 
 func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
@@ -100,6 +101,8 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 		return text.Clip(body, text.MaxReply), nil
 	case page && (confirms || rejects):
 		return "", w.failed(pause, answered+" with an HTML page, which is not a backend's answer", "")
+	case code == http.StatusAccepted && w.callsBack:
+		return "", active.ErrDeferred
 	case confirms:
 		return text.Clip(body, text.MaxReply), nil
 	case rejects:

@@ -10,10 +10,20 @@ import (
 )
 
 // GetSome implements store.Store.
-func (s *Store) GetSome(ctx context.Context, seqs []int64) ([]*call.Call, error) {
+func (s *Store) GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error) {
+	const asAsked = `ORDER BY array_position($1::bigint[], seq)`
 	return s.readCalls(ctx, s.background, `
-		SELECT `+store.Columns+writtenBy+` FROM (SELECT *, `+bytesBefore(`ORDER BY seq`)+fromCalls+`WHERE seq = ANY($1::bigint[])) sized
-		WHERE bytes_before < $2::bigint ORDER BY seq`, seqs, store.SomeBytes)
+		SELECT `+store.Columns+writtenBy+` FROM (SELECT *, `+bytesBefore(asAsked)+fromCalls+`WHERE seq = ANY($1::bigint[])) sized
+		WHERE bytes_before < $2::bigint `+asAsked, seqs, bytes)
+}
+
+// Alarms implements store.Store.
+func (s *Store) Alarms(ctx context.Context, now call.Time, limit int) (seqs []int64, err error) {
+	err = s.briefly(ctx, s.background, func(q *script) {
+		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE alarm > 0 AND alarm <= $1::bigint ORDER BY alarm LIMIT $2::bigint)`, int64(now), limit).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
+	})
+	return seqs, err
 }
 
 // Claims implements store.Store.

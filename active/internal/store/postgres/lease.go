@@ -13,9 +13,9 @@ func (s *Store) Renew(ctx context.Context, owner string, term time.Duration) err
 	var others int
 	err := s.writeDurably(ctx, s.renewer, func(q *script) {
 		q.Queue(`
-			INSERT INTO orderd_leases (owner, term, expires)
-			SELECT $1::text, term, now() + term FROM (SELECT $2::bigint * interval '1 microsecond') asked(term)
-			ON CONFLICT (owner) DO UPDATE SET term = excluded.term, expires = excluded.expires`, owner, term.Microseconds())
+			INSERT INTO orderd_leases (owner, schema, term, expires)
+			SELECT $1::text, $3::bigint, term, now() + term FROM (SELECT $2::bigint * interval '1 microsecond') asked(term)
+			ON CONFLICT (owner) DO UPDATE SET term = excluded.term, expires = excluded.expires`, owner, term.Microseconds(), schema)
 		q.Queue(`
 			DELETE FROM orderd_leases WHERE owner IN (
 				SELECT owner FROM orderd_leases WHERE expires < now() - interval '1 minute' FOR UPDATE SKIP LOCKED)`)

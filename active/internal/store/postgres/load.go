@@ -26,7 +26,18 @@ func load(ctx context.Context, tx pgx.Tx, contents store.Contents) error {
 	for _, fact := range contents.Facts {
 		first.remember(fact)
 	}
-	if err := first.send(ctx, tx); err != nil {
+	first.Queue(`DELETE FROM orderd_subscribers`)
+	for name, cursor := range contents.Subscribers {
+		first.subscribe(name, cursor)
+	}
+	if contents.Feed != nil {
+		first.Queue(`DELETE FROM orderd_feed`)
+	}
+	err := first.send(ctx, tx)
+	if err == nil && contents.Feed != nil {
+		err = loadPages(ctx, tx, contents.Feed, (*script).insertEntries)
+	}
+	if err != nil {
 		return err
 	}
 	return loadPages(ctx, tx, contents.Calls, func(s *script, calls []*call.Call) {

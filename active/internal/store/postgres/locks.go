@@ -14,8 +14,9 @@ import (
 // subjects. The first reads "ordd". Replicas of all releases must agree on these.
 const (
 	migrationLock = `1869767780, 1`
-	pauseLock     = `1869767780, 2` // Commits share it, and a pause waits for them.
+	pauseLock     = `1869767780, 2` // Commits share it, and a pause or an upgrade waits for them.
 	foldLock      = `1869767780, 3`
+	feedLock      = `1869767780, 4`
 )
 
 func lockKey(c *call.Call) int64 {

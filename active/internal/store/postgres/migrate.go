@@ -56,6 +56,11 @@ func lockMigrations(ctx context.Context, db *sql.DB) (*sql.Tx, error) {
 		var locked bool
 		err = tx.QueryRowContext(ctx, `SELECT pg_try_advisory_xact_lock(`+migrationLock+`)`).Scan(&locked)
 		if locked {
+			// A statement in the simple protocol lets go of the last one's snapshot.
+			// Building an index concurrently would wait for that for ever.
+			_, err = tx.ExecContext(ctx, `SELECT`)
+		}
+		if locked && err == nil {
 			return tx, nil
 		}
 		if _ = tx.Rollback(); err != nil {

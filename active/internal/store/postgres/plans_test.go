@@ -26,6 +26,7 @@ func TestNoStatementReadsTheBacklog(t *testing.T) {
 		INSERT INTO orderd_calls SELECT n, true, true, n, '`+storetest.Put+`', n, n % 2, '', '' FROM generate_series(1, 2 * `+strconv.Itoa(backlog)+`) n;
 		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '' FROM orderd_calls WHERE seq % 2 = 0 AND seq < 1e9;
 		INSERT INTO orderd_outcomes SELECT seq, 1, 1, 9e18, 1, 1, 4, false, false, method, '' FROM orderd_calls WHERE seq % 2 = 1 AND seq < 1e9;
+		INSERT INTO orderd_feed (number, time) SELECT seq + 100, 9e18 FROM orderd_calls WHERE seq < 1e9;
 		INSERT INTO orderd_tallies VALUES (0, 0, 1, '`+storetest.Put+`');
 		SELECT pg_stat_force_next_flush()`)
 	before := rowsRead(d, s)
@@ -51,11 +52,15 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	check := func(_ any, err error) { d.Check(err) }
 	d.Stored(running)
 	check(s.Find(ctx, storetest.Put, key))
-	check(s.GetSome(ctx, []int64{running.Seq, 7}))
+	check(s.GetSome(ctx, []int64{running.Seq, 7}, 1<<20))
 	check(s.Claims(ctx, d.Owner))
 	check(s.Stats(ctx))
 	check(s.Versions(ctx, []int64{running.Seq}))
-	check(s.Sweep(ctx, s.Now(), 10))
+	check(s.Sweep(ctx, store.Cutoffs{Calls: s.Now(), Events: 1}, 10))
+	check(s.Alarms(ctx, s.Now(), 10))
+	last, err := s.Publish(ctx)
+	d.Check(err)
+	check(s.Entries(ctx, last, 10))
 	for _, filter := range []store.Filter{
 		{}, {Key: "7"}, {Key: "7", Group: "1"}, {Group: "1"}, {Group: "nobody"}, {Method: storetest.Put}, {Method: storetest.Get},
 		{States: []call.State{call.Retrying}}, {States: []call.State{call.Rejected, call.Running}}, {Since: s.Now()},

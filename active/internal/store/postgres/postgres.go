@@ -118,8 +118,9 @@ func limits(lease time.Duration) string {
 	return steering + fmt.Sprintf(`,
 		set_config('idle_in_transaction_session_timeout', '%d', true), set_config('lock_timeout', '%d', true),
 		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true),
-		set_config('client_min_messages', 'warning', true), set_config('application_name', '%s', true)`,
-		min(lease/2, 2500*time.Millisecond).Milliseconds(), min(lease*3/4, 4*time.Second).Milliseconds(), writingName)
+		set_config('client_min_messages', 'warning', true), set_config('application_name', '%s', true),
+		set_config('orderd.schema', '%d', true)`,
+		min(lease/2, 2500*time.Millisecond).Milliseconds(), min(lease*3/4, 4*time.Second).Milliseconds(), writingName, schema)
 }
 
 // Now is the database's clock, as of the last commit, plus the time since.

@@ -112,29 +112,38 @@ func source(scan store.Scan) string {
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string]int64{}}
+	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]int64{}}
 	err := s.briefly(ctx, s.readers, func(q *script) {
 		q.each(func(row pgx.Rows) error { return row.Scan(&stats.Paused) }, `SELECT paused FROM orderd_settings`)
 		q.each(func(row pgx.Rows) error {
-			var method string
-			var counts call.Counts
-			var oldest int64
-			err := row.Scan(&method, &counts.Queued, &counts.Running, &counts.Retrying, &oldest)
-			if stats.Tally[method] = counts; oldest != 0 {
+			var oldest []int64
+			method, err := scanTally(row, stats.Tally, &oldest)
+			if len(oldest) > 0 {
 				stats.Oldest[method] = oldest
 			}
 			return err
 		}, `
-			SELECT method, queued, running, retrying, coalesce((
-				SELECT min((SELECT seq FROM orderd_live WHERE state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1))
-				FROM (VALUES (1::smallint, queued), (2::smallint, running), (3::smallint, retrying)) states(wanted, count)
-				WHERE count > 0), 0)
+			SELECT *, ARRAY(
+				SELECT seq FROM (VALUES (1::smallint, queued), (2::smallint, running), (3::smallint, retrying)) states(wanted, count),
+				LATERAL (SELECT seq FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first)
 			FROM (`+foldTallies+` FROM orderd_tallies GROUP BY method) tally`)
 	})
 	return stats, err
 }
 
-const foldTallies = `SELECT method, sum(queued)::bigint AS queued, sum(running)::bigint AS running, sum(retrying)::bigint AS retrying`
+const (
+	tallyColumns = `method, queued, running, retrying, scheduled, awaiting`
+	foldTallies  = `SELECT method, sum(queued)::bigint AS queued, sum(running)::bigint AS running, sum(retrying)::bigint AS retrying,
+		sum(scheduled)::bigint AS scheduled, sum(awaiting)::bigint AS awaiting`
+)
+
+// scanTally reads a row of tallyColumns into a tally, and any further columns into more.
+func scanTally(row pgx.Rows, into call.Tally, more ...any) (method string, err error) {
+	var c call.Counts
+	err = row.Scan(append([]any{&method, &c.Queued, &c.Running, &c.Retrying, &c.Scheduled, &c.Awaiting}, more...)...)
+	into[method] = c
+	return method, err
+}
 
 // Count implements store.Store.
 func (s *Store) Count(ctx context.Context) (count int, err error) {

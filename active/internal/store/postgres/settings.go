@@ -5,16 +5,60 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
 // Settings implements store.Store.
 func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
 	err = s.briefly(ctx, s.background, func(q *script) {
-		q.Queue(`SELECT paused, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact) FROM orderd_settings`).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&settings.Paused, &settings.Facts) })
+		q.Queue(`
+			SELECT paused, oldest_schema >= $1::bigint, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
+				(SELECT json_object_agg(name, cursor) FROM orderd_subscribers)
+			FROM orderd_settings`, schema,
+		).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&settings.Paused, &settings.Upgraded, &settings.Facts, &settings.Subscribers)
+		})
 	})
 	return settings, err
+}
+
+// Upgrade implements store.Store. The migration's triggers refuse older builds from then on.
+func (s *Store) Upgrade(ctx context.Context) (raised bool, err error) {
+	const older = `EXISTS (SELECT FROM orderd_leases WHERE schema < $1::bigint AND expires > clock_timestamp())`
+	var blocked bool
+	check := func(q *script) {
+		q.Queue(`SELECT `+older, schema).QueryRow(func(row pgx.Row) error { return row.Scan(&blocked) })
+	}
+	// The first check takes no lock, so asking again and again does not slow the older replica.
+	if err = s.briefly(ctx, s.background, check); err == nil && !blocked {
+		err = s.writeDurably(ctx, s.background, func(q *script) {
+			q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
+			check(q)
+			q.each(func(pgx.Rows) error { raised = true; return nil }, `
+				UPDATE orderd_settings SET oldest_schema = $1::bigint WHERE oldest_schema < $1::bigint AND NOT `+older+`
+				RETURNING set_config('orderd.raised', 'yes', true)`, schema)
+			q.Queue(`
+				DO $$ BEGIN IF current_setting('orderd.raised', true) = 'yes' THEN
+					TRUNCATE orderd_unpublished, orderd_feed;
+					INSERT INTO orderd_feed (number, time) VALUES (1, 0);
+				END IF; END $$`)
+			q.Queue(barrier) // Another replica may have raised it, in a commit that the standby lacks.
+		})
+	}
+	if err == nil && blocked && !raised {
+		err = store.ErrOlderReplica
+	}
+	return raised && err == nil, err
+}
+
+// Subscribe implements store.Store.
+func (s *Store) Subscribe(ctx context.Context, name string, at call.Cursor) error {
+	return s.writeDurably(ctx, s.background, func(q *script) { q.subscribe(name, at) })
+}
+
+func (s *script) subscribe(name string, at call.Cursor) {
+	s.Queue(`INSERT INTO orderd_subscribers VALUES ($1::text, $2::text) ON CONFLICT DO NOTHING`, name, string(at))
 }
 
 // SetPaused implements store.Store. It waits for the commits under way, so that

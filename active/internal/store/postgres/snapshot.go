@@ -22,6 +22,7 @@ func (s *script) snapshot(batch *plan.Batch) *plan.Snapshot {
 	s.readNextInLine(snapshot, edited)
 	s.countLines(snapshot, slices.Concat(read, batch.Arrivals))
 	s.readOriginals(snapshot, batch.Arrivals)
+	s.readCursors(snapshot, batch.Subscribers())
 	s.readLanes(snapshot, batch)
 	s.Queue(`SELECT `+halted+`, `+clock, batch.Claimant.Owner).QueryRow(func(row pgx.Row) error {
 		var halted bool
@@ -122,7 +123,22 @@ func (s *script) readOriginals(snapshot *plan.Snapshot, arrivals []*call.Call) {
 	}
 }
 
+func (s *script) readCursors(snapshot *plan.Snapshot, subscribers []string) {
+	if subscribers != nil {
+		s.each(func(row pgx.Rows) error {
+			var name, cursor string
+			err := row.Scan(&name, &cursor)
+			snapshot.Cursors[name] = call.Cursor(cursor)
+			return err
+		}, `SELECT name, cursor FROM orderd_subscribers WHERE name = ANY($1::text[]) FOR UPDATE SKIP LOCKED`, subscribers)
+	}
+}
+
 // readLanes locks the calls that are due longest in each lane.
+//
+// A locked row is the latest version, but its request is read as of the start of
+// the statement. So a call that has changed since then is left out, lest it run
+// with the request from before an amendment.
 func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 	if len(batch.Workers) == 0 || len(batch.Lanes) == 0 {
 		return
@@ -137,7 +153,8 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail FROM orderd_live
 				WHERE method = lane_method AND suspect = lane_suspect AND due > 0 AND due <= (SELECT `+clock+`)
 				ORDER BY due LIMIT wanted FOR UPDATE SKIP LOCKED) live,
-			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call) sized
+			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
+			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
 		WHERE NOT `+halted+` AND bytes_before < $5::bigint`,
 		batch.Claimant.Owner,
 		column(batch.Lanes, func(lane plan.Lane) string { return lane.Method }),
@@ -150,10 +167,7 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 func (s *script) backlog() call.Tally {
 	tally := call.Tally{}
 	s.each(func(row pgx.Rows) error {
-		var method string
-		var counts call.Counts
-		err := row.Scan(&method, &counts.Queued, &counts.Running, &counts.Retrying)
-		tally[method] = counts
+		_, err := scanTally(row, tally)
 		return err
 	}, foldTallies+` FROM orderd_tallies GROUP BY method`)
 	return tally

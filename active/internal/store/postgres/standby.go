@@ -66,19 +66,21 @@ func (s *Store) writeDurably(ctx context.Context, pool *pgxpool.Pool, write func
 	return err
 }
 
-// writtenBy follows store.Columns in the queries of readCalls. It is the id of the
-// transaction that last changed the call, or null without a synchronous standby.
+// writtenBy is the last column of a query for readReplicated. It is the id of the
+// transaction that last changed the row, or null without a synchronous standby.
 const writtenBy = `, CASE WHEN current_setting('synchronous_standby_names') <> '' THEN written::text::bigint END `
 
-// readCalls runs a query for store.Columns and writtenBy, and returns once the
-// standby has all that it found. Only a call that changed lately needs a wait.
-func (s *Store) readCalls(ctx context.Context, pool *pgxpool.Pool, query string, args ...any) (calls []*call.Call, err error) {
+// readReplicated runs a query, and returns once the standby has all that it found.
+// Only a row that changed lately needs a wait. scan must read writtenBy into xid.
+func readReplicated[T any](ctx context.Context, s *Store, pool *pgxpool.Pool,
+	scan func(row pgx.Rows, xid **int64) (T, error), query string, args ...any,
+) (found []T, err error) {
 	replicated := true
 	err = s.briefly(ctx, pool, func(q *script) {
 		q.each(func(row pgx.Rows) error {
 			var xid *int64
-			c, err := store.ScanCall(row, &xid)
-			calls = append(calls, c)
+			value, err := scan(row, &xid)
+			found = append(found, value)
 			replicated = replicated && (xid == nil || s.replicated.covers(*xid))
 			return err
 		}, query, args...)
@@ -89,5 +91,10 @@ func (s *Store) readCalls(ctx context.Context, pool *pgxpool.Pool, query string,
 	if err != nil {
 		return nil, err
 	}
-	return calls, nil
+	return found, nil
+}
+
+// readCalls is readReplicated for a query of store.Columns and writtenBy.
+func (s *Store) readCalls(ctx context.Context, pool *pgxpool.Pool, query string, args ...any) ([]*call.Call, error) {
+	return readReplicated(ctx, s, pool, func(row pgx.Rows, xid **int64) (*call.Call, error) { return store.ScanCall(row, xid) }, query, args...)
 }

@@ -6,23 +6,35 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
 )
 
 // Sweep implements store.Store.
-func (s *Store) Sweep(ctx context.Context, before call.Time, limit int) (swept int, err error) {
+func (s *Store) Sweep(ctx context.Context, before store.Cutoffs, limit int) (more bool, err error) {
+	count := func(row pgx.Rows) error {
+		var swept int
+		err := row.Scan(&swept)
+		more = more || swept == limit
+		return err
+	}
 	err = s.briefly(ctx, s.background, func(q *script) {
 		q.Queue(s.limits)
-		q.each(func(row pgx.Rows) error { return row.Scan(&swept) }, `
+		q.each(count, `
 			WITH outcomes AS (
 				DELETE FROM orderd_outcomes WHERE seq = ANY(ARRAY(
 					SELECT seq FROM orderd_outcomes WHERE NOT once AND finished < $1::bigint
 					ORDER BY finished LIMIT $2::bigint FOR UPDATE SKIP LOCKED))
 				RETURNING seq
 			), calls AS (DELETE FROM orderd_calls WHERE seq = ANY(ARRAY(SELECT seq FROM outcomes)))
-			SELECT count(*) FROM outcomes`, int64(before), limit)
+			SELECT count(*) FROM outcomes`, int64(before.Calls), limit)
+		q.each(count, `
+			WITH entries AS (
+				DELETE FROM orderd_feed WHERE number < (
+					SELECT max(number) FROM (SELECT number, time FROM orderd_feed ORDER BY number LIMIT $2::bigint + 1) first WHERE time < $1::bigint)
+				RETURNING 1)
+			SELECT count(*) FROM entries`, int64(before.Events), limit)
 	})
-	return swept, err
+	return more && err == nil, err
 }
 
 // Maintain implements store.Store.
@@ -33,7 +45,7 @@ func (s *Store) Maintain(ctx context.Context) error {
 			WITH folded AS (
 				DELETE FROM orderd_tallies
 				WHERE (SELECT count(*) > 64 AND pg_try_advisory_xact_lock(` + foldLock + `) FROM orderd_tallies) RETURNING *)
-			INSERT INTO orderd_tallies (method, queued, running, retrying) ` + foldTallies + ` FROM folded GROUP BY method`)
+			INSERT INTO orderd_tallies (` + tallyColumns + `) ` + foldTallies + ` FROM folded GROUP BY method`)
 	})
 	if err != nil {
 		return err
@@ -54,7 +66,7 @@ func (s *Store) vacuum(ctx context.Context) error {
 	s.churn.Store(0)
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	_, err := s.background.Exec(ctx, `VACUUM (SKIP_LOCKED) orderd_live, orderd_tallies`)
+	_, err := s.background.Exec(ctx, `VACUUM (SKIP_LOCKED) orderd_live, orderd_tallies, orderd_unpublished`)
 	s.nextVacuum = began.Add(30 * time.Since(began)) // A vacuum reads whole indexes, so a backlog makes it slow.
 	return err
 }

@@ -1,6 +1,8 @@
 package postgres
 
 import (
+	"bytes"
+
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
 )
@@ -13,7 +15,7 @@ import (
 func (s *script) execute(writes plan.Writes) {
 	// A call has a row in orderd_live or in orderd_outcomes. One that is and stays
 	// unfinished is updated in place; any other loses its row and gets a new one.
-	var inPlace, wasLive, wasFinished, live, finished []*call.Call
+	var inPlace, amended, wasLive, wasFinished, live, finished []*call.Call
 	place := func(c *call.Call) {
 		if c.State.Final() {
 			finished = append(finished, c)
@@ -22,6 +24,9 @@ func (s *script) execute(writes plan.Writes) {
 		}
 	}
 	for _, update := range writes.Updates {
+		if !bytes.Equal(update.Old.Request, update.New.Request) {
+			amended = append(amended, update.New)
+		}
 		switch {
 		case update.Old.State.Final():
 			wasFinished = append(wasFinished, update.Old)
@@ -40,15 +45,24 @@ func (s *script) execute(writes plan.Writes) {
 	s.delete(`orderd_live`, wasLive)
 	s.delete(`orderd_outcomes`, wasFinished)
 	s.updateLive(inPlace)
+	for _, c := range amended {
+		s.Queue(`UPDATE orderd_calls SET request = $2::bytea WHERE seq = $1::bigint`, c.Seq, c.Request)
+	}
 	s.insertCalls(writes.Inserts)
 	s.insertLive(live)
 	s.insertOutcomes(finished)
 	for method, counts := range writes.Tally {
 		// A method whose calls are all finished still needs a row, for lists to find it by.
 		if counts != (call.Counts{}) || len(finished) > len(wasLive)+len(wasFinished) {
-			s.Queue(`INSERT INTO orderd_tallies (method, queued, running, retrying) VALUES ($1::text, $2::bigint, $3::bigint, $4::bigint)`,
-				method, counts.Queued, counts.Running, counts.Retrying)
+			s.Queue(`INSERT INTO orderd_tallies (`+tallyColumns+`) VALUES ($1::text, $2::bigint, $3::bigint, $4::bigint, $5::bigint, $6::bigint)`,
+				method, counts.Queued, counts.Running, counts.Retrying, counts.Scheduled, counts.Awaiting)
 		}
+	}
+	if len(writes.Events) > 0 {
+		s.Queue(`INSERT INTO orderd_unpublished (time, events) VALUES ($1::bigint, $2::bytea)`, int64(writes.Now), call.EncodeEvents(writes.Events))
+	}
+	for name, cursor := range writes.Cursors {
+		s.Queue(`UPDATE orderd_subscribers SET cursor = $2::text WHERE name = $1::text`, name, string(cursor))
 	}
 	if writes.Barrier {
 		s.Queue(barrier)
@@ -64,11 +78,11 @@ func (s *script) delete(table string, calls []*call.Call) {
 func (s *script) updateLive(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
-			UPDATE orderd_live SET (`+standingColumns+`, due, owner) = (
+			UPDATE orderd_live SET (`+standingColumns+`, due, owner, alarm) = (
 				SELECT seq, ($2::bigint[])[i], ($3::smallint[])[i], ($4::integer[])[i], ($5::integer[])[i], ($6::boolean[])[i],
-					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i]
+					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i], ($11::bigint[])[i]
 				FROM array_position($1::bigint[], seq) i)
-			WHERE seq = ANY($1::bigint[])`, standing(calls, column(calls, dueOf), column(calls, ownerOf))...)
+			WHERE seq = ANY($1::bigint[])`, standing(calls, column(calls, dueOf), column(calls, ownerOf), column(calls, alarmOf))...)
 	}
 }
 
@@ -92,11 +106,11 @@ func (s *script) insertCalls(calls []*call.Call) {
 func (s *script) insertLive(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
-			INSERT INTO orderd_live (`+standingColumns+`, method, due, owner, line)
-			SELECT `+standingColumns+`, method, due, owner, nullif(line, '')
-			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[])
-				call(`+standingColumns+`, method, due, owner, line)`,
-			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object))...)
+			INSERT INTO orderd_live (`+standingColumns+`, method, due, owner, line, alarm)
+			SELECT `+standingColumns+`, method, due, owner, nullif(line, ''), alarm
+			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[], $13::bigint[])
+				call(`+standingColumns+`, method, due, owner, line, alarm)`,
+			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object), column(calls, alarmOf))...)
 	}
 }
 
@@ -131,6 +145,7 @@ func standing(calls []*call.Call, more ...any) []any {
 
 func seqOf(c *call.Call) int64     { return c.Seq }
 func dueOf(c *call.Call) int64     { return int64(c.Due) }
+func alarmOf(c *call.Call) int64   { return int64(c.Alarm()) }
 func ownerOf(c *call.Call) string  { return c.Owner }
 func methodOf(c *call.Call) string { return c.Method }
 func onceOf(c *call.Call) bool     { return c.Once }

@@ -8,11 +8,18 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// GetSome implements store.Store.
-func (s *Store) GetSome(ctx context.Context, seqs []int64) (calls []*call.Call, err error) {
-	err = s.query(ctx, s.background, `SELECT `+store.Columns+` FROM calls WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq`,
-		[]any{toJSON(seqs)}, collect(&calls, store.SomeBytes))
+// GetSome implements store.Store. CROSS JOIN makes SQLite go by the order of the list.
+func (s *Store) GetSome(ctx context.Context, seqs []int64, bytes int) (calls []*call.Call, err error) {
+	err = s.query(ctx, s.background, `SELECT `+store.Columns+` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`,
+		[]any{toJSON(seqs)}, collect(&calls, bytes))
 	return calls, err
+}
+
+// Alarms implements store.Store.
+func (s *Store) Alarms(ctx context.Context, now call.Time, limit int) (seqs []int64, err error) {
+	err = s.query(ctx, s.background, `SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE alarm > 0 AND alarm <= ? ORDER BY alarm LIMIT ?`,
+		[]any{int64(now), limit}, collectSeqs(&seqs))
+	return seqs, err
 }
 
 // Claims implements store.Store. The file's lock says that any other owner is gone.
@@ -30,11 +37,6 @@ func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err
 func (s *Store) DueAfter(ctx context.Context, queued, retrying call.Time) (seqs []int64, err error) {
 	err = s.slowQuery(ctx, s.background, `
 		SELECT seq FROM calls INDEXED BY calls_ready WHERE due > 0 AND due > ?1 AND (state = 1 OR due > ?2)`,
-		[]any{int64(queued), int64(retrying)}, func(row *sql.Rows) error {
-			var seq int64
-			err := row.Scan(&seq)
-			seqs = append(seqs, seq)
-			return err
-		})
+		[]any{int64(queued), int64(retrying)}, collectSeqs(&seqs))
 	return seqs, err
 }

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -37,9 +38,18 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 func (w *writer) execute(writes plan.Writes) {
 	for _, update := range writes.Updates {
 		w.update(update.New)
+		if !bytes.Equal(update.Old.Request, update.New.Request) {
+			w.exec(`UPDATE calls SET request = ? WHERE seq = ?`, update.New.Request, update.New.Seq)
+		}
 	}
 	for _, c := range writes.Inserts {
 		w.insert(c)
+	}
+	if len(writes.Events) > 0 {
+		w.exec(`INSERT INTO feed (time, events) VALUES (?, ?)`, int64(writes.Now), call.EncodeEvents(writes.Events))
+	}
+	for name, cursor := range writes.Cursors {
+		w.exec(`UPDATE subscribers SET cursor = ? WHERE name = ?`, string(cursor), name)
 	}
 	if writes.Barrier {
 		w.exec(`UPDATE settings SET probes = probes + 1`)
@@ -49,19 +59,19 @@ func (w *writer) execute(writes plan.Writes) {
 func (w *writer) update(c *call.Call) {
 	w.exec(`
 		UPDATE calls SET state = ?, revision = ?, attempts = ?, spent = ?, position = ?, due = ?,
-			suspect = ?, owner = ?, finished = ?, detail = ?, line = nullif(?, '')
+			suspect = ?, owner = ?, finished = ?, detail = ?, line = nullif(?, ''), alarm = ?
 		WHERE seq = ?`,
 		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), c.Seq)
+		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm()), c.Seq)
 }
 
 func (w *writer) insert(c *call.Call) {
 	w.exec(`
-		INSERT INTO calls (`+store.Columns+`, line)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''))`,
+		INSERT INTO calls (`+store.Columns+`, line, alarm)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?)`,
 		c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
 		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c))
+		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm()))
 }
 
 // lineOf is empty for a finished call, which keeps it out of the index of lines.

@@ -20,7 +20,17 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 		for _, fact := range contents.Facts {
 			w.remember(fact)
 		}
+		w.exec(`DELETE FROM subscribers`)
+		for name, cursor := range contents.Subscribers {
+			w.subscribe(name, cursor)
+		}
 		loadEach(w, contents.Calls, w.insert)
+		if contents.Feed != nil {
+			w.exec(`DELETE FROM feed`)
+			loadEach(w, contents.Feed, func(entry store.Entry) {
+				w.exec(`INSERT INTO feed VALUES (?, ?, ?, ?)`, entry.Number, entry.Tag, int64(entry.Time), entry.Events)
+			})
+		}
 	})
 	if err != nil {
 		return err

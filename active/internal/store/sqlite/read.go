@@ -75,22 +75,19 @@ func listQuery(filter store.Filter, tally call.Tally) (string, []any) {
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string]int64{}}
+	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string][]int64{}}
 	err := s.query(ctx, s.readers, `SELECT paused FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused) })
 	for method, counts := range stats.Tally {
 		if err != nil || counts.Total() == 0 {
 			continue
 		}
+		var oldest []int64
 		err = s.query(ctx, s.readers, `
-			SELECT seq FROM calls WHERE state = 1 AND method = ?1 UNION ALL
-			SELECT seq FROM calls WHERE state = 2 AND method = ?1 UNION ALL
-			SELECT seq FROM calls WHERE state = 3 AND method = ?1 ORDER BY seq LIMIT 1`, []any{method},
-			func(row *sql.Rows) error {
-				var seq int64
-				err := row.Scan(&seq)
-				stats.Oldest[method] = seq
-				return err
-			})
+			SELECT seq FROM (SELECT (SELECT min(seq) FROM calls WHERE state = column1 AND method = ?) AS seq FROM (VALUES (1), (2), (3)))
+			WHERE seq IS NOT NULL`, []any{method}, collectSeqs(&oldest))
+		if oldest != nil {
+			stats.Oldest[method] = oldest
+		}
 	}
 	return stats, err
 }

@@ -4,20 +4,45 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
 // Settings implements store.Store.
 func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
-	err = s.query(ctx, s.background, `SELECT paused, (SELECT json_group_array(fact) FROM facts) FROM settings`, nil, func(row *sql.Rows) error {
-		var facts []byte
-		if err := row.Scan(&settings.Paused, &facts); err != nil {
+	err = s.query(ctx, s.background, `
+		SELECT paused, oldest_schema >= ?, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
+		FROM settings`, []any{schema}, func(row *sql.Rows) error {
+		var facts, subscribers []byte
+		if err := row.Scan(&settings.Paused, &settings.Upgraded, &facts, &subscribers); err != nil {
 			return err
 		}
-		return json.Unmarshal(facts, &settings.Facts)
+		return errors.Join(json.Unmarshal(facts, &settings.Facts), json.Unmarshal(subscribers, &settings.Subscribers))
 	})
 	return settings, err
+}
+
+// Upgrade implements store.Store. The file's lock says that no other build is using it.
+func (s *Store) Upgrade(ctx context.Context) (bool, error) {
+	var raised bool
+	err := s.writer.write(ctx, func(w *writer) {
+		if raised = w.exec(`UPDATE settings SET oldest_schema = ?1 WHERE oldest_schema < ?1`, schema) > 0; raised {
+			w.exec(`DELETE FROM feed`)
+			w.exec(`INSERT INTO feed (time) VALUES (0)`)
+		}
+	})
+	return err == nil && raised, err
+}
+
+// Subscribe implements store.Store.
+func (s *Store) Subscribe(ctx context.Context, name string, at call.Cursor) error {
+	return s.writer.write(ctx, func(w *writer) { w.subscribe(name, at) })
+}
+
+func (w *writer) subscribe(name string, at call.Cursor) {
+	w.exec(`INSERT OR IGNORE INTO subscribers VALUES (?, ?)`, name, string(at))
 }
 
 // SetPaused implements store.Store.

@@ -14,6 +14,14 @@ func (w *writer) fill(snapshot *plan.Snapshot, batch *plan.Batch) {
 	w.readEdited(snapshot, batch)
 	w.readArrivals(snapshot, batch.Arrivals)
 	w.readLanes(snapshot, batch)
+	for _, name := range batch.Subscribers() {
+		w.query(func(row *sql.Rows) error {
+			var cursor call.Cursor
+			err := row.Scan(&cursor)
+			snapshot.Cursors[name] = cursor
+			return err
+		}, `SELECT cursor FROM subscribers WHERE name = ?`, name)
+	}
 }
 
 // readEdited finds the edited calls and their lines. Most are as the batch says

@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
 )
 
 const (
@@ -18,18 +18,18 @@ const (
 )
 
 // Sweep implements store.Store.
-func (s *Store) Sweep(ctx context.Context, before call.Time, limit int) (int, error) {
-	var swept int64
+func (s *Store) Sweep(ctx context.Context, before store.Cutoffs, limit int) (bool, error) {
+	var calls, entries int64
 	err := s.writer.write(ctx, func(w *writer) {
-		swept = w.exec(`
+		calls = w.exec(`
 			DELETE FROM calls WHERE seq IN (
 				SELECT seq FROM calls INDEXED BY calls_expiring
-				WHERE finished > 0 AND once = 0 AND finished < ? LIMIT ? + 0)`, int64(before), limit)
+				WHERE finished > 0 AND once = 0 AND finished < ? LIMIT ? + 0)`, int64(before.Calls), limit)
+		entries = w.exec(`
+			DELETE FROM feed WHERE number < (SELECT max(number) FROM (SELECT number, time FROM feed ORDER BY number LIMIT ? + 1) WHERE time < ?)`,
+			limit, int64(before.Events))
 	})
-	if err != nil {
-		return 0, err
-	}
-	return int(swept), nil
+	return err == nil && max(calls, entries) == int64(limit), err
 }
 
 // Maintain implements store.Store.

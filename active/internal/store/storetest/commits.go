@@ -50,7 +50,7 @@ func roundTrip(d *Driver) {
 	if _, err := d.Store.Find(d.Context(), Get, arrival.Key); !errors.Is(err, call.ErrNotFound) {
 		d.Errorf("Find under another method: %v", err)
 	}
-	existing, err := d.Store.GetSome(d.Context(), []int64{1, done.Seq})
+	existing, err := d.Store.GetSome(d.Context(), []int64{1, done.Seq}, 1<<20)
 	d.Check(err)
 	d.Expect(existing, done)
 	if _, err := d.Store.Get(d.Context(), 1); !errors.Is(err, call.ErrNotFound) {
@@ -161,6 +161,23 @@ func editsInOneBatch(d *Driver) {
 	d.expectStored(result.Edited[1].Call)
 	d.End(d.Expect(result.Started, calls[2])[0], call.Succeeded)
 	d.Expect(d.Claim(4), first)
+}
+
+func amended(d *Driver) {
+	c := d.Add(Call(Put, "k"))[0]
+	for _, request := range []string{"while queued", "once finished"} {
+		c = d.Edit(c, func(c *call.Call, _ call.Time) (*call.Call, error) {
+			return c.Amended(&call.Call{Request: []byte(request)}, []byte("digest")), nil
+		})
+		d.expectStored(c)
+		if c.State.Final() {
+			d.Edit(c, Retry)
+		}
+		if c = d.Claim(1)[0]; string(c.Request) != request {
+			d.Errorf("claimed the request %q, want %q", c.Request, request)
+		}
+		c = d.End(c, call.Rejected)
+	}
 }
 
 func laneBytes(d *Driver) {

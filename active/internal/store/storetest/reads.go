@@ -40,9 +40,9 @@ func (d *Driver) fill() (calls []*call.Call) {
 	for i := range 42 {
 		arrival := Call([]string{Put, Get}[i%2], strconv.Itoa(i))
 		arrival.Group = []string{"", "a", "b"}[i%3]
-		batch := d.Batch(1, arrival)
-		batch.Lanes = nil
-		c := d.Commit(batch).Inserts[0]
+		c := d.Edit(d.Add(arrival)[0], func(c *call.Call, now call.Time) (*call.Call, error) {
+			return c.Started(call.Claimant{Owner: d.Owner}, 1, now), nil
+		})
 		if state := states[i%len(states)]; state != call.Running {
 			c = d.End(c, state)
 		}
@@ -50,20 +50,30 @@ func (d *Driver) fill() (calls []*call.Call) {
 			d.Check(d.Store.Maintain(d.Context()))
 		}
 	}
-	calls = append(calls, d.Add(Call(Get, "0"))...)
+	scheduled := Call(Put, "scheduled")
+	scheduled.Start = d.Store.Now().Add(time.Hour)
+	calls[14] = d.End(calls[14], call.Awaiting)
+	calls = append(calls, d.Add(scheduled, Call(Get, "0"))...)
 	slices.Reverse(calls)
 	return calls
 }
 
+// expectStats takes the calls newest first.
 func (d *Driver) expectStats(calls []*call.Call) {
 	d.Helper()
-	tally, oldest := call.Tally{}, map[string]int64{}
-	for _, c := range calls {
-		if tally.Add(c.Method, c.State, 1); !c.State.Final() {
-			oldest[c.Method] = c.Seq
+	tally, oldest := call.Tally{}, map[string][]int64{}
+	for _, state := range call.States {
+		seen := map[string]bool{}
+		for _, c := range slices.Backward(calls) {
+			if c.State != state {
+				continue
+			}
+			if tally.Add(c.Method, state, 1); state <= call.Retrying && !seen[c.Method] {
+				oldest[c.Method], seen[c.Method] = append(oldest[c.Method], c.Seq), true
+			}
 		}
 	}
-	if got := d.stats(); !maps.Equal(got.Tally, tally) || !maps.Equal(got.Oldest, oldest) {
+	if got := d.stats(); !maps.Equal(got.Tally, tally) || !maps.EqualFunc(got.Oldest, oldest, slices.Equal) {
 		d.Errorf("stats are %v, want %v and %v", got, tally, oldest)
 	}
 }
@@ -83,17 +93,16 @@ func sweep(d *Driver) {
 	now := d.Store.Now()
 	for _, pass := range []struct {
 		before      call.Time
-		limit, want int
-	}{{now.Add(-time.Hour), 100, 0}, {now.Add(time.Hour), 5, 5}, {now.Add(time.Hour), 100, len(calls) - len(kept) - 5}} {
-		if swept, err := d.Store.Sweep(d.Context(), pass.before, pass.limit); err != nil || swept != pass.want {
-			d.Errorf("swept %d (%v), want %d", swept, err, pass.want)
+		limit, left int
+	}{{now.Add(-time.Hour), 100, len(calls)}, {now.Add(time.Hour), 5, len(calls) - 5}, {now.Add(time.Hour), 100, len(kept)}} {
+		more, err := d.Store.Sweep(d.Context(), store.Cutoffs{Calls: pass.before}, pass.limit)
+		d.Check(err)
+		if left, err := d.Store.Count(d.Context()); err != nil || left != pass.left || more != (pass.limit == 5) {
+			d.Errorf("left %d (%v) with more: %v, want %d", left, err, more, pass.left)
 		}
 	}
 	d.Expect(d.all(store.Filter{Limit: 100}), kept...)
 	d.Expect(d.all(store.Filter{Group: "a", Limit: 2}), slices.DeleteFunc(slices.Clone(kept), func(c *call.Call) bool { return c.Group != "a" })...)
-	if count, err := d.Store.Count(d.Context()); err != nil || count != len(kept) {
-		d.Errorf("counted %d (%v), want %d", count, err, len(kept))
-	}
 }
 
 func filters(d *Driver) {
@@ -102,7 +111,7 @@ func filters(d *Driver) {
 	for _, method := range []string{"", Put, "/no.Such/Method"} {
 		for _, key := range []string{"", "0", "4"} {
 			for _, group := range []string{"", "a"} {
-				for _, states := range [][]call.State{nil, {call.Queued, call.Retrying}, {call.Succeeded}, {call.Running}, {call.Rejected, call.Exhausted}} {
+				for _, states := range [][]call.State{nil, {call.Queued, call.Retrying}, {call.Succeeded}, {call.Running, call.Awaiting}, {call.Scheduled}, {call.Rejected, call.Exhausted}} {
 					for _, since := range []call.Time{0, call.TimeOf(calls[20].Seq)} {
 						want := slices.DeleteFunc(slices.Clone(calls), func(c *call.Call) bool {
 							return !matches(method, c.Method) || !matches(key, c.Key) || !matches(group, c.Group) ||
@@ -131,11 +140,31 @@ func pageBytes(d *Driver) {
 
 func someBytes(d *Driver) {
 	big := Call(Get, "")
-	big.Request = make([]byte, store.SomeBytes/2+1)
+	big.Request = make([]byte, 1000)
 	calls := d.Add(big, big, big)
-	some, err := d.Store.GetSome(d.Context(), []int64{calls[2].Seq, calls[0].Seq, calls[1].Seq})
+	some, err := d.Store.GetSome(d.Context(), []int64{calls[2].Seq, calls[0].Seq, calls[1].Seq}, 1999)
 	d.Check(err)
-	d.Expect(some, calls[:2]...)
+	d.Expect(some, calls[2], calls[0])
+}
+
+func alarms(d *Driver) {
+	now := d.Store.Now()
+	scheduled, expiring := Call(Put, "scheduled"), Call(Put, "expiring")
+	scheduled.Start, expiring.Expire = now.Add(3*time.Hour), now.Add(2*time.Hour)
+	d.Add(Call(Put, "awaiting"))
+	awaiting := d.End(d.Claim(1)[0], call.Awaiting) // It stalls in an hour.
+	added := d.Add(scheduled, expiring, Call(Put, "plain"))
+	expect := func(after time.Duration, limit int, want ...int64) {
+		d.Helper()
+		if got, err := d.Store.Alarms(d.Context(), now.Add(after), limit); err != nil || !slices.Equal(got, want) {
+			d.Errorf("after %v the alarms are %v (%v), want %v", after, got, err, want)
+		}
+	}
+	expect(time.Minute, 9)
+	expect(9*time.Hour, 2, awaiting.Seq, added[1].Seq)
+	d.Expect(d.Claim(9), added[1:]...)
+	d.Edit(awaiting, Cancel)
+	expect(9*time.Hour, 9, added[0].Seq)
 }
 
 func dueAfter(d *Driver) {

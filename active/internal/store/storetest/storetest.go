@@ -18,28 +18,34 @@ type Place func(*testing.T) func() (store.Store, error)
 // Run tests a kind of store.
 func Run(t *testing.T, place Place) {
 	for name, test := range map[string]func(*Driver){
-		"a call survives a reopening whole":        roundTrip,
-		"a free worker gets a call as it arrives":  directClaim,
-		"only the head of a line is claimed":       line,
-		"a retry keeps its place":                  retryKeepsPlace,
-		"a reopened call goes to the back":         reopen,
-		"an edit meets the call as it is stored":   staleEdit,
-		"a finished call can be edited":            editFinished,
-		"edits of one call share a commit":         editsInOneBatch,
-		"a lane is read up to its bytes":           laneBytes,
-		"background reads stop at their bytes":     someBytes,
-		"due times in the future are found":        dueAfter,
-		"a once call is stored once":               once,
-		"limits refuse all but repeats":            limits,
-		"lanes take turns":                         turns,
-		"suspects are claimed one at a time":       suspects,
-		"a pause stops claims and is kept":         pause,
-		"a fact is remembered once":                facts,
-		"stats follow every change":                stats,
-		"a sweep takes only what has expired":      sweep,
-		"every filter agrees with a plain search":  filters,
-		"a page stays under the message limit":     pageBytes,
-		"a load is all or nothing, and only first": load,
+		"a call survives a reopening whole":              roundTrip,
+		"a free worker gets a call as it arrives":        directClaim,
+		"only the head of a line is claimed":             line,
+		"a retry keeps its place":                        retryKeepsPlace,
+		"a reopened call goes to the back":               reopen,
+		"an edit meets the call as it is stored":         staleEdit,
+		"a finished call can be edited":                  editFinished,
+		"edits of one call share a commit":               editsInOneBatch,
+		"a lane is read up to its bytes":                 laneBytes,
+		"background reads stop at their bytes":           someBytes,
+		"due times in the future are found":              dueAfter,
+		"a once call is stored once":                     once,
+		"limits refuse all but repeats":                  limits,
+		"lanes take turns":                               turns,
+		"suspects are claimed one at a time":             suspects,
+		"a pause stops claims and is kept":               pause,
+		"a fact is remembered once":                      facts,
+		"alarms follow a call's times":                   alarms,
+		"an amended request is stored and claimed":       amended,
+		"the feed keeps each commit's events in order":   feed,
+		"a sweep leaves the feed a first entry":          sweepFeed,
+		"an upgrade happens once, and restarts the feed": upgrade,
+		"a subscriber moves only from where it stands":   steps,
+		"stats follow every change":                      stats,
+		"a sweep takes only what has expired":            sweep,
+		"every filter agrees with a plain search":        filters,
+		"a page stays under the message limit":           pageBytes,
+		"a load is all or nothing, and only first":       load,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -146,7 +152,7 @@ func (d *Driver) Edit(c *call.Call, transition call.Transition) *call.Call {
 }
 
 // Cancel is the transition that cancels a call.
-func Cancel(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled(now), nil }
+func Cancel(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled("", now), nil }
 
 // Retry is the transition that reopens a call, or ends its pause.
 func Retry(c *call.Call, now call.Time) (*call.Call, error) { return c.Retried(now), nil }

@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -29,6 +30,8 @@ type Job struct {
 	Owner         string                 `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
 	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Labels        map[string]string      `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -91,26 +94,47 @@ func (x *Job) GetLabels() map[string]string {
 	return nil
 }
 
+func (x *Job) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Job) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 var File_jobs_v1_jobs_proto protoreflect.FileDescriptor
 
 const file_jobs_v1_jobs_proto_rawDesc = "" +
 	"\n" +
-	"\x12jobs/v1/jobs.proto\x12\ajobs.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1bgoogle/protobuf/empty.proto\"\xae\x01\n" +
+	"\x12jobs/v1/jobs.proto\x12\ajobs.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x02\n" +
 	"\x03Job\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x120\n" +
-	"\x06labels\x18\x04 \x03(\v2\x18.jobs.v1.Job.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x04 \x03(\v2\x18.jobs.v1.Job.LabelsEntryR\x06labels\x129\n" +
+	"\n" +
+	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
+	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\xe0\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x012\x9e\x04\n" +
 	"\n" +
-	"JobService\x12U\n" +
-	"\x03Run\x12\f.jobs.v1.Job\x1a\x11.active.v1.Ticket\"-\xea\xdd\x19)\n" +
-	"\x03key\x12\x05owner\"\x1bgoogle.protobuf.StringValue\x12`\n" +
-	"\aRunOnce\x12\f.jobs.v1.Job\x1a\x16.google.protobuf.Empty\"/\xea\xdd\x19+\n" +
-	"\x03key\x12\x05owner\x18\x01\"\x1bgoogle.protobuf.StringValue\x12:\n" +
-	"\fRunUnordered\x12\f.jobs.v1.Job\x1a\x16.google.protobuf.Empty\"\x04\xea\xdd\x19\x00\x12^\n" +
+	"JobService\x12n\n" +
+	"\x03Run\x12\f.jobs.v1.Job\x1a\x11.active.v1.Ticket\"F\xea\xdd\x19B\n" +
+	"\x03key\x12\x05owner\"\x1bgoogle.protobuf.StringValueJ\n" +
+	"start_timeR\vexpire_time\x12y\n" +
+	"\aRunOnce\x12\f.jobs.v1.Job\x1a\x16.google.protobuf.Empty\"H\xea\xdd\x19D\n" +
+	"\x03key\x12\x05owner\x18\x01\"\x1bgoogle.protobuf.StringValueJ\n" +
+	"start_timeR\vexpire_time\x12F\n" +
+	"\fRunUnordered\x12\f.jobs.v1.Job\x1a\x16.google.protobuf.Empty\"\x10\xea\xdd\x19\fJ\n" +
+	"start_time\x12^\n" +
 	"\n" +
 	"RunWatched\x12\f.jobs.v1.Job\x1a\x11.active.v1.Ticket\"/\xea\xdd\x19+\n" +
 	"\x03key\"\x1bgoogle.protobuf.StringValue2\x05\x10\x80\xad\xe2\x048\x02\x12Y\n" +
@@ -132,30 +156,33 @@ func file_jobs_v1_jobs_proto_rawDescGZIP() []byte {
 
 var file_jobs_v1_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_jobs_v1_jobs_proto_goTypes = []any{
-	(*Job)(nil),           // 0: jobs.v1.Job
-	nil,                   // 1: jobs.v1.Job.LabelsEntry
-	(*v1.Ticket)(nil),     // 2: active.v1.Ticket
-	(*emptypb.Empty)(nil), // 3: google.protobuf.Empty
+	(*Job)(nil),                   // 0: jobs.v1.Job
+	nil,                           // 1: jobs.v1.Job.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
+	(*v1.Ticket)(nil),             // 3: active.v1.Ticket
+	(*emptypb.Empty)(nil),         // 4: google.protobuf.Empty
 }
 var file_jobs_v1_jobs_proto_depIdxs = []int32{
 	1, // 0: jobs.v1.Job.labels:type_name -> jobs.v1.Job.LabelsEntry
-	0, // 1: jobs.v1.JobService.Run:input_type -> jobs.v1.Job
-	0, // 2: jobs.v1.JobService.RunOnce:input_type -> jobs.v1.Job
-	0, // 3: jobs.v1.JobService.RunUnordered:input_type -> jobs.v1.Job
-	0, // 4: jobs.v1.JobService.RunWatched:input_type -> jobs.v1.Job
-	0, // 5: jobs.v1.JobService.RunBriefly:input_type -> jobs.v1.Job
-	0, // 6: jobs.v1.JobService.Echo:input_type -> jobs.v1.Job
-	2, // 7: jobs.v1.JobService.Run:output_type -> active.v1.Ticket
-	3, // 8: jobs.v1.JobService.RunOnce:output_type -> google.protobuf.Empty
-	3, // 9: jobs.v1.JobService.RunUnordered:output_type -> google.protobuf.Empty
-	2, // 10: jobs.v1.JobService.RunWatched:output_type -> active.v1.Ticket
-	2, // 11: jobs.v1.JobService.RunBriefly:output_type -> active.v1.Ticket
-	0, // 12: jobs.v1.JobService.Echo:output_type -> jobs.v1.Job
-	7, // [7:13] is the sub-list for method output_type
-	1, // [1:7] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 1: jobs.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	2, // 2: jobs.v1.Job.expire_time:type_name -> google.protobuf.Timestamp
+	0, // 3: jobs.v1.JobService.Run:input_type -> jobs.v1.Job
+	0, // 4: jobs.v1.JobService.RunOnce:input_type -> jobs.v1.Job
+	0, // 5: jobs.v1.JobService.RunUnordered:input_type -> jobs.v1.Job
+	0, // 6: jobs.v1.JobService.RunWatched:input_type -> jobs.v1.Job
+	0, // 7: jobs.v1.JobService.RunBriefly:input_type -> jobs.v1.Job
+	0, // 8: jobs.v1.JobService.Echo:input_type -> jobs.v1.Job
+	3, // 9: jobs.v1.JobService.Run:output_type -> active.v1.Ticket
+	4, // 10: jobs.v1.JobService.RunOnce:output_type -> google.protobuf.Empty
+	4, // 11: jobs.v1.JobService.RunUnordered:output_type -> google.protobuf.Empty
+	3, // 12: jobs.v1.JobService.RunWatched:output_type -> active.v1.Ticket
+	3, // 13: jobs.v1.JobService.RunBriefly:output_type -> active.v1.Ticket
+	0, // 14: jobs.v1.JobService.Echo:output_type -> jobs.v1.Job
+	9, // [9:15] is the sub-list for method output_type
+	3, // [3:9] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_jobs_v1_jobs_proto_init() }

@@ -34,9 +34,15 @@ type Detail struct {
 	Progress        string                 `protobuf:"bytes,9,opt,name=progress,proto3" json:"progress,omitempty"`
 	Attempts        []*v1.Attempt          `protobuf:"bytes,11,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	CancelRequested bool                   `protobuf:"varint,15,opt,name=cancel_requested,json=cancelRequested,proto3" json:"cancel_requested,omitempty"`
-	// When the call was accepted, in microseconds since 1970. It is set only if
-	// the call's sequence number was ahead of the clock, and so does not tell.
-	Accepted      int64 `protobuf:"varint,100,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// The rest are as in package call. Times and durations are in microseconds.
+	Accepted      int64  `protobuf:"varint,100,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Start         int64  `protobuf:"varint,101,opt,name=start,proto3" json:"start,omitempty"`
+	Expire        int64  `protobuf:"varint,102,opt,name=expire,proto3" json:"expire,omitempty"`
+	Heard         int64  `protobuf:"varint,103,opt,name=heard,proto3" json:"heard,omitempty"`
+	Patience      int64  `protobuf:"varint,104,opt,name=patience,proto3" json:"patience,omitempty"`
+	CancelReason  string `protobuf:"bytes,105,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
+	Amendments    int32  `protobuf:"varint,106,opt,name=amendments,proto3" json:"amendments,omitempty"`
+	FirstDigest   []byte `protobuf:"bytes,107,opt,name=first_digest,json=firstDigest,proto3" json:"first_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -113,18 +119,76 @@ func (x *Detail) GetAccepted() int64 {
 	return 0
 }
 
+func (x *Detail) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Detail) GetExpire() int64 {
+	if x != nil {
+		return x.Expire
+	}
+	return 0
+}
+
+func (x *Detail) GetHeard() int64 {
+	if x != nil {
+		return x.Heard
+	}
+	return 0
+}
+
+func (x *Detail) GetPatience() int64 {
+	if x != nil {
+		return x.Patience
+	}
+	return 0
+}
+
+func (x *Detail) GetCancelReason() string {
+	if x != nil {
+		return x.CancelReason
+	}
+	return ""
+}
+
+func (x *Detail) GetAmendments() int32 {
+	if x != nil {
+		return x.Amendments
+	}
+	return 0
+}
+
+func (x *Detail) GetFirstDigest() []byte {
+	if x != nil {
+		return x.FirstDigest
+	}
+	return nil
+}
+
 var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xf7\x01\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xbf\x03\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
 	"\bprogress\x18\t \x01(\tR\bprogress\x12.\n" +
 	"\battempts\x18\v \x03(\v2\x12.active.v1.AttemptR\battempts\x12)\n" +
 	"\x10cancel_requested\x18\x0f \x01(\bR\x0fcancelRequested\x12\x1a\n" +
-	"\baccepted\x18d \x01(\x03R\bacceptedBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
+	"\baccepted\x18d \x01(\x03R\baccepted\x12\x14\n" +
+	"\x05start\x18e \x01(\x03R\x05start\x12\x16\n" +
+	"\x06expire\x18f \x01(\x03R\x06expire\x12\x14\n" +
+	"\x05heard\x18g \x01(\x03R\x05heard\x12\x1a\n" +
+	"\bpatience\x18h \x01(\x03R\bpatience\x12#\n" +
+	"\rcancel_reason\x18i \x01(\tR\fcancelReason\x12\x1e\n" +
+	"\n" +
+	"amendments\x18j \x01(\x05R\n" +
+	"amendments\x12!\n" +
+	"\ffirst_digest\x18k \x01(\fR\vfirstDigestBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
 
 var (
 	file_stored_v1_detail_proto_rawDescOnce sync.Once

@@ -1,7 +1,72 @@
+-- +goose NO TRANSACTION
 -- +goose Up
--- How long the lease was taken for. One that has longer than this to run was
--- renewed before the clock stepped back. Schema 1 leaves it null.
-ALTER TABLE orderd_leases ADD COLUMN term interval;
+-- Two more states: 8 scheduled and 9 awaiting its answer. They are used only
+-- once orderd_settings.oldest_schema is 2.
+--
+-- Replicas of schema 1 keep working while this runs. The first statement changes
+-- only the catalog, and backs off whenever a lock is not to be had at once, since
+-- their commits would queue behind it. The indexes are built without blocking
+-- writes. Each statement can be run again after an interruption.
 
--- What a program has asked the store to remember about itself.
-CREATE TABLE orderd_facts (fact text COLLATE "C" PRIMARY KEY);
+-- +goose StatementBegin
+DO $migration$ BEGIN
+PERFORM set_config('lock_timeout', '100ms', true);
+WHILE to_regclass('orderd_feed') IS NULL LOOP BEGIN
+    PERFORM pg_advisory_xact_lock(1869767780, 2); -- The pause lock, which every commit shares.
+
+    -- When the call changes by time alone: it starts, expires, or its wait stalls.
+    ALTER TABLE orderd_live ADD COLUMN alarm bigint NOT NULL DEFAULT 0;
+    ALTER TABLE orderd_tallies ADD COLUMN scheduled bigint NOT NULL DEFAULT 0, ADD COLUMN awaiting bigint NOT NULL DEFAULT 0;
+    -- A lease that has longer than its term to run was renewed before the clock
+    -- stepped back. Schema 1 leaves the term null.
+    ALTER TABLE orderd_leases ADD COLUMN term interval, ADD COLUMN schema bigint NOT NULL DEFAULT 1;
+
+    -- A commit appends its events here, in one row. They move to orderd_feed once
+    -- they are visible, so numbers there follow the order in which readers saw them.
+    CREATE TABLE orderd_unpublished (
+        id     bigint GENERATED ALWAYS AS IDENTITY,
+        time   bigint NOT NULL,
+        events bytea
+    ) WITH (vacuum_truncate = false);
+    CREATE TABLE orderd_feed (
+        number bigint PRIMARY KEY,
+        tag    bigint NOT NULL DEFAULT (random() * 9e18)::bigint,
+        time   bigint NOT NULL,
+        events bytea
+    );
+    INSERT INTO orderd_feed (number, time) VALUES (1, 0);
+
+    -- How far in the feed each subscriber has been given its calls.
+    CREATE TABLE orderd_subscribers (name text COLLATE "C" PRIMARY KEY, cursor text NOT NULL);
+
+    -- What a program has asked the store to remember about itself.
+    CREATE TABLE orderd_facts (fact text COLLATE "C" PRIMARY KEY);
+
+    -- Schema 1 reads oldest_schema only when it starts, so one of its replicas that
+    -- was frozen would carry on. Later builds set orderd.schema when they write.
+    CREATE FUNCTION orderd_refuse_schema_1() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM pg_advisory_xact_lock_shared(1869767780, 2); -- An upgrade takes it exclusively.
+        IF (SELECT oldest_schema FROM orderd_settings) > 1 THEN
+            RAISE object_not_in_prerequisite_state USING MESSAGE = 'this store now needs a newer orderd, so upgrade this replica';
+        END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER refuse_schema_1 BEFORE INSERT ON orderd_leases FOR EACH STATEMENT
+        WHEN (coalesce(current_setting('orderd.schema', true), '') = '') EXECUTE FUNCTION orderd_refuse_schema_1();
+    CREATE TRIGGER refuse_schema_1 BEFORE DELETE ON orderd_tallies FOR EACH STATEMENT
+        WHEN (coalesce(current_setting('orderd.schema', true), '') = '') EXECUTE FUNCTION orderd_refuse_schema_1();
+    -- The application's name tells its commits from an operator's statements.
+    CREATE TRIGGER refuse_schema_1 BEFORE INSERT OR UPDATE OR DELETE ON orderd_live FOR EACH STATEMENT
+        WHEN (coalesce(current_setting('orderd.schema', true), '') = '' AND current_setting('application_name') = 'orderd writing')
+        EXECUTE FUNCTION orderd_refuse_schema_1();
+    CREATE TRIGGER refuse_schema_1 BEFORE UPDATE ON orderd_settings FOR EACH STATEMENT
+        WHEN (coalesce(current_setting('orderd.schema', true), '') = '' AND current_setting('application_name') = 'orderd writing')
+        EXECUTE FUNCTION orderd_refuse_schema_1();
+EXCEPTION WHEN lock_not_available THEN
+    PERFORM pg_sleep(0.5);
+END; END LOOP;
+END $migration$;
+-- +goose StatementEnd
+
+DROP INDEX CONCURRENTLY IF EXISTS orderd_live_by_alarm;
+CREATE INDEX CONCURRENTLY orderd_live_by_alarm ON orderd_live (alarm) WHERE alarm > 0;

@@ -1,0 +1,61 @@
+package call
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// Expired reports whether it is too late for an attempt to start.
+func (c *Call) Expired(now Time) bool { return c.Expire != 0 && now > c.Expire }
+
+// InWindow reports whether the call's own times let an attempt start.
+func (c *Call) InWindow(now Time) bool { return c.Start <= now && !c.Expired(now) }
+
+// AsOf returns the call as its start and expiry times leave it, or c itself if
+// they change nothing. They do not touch an attempt that has begun.
+func (c *Call) AsOf(now Time) *Call {
+	if c.State.Final() || c.State.InAttempt() {
+		return c
+	}
+	expired, early := c.Expired(now), c.Start > now
+	if !expired && early == (c.State == Scheduled) {
+		return c
+	}
+	next := c.next()
+	switch {
+	case expired && c.Attempts == 0:
+		next.finish(Cancelled, expiry("expired before an attempt could start"), now)
+	case expired:
+		message := fmt.Sprintf("expired after attempt %d", c.Attempts)
+		if last := c.Attempt(c.Attempts).GetFailure(); last != nil {
+			message += ": " + last.GetMessage()
+		}
+		next.finish(Exhausted, expiry(message), now)
+	case early:
+		next.State, next.Due = Scheduled, 0
+	default:
+		next.State = Queued // The planner makes it due if it is first in line.
+	}
+	return next
+}
+
+func expiry(message string) *activev1.Failure {
+	return &activev1.Failure{Code: int32(codes.DeadlineExceeded), Message: message}
+}
+
+// Alarm is when the call changes by time alone, or zero if it never does.
+func (c *Call) Alarm() Time {
+	switch {
+	case c.State == Awaiting:
+		return c.Heard.Add(c.Patience)
+	case c.State == Scheduled:
+		return c.Start // It is never after the expiry time.
+	case c.State.Final() || c.State == Running || c.Expire == 0:
+		return 0
+	default:
+		return c.Expire + 1
+	}
+}

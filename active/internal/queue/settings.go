@@ -1,0 +1,83 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+func (q *Queue) readSettings(ctx context.Context) error {
+	settings, err := q.store.Settings(ctx)
+	if err == nil {
+		q.paused.Store(settings.Paused)
+		q.upgraded.Store(settings.Upgraded)
+	}
+	return err
+}
+
+// SetPaused stops or resumes claims by every process.
+func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
+	defer q.inbox.requestPoll()
+	err := q.store.SetPaused(ctx, paused)
+	if err == nil {
+		q.paused.Store(paused)
+	}
+	return err
+}
+
+// Paused reports, from memory, whether claims are stopped.
+func (q *Queue) Paused() bool { return q.paused.Load() }
+
+// Upgrade must succeed before any use of a feature that a build of schema 1 would
+// get wrong. It shuts such builds out for good, or fails with store.ErrOlderReplica.
+func (q *Queue) Upgrade(ctx context.Context) error {
+	if q.upgraded.Load() {
+		return nil
+	}
+	raised, err := q.store.Upgrade(ctx)
+	if err != nil {
+		return err
+	}
+	if raised {
+		q.config.Logger.Warn("a feature of schema 2 is in use, so there is no way back: older releases can no longer run on this store")
+	}
+	q.upgraded.Store(true)
+	q.inbox.requestPoll()
+	return nil
+}
+
+var errNotUpgraded = errors.New("the change needs an upgraded store")
+
+// onceUpgraded makes a transition that is refused if its result needs an upgrade
+// that has not been made.
+func (q *Queue) onceUpgraded(transition call.Transition) call.Transition {
+	return func(c *call.Call, now call.Time) (*call.Call, error) {
+		next, err := transition(c, now)
+		if err == nil && next.NeedsUpgrade() && !q.upgraded.Load() {
+			return nil, errNotUpgraded
+		}
+		return next, err
+	}
+}
+
+// needsUpgrade reports whether the method's calls are held until the store is upgraded.
+func (m *method) needsUpgrade() bool { return m.Patience > 0 || m.follows != "" }
+
+// upgradeForMethods upgrades the store as soon as it can, if a method waits for that.
+func (q *Queue) upgradeForMethods(ctx context.Context) {
+	for _, m := range q.methods {
+		for first := true; m.needsUpgrade() && !q.upgraded.Load(); first = false {
+			if !first && !rest(ctx, time.Second) {
+				return
+			}
+			if err := q.Upgrade(ctx); !errors.Is(err, store.ErrOlderReplica) {
+				q.warn(ctx, "could not upgrade the store", err)
+			} else if first {
+				q.config.Logger.Warn("this replica starts no calls of a method until every replica of the older release has stopped", "method", m.Name)
+			}
+		}
+	}
+}
