@@ -32,6 +32,10 @@ type stack struct {
 	env     []string          // variables for those files
 	grpc    map[string]string // each replica's address on loopback
 	ports   []int             // handed out so far
+
+	// These are for the fault test only.
+	primary, standby string       // the PostgreSQL services, which change places at a failover
+	loaded           <-chan error // holds the load's result once it has ended
 }
 
 func newStack(t *testing.T) *stack {

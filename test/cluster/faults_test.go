@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -24,7 +25,7 @@ var faults = []fault{
 	{"kill both replicas", func(s *stack, _ string, hold func()) {
 		s.crash(hold, s.container(replicas[0]), s.container(replicas[1]))
 	}},
-	{"crash PostgreSQL", func(s *stack, _ string, hold func()) { s.crash(hold, s.container("postgres")) }},
+	{"crash PostgreSQL", func(s *stack, _ string, hold func()) { s.crash(hold, s.container(s.primary)) }},
 	{"pause REPLICA", func(s *stack, replica string, hold func()) {
 		id := s.container(replica)
 		s.run("docker", "pause", id)
@@ -52,6 +53,40 @@ var faults = []fault{
 			s.awaitHealthy(replica)
 		}
 	}},
+	{"cut replication", func(s *stack, _ string, hold func()) {
+		mend := s.cutReplication()
+		hold()
+		mend()
+	}},
+	{"kill the primary and fail over", func(s *stack, _ string, hold func()) {
+		s.run("docker", "kill", s.container(s.primary))
+		hold()
+		s.failOver()
+	}},
+	// Its connections stay open, and new ones are accepted and never answered.
+	{"freeze the primary and fail over", func(s *stack, _ string, hold func()) {
+		s.run("docker", "pause", s.container(s.primary))
+		hold()
+		s.failOver()
+	}},
+	// A planned switchover. The old primary goes on answering reads.
+	{"make the primary read-only and fail over", func(s *stack, _ string, hold func()) {
+		s.stepDown()
+		hold()
+		s.failOver()
+	}},
+	{"cut replication, cancel the waiting commits and fail over", func(s *stack, _ string, hold func()) {
+		s.cutReplication()
+		s.cancelWaitingCommits()
+		hold()
+		s.run("docker", "kill", s.container(s.primary))
+		s.failOver()
+	}},
+}
+
+// faultsNamed returns the faults whose names contain part.
+func faultsNamed(part string) []fault {
+	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !strings.Contains(f.name, part) })
 }
 
 func (s *stack) crash(hold func(), containers ...string) {
@@ -71,13 +106,13 @@ func (b blow) String() string { return strings.Replace(b.name, "REPLICA", b.repl
 
 // schedule deals the faults from shuffled decks, so that a short run has each.
 // Those of the first deck outlast the lease; later ones may end on either side of it.
-func schedule(seed uint64, count int) []blow {
+func schedule(deck []fault, seed uint64, count int) []blow {
 	dice := rand.New(rand.NewPCG(seed, 0))
 	var blows []blow
 	for shortest := 3 * lease / 2; len(blows) < count; shortest = 0 {
-		for _, i := range dice.Perm(len(faults)) {
+		for _, i := range dice.Perm(len(deck)) {
 			hold := shortest + time.Duration(dice.Int64N(int64(2*lease-shortest)))
-			blows = append(blows, blow{faults[i], replicas[dice.IntN(len(replicas))], hold})
+			blows = append(blows, blow{deck[i], replicas[dice.IntN(len(replicas))], hold})
 		}
 	}
 	return blows[:count]

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -23,13 +24,18 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "decides the faults, and what the customers and the backend do")
-	faultCount = flag.Int("faults", len(faults), "how many faults to inject")
+	faultCount = flag.Int("faults", 0, "how many faults to inject; by default, each once")
+	only       = flag.String("only", "", "inject only the faults whose names contain this")
 	orderCount = flag.Int64("orders", 2000, "the least number of orders; more are sent while faults remain")
 )
 
 // TestFaults checks the promises against the history of a cluster that is
 // harmed again and again under load.
 func TestFaults(t *testing.T) {
+	deck := faultsNamed(*only)
+	if len(deck) == 0 {
+		t.Fatalf("no fault's name contains %q", *only)
+	}
 	s := newStack(t)
 	witness := s.upWithWitness()
 	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed}
@@ -38,15 +44,16 @@ func TestFaults(t *testing.T) {
 	defer stopLoad()
 	var calm atomic.Bool
 	loaded := make(chan error, 1)
+	s.loaded = loaded
 	go func() { loaded <- l.run(ctx, func() bool { return calm.Load() && l.begun.Load() >= *orderCount }) }()
 
 	start := time.Now()
-	for i, blow := range schedule(*seed, *faultCount) {
-		s.awaitWork(loaded)
+	for i, blow := range schedule(deck, *seed, cmp.Or(*faultCount, len(deck))) {
+		s.awaitWork()
 		t.Logf("%4.0f s, %6d orders: fault %d, %v", time.Since(start).Seconds(), l.begun.Load(), i+1, blow)
 		blow.inject(s, blow.replica, func() { time.Sleep(blow.hold) })
 	}
-	s.awaitWork(loaded)
+	s.awaitWork()
 	calm.Store(true)
 	if err := <-loaded; err != nil {
 		t.Fatal("a call failed: ", err)
@@ -54,13 +61,15 @@ func TestFaults(t *testing.T) {
 	s.awaitRest(l.client)
 	t.Logf("%4.0f s, %6d orders: at rest, and no call failed", time.Since(start).Seconds(), l.begun.Load())
 
-	h := history.History{Calls: l.calls, Sightings: l.sightings, Deliveries: deliveries(t, witness), Stored: tickets(t, l.client)}
+	h := l.history
+	h.Deliveries, h.Stored = deliveries(t, witness), tickets(t, l.client)
 	violations := h.Check()
 	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d violations", *seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(violations))
 	for _, violation := range violations[:min(len(violations), 20)] {
 		t.Error(violation)
 	}
 	checkFaultsStruck(t, h.Stored)
+	checkChangesWereMade(t, h)
 }
 
 // upWithWitness starts the stack, and returns the address of its backend.
@@ -69,6 +78,7 @@ func (s *stack) upWithWitness() string {
 	s.run("env", "GOOS=linux", "CGO_ENABLED=0", "go", "build", "-o", binary, "./test/cluster/witness")
 	s.run("chmod", "a+rx", binary)
 	s.overlay("test/cluster/faults.yml")
+	s.set("SOURCE", harness.Source(s.t))
 	s.set("WITNESS", binary)
 	s.set("SEED", fmt.Sprint(*seed))
 	s.set("ORDERD_ADMIN_TOKEN", adminToken)
@@ -80,6 +90,8 @@ func (s *stack) upWithWitness() string {
 	s.set("ORDERD_LOG_LEVEL", "warn")
 	address := s.publish("WITNESS_PORT")
 	s.up("--build")
+	s.primary, s.standby = "postgres", "postgres-2"
+	s.startReplication()
 	return address
 }
 
@@ -94,14 +106,14 @@ func (s *stack) connect(servers ...string) *client.Client {
 
 // awaitWork waits until each replica has finished a call afresh, which shows
 // that it has recovered from the last fault and has work to lose in the next.
-func (s *stack) awaitWork(loaded <-chan error) {
+func (s *stack) awaitWork() {
 	s.t.Helper()
 	for _, replica := range replicas {
 		c := s.connect(s.grpc[replica])
 		before := s.pool(c).Succeeded
 		s.await(replica+" to finish a call", func() bool {
-			if len(loaded) > 0 {
-				s.t.Fatal("a call failed: ", <-loaded)
+			if len(s.loaded) > 0 {
+				s.t.Fatal("a call failed: ", <-s.loaded)
 			}
 			return s.pool(c).Succeeded > before
 		})
@@ -176,4 +188,29 @@ func checkFaultsStruck(t *testing.T, stored []*activev1.Ticket) {
 			t.Errorf("no attempt ended in %s", outcome)
 		}
 	}
+}
+
+// checkChangesWereMade fails a run that gave the rules for cancels and retries nothing to judge.
+func checkChangesWereMade(t *testing.T, h history.History) {
+	for rpc, acknowledged := range map[string]int{
+		"CancelOrder": count(h.Calls, func(call history.Call) bool { return call.Withdrawn }),
+		"CancelTicket": count(h.Sightings, func(seen history.Sighting) bool {
+			return seen.Source == history.CancelAnswer && (seen.CancelRequested || seen.State == activev1.State_STATE_CANCELLED)
+		}),
+		"RetryTicket": count(h.Retries, func(retry history.Retry) bool { return retry.Answer != nil }),
+	} {
+		t.Logf("%s changed %d calls", rpc, acknowledged)
+		if acknowledged == 0 {
+			t.Errorf("no %s came in time", rpc)
+		}
+	}
+}
+
+func count[T any](all []T, counts func(T) bool) (n int) {
+	for _, one := range all {
+		if counts(one) {
+			n++
+		}
+	}
+	return n
 }

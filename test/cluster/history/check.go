@@ -28,6 +28,7 @@ type checker struct {
 	orders     map[string]*activev1.Ticket // by key
 	deliveries map[string][]Delivery       // by ticket id
 	cancelled  map[string]bool             // by ticket id
+	retries    map[string]Retry            // by ticket id
 	violations []Violation
 }
 
@@ -38,12 +39,17 @@ func (h History) Check() []Violation {
 		orders:     map[string]*activev1.Ticket{},
 		deliveries: map[string][]Delivery{},
 		cancelled:  map[string]bool{},
+		retries:    map[string]Retry{},
 	}
 	for _, ticket := range h.Stored {
 		c.addStored(ticket)
 	}
 	for _, delivery := range h.Deliveries {
 		c.addDelivery(delivery)
+	}
+	for _, retry := range h.Retries {
+		c.retries[retry.Ended.Id] = retry
+		c.checkRetry(retry)
 	}
 	c.checkCalls(h.Calls)
 	c.checkSightings(h.Sightings)
@@ -63,8 +69,8 @@ func (c *checker) addStored(ticket *activev1.Ticket) {
 	if ticket.Method != Order {
 		return
 	}
-	if twin := c.orders[ticket.Key]; twin != nil {
-		c.broke(AcceptedOnce, ticket.Id, "holds order %s, as %s does", ticket.Key, twin.Id)
+	if original := c.orders[ticket.Key]; original != nil {
+		c.broke(AcceptedOnce, ticket.Id, "holds order %s, as %s does", ticket.Key, original.Id)
 		return
 	}
 	c.orders[ticket.Key] = ticket
@@ -89,6 +95,9 @@ func (c *checker) checkCalls(calls []Call) {
 			c.broke(NothingLost, call.Ticket, "acknowledged %s of %s, but the store has %v", call.Method, call.Key, ticket)
 			continue
 		}
+		if call.Withdrawn {
+			c.checkWithdrawal(ticket)
+		}
 		if seen[call.Ticket] { // A repeated order keeps its first place in the line.
 			continue
 		}
@@ -104,19 +113,22 @@ func (c *checker) checkCalls(calls []Call) {
 	}
 }
 
-func (c *checker) checkSightings(sightings []*activev1.Ticket) {
+func (c *checker) checkSightings(sightings []Sighting) {
 	revisions := map[string]int64{}
-	for _, seen := range sightings {
-		stored := c.stored[seen.Id]
+	for _, sighting := range sightings {
+		seen := sighting.Ticket
+		end := c.endAfter(seen)
 		switch {
-		case stored == nil || stored.Revision < seen.Revision:
-			c.broke(NothingLost, seen.Id, "was seen at revision %d, but the store has %v", seen.Revision, stored)
+		case end == nil || end.Revision < seen.Revision:
+			c.broke(NothingLost, seen.Id, "was seen at revision %d, but the store has %v", seen.Revision, end)
 		case seen.Revision < revisions[seen.Id]:
 			c.broke(NothingLost, seen.Id, "went back from revision %d to %d", revisions[seen.Id], seen.Revision)
-		case final(seen) && !sameOutcome(seen, stored):
-			c.broke(OneOutcome, seen.Id, "was seen as %v, but the store has %v", seen, stored)
-		case seen.CancelRequested && stored.AttemptCount > seen.AttemptCount:
-			c.broke(CancelHolds, seen.Id, "was cancelled in attempt %d and had %d", seen.AttemptCount, stored.AttemptCount)
+		case final(seen) && !sameOutcome(seen, end):
+			c.broke(OneOutcome, seen.Id, "was seen as %v, but ended as %v", seen, end)
+		case sighting.Source == CancelAnswer && !final(seen) && !seen.CancelRequested:
+			c.broke(CancelHolds, seen.Id, "came back from CancelTicket unchanged: %v", seen)
+		case seen.CancelRequested && (end.AttemptCount > seen.AttemptCount || end.State == activev1.State_STATE_FAILED):
+			c.broke(CancelHolds, seen.Id, "was cancelled in attempt %d, and is %v after %d", seen.AttemptCount, end.State, end.AttemptCount)
 		}
 		revisions[seen.Id] = seen.Revision
 	}

@@ -24,17 +24,19 @@ const (
 	won     = activev1.Outcome_OUTCOME_SUCCEEDED
 	lost    = activev1.Outcome_OUTCOME_LOST
 	refused = activev1.Outcome_OUTCOME_ERROR
+	stopped = activev1.Outcome_OUTCOME_CANCELLED
 )
 
 // A run is a history with names for its parts, for a test to spoil.
 type run struct {
 	History
-	order, first, second, rejected, withdrawn, unlucky *activev1.Ticket
+	order, first, second, rejected, withdrawn, unlucky, reopened *activev1.Ticket
 }
 
 // goodRun is hard on the checker but right. Replica a freezes in order 1, which
 // b takes over, and two lookups follow. Order 2 is rejected, and a lookup of it
-// runs out of attempts. Order 3 is cancelled in line.
+// runs out of attempts. Order 3 is cancelled in line. Order 5 is cancelled while it
+// runs, and then retried and confirmed.
 func goodRun() *run {
 	r := &run{
 		order:     ticket("order", Order, "1", succeeded, attempt("a", 10, lost), attempt("b", 20, won)),
@@ -43,15 +45,17 @@ func goodRun() *run {
 		rejected:  ticket("rejected", Order, "2", failed, attempt("a", 10, refused)),
 		unlucky:   ticket("unlucky", Lookup, "2", failed, attempt("a", 20, lost), attempt("b", 30, lost), attempt("a", 40, lost)),
 		withdrawn: ticket("withdrawn", Order, "3", cancelled),
+		reopened:  ticket("reopened", Order, "5", succeeded, attempt("a", 10, stopped), attempt("b", 20, won)),
 	}
+	r.reopened.Result = pack(wrapperspb.String("delivery 5"))
 	r.order.Result = pack(wrapperspb.String("delivery 1"))
 	r.first.Result = found("delivery 1", "delivery 2")
 	r.second.Result = found("delivery 1", "delivery 3")
 	r.rejected.Failure = &activev1.Failure{Code: int32(codes.FailedPrecondition), Message: "delivery 4"}
 	r.unlucky.Failure = &activev1.Failure{Code: int32(codes.Unavailable)}
-	r.Stored = []*activev1.Ticket{r.order, r.first, r.second, r.rejected, r.unlucky, r.withdrawn}
-	for _, t := range []*activev1.Ticket{r.order, r.first, r.second, r.order, r.rejected, r.unlucky, r.withdrawn} {
-		r.Calls = append(r.Calls, Call{Method: t.Method, Key: t.Key, Ticket: t.Id, Cancelled: t == r.withdrawn})
+	r.Stored = []*activev1.Ticket{r.order, r.first, r.second, r.rejected, r.unlucky, r.withdrawn, r.reopened}
+	for _, t := range []*activev1.Ticket{r.order, r.first, r.second, r.order, r.rejected, r.unlucky, r.withdrawn, r.reopened} {
+		r.Calls = append(r.Calls, Call{Method: t.Method, Key: t.Key, Ticket: t.Id, Cancelled: t == r.withdrawn || t == r.reopened})
 	}
 	r.Deliveries = []Delivery{
 		{0, "order", "a", at(35), at(36), 200}, // Sent as a thawed, long after b had finished.
@@ -59,14 +63,39 @@ func goodRun() *run {
 		{2, "first", "b", at(31), at(32), 200},
 		{3, "second", "a", at(41), at(42), 200},
 		{4, "rejected", "a", at(11), at(12), 422},
+		{5, "reopened", "b", at(21), at(22), 200},
 	}
-	r.Sightings = []*activev1.Ticket{{Id: "order", State: running, Revision: 2, AttemptCount: 1}, proto.CloneOf(r.order)}
+	ended := ticket("reopened", Order, "5", cancelled, attempt("a", 10, stopped))
+	ended.Revision = 4
+	r.Retries = []Retry{{ended, &activev1.Ticket{Id: "reopened", Revision: 5, AttemptCount: 1}}}
+	r.Sightings = []Sighting{
+		{&activev1.Ticket{Id: "order", State: running, Revision: 2, AttemptCount: 1}, Watch},
+		{proto.CloneOf(r.order), Watch},
+		{&activev1.Ticket{Id: "reopened", State: running, Revision: 3, AttemptCount: 1, CancelRequested: true}, CancelAnswer},
+		{ended, Watch},
+		{proto.CloneOf(r.reopened), Watch},
+	}
 	return r
 }
 
+// loseRetry leaves order 5 as it was before the retry.
+func (r *run) loseRetry() {
+	r.Stored[6] = r.Retries[0].Ended
+	r.Sightings, r.Deliveries = r.Sightings[:4], r.Deliveries[:5]
+}
+
 func TestCheckAcceptsARightHistory(t *testing.T) {
-	if violations := goodRun().Check(); len(violations) > 0 {
-		t.Error(violations)
+	for name, vary := range map[string]func(*run){
+		"as it is":                        func(*run) {},
+		"CancelOrder came in time":        func(r *run) { r.Calls[6].Withdrawn = true },
+		"an unanswered retry was stored":  func(r *run) { r.Retries[0].Answer = nil },
+		"an unanswered retry was dropped": func(r *run) { r.loseRetry(); r.Retries[0].Answer = nil },
+	} {
+		r := goodRun()
+		vary(r)
+		if violations := r.Check(); len(violations) > 0 {
+			t.Errorf("%s: %v", name, violations)
+		}
 	}
 }
 
@@ -76,22 +105,31 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 		want  Rule
 		spoil func(*run)
 	}{
-		{"an acknowledged order is gone", NothingLost, func(r *run) { r.Stored = r.Stored[:5] }},
+		{"an acknowledged order is gone", NothingLost, func(r *run) { r.Stored = slices.Delete(r.Stored, 5, 6) }},
 		{"a ticket holds another order", NothingLost, func(r *run) { r.withdrawn.Key = "4" }},
 		{"a call ran and was never stored", NothingLost, func(r *run) { r.Deliveries = append(r.Deliveries, Delivery{Ticket: "ghost"}) }},
 		{"the store fell behind a client", NothingLost, func(r *run) { r.order.Revision-- }},
-		{"a client saw time go back", NothingLost, func(r *run) { slices.Reverse(r.Sightings) }},
+		{"a client saw time go back", NothingLost, func(r *run) { slices.Reverse(r.Sightings[:2]) }},
+		{"a failover undid a claim that a watch saw", NothingLost, func(r *run) { r.Sightings[0].Revision, r.Sightings = 20, r.Sightings[:1] }},
+		{"a failover undid CancelTicket", NothingLost, func(r *run) {
+			r.Sightings = append(r.Sightings, Sighting{&activev1.Ticket{Id: "withdrawn", State: cancelled, Revision: 10}, CancelAnswer})
+		}},
 
 		{"a call is still in line", NothingUnfinished, func(r *run) { r.withdrawn.State = activev1.State_STATE_QUEUED }},
 		{"an attempt never ended", NothingUnfinished, func(r *run) { r.order.Attempts[0].Outcome = 0 }},
 
 		{"a repeated order got a new ticket", AcceptedOnce, func(r *run) {
-			r.Stored = append(r.Stored, ticket("twin", Order, "3", cancelled))
-			r.Calls = append(r.Calls, Call{Method: Order, Key: "3", Ticket: "twin", Cancelled: true})
+			r.Stored = append(r.Stored, ticket("duplicate", Order, "3", cancelled))
+			r.Calls = append(r.Calls, Call{Method: Order, Key: "3", Ticket: "duplicate", Cancelled: true})
 		}},
 
 		{"a final state changed", OneOutcome, func(r *run) { r.Sightings[1].State = cancelled }},
 		{"a result changed", OneOutcome, func(r *run) { r.Sightings[1].Result = pack(wrapperspb.String("delivery 0")) }},
+		{"a call was reopened unasked", OneOutcome, func(r *run) { r.Retries, r.Sightings = nil, r.Sightings[3:] }},
+		{"a result changed after a retry", OneOutcome, func(r *run) { r.Sightings[4].State = failed }},
+		{"a call shipped after it was answered as cancelled", OneOutcome, func(r *run) {
+			r.Sightings[0].Source, r.Sightings[0].State = CancelAnswer, cancelled
+		}},
 		{"a lookup saw another receipt", OneOutcome, func(r *run) { r.first.Result = found("delivery 0", "delivery 2") }},
 		{"two attempts succeeded", OneOutcome, func(r *run) { r.order.Attempts[0].Outcome = won }},
 		{"a lost attempt finished the call", OneOutcome, func(r *run) { r.first.Attempts[0].Outcome = lost }},
@@ -111,6 +149,17 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 		{"a call cancelled in line ran", NoStrayRun, func(r *run) { r.Deliveries[0].Ticket = "withdrawn" }},
 
 		{"a cancellation was forgotten", CancelHolds, func(r *run) { r.Sightings[0].CancelRequested = true }},
+		{"a cancellation was forgotten before a retry", CancelHolds, func(r *run) { r.Sightings[2].AttemptCount = 0 }},
+		{"a cancelled attempt ended in a rejection", CancelHolds, func(r *run) { r.Retries[0].Ended.State = failed }},
+		{"CancelTicket did nothing", CancelHolds, func(r *run) { r.Sightings[2].CancelRequested = false }},
+		{"an order shipped after CancelOrder", CancelHolds, func(r *run) { r.Calls[0].Withdrawn = true }},
+		{"an attempt started after CancelOrder", CancelHolds, func(r *run) { r.Calls[6].Withdrawn, r.withdrawn.AttemptCount = true, 1 }},
+
+		{"a retry was lost", RetryHolds, (*run).loseRetry},
+		{"a retry ran nothing", RetryHolds, func(r *run) { r.Retries[0].Ended.AttemptCount, r.Sightings = 2, nil }},
+		{"an old cancellation ended a retry", RetryHolds, func(r *run) {
+			r.reopened.State, r.reopened.Attempts[1].Outcome, r.Sightings = cancelled, stopped, nil
+		}},
 
 		{"a lookup overlapped its order", ObjectOrder, func(r *run) { r.Deliveries[1].Answered = at(33) }},
 		{"two lookups changed places", ObjectOrder, func(r *run) { r.Calls[1], r.Calls[2] = r.Calls[2], r.Calls[1] }},

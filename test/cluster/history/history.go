@@ -15,7 +15,9 @@ type History struct {
 	// on the same order had been.
 	Calls []Call
 	// Sightings are tickets as clients saw them, each ticket's in the order seen.
-	Sightings []*activev1.Ticket
+	Sightings []Sighting
+	// Retries has at most one entry for a ticket, which nobody cancels afterwards.
+	Retries []Retry
 	// Deliveries are all the requests that reached the backend.
 	Deliveries []Delivery
 	// Stored holds every ticket in the store.
@@ -27,7 +29,38 @@ type Call struct {
 	Method, Key, Ticket string
 	// Cancelled says that the client went on to ask for its cancellation.
 	Cancelled bool
+	// Withdrawn says that CancelOrder answered OK. Nobody retries such a call.
+	Withdrawn bool
 }
+
+// A Sighting is a ticket as a client saw it.
+type Sighting struct {
+	*activev1.Ticket
+	Source Source
+}
+
+// A Source is where a sighting came from.
+type Source int
+
+const (
+	// Watch is an update from WatchTicket.
+	Watch Source = iota
+	// CancelAnswer is what CancelTicket returned.
+	CancelAnswer
+)
+
+// A Retry is a client's request to reopen a call.
+type Retry struct {
+	// Ended is the final state that the client had seen.
+	Ended *activev1.Ticket
+	// Answer is what RetryTicket returned. If it is nil, the call may or may not
+	// have been reopened.
+	Answer *activev1.Ticket
+}
+
+// TurnedAway is the account whose orders the backend refuses for their first
+// few seconds, which gives its customers time to cancel them.
+const TurnedAway = "turned-away"
 
 // A Delivery is one request to the backend.
 type Delivery struct {
@@ -56,7 +89,8 @@ const (
 	BackendDecides    Rule = "a call ends as the backend decided"
 	NoStaleResult     Rule = "no superseded attempt's result is stored"
 	NoStrayRun        Rule = "every delivery has an attempt"
-	CancelHolds       Rule = "no attempt starts after a cancellation"
+	CancelHolds       Rule = "an acknowledged cancellation holds"
+	RetryHolds        Rule = "an acknowledged retry runs the call again"
 	ObjectOrder       Rule = "an object's calls run in the order accepted"
 )
 

@@ -43,6 +43,7 @@ type event struct {
 	Type string `json:"type"`
 	Data struct {
 		OrderID uint64 `json:"orderId,string"`
+		Account string `json:"account"`
 	} `json:"data"`
 }
 
@@ -66,7 +67,8 @@ func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
 	}
 	w.deliveries = append(w.deliveries, d)
 	w.requests[e.Data.OrderID]++
-	delay, status := plan(e, rand.New(rand.NewPCG(w.seed, e.Data.OrderID<<16+w.requests[e.Data.OrderID])))
+	try := w.requests[e.Data.OrderID]
+	delay, status := plan(e, try, rand.New(rand.NewPCG(w.seed, e.Data.OrderID<<16+try)))
 	w.mu.Unlock()
 
 	select {
@@ -84,7 +86,7 @@ func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
 }
 
 // plan keeps enough requests waiting that every fault catches some in flight.
-func plan(e event, dice *rand.Rand) (delay time.Duration, status int) {
+func plan(e event, try uint64, dice *rand.Rand) (delay time.Duration, status int) {
 	switch n := dice.IntN(1000); {
 	case n < 5:
 		delay = time.Hour // For the watchdog.
@@ -94,7 +96,7 @@ func plan(e event, dice *rand.Rand) (delay time.Duration, status int) {
 		delay = time.Duration(dice.IntN(50)) * time.Millisecond
 	}
 	switch n := dice.IntN(100); {
-	case n < 5:
+	case n < 5, e.Data.Account == history.TurnedAway && try <= 5:
 		return delay, http.StatusServiceUnavailable
 	case n < 7 && e.Type == "order.fulfill":
 		return delay, http.StatusUnprocessableEntity
