@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"maps"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -145,6 +147,40 @@ func TestACopyThereAndBackServes(t *testing.T) {
 			from = to
 		}
 	})
+}
+
+// The copy is stopped at its write of the pause, by a lock on the target's settings.
+func TestAKilledCopyLeavesNoOrdersWithoutTheirPause(t *testing.T) {
+	origin := harness.Start(t)
+	api := stubsOf(t, origin.Conn())
+	api.pause()
+	api.order(1)
+	origin.Stop()
+	target := testenv.Postgres(t)
+	harness.Start(t, "--store", target, "--no-backend").Stop()
+
+	blocker, err := pgx.Connect(api.ctx, target)
+	noError(t, err)
+	defer blocker.Close(api.ctx)
+	_, err = blocker.Exec(api.ctx, `BEGIN; SELECT FROM orderd_settings FOR NO KEY UPDATE`)
+	noError(t, err)
+	copying := harness.Spawn(t, exec.Command(harness.Binary(t, "./cmd/orderd"), "copy", "--from", origin.Store, "--to", target))
+	const waiting = `FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`
+	for !testenv.Query[bool](t, target, `SELECT count(*) > 0 `+waiting) {
+		noError(t, api.ctx.Err())
+	}
+	copying.Kill()
+	// PostgreSQL would otherwise finish the statement that it has been sent.
+	testenv.Query[int](t, target, `SELECT count(pg_terminate_backend(pid, 60000)) `+waiting)
+	noError(t, blocker.Close(api.ctx))
+
+	if orders := testenv.Query[int](t, target, `SELECT count(*) FROM orderd_calls`); orders > 0 {
+		t.Fatalf("the target has %d orders, and is not paused", orders)
+	}
+	mustRun(t, "copy", "--from", origin.Store, "--to", target)
+	if !testenv.Query[bool](t, target, `SELECT paused FROM orderd_settings`) {
+		t.Error("the second copy left the pause behind")
+	}
 }
 
 // wantCopied checks that order 1 is as it was, and that a lookup kept its place behind its order.
