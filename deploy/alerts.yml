@@ -19,6 +19,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write to its store, and refuses calls."
 
+      # While the store is down no lease can be renewed, and OrderdStoreDown says so.
+      - alert: OrderdLeaseLost
+        expr: orderd_lease_held == 0 unless orderd_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot renew its lease, and runs no orders."
+
       - alert: OrderdRefusingOrders
         expr: sum by (job) (rate(grpc_server_handled_total{grpc_service="orders.v1.OrderService", grpc_method="Order", grpc_code="ResourceExhausted"}[2m])) > 0
         for: 5m

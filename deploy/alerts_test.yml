@@ -22,9 +22,20 @@ tests:
     input_series:
       - &up {series: 'up{job="orderd", instance="a"}', values: 1x60}
       - {series: 'orderd_store_up{job="orderd", instance="a"}', values: 1 0 1 0x10}
+      - {series: 'orderd_lease_held{job="orderd", instance="a"}', values: 1 0 1 0x10}
     promql_expr_test:
       - {eval_time: 1m, expr: *firing}
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdStoreDown"}', value: 1}]}
+
+  - name: a lease is lost for a moment, then for good, while the store takes commits
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_store_up{job="orderd", instance="a"}', values: 1x13}
+      - {series: 'orderd_lease_held{job="orderd", instance="a"}', values: 1 0 1 0x10}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing}
+      - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdLeaseLost"}', value: 1}]}
 
   - name: one order is refused, then a stream of them
     interval: 1m
