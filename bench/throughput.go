@@ -107,8 +107,9 @@ func (s *server) round(ctx context.Context, d time.Duration) (round, error) {
 		return round{}, err
 	}
 	if s.isOrderd() {
-		// orderd counts a success as it hands it to the commit loop. Once a later
-		// order is seen confirmed, the earlier ones are stored.
+		// orderd counts a success once the store has taken it, but the release counts
+		// it sooner. Once a later order is seen confirmed, the earlier ones are stored
+		// in either, and both pay for that order.
 		if err := s.orderAndWatch(ctx); err != nil {
 			return round{}, err
 		}

@@ -29,8 +29,8 @@ func (c *Config) tokens() (*auth.Tokens, error) {
 	return auth.New(map[auth.Role][]string{auth.Client: clients, auth.Backend: backends, auth.Admin: admins})
 }
 
-// secrets returns those given with a flag and those in the file of its -file
-// twin. Its errors say where a bad one is, and never what it is.
+// secrets returns those given with a flag and those in the file that the
+// matching -file flag names. Its errors say where a bad one is, and never what it is.
 func secrets(flag string, given []string, file string) ([]string, error) {
 	const rule = "must be printable ASCII without spaces"
 	var all []string
