@@ -1,15 +1,16 @@
 // Package client calls orderd from Go.
 //
-// It adds three things to the generated stubs:
+// It adds four things to the generated stubs:
 //
 //   - A connection that spreads calls over replicas, with a token and TLS.
 //   - Retries that ride out a restart or a full queue, and repeat only what is
 //     safe to repeat.
 //   - [Future], the typed outcome of a call that runs in the background.
+//   - [Client.Events], which follows the orders as they finish, through restarts.
 //
-// Errors from the server are gRPC status errors. After UNAVAILABLE or
-// DEADLINE_EXCEEDED an order may or may not be stored, and sending it again is
-// always safe.
+// Errors from the server are gRPC status errors, which [Reason] tells apart. After
+// UNAVAILABLE or DEADLINE_EXCEEDED an order may or may not be stored, and sending
+// it again is always safe.
 package client
 
 import (
@@ -22,6 +23,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 // A Client is a connection to orderd. It is safe for concurrent use, and one is
@@ -75,9 +77,23 @@ func (c *Client) Order(ctx context.Context, order *ordersv1.OrderRequest) (*Futu
 // Find starts a lookup. The future resolves once the order has a final status,
 // whichever that is, and fails with NOT_FOUND if there is no such order.
 func (c *Client) Find(ctx context.Context, orderID int64) (*Future[*ordersv1.OrderDetails], error) {
-	ticket, err := c.Orders.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: orderID})
+	return c.find(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: orderID})
+}
+
+// FindByNumber is [Client.Find] for the shop's own order number, such as
+// "EU-2026-000123". One that is only digits names the order with that id.
+func (c *Client) FindByNumber(ctx context.Context, orderNumber string) (*Future[*ordersv1.OrderDetails], error) {
+	return c.find(ctx, &ordersv1.FindOrderDetailsRequest{OrderNumber: orderNumber})
+}
+
+func (c *Client) find(ctx context.Context, request *ordersv1.FindOrderDetailsRequest) (*Future[*ordersv1.OrderDetails], error) {
+	ticket, err := c.Orders.FindOrderDetails(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	return Follow[*ordersv1.OrderDetails](c, ticket.GetId()), nil
 }
+
+// Reason returns why orderd refused a call, such as "ALREADY_STARTED", or "" for
+// any other error. Decide by this and the code, since messages may change.
+func Reason(err error) string { return fault.ReasonOf(err) }

@@ -29,8 +29,16 @@ const (
 // once a header has arrived, and cannot tell an unsent request from a lost answer.
 type patience time.Duration
 
+// singleTry is the option of a call whose caller does the repeating.
+type singleTry struct{ grpc.EmptyCallOption }
+
 // intercept tries a unary call until it is answered, or may not be tried again.
 func (p patience) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	for _, option := range options {
+		if _, single := option.(singleTry); single {
+			return invoke(ctx, method, request, reply, conn, options...)
+		}
+	}
 	full, down := outage{patience: p}, outage{patience: p}
 	for {
 		var reached peer.Peer

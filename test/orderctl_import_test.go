@@ -161,3 +161,44 @@ func TestOrderctlImportWarnsOfFinishedOrdersAndRunsDry(t *testing.T) {
 	ctl.exportsExactly("")
 	ctl.run(0, "import", importFile(t, orders)).prints("3 accepted").warns(warning)
 }
+
+func TestOrderctlExportKeepsNumbersPayloadsAndTimes(t *testing.T) {
+	t.Parallel()
+	from, to := operator{t, harness.Start(t).Addr}, operator{t, harness.Start(t).Addr}
+	const orders = `{"orderNumber":"EU-2026-000123","account":"a","payload":{"to":{"city":"Köln","floor":3},"gift":null,"tags":["<b>",1.5]}}
+{"orderId":123,"orderNumber":"000000123","account":"a","startTime":"2200-01-01T00:00:00.000000001Z","expireTime":"2200-01-02T00:00:00+01:00"}
+{"orderId":124,"account":"a","metadata":{"orderNumber":""}}
+`
+	from.run(0, "import", "--dry-run", importFile(t, orders)).prints("3 would be submitted")
+	from.run(0, "import", importFile(t, orders))
+	export := importFile(t, from.exportsExactly(orders))
+	for _, ctl := range []operator{from, to} {
+		ctl.run(0, "import", export).prints("3 accepted")
+		ctl.exportsExactly(orders)
+	}
+}
+
+func TestOrderctlImportTakesEverySpellingAsOneOrder(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	ctl.run(2, "import", importFile(t, `{"orderId":"000000123","account":"a"}
+{"orderId":123,"account":"a"}
+{"orderNumber":123,"account":"a"}
+{"order_number":"0123","orderId":"","account":"a"}
+{"orderNumber":"00123","account":"another"}
+{"orderId":124,"orderNumber":"123","account":"a"}
+`)).prints("4 accepted, 2 bad").warns(`^line 5: .*differs in account`, `^line 6: .*another order`)
+	ctl.exportsExactly(`{"orderId":123,"orderNumber":"000000123","account":"a"}`)
+	ctl.run(2, "import", "--dry-run", importFile(t, `{"orderId":124,"orderNumber":"123","account":"a"}`)).warns("different orders")
+}
+
+func TestOrderctlExportsAPlainOrderAsTheReleaseDid(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t, "--start-paused").Addr}
+	ctl.run(0, "order", "7", "--account=a")
+	export := ctl.run(0, "export").prints(`^{"orderId":"7","account":"a","items":\[\],"currency":"","metadata":{},"total":"0",` +
+		`"status":"STATUS_ACCEPTED","reason":"","receipt":"","details":"","ticketId":"\w+","createTime":"[^"]+","attemptCount":0}$`).stdout
+	// So a script can still copy an order by changing its id.
+	ctl.run(0, "import", importFile(t, strings.Replace(export, `"7"`, `"8"`, 1))).prints("1 accepted")
+	ctl.run(0, "export").lists("orderId", "8 7")
+}

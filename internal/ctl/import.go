@@ -18,6 +18,7 @@ import (
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 type importCommand struct {
@@ -94,8 +95,8 @@ type importer struct {
 	finished      atomic.Int64 // Accepted lines that carry a final status.
 }
 
-// run submits every line. Each order id keeps to one lane, so of two lines with
-// the same id the first wins, on every run.
+// run submits every line. Each order keeps to one lane, so of two lines that
+// name the same one the first wins, on every run.
 func (m *importer) run(ctx context.Context, source io.Reader, concurrency int) error {
 	group, ctx := errgroup.WithContext(ctx)
 	lanes := make([]chan orderLine, concurrency)
@@ -127,7 +128,7 @@ func deal(ctx context.Context, source io.Reader, lanes []chan orderLine) error {
 			return &failure{exit: exitUsage, message: fmt.Sprintf("line %d: %v", line.number, err)}
 		}
 		select {
-		case lanes[maphash.Comparable(seed, line.order.GetOrderId())%uint64(len(lanes))] <- line:
+		case lanes[maphash.Comparable(seed, naming.Key(numberOf(line.order)))%uint64(len(lanes))] <- line:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -184,14 +185,20 @@ func (m *importer) submit(ctx context.Context, line orderLine) error {
 	}
 }
 
-func (m *importer) send(ctx context.Context, order *ordersv1.OrderRequest) (err error) {
-	switch {
+func (m *importer) send(ctx context.Context, order *ordersv1.OrderRequest) error {
+	switch id, key := order.GetOrderId(), naming.Key(numberOf(order)); {
 	case !m.dryRun:
-		_, err = m.Orders.Order(ctx, order)
-	case order.GetOrderId() <= 0 || order.GetAccount() == "":
-		err = status.Error(codes.InvalidArgument, "an order needs a positive orderId and an account")
+		return place(order, func(order *ordersv1.OrderRequest) error {
+			_, err := m.Orders.Order(ctx, order)
+			return err
+		})
+	case id < 0 || key == "0" || order.GetAccount() == "":
+		return status.Error(codes.InvalidArgument, "an order needs a positive orderId or an orderNumber, and an account")
+	case id > 0 && key != number(id):
+		return status.Error(codes.InvalidArgument, "orderId and orderNumber name different orders")
+	default:
+		return nil
 	}
-	return err
 }
 
 func (m *importer) refuse(line orderLine, why string) {

@@ -2,23 +2,16 @@ package ctl
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/text"
 )
 
 // longestLine holds the largest order that export can write, with every
@@ -91,68 +84,4 @@ func parsedLines(file io.Reader) iter.Seq2[orderLine, error] {
 			}
 		}
 	}
-}
-
-// protojsonPrefix is the start of its errors, whose "line 1" would mislead.
-var protojsonPrefix = regexp.MustCompile(`^proto:.(syntax error )?(\(line \d+:\d+\): )?`)
-
-// parseOrder reads an OrderDetails, which has every field of an OrderRequest. So
-// what export writes is read, while a misspelt field is still an error.
-func parseOrder(line []byte) (request *ordersv1.OrderRequest, finished bool, err error) {
-	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-		return nil, false, errors.New("not UTF-8 text; save the file as UTF-8")
-	}
-	if line[0] != '{' || line[len(line)-1] != '}' {
-		return nil, false, errors.New("not a whole JSON object; put each order on a line of its own, with no comma after it")
-	}
-	if bytes.Contains(line, []byte("}\r{")) {
-		return nil, false, errors.New("the lines end in CR alone; save the file with LF or CRLF")
-	}
-	if err := checkWholeNumbers(line); err != nil {
-		return nil, false, err
-	}
-	var order ordersv1.OrderDetails
-	if err := protojson.Unmarshal(line, &order); err != nil {
-		return nil, false, errors.New(text.Clip(protojsonPrefix.ReplaceAllString(err.Error(), ""), text.MaxNote))
-	}
-	// The server works out the total. One that says otherwise is not dropped in
-	// silence, since the backend would then charge another sum.
-	var sum int64
-	for _, item := range order.GetItems() {
-		sum += item.GetQuantity() * item.GetUnitPrice()
-	}
-	if order.GetTotal() != 0 && order.GetTotal() != sum {
-		return nil, false, fmt.Errorf("total is %d, but the items add up to %d", order.GetTotal(), sum)
-	}
-	return &ordersv1.OrderRequest{
-		OrderId: order.GetOrderId(), Account: order.GetAccount(), Items: order.GetItems(),
-		Currency: order.GetCurrency(), Metadata: order.GetMetadata(),
-	}, order.GetStatus() == ordersv1.Status_STATUS_CONFIRMED || verdict(&order) != nil, nil
-}
-
-// checkWholeNumbers refuses what protojson would take: a price of 12.00 as 12
-// cents, and 1.23457E+15 as an id.
-func checkWholeNumbers(line []byte) error {
-	var order struct {
-		OrderID json.Number
-		ProtoID json.Number `json:"order_id"`
-		Items   []struct {
-			Quantity, UnitPrice json.Number
-			ProtoPrice          json.Number `json:"unit_price"`
-		}
-	}
-	_ = json.Unmarshal(line, &order) // protojson names whatever else is wrong.
-	pointed := func(n json.Number) bool { return strings.ContainsAny(string(n), ".eE") }
-	if id := cmp.Or(order.OrderID, order.ProtoID); pointed(id) {
-		return fmt.Errorf("the order id %.40s has a point or an exponent; a spreadsheet may have rounded it", id)
-	}
-	for _, item := range order.Items {
-		if pointed(item.Quantity) {
-			return fmt.Errorf("the quantity %.40s has a point or an exponent; write it in digits alone", item.Quantity)
-		}
-		if price := cmp.Or(item.UnitPrice, item.ProtoPrice); pointed(price) {
-			return fmt.Errorf("the price %.40s has a point or an exponent; prices are in minor units, such as 1299 for 12.99", price)
-		}
-	}
-	return nil
 }

@@ -175,20 +175,3 @@ type listCommand struct {
 func (c *listCommand) Run(ctx context.Context, a app) error {
 	return printList(a.console, a.allOrders(ctx, c.request(c.pageSize())), c.Limit, orderHeading, orderRow)
 }
-
-type exportCommand struct {
-	orderFilter
-}
-
-func (c *exportCommand) Run(ctx context.Context, a app) error {
-	for order, err := range a.allOrders(ctx, c.request(largestPage)) {
-		if err != nil {
-			a.note("The export is incomplete.")
-			return err
-		}
-		if a.printMessage(order); a.writeErr != nil {
-			return a.writeErr
-		}
-	}
-	return nil
-}

@@ -1,0 +1,59 @@
+package ctl
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
+)
+
+type exportCommand struct {
+	orderFilter
+}
+
+func (c *exportCommand) Run(ctx context.Context, a app) error {
+	for order, err := range a.allOrders(ctx, c.request(largestPage)) {
+		if err != nil {
+			a.note("The export is incomplete.")
+			return err
+		}
+		if a.printJSON(exportLine(order)); a.writeErr != nil {
+			return a.writeErr
+		}
+	}
+	return nil
+}
+
+// lastReleasedField is the number of the last field that OrderDetails had in the first release.
+const lastReleasedField = 15
+
+// exportLine writes the fields that the first release lacks only where the order
+// uses them. That release's import refuses a field that it does not know, and a
+// script that changes an orderId would be contradicted by a copy in orderNumber.
+// It clears what it leaves out.
+func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
+	_, order.OrderNumber = naming.Fields(order.GetOrderNumber())
+	order.WaitingFor = activev1.Wait_WAIT_UNSPECIFIED
+	whole, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(order)
+	if err != nil {
+		return nil, err
+	}
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal(whole, &values); err != nil {
+		return nil, err
+	}
+	var line []byte
+	fields := order.ProtoReflect().Descriptor().Fields()
+	for i := range fields.Len() {
+		field := fields.Get(i)
+		if value, ok := values[field.JSONName()]; ok && (field.Number() <= lastReleasedField || order.ProtoReflect().Has(field)) {
+			line = fmt.Appendf(line, ",%q:%s", field.JSONName(), value)
+		}
+	}
+	return fmt.Appendf(nil, "{%s}", line[1:]), nil
+}
