@@ -16,9 +16,12 @@ import (
 
 func TestEveryPageAndActionNeedsTheAdminToken(t *testing.T) {
 	s := newSite(t, withToken)
-	pages := append(s.fill("acme"), "/find?q=1", "/nowhere")
+	pages := append(s.fill("acme"), "/find?q=1", "/notifications", "/nowhere")
 	ticket := s.await(s.place(6, "acme", "defer"), retrying)
-	actions := []string{"/pool/resume", "/pool/pause", "/orders/6/cancel", "/tickets/" + ticket + "/retry", "/tickets/" + ticket + "/cancel"}
+	actions := []string{
+		"/pool/resume", "/pool/pause", "/orders/6/cancel", "/orders/6/complete", "/notifications/retry",
+		"/tickets/" + ticket + "/retry", "/tickets/" + ticket + "/cancel",
+	}
 
 	for _, header := range []map[string]string{
 		nil,

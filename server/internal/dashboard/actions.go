@@ -2,14 +2,25 @@ package dashboard
 
 import (
 	"net/http"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/text"
 )
 
 // action makes a change, logs who made it, and returns to the page that asked.
 func (d *Dashboard) action(change func(*http.Request) error) http.Handler {
 	return d.handle(func(w http.ResponseWriter, r *http.Request) error {
+		// Otherwise the change would be made without the fields that were lost.
+		if err := r.ParseForm(); err != nil {
+			return status.Errorf(codes.InvalidArgument, "The form could not be read: %v.", err)
+		}
 		if err := change(r); err != nil {
 			return err
 		}
@@ -23,14 +34,36 @@ func backTo(r *http.Request) string {
 	return localPath(r.PostFormValue("back"))
 }
 
-// cancelOrder is for an order shown as untouched. Unlike cancelTicket, it is
-// refused if an attempt has started since the page was drawn.
+// posted returns what was typed into a form's field, as text that gRPC can send.
+func posted(r *http.Request, name string) string {
+	return text.Clip(r.PostFormValue(name), maxForm)
+}
+
+// cancelOrder uses force only if the page warned that the backend may have acted.
+// So it is refused if the first attempt has started since the page was drawn.
 func (d *Dashboard) cancelOrder(r *http.Request) error {
-	id, err := parseOrderID(pathID(r))
+	_, err := d.api.CancelOrder(r.Context(), &ordersv1.CancelOrderRequest{
+		OrderNumber: pathID(r), Force: posted(r, "force") == "true", Reason: posted(r, "reason"),
+	})
+	return err
+}
+
+// completeOrder is refused if the order has been amended since the page was drawn.
+func (d *Dashboard) completeOrder(r *http.Request) error {
+	shown, err := strconv.ParseInt(posted(r, "amend_count"), 10, 32)
 	if err != nil {
-		return err
+		return status.Error(codes.InvalidArgument, "The form lacks the order's amend_count.")
 	}
-	_, err = d.api.CancelOrder(r.Context(), &ordersv1.CancelOrderRequest{OrderId: id})
+	request := &ordersv1.CompleteOrderRequest{OrderNumber: pathID(r), AmendCount: new(int32(shown))}
+	switch posted(r, "answer") {
+	case "confirm":
+		request.Answer = &ordersv1.CompleteOrderRequest_Receipt{Receipt: posted(r, "text")}
+	case "reject":
+		request.Answer = &ordersv1.CompleteOrderRequest_Rejection{Rejection: posted(r, "text")}
+	default:
+		return status.Error(codes.InvalidArgument, "Choose whether to confirm the order or reject it.")
+	}
+	_, err = d.api.CompleteOrder(r.Context(), request)
 	return err
 }
 
@@ -41,9 +74,34 @@ func (d *Dashboard) cancelTicket(r *http.Request) error {
 
 func (d *Dashboard) retryTicket(r *http.Request) error {
 	_, err := d.api.RetryTicket(r.Context(), &activev1.RetryTicketRequest{
-		Id: pathID(r), Force: r.PostFormValue("force") == "true", Resend: r.PostFormValue("resend") == "true",
+		Id: pathID(r), Force: posted(r, "force") == "true", Resend: posted(r, "resend") == "true",
 	})
 	return err
+}
+
+// retriedPerClick keeps retryNotifications well within a page's deadline.
+const retriedPerClick = 1000
+
+// retryNotifications ends the pauses of the notifications that are retrying.
+func (d *Dashboard) retryNotifications(r *http.Request) error {
+	page, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+		Method: naming.NotificationMethod, State: activev1.State_STATE_RETRYING, PageSize: retriedPerClick,
+	})
+	if err != nil {
+		return err
+	}
+	var retries errgroup.Group
+	retries.SetLimit(64) // Calls that are made together share a commit.
+	for _, ticket := range page.GetTickets() {
+		retries.Go(func() error {
+			_, err := d.api.RetryTicket(r.Context(), &activev1.RetryTicketRequest{Id: ticket.GetId()})
+			if status.Code(err) == codes.FailedPrecondition {
+				return nil // It has started or finished since it was listed.
+			}
+			return err
+		})
+	}
+	return retries.Wait()
 }
 
 func (d *Dashboard) pause(r *http.Request) error {

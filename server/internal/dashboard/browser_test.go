@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/testenv"
 )
 
@@ -22,6 +23,8 @@ func TestInChromium(t *testing.T) {
 	for name, run := range map[string]func(*testing.T, chromium){
 		"sign in and out":      signInAndOut,
 		"steer":                steer,
+		"settle":               settle,
+		"long names":           longNames,
 		"follow a stall":       followAStall,
 		"stay current":         stayCurrent,
 		"text stays text":      textStaysText,
@@ -77,12 +80,54 @@ func steer(t *testing.T, browser chromium) {
 	s.await(waiting, succeeded)
 }
 
+func settle(t *testing.T, browser chromium) {
+	s := newNotifyingSite(t)
+	s.await(s.submit(newOrder("#1001", "acme", "fail")), failed)
+	s.await(s.submit(newOrder("000000123", "acme", "fail")), failed)
+	notification := s.await(s.notificationOf("#1001"), retrying)
+
+	w := s.window(browser, "/")
+	w.enter("[name=q]", "#1001")
+	w.click("#cancel")
+	w.do(chromedp.SendKeys(chromedp.CSS("[name=reason]"), "refunded"))
+	w.follow("#confirm-cancel .danger")
+	w.sees("#finished", "refunded")
+	w.sees("h1", "Order #1001 Cancelled")
+
+	w.enter("[name=q]", "123")
+	w.click("#complete")
+	w.click("[value=confirm]")
+	w.enter("[name=text]", "parcel 7")
+	w.sees("h1", "Order 000000123 Confirmed")
+	w.sees("#receipt", "parcel 7")
+
+	w.follow(`nav [href="/notifications"]`)
+	w.click("#notification-" + notification + " .act > button")
+	w.follow("#cancel-" + notification + " .danger")
+	w.sees("#notification-"+notification, "Cancelled")
+}
+
+func longNames(t *testing.T, browser chromium) {
+	s := newSite(t)
+	for _, do := range []string{"fail", "defer", "hang"} {
+		s.await(s.submit(newOrder(do+strings.Repeat("W", 200), "acme", do)), func(t *activev1.Ticket) bool {
+			return failed(t) || packing(t) || retrying(t) && do == "defer"
+		})
+	}
+	w := s.window(browser, "/")
+	for _, page := range []string{"/", "/orders", "/tickets"} {
+		w.do(chromedp.Navigate(s.server.URL + page))
+		w.until(`[...document.querySelectorAll("td a")].filter((a) => a.innerText === "acme" &&
+			a.getBoundingClientRect().right <= a.closest("td").getBoundingClientRect().right).length === 3`)
+	}
+}
+
 func followAStall(t *testing.T, browser chromium) {
 	s := newSite(t, withHeartbeatTimeout(2*time.Second))
 	s.post("/pool/pause", "").is(http.StatusOK)
 	s.place(1, "acme", "stall once")
 	w := s.window(browser, "/orders/1")
-	w.sees("#waiting", "Waiting for a worker")
+	w.sees("#waiting", "Waiting for a pause to end")
 
 	s.post("/pool/resume", "").is(http.StatusOK)
 	w.sees("#attempt-1", "Stalled")

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,10 @@ import (
 // chartPoints is how many points a chart has. In the SVG, point i is at x = i,
 // and y runs from 100 at the baseline to 0 at the top of the scale.
 const chartPoints = 60
+
+// thinnestLayer is the least height of a layer that is not empty, as a share of the
+// scale. It is more than a line's width, or the layer's line would cover the one below.
+const thinnestLayer = 0.02
 
 // spans are the stretches of time that the charts can show, the default first.
 var spans = []time.Duration{2 * time.Minute, 10 * time.Minute, time.Hour}
@@ -23,6 +28,14 @@ type chart struct {
 	Span        time.Duration
 	Layers      []layer  // stacked, the lowest first
 	Tips        []string // one for each point
+}
+
+// Downward returns the layers, the topmost first. Lines are drawn in that order, so
+// where they meet on a slope, the edge of a layer has that layer's colour.
+func (c chart) Downward() []layer {
+	layers := slices.Clone(c.Layers)
+	slices.Reverse(layers)
+	return layers
 }
 
 type layer struct {
@@ -38,7 +51,7 @@ func throughputChart(points []sample, span time.Duration) chart {
 }
 
 func backlogChart(points []sample, span time.Duration) chart {
-	return chart{Title: "Backlog", Unit: "unfinished on all replicas", Span: span, Layers: []layer{
+	return chart{Title: "Backlog", Unit: "queued, running or retrying on all replicas", Span: span, Layers: []layer{
 		{Name: "retrying", value: func(s sample) float64 { return s.retrying }},
 		{Name: "running", value: func(s sample) float64 { return s.running }},
 		{Name: "queued", value: func(s sample) float64 { return s.queued }},
@@ -78,7 +91,9 @@ func (l *layer) stack(points []sample, floor []float64, top float64, topmost boo
 			continue
 		}
 		lower = vertex(i) + lower
-		floor[i] += l.value(point)
+		if value := l.value(point); value > 0 {
+			floor[i] += max(value, thinnestLayer*top)
+		}
 		// Where a layer is empty its line would hide the one below. Where all
 		// are, the topmost is drawn, so that zero does not look like a gap.
 		if upper != "" && (l.value(points[i-1])+l.value(point) > 0 || topmost && floor[i-1]+floor[i] == 0) {

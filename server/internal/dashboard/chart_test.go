@@ -9,7 +9,7 @@ import (
 func record(h *history, ticks int) {
 	for range ticks {
 		n := int64(h.ticks)
-		h.add(time.Unix(2*n, 0), &counts{succeeded: 1000 + 20*n, queued: n})
+		h.add(time.Unix(2*n, 0), &counts{succeeded: 1000 + 20*n, Queued: n})
 	}
 }
 
@@ -60,5 +60,18 @@ func TestBacklogIsStacked(t *testing.T) {
 	}
 	if want := "M0,100.0 1,100.0 2,25.0 2,75.0 1,100.0 0,100.0 Z"; got.Layers[2].Area != want {
 		t.Errorf("the top area is %q, want %q", got.Layers[2].Area, want)
+	}
+}
+
+func TestThinLayerDoesNotCoverTheLineBelow(t *testing.T) {
+	point := sample{at: time.Unix(0, 0), retrying: 2000, running: 1, queued: 1}
+	got := backlogChart([]sample{point, point}, spans[0])
+	for i, want := range []string{"M0,46.0 1,46.0 ", "M0,48.0 1,48.0 ", "M0,50.0 1,50.0 "} {
+		if l := got.Downward()[i]; l.Line != want {
+			t.Errorf("the line of %s is %q, want %q", l.Name, l.Line, want)
+		}
+	}
+	if got.Now != "2,002" {
+		t.Errorf("the total is %s, want 2,002", got.Now)
 	}
 }

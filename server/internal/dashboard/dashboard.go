@@ -28,7 +28,7 @@ var files embed.FS
 type Config struct {
 	// Services reaches OrderService, TicketService and PoolService.
 	Services grpc.ClientConnInterface
-	// Metrics are the runtime's, which the charts are drawn from.
+	// Metrics are the runtime's, which the charts and the counts of calls come from.
 	Metrics prometheus.Gatherer
 	// Ready returns why the server cannot take calls, or nil.
 	Ready func() error
@@ -71,12 +71,15 @@ func New(config Config) *Dashboard {
 	admin.Handle("GET /{$}", d.handle(d.overview))
 	admin.Handle("GET /find", d.handle(d.find))
 	admin.Handle("GET /orders", d.handle(d.orders))
-	admin.Handle("GET /orders/{id}", d.handle(d.order))
+	admin.Handle("GET /orders/{id...}", d.handle(d.order)) // An order number may hold slashes.
 	admin.Handle("GET /tickets", d.handle(d.tickets))
 	admin.Handle("GET /tickets/{id}", d.handle(d.ticket))
+	admin.Handle("GET /notifications", d.handle(d.notifications))
 	admin.Handle("GET /pool", d.handle(d.pool))
 	admin.Handle("GET /", d.handle(noSuchPage))
 	admin.Handle("POST /orders/{id}/cancel", d.action(d.cancelOrder))
+	admin.Handle("POST /orders/{id}/complete", d.action(d.completeOrder))
+	admin.Handle("POST /notifications/retry", d.action(d.retryNotifications))
 	admin.Handle("POST /tickets/{id}/cancel", d.action(d.cancelTicket))
 	admin.Handle("POST /tickets/{id}/retry", d.action(d.retryTicket))
 	admin.Handle("POST /pool/pause", d.action(d.pause))

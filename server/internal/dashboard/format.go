@@ -1,33 +1,37 @@
 package dashboard
 
 import (
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"math"
-	"path"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
-
-	activev1 "github.com/orderd/orderd/gen/active/v1"
-	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 var formats = template.FuncMap{
-	"ago":      ago,
-	"callName": callName,
-	"code":     func(c int32) string { return code.Code(c).String() },
-	"count":    humanize.Comma,
-	"due":      due,
-	"duration": duration,
-	"label":    label,
-	"money":    money,
-	"slug":     slug,
-	"trouble":  trouble,
-	"utc":      func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },
+	"ago":       ago,
+	"code":      func(c int32) string { return code.Code(c).String() },
+	"count":     humanize.Comma,
+	"due":       due,
+	"duration":  duration,
+	"expired":   expired,
+	"indented":  indented,
+	"label":     label,
+	"money":     money,
+	"orderNote": orderNote,
+	"orderPath": orderPath,
+	"overdue":   overdue,
+	"relative":  relative,
+	"slug":      slug,
+	"utc":       func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },
+	"waiting":   waiting,
 }
 
 // slug turns OUTCOME_TIMED_OUT into timed_out, for URLs and CSS classes.
@@ -45,28 +49,17 @@ func label(value fmt.Stringer) string {
 	return strings.ToUpper(words[:1]) + words[1:]
 }
 
-func callName(ticket *activev1.Ticket) string {
-	switch ticket.GetMethod() {
-	case ordersv1.OrderService_Order_FullMethodName:
-		return "Order " + ticket.GetKey()
-	case ordersv1.OrderService_FindOrderDetails_FullMethodName:
-		return "Lookup of " + ticket.GetKey()
-	default:
-		return path.Base(ticket.GetMethod()) + " " + ticket.GetKey()
-	}
-}
+// orderPath is the path of an order's page, whatever characters its number has.
+func orderPath(number string) string { return "/orders/" + url.PathEscape(number) }
 
-// trouble returns why a call failed, or else why its latest ended attempt did.
-func trouble(ticket *activev1.Ticket) string {
-	failure := ticket.GetFailure()
-	if failure == nil && ticket.GetFinishTime() == nil {
-		for _, attempt := range ticket.GetAttempts() {
-			if attempt.GetFailure() != nil {
-				failure = attempt.GetFailure()
-			}
-		}
-	}
-	return failure.GetMessage()
+// indented writes a payload as JSON for people to read.
+func indented(payload *structpb.Struct) (string, error) {
+	var written strings.Builder
+	encoder := json.NewEncoder(&written)
+	encoder.SetEscapeHTML(false) // The template does that.
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(payload.AsMap())
+	return written.String(), err
 }
 
 // duration writes d to the precision that a person cares about.
@@ -101,11 +94,28 @@ func ago(t *timestamppb.Timestamp) string {
 	return "just now"
 }
 
+// overdue allows for the second that it takes to start a call that is due.
+func overdue(t *timestamppb.Timestamp) bool {
+	return t != nil && time.Since(t.AsTime()) >= time.Second
+}
+
 func due(t *timestamppb.Timestamp) string {
-	if wait := time.Until(t.AsTime()); wait >= time.Second {
-		return "in " + duration(wait.Truncate(time.Second))
+	switch wait := time.Until(t.AsTime()).Truncate(time.Second); {
+	case overdue(t):
+		return "overdue by " + duration(max(-wait, time.Second))
+	case wait > 0:
+		return "in " + duration(wait)
+	default:
+		return "now"
 	}
-	return "now"
+}
+
+// relative writes a time that may be past or still to come.
+func relative(t *timestamppb.Timestamp) string {
+	if time.Until(t.AsTime()) >= time.Second {
+		return due(t)
+	}
+	return ago(t)
 }
 
 // money writes an amount of minor units as "1,025.98 EUR".

@@ -26,36 +26,11 @@ func (d *Dashboard) Run(ctx context.Context) {
 	}
 }
 
-// takeSample reads the metrics and calls no service. It acts for no operator, so
-// it has no token, and it learns only what /metrics tells everybody.
+// takeSample leaves a gap in the charts while the store is down. The runtime logs the outage.
 func (d *Dashboard) takeSample() {
-	families, _ := d.config.Metrics.Gather() // It returns whatever it could gather.
-	sum := func(name, label, value string) (total int64, found bool) {
-		for _, family := range families {
-			for _, metric := range family.GetMetric() {
-				for _, pair := range metric.GetLabel() {
-					if family.GetName() == name && pair.GetName() == label && pair.GetValue() == value {
-						total, found = total+int64(metric.GetGauge().GetValue()+metric.GetCounter().GetValue()), true
-					}
-				}
-			}
-		}
-		return total, found
-	}
-	queued, storeAnswered := sum("orderd_calls", "state", "queued")
-	if !storeAnswered {
-		d.history.add(time.Now(), nil) // The runtime logs an outage; here it is a gap in the charts.
-		return
-	}
-	read := counts{queued: queued}
-	read.running, _ = sum("orderd_calls", "state", "running")
-	read.retrying, _ = sum("orderd_calls", "state", "retrying")
-	read.succeeded, _ = sum("orderd_attempts_total", "outcome", "succeeded")
-	d.history.add(time.Now(), &read)
+	read := d.readCounts()
+	d.history.add(time.Now(), read)
 }
-
-// counts are the unfinished calls, and the attempts that have succeeded on this replica.
-type counts struct{ queued, running, retrying, succeeded int64 }
 
 // A sample is the pool at one moment. The zero sample is a gap.
 type sample struct {
@@ -82,7 +57,7 @@ func (h *history) add(now time.Time, pool *counts) {
 	defer h.mu.Unlock()
 	var s sample
 	if pool != nil {
-		s = sample{at: now, queued: float64(pool.queued), running: float64(pool.running), retrying: float64(pool.retrying)}
+		s = sample{at: now, queued: float64(pool.Queued), running: float64(pool.Running), retrying: float64(pool.Retrying)}
 		if !h.read.IsZero() && now.After(h.read) {
 			s.rate = float64(pool.succeeded-h.succeeded) / now.Sub(h.read).Seconds()
 		}

@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 const pageSize = 25
@@ -101,55 +100,52 @@ func (d *Dashboard) orders(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-type ticketsView struct {
+// callsView is a list of calls.
+type callsView struct {
 	listing
-	Key     string
-	Tickets []*activev1.Ticket
+	Key   string // the order that it is narrowed to
+	Calls []call
+	Path  string // of the page, for its buttons to come back to
+}
+
+// readCalls lists the calls of a method, or of all methods, that the request's query asks for.
+func (d *Dashboard) readCalls(r *http.Request, method string) (callsView, error) {
+	chosen, list, err := choose(r, "state", states)
+	if err != nil {
+		return callsView{}, err
+	}
+	key := d.unpadded(r.Context(), field(r, "key"))
+	calls, next, err := d.listCalls(r.Context(), &activev1.ListTicketsRequest{
+		Method: method, Key: naming.Key(key), State: chosen, PageSize: pageSize, PageToken: field(r, "page"),
+	})
+	return callsView{list.paged(r, next), key, calls, r.URL.RequestURI()}, err
 }
 
 func (d *Dashboard) tickets(w http.ResponseWriter, r *http.Request) error {
-	chosen, list, err := choose(r, "state", states)
+	view, err := d.readCalls(r, "")
 	if err != nil {
 		return err
 	}
-	key := strings.TrimSpace(field(r, "key"))
-	page, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
-		Key: key, State: chosen, PageSize: pageSize, PageToken: field(r, "page"),
-	})
-	if err != nil {
-		return err
-	}
-	d.render(w, r, http.StatusOK, ticketsPage, ticketsView{list.paged(r, page.GetNextPageToken()), key, page.GetTickets()})
+	d.render(w, r, http.StatusOK, ticketsPage, view)
 	return nil
 }
 
-// find goes to the order, else the ticket, else the account that the search box names.
-func (d *Dashboard) find(w http.ResponseWriter, r *http.Request) error {
-	query := strings.TrimSpace(field(r, "q"))
-	link, err := d.locate(r, query)
+type notificationsView struct {
+	callsView
+	Undelivered int64
+	Retrying    int64 // as many as one click retries
+}
+
+func (d *Dashboard) notifications(w http.ResponseWriter, r *http.Request) error {
+	calls, err := d.readCalls(r, naming.NotificationMethod)
 	if err != nil {
 		return err
 	}
-	http.Redirect(w, r, link, http.StatusSeeOther)
+	view := notificationsView{callsView: calls}
+	// The counts and their button are for all orders, which would mislead beside the list of one.
+	if counts := d.readCounts(); counts != nil && calls.Key == "" {
+		view.Undelivered, view.Retrying = counts.notifications.undelivered, min(counts.notifications.retrying, retriedPerClick)
+	}
+	d.render(w, r, http.StatusOK, notificationsPage, view)
 	return nil
-}
-
-func (d *Dashboard) locate(r *http.Request, query string) (link string, err error) {
-	absent := func(err error) bool {
-		return status.Code(err) == codes.NotFound || status.Code(err) == codes.InvalidArgument
-	}
-	if query == "" {
-		return "/orders", nil
-	}
-	if order, err := d.getOrder(r.Context(), query); !absent(err) {
-		return "/orders/" + strconv.FormatInt(order.GetOrderId(), 10), err
-	}
-	if ticket, err := d.getTicket(r.Context(), query); !absent(err) {
-		return "/tickets/" + ticket.GetId(), err
-	}
-	page, err := d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
-	if absent(err) || err == nil && len(page.GetOrders()) == 0 {
-		return "", status.Errorf(codes.NotFound, "No order, ticket or account is called “%s”.", query)
-	}
-	return "/orders?account=" + url.QueryEscape(query), err
 }

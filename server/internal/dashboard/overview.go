@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,10 +13,14 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 // overviewRows is the most rows of one kind on the overview. The rest are a link away.
 const overviewRows = 5
+
+// lateNotification is how long a notification that has not failed may wait before the overview says so.
+const lateNotification = time.Minute
 
 // A tone is a CSS class that says how worried to be.
 type tone string
@@ -27,13 +32,18 @@ const (
 )
 
 type overviewView struct {
-	Health   health
-	Pool     poolView // its Pool is nil while the store is down
+	Health        health
+	Pool          poolView  // its Pool is nil while the store is down
+	Stuck         *stuck    // nil unless it could be read
+	Notifications callsView // those that are retrying
+	Charts        []chart
+	Span          time.Duration
+	Spans         []time.Duration
+}
+
+type stuck struct {
 	Failed   *ordersv1.ListOrdersResponse
-	Retrying *activev1.ListTicketsResponse
-	Charts   []chart
-	Span     time.Duration
-	Spans    []time.Duration
+	Retrying []call
 }
 
 // Workers returns the busy workers that fit on the overview.
@@ -75,16 +85,28 @@ func (d *Dashboard) readOverview(r *http.Request, view *overviewView) (err error
 	if view.Pool, err = d.readPool(r, overviewRows); err != nil {
 		return err
 	}
-	view.Failed, err = d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
+	failed, err := d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
 		Status: ordersv1.Status_STATUS_FAILED, PageSize: overviewRows,
 	})
 	if err != nil {
 		return err
 	}
-	view.Retrying, err = d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
-		State: activev1.State_STATE_RETRYING, PageSize: overviewRows,
-	})
-	return err
+	// Each method has its own rows, so that failing notifications cannot hide an order.
+	retrying := func(method string) ([]call, error) {
+		calls, _, err := d.listCalls(r.Context(), &activev1.ListTicketsRequest{
+			Method: method, State: activev1.State_STATE_RETRYING, PageSize: overviewRows,
+		})
+		return calls, err
+	}
+	orders, ordersErr := retrying(orderMethod)
+	lookups, lookupsErr := retrying(lookupMethod)
+	notifications, notificationsErr := retrying(naming.NotificationMethod)
+	if err := cmp.Or(ordersErr, lookupsErr, notificationsErr); err != nil {
+		return err
+	}
+	view.Stuck = &stuck{failed, append(orders, lookups...)}
+	view.Notifications = callsView{Calls: notifications, Path: view.Pool.Path}
+	return nil
 }
 
 // diagnose says what an operator should know of a server that is up.
@@ -97,11 +119,17 @@ func (v overviewView) diagnose() health {
 			})
 		}
 	}
-	note(int64(len(v.Failed.GetOrders())), "order", "out of attempts", "/orders?status=failed")
-	if len(findings) > 0 && v.Failed.GetNextPageToken() != "" {
+	note(int64(len(v.Stuck.Failed.GetOrders())), "order", "out of attempts", "/orders?status=failed")
+	if len(findings) > 0 && v.Stuck.Failed.GetNextPageToken() != "" {
 		findings[0].Text = "At least " + findings[0].Text
 	}
-	note(v.Pool.GetRetrying(), "call", "waiting to retry", "/tickets?state=retrying")
+	counts, notifications := v.Pool.Counts, v.Pool.Counts.notifications
+	note(counts.Retrying-notifications.retrying, "call", "waiting to retry", "/tickets?state=retrying")
+	if notifications.retrying > 0 {
+		note(notifications.undelivered, "notification", "undelivered", "/notifications?state=retrying")
+	} else if notifications.oldest >= lateNotification {
+		note(notifications.undelivered, "notification", "undelivered", "/notifications?state=queued")
+	}
 	var atRisk int64
 	for _, worker := range v.Pool.Busy {
 		if worker.risk() >= warnPercent {
@@ -116,8 +144,8 @@ func (v overviewView) diagnose() health {
 		return health{warn, "Paused", slices.Insert(findings, 0, finding{Text: "Orders are accepted, but no replica starts any"})}
 	case len(findings) > 0:
 		return health{warn, "Needs attention", findings}
-	case v.Pool.GetQueued() > 0 && len(v.Pool.Busy) == len(v.Pool.GetWorkers()):
-		note(v.Pool.GetQueued(), "call", "waiting for a free worker", "/tickets?state=queued")
+	case counts.Queued > 0 && len(v.Pool.Busy) == len(v.Pool.GetWorkers()):
+		note(counts.Queued, "call", "waiting for a free worker", "/tickets?state=queued")
 		return health{good, "Working at capacity", findings}
 	default:
 		return health{good, "Healthy", []finding{{Text: "The store is up and nothing is stuck"}}}

@@ -137,13 +137,17 @@ func TestSearchFindsOrdersTicketsAndAccounts(t *testing.T) {
 	s.get("/find?q="+ticket).isAt("/tickets/"+ticket).is(http.StatusOK, "Order 7", "1,225.98 EUR")
 	s.get("/find?q=42").isAt("/orders?account=42")
 	s.get("/find?q=8").is(http.StatusNotFound, "No order, ticket or account is called “8”")
+
+	s.place(42, "acme", "")
+	s.get("/find?q=42").is(http.StatusOK, "2 matches", `href="/orders/42"`, `href="/orders?account=42"`)
 }
 
 func TestBadInputIsExplained(t *testing.T) {
 	s := newSite(t)
 	s.get("/orders/9").is(http.StatusNotFound)
-	s.get("/orders/nine").is(http.StatusBadRequest, "positive whole number")
-	s.get("/orders/99999999999999999999").is(http.StatusBadRequest, "positive whole number")
+	s.get("/orders/nine").is(http.StatusNotFound, "there is no order nine")
+	s.get("/orders/000").is(http.StatusBadRequest, "must not be all zeros")
+	s.get("/orders/").is(http.StatusNotFound, "no such page")
 	s.get("/orders?status=lost").is(http.StatusBadRequest, "There is no status")
 	s.get("/orders?page=junk").is(http.StatusBadRequest, "page_token")
 	s.get("/find?q=%00%ff").is(http.StatusNotFound, "“\uFFFD\uFFFD”")
@@ -184,7 +188,7 @@ func TestCancelOfAnUntouchedOrderYieldsToAnAttempt(t *testing.T) {
 	s := newSite(t)
 	s.post("/pool/pause", "").is(http.StatusOK, "<h1>Paused</h1>")
 	untouched, started := s.place(1, "acme", ""), s.place(2, "acme", "hang")
-	s.get("/orders/2").is(http.StatusOK, `action="/orders/2/cancel"`, "the backend has not seen it")
+	s.get("/orders/2").is(http.StatusOK, `action="/orders/2/cancel"`, "the backend has not seen it").lacks(`name="force"`, `id="complete"`)
 	s.post("/orders/1/cancel", "").is(http.StatusOK)
 	s.await(untouched, cancelled)
 
@@ -192,5 +196,5 @@ func TestCancelOfAnUntouchedOrderYieldsToAnAttempt(t *testing.T) {
 	s.await(started, packing)
 	s.post("/orders/2/cancel", "").is(http.StatusConflict)
 	s.await(started, func(t *activev1.Ticket) bool { return packing(t) && !t.GetCancelRequested() })
-	s.get("/orders/2").is(http.StatusOK, `action="/tickets/`+started+`/cancel"`, "the backend may have acted")
+	s.get("/orders/2").is(http.StatusOK, `name="force" value="true"`, "the backend may have acted")
 }

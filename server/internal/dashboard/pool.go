@@ -2,10 +2,12 @@ package dashboard
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
@@ -15,13 +17,14 @@ const namedWorkers = 64
 
 type poolView struct {
 	*activev1.Pool
-	Busy []busyWorker // nearest to a limit first
-	Path string       // of the page, for its buttons to come back to
+	Counts counts
+	Busy   []busyWorker // nearest to a limit first
+	Path   string       // of the page, for its buttons to come back to
 }
 
 type busyWorker struct {
 	*activev1.Worker
-	Ticket       *activev1.Ticket // nil unless it was read
+	Call         call // Its Ticket is nil unless it was read.
 	Silence, Run gauge
 }
 
@@ -63,7 +66,11 @@ func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {
 	if err != nil {
 		return poolView{}, err
 	}
-	view, now := poolView{Pool: pool, Path: r.URL.RequestURI()}, time.Now()
+	counts := d.readCounts()
+	if counts == nil {
+		return poolView{}, status.Error(codes.Unavailable, "the store did not say how many calls it holds")
+	}
+	view, now := poolView{Pool: pool, Counts: *counts, Path: r.URL.RequestURI()}, time.Now()
 	for _, worker := range pool.GetWorkers() {
 		if worker.GetTicketId() != "" {
 			view.Busy = append(view.Busy, busyWorker{
@@ -78,11 +85,9 @@ func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {
 	})
 	for i := range min(named, len(view.Busy)) {
 		// Without its ticket a worker is still worth showing, by the ticket's id.
-		view.Busy[i].Ticket, _ = d.getTicket(r.Context(), view.Busy[i].GetTicketId())
+		if ticket, err := d.getTicket(r.Context(), view.Busy[i].GetTicketId()); err == nil {
+			view.Busy[i].Call = d.callOf(r.Context(), ticket)
+		}
 	}
 	return view, nil
-}
-
-func (d *Dashboard) getTicket(ctx context.Context, id string) (*activev1.Ticket, error) {
-	return d.api.GetTicket(ctx, &activev1.GetTicketRequest{Id: id})
 }

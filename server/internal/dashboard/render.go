@@ -18,18 +18,20 @@ import (
 const storeTimeout = 5 * time.Second
 
 var (
-	overviewPage = parse("overview.html")
-	ordersPage   = parse("orders.html")
-	ticketsPage  = parse("tickets.html")
-	ticketPage   = parse("ticket.html")
-	poolPage     = parse("pool.html")
-	signInPage   = parse("signin.html")
-	errorPage    = parse("error.html")
+	overviewPage      = parse("overview.html")
+	ordersPage        = parse("orders.html")
+	ticketsPage       = parse("tickets.html")
+	notificationsPage = parse("notifications.html")
+	ticketPage        = parse("ticket.html")
+	searchPage        = parse("search.html")
+	poolPage          = parse("pool.html")
+	signInPage        = parse("signin.html")
+	errorPage         = parse("error.html")
 )
 
 func parse(page string) *template.Template {
 	return template.Must(template.New("layout.html").Funcs(formats).
-		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/"+page))
+		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/"+page))
 }
 
 // frame is what the layout shows around a page's own view.

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -21,6 +22,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -45,6 +47,8 @@ func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (strin
 		return "", status.Error(codes.Unavailable, "down "+markup)
 	case do == "defer":
 		return "", fault.Later(codes.Unavailable, "BUSY", time.Hour, "busy %s", markup)
+	case do == "call back":
+		return "", active.ErrDeferred
 	case do == "hang", do == "stall once" && active.Current(ctx).Number == 1:
 		return "", awaitWarehouse(ctx)
 	}
@@ -53,6 +57,14 @@ func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (strin
 
 func (*shop) Details(context.Context, *ordersv1.OrderDetails) (string, error) {
 	return "shipped " + markup, nil
+}
+
+// notify is a storefront that is down, and asks for an hour's pause, until the shop is mended.
+func (s *shop) notify(context.Context, *ordersv1.OrderEvent) error {
+	if s.mended.Load() {
+		return nil
+	}
+	return fault.Later(codes.Unavailable, "BUSY", time.Hour, "storefront down %s", markup)
 }
 
 func awaitWarehouse(ctx context.Context) error {
@@ -87,13 +99,23 @@ func withHeartbeatTimeout(limit time.Duration) option {
 
 func newSite(t *testing.T, options ...option) *site {
 	t.Helper()
+	return startSite(t, false, options)
+}
+
+func newNotifyingSite(t *testing.T, options ...option) *site {
+	t.Helper()
+	return startSite(t, true, options)
+}
+
+func startSite(t *testing.T, notifies bool, options []option) *site {
+	t.Helper()
 	s := &site{t: t, shop: new(shop)}
 	metrics := prometheus.NewRegistry()
 	config := Config{Metrics: metrics, Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
 	runtimeConfig := active.Config{
 		Store: filepath.Join(t.TempDir(), "orderd.db"), Node: "node-a", Logger: config.Logger,
 		Workers: 8, MaxAttempts: 3, Drain: -1, RetryMin: time.Millisecond, RetryMax: time.Hour,
-		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour, Metrics: metrics,
+		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour, CallbackTimeout: time.Hour, Metrics: metrics,
 	}
 	for _, apply := range options {
 		apply(&runtimeConfig, &config)
@@ -103,6 +125,9 @@ func newSite(t *testing.T, options ...option) *site {
 	config.Ready = runtime.Ready
 	config.HeartbeatTimeout, config.Timeout = runtimeConfig.HeartbeatTimeout, runtimeConfig.Timeout
 	ordersv1.RegisterOrderServiceServer(runtime, service.New(runtime, s.shop))
+	if notifies {
+		check(t, service.Notify(t.Context(), runtime, s.shop.notify))
+	}
 
 	rpc := grpc.NewServer()
 	check(t, runtime.Mount(rpc))
@@ -138,14 +163,29 @@ func newSite(t *testing.T, options ...option) *site {
 // place submits an order for the shop to treat as do says, and returns its ticket's id.
 func (s *site) place(id int64, account, do string) string {
 	s.t.Helper()
-	_, err := s.orders.Order(s.t.Context(), &ordersv1.OrderRequest{
-		OrderId: id, Account: account, Currency: "eur", Metadata: map[string]string{"do": do, markup: markup},
-		Items: []*ordersv1.Item{{Sku: markup, Quantity: 2, UnitPrice: 61299}},
-	})
+	return s.submit(newOrder(fmt.Sprint(id), account, do))
+}
+
+func newOrder(number, account, do string) *ordersv1.OrderRequest {
+	return &ordersv1.OrderRequest{
+		OrderNumber: number, Account: account, Currency: "eur", Metadata: map[string]string{"do": do, markup: markup},
+		Items:   []*ordersv1.Item{{Sku: markup, Quantity: 2, UnitPrice: 61299}},
+		Payload: &structpb.Struct{Fields: map[string]*structpb.Value{"street": structpb.NewStringValue(markup)}},
+	}
+}
+
+func (s *site) submit(request *ordersv1.OrderRequest) (ticket string) {
+	s.t.Helper()
+	_, err := s.orders.Order(s.t.Context(), request)
 	check(s.t, err)
-	order, err := s.orders.GetOrder(s.t.Context(), &ordersv1.GetOrderRequest{OrderId: id})
+	return s.stored(request.GetOrderNumber()).GetTicketId()
+}
+
+func (s *site) stored(number string) *ordersv1.OrderDetails {
+	s.t.Helper()
+	order, err := s.getOrder(s.t.Context(), number)
 	check(s.t, err)
-	return order.GetTicketId()
+	return order
 }
 
 // await returns a ticket's id once the ticket is as wanted.
@@ -169,6 +209,7 @@ func succeeded(t *activev1.Ticket) bool { return t.GetState() == activev1.State_
 func failed(t *activev1.Ticket) bool    { return t.GetState() == activev1.State_STATE_FAILED }
 func cancelled(t *activev1.Ticket) bool { return t.GetState() == activev1.State_STATE_CANCELLED }
 func retrying(t *activev1.Ticket) bool  { return t.GetState() == activev1.State_STATE_RETRYING }
+func awaiting(t *activev1.Ticket) bool  { return t.GetWaitingFor() == activev1.Wait_WAIT_CALLBACK }
 func packing(t *activev1.Ticket) bool   { return t.GetProgress() != "" }
 
 // fill leaves orders 1 to 5 confirmed, rejected, failed, waiting to retry and

@@ -1,26 +1,24 @@
 package dashboard
 
 import (
-	"context"
 	"net/http"
-	"strconv"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 // ticketView is one call. An order is its Order call, so both share this page.
 type ticketView struct {
-	*activev1.Ticket
-	Order    *ordersv1.OrderDetails // nil unless the call is an order
-	Answer   *ordersv1.OrderDetails // nil unless the call is a lookup that succeeded
-	Timeline []step
-	Dropped  int // attempts that the ticket no longer keeps
+	call
+	Order         *ordersv1.OrderDetails // nil unless the call is an order
+	Answer        *ordersv1.OrderDetails // nil unless the call is a lookup that succeeded
+	Notifications []*activev1.Ticket     // the order's latest
+	Timeline      []step
+	Dropped       int // attempts that the ticket no longer keeps
 }
 
 // A step is an attempt, placed on the stretch of time that the timeline covers.
@@ -35,7 +33,28 @@ func (v ticketView) Rejected() bool {
 	return v.Order.GetStatus() == ordersv1.Status_STATUS_REJECTED
 }
 
+// Unsettled reports whether the call is an order that can still be completed or
+// cancelled. A FAILED one can, since nobody knows what the backend did with it.
+func (v ticketView) Unsettled() bool {
+	return v.Order != nil && (v.GetFinishTime() == nil || v.Order.GetStatus() == ordersv1.Status_STATUS_FAILED)
+}
+
+// Noun is what the page's questions call the call.
+func (v ticketView) Noun() string {
+	switch {
+	case v.Order != nil:
+		return "order"
+	case v.IsNotification():
+		return "notification"
+	default:
+		return "call"
+	}
+}
+
 func (d *Dashboard) order(w http.ResponseWriter, r *http.Request) error {
+	if pathID(r) == "" {
+		return noSuchPage(w, r)
+	}
 	order, err := d.getOrder(r.Context(), pathID(r))
 	if err != nil {
 		return err
@@ -52,16 +71,22 @@ func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string
 	if err != nil {
 		return err
 	}
-	// Read second, so that a finished timeline never ends in "Processing".
-	var order *ordersv1.OrderDetails
-	if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
-		if order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
+	view := ticketView{Timeline: timeline(ticket, time.Now()), Dropped: int(ticket.GetAttemptCount()) - len(ticket.GetAttempts())}
+	if ticket.GetMethod() == orderMethod {
+		// Read second, so that a finished timeline never ends in "Processing".
+		if view.Order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
 			return err
 		}
-	}
-	view := ticketView{
-		Ticket: ticket, Order: order, Timeline: timeline(ticket, time.Now()),
-		Dropped: int(ticket.GetAttemptCount()) - len(ticket.GetAttempts()),
+		view.call = call{ticket, view.Order.GetOrderNumber()}
+		notifications, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+			Method: naming.NotificationMethod, Key: ticket.GetKey(), PageSize: overviewRows,
+		})
+		if err != nil {
+			return err
+		}
+		view.Notifications = notifications.GetTickets()
+	} else {
+		view.call = d.callOf(r.Context(), ticket)
 	}
 	if answer := new(ordersv1.OrderDetails); ticket.GetResult().UnmarshalTo(answer) == nil {
 		view.Answer = answer
@@ -102,20 +127,4 @@ func timeline(ticket *activev1.Ticket, now time.Time) []step {
 		latestStack.ShowStack = true
 	}
 	return steps
-}
-
-func (d *Dashboard) getOrder(ctx context.Context, written string) (*ordersv1.OrderDetails, error) {
-	id, err := parseOrderID(written)
-	if err != nil {
-		return nil, err
-	}
-	return d.api.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderId: id})
-}
-
-func parseOrderID(written string) (int64, error) {
-	id, err := strconv.ParseInt(written, 10, 64)
-	if err != nil {
-		return 0, status.Errorf(codes.InvalidArgument, "An order id is a positive whole number, not “%s”.", written)
-	}
-	return id, nil
 }

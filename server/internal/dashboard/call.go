@@ -1,0 +1,126 @@
+package dashboard
+
+import (
+	"context"
+	"path"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
+)
+
+const (
+	orderMethod  = ordersv1.OrderService_Order_FullMethodName
+	lookupMethod = ordersv1.OrderService_FindOrderDetails_FullMethodName
+)
+
+// A call is a ticket, with the number of the order that it is about.
+type call struct {
+	*activev1.Ticket
+	Number string // as the shop spelled it
+}
+
+// callOf reads the order if it must, since a ticket's key drops the zeros of 000123.
+func (d *Dashboard) callOf(ctx context.Context, ticket *activev1.Ticket) call {
+	if _, numeric := naming.OrderID(ticket.GetKey()); numeric {
+		if order, err := d.getOrder(ctx, ticket.GetKey()); err == nil {
+			return call{ticket, order.GetOrderNumber()}
+		}
+	}
+	return call{ticket, ticket.GetKey()} // A lookup may name an order that does not exist.
+}
+
+func (d *Dashboard) listCalls(ctx context.Context, request *activev1.ListTicketsRequest) (calls []call, nextPage string, err error) {
+	page, err := d.api.ListTickets(ctx, request)
+	for _, ticket := range page.GetTickets() {
+		calls = append(calls, d.callOf(ctx, ticket))
+	}
+	return calls, page.GetNextPageToken(), err
+}
+
+func (d *Dashboard) getTicket(ctx context.Context, id string) (*activev1.Ticket, error) {
+	return d.api.GetTicket(ctx, &activev1.GetTicketRequest{Id: id})
+}
+
+func (d *Dashboard) getOrder(ctx context.Context, number string) (*ordersv1.OrderDetails, error) {
+	return d.api.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: number})
+}
+
+func (c call) IsNotification() bool { return c.GetMethod() == naming.NotificationMethod }
+
+func (c call) Name() string {
+	switch c.GetMethod() {
+	case orderMethod:
+		return "Order " + c.Number
+	case lookupMethod:
+		return "Lookup of " + c.Number
+	case naming.NotificationMethod:
+		return "Notification of " + c.Number
+	default:
+		return path.Base(c.GetMethod()) + " " + c.Number
+	}
+}
+
+// Trouble returns why the call failed, or else why its latest ended attempt did.
+func (c call) Trouble() string {
+	failure := c.GetFailure()
+	if failure == nil && c.GetFinishTime() == nil {
+		for _, attempt := range c.GetAttempts() {
+			if attempt.GetFailure() != nil {
+				failure = attempt.GetFailure()
+			}
+		}
+	}
+	return failure.GetMessage()
+}
+
+// Note is the call's line in a list.
+func (c call) Note() string { return noteOf(c.GetWaitingFor(), c.GetRetryTime(), c.Trouble()) }
+
+// orderNote is an order's line in a list.
+func orderNote(order *ordersv1.OrderDetails) string {
+	if order.GetWaitingFor() == activev1.Wait_WAIT_START_TIME {
+		return "Starts " + due(order.GetStartTime())
+	}
+	return noteOf(order.GetWaitingFor(), order.GetRetryTime(), order.GetReason())
+}
+
+// noteOf says why a call is not moving, or else what went wrong. A call that waits
+// for a callback is well, so the failure of an earlier attempt is left out.
+func noteOf(wait activev1.Wait, retry *timestamppb.Timestamp, trouble string) string {
+	switch {
+	case wait == activev1.Wait_WAIT_UNSPECIFIED:
+		return trouble
+	case retry == nil:
+		return waiting(wait)
+	case overdue(retry):
+		return "Retry " + due(retry) + " · " + waiting(wait)
+	default:
+		return "Retry " + due(retry) + " · " + trouble
+	}
+}
+
+var waits = map[activev1.Wait]string{
+	activev1.Wait_WAIT_WORKER:       "Waiting for a worker",
+	activev1.Wait_WAIT_EARLIER_CALL: "Waiting for an earlier call on this order",
+	activev1.Wait_WAIT_START_TIME:   "Waiting for its start time",
+	activev1.Wait_WAIT_RETRY:        "Waiting to retry",
+	activev1.Wait_WAIT_CALLBACK:     "Waiting for the backend to call back",
+	activev1.Wait_WAIT_PAUSE:        "Waiting for a pause to end",
+}
+
+// waiting puts a ticket's waiting_for into words.
+func waiting(wait activev1.Wait) string {
+	if words, known := waits[wait]; known {
+		return words
+	}
+	return "Waiting: " + label(wait)
+}
+
+// expired reports whether an order is past its expiry time, so that no retry is allowed.
+func expired(order *ordersv1.OrderDetails) bool {
+	return order.GetExpireTime() != nil && time.Now().After(order.GetExpireTime().AsTime())
+}

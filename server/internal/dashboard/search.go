@@ -1,0 +1,85 @@
+package dashboard
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+)
+
+type searchView struct {
+	Query   string
+	Matches []match
+}
+
+type match struct{ Kind, Name, Link, Detail string }
+
+// find goes to the order, ticket or account that the search box names. If it names
+// several, as 4 may name an order and an account, it lists them.
+func (d *Dashboard) find(w http.ResponseWriter, r *http.Request) error {
+	query := d.unpadded(r.Context(), field(r, "q"))
+	if query == "" {
+		http.Redirect(w, r, "/orders", http.StatusSeeOther)
+		return nil
+	}
+	view := searchView{Query: query}
+	for _, search := range []func(context.Context, string) (match, error){d.matchOrder, d.matchTicket, d.matchAccount} {
+		switch found, err := search(r.Context(), query); status.Code(err) {
+		case codes.OK:
+			view.Matches = append(view.Matches, found)
+		case codes.NotFound, codes.InvalidArgument:
+		default:
+			return err
+		}
+	}
+	switch len(view.Matches) {
+	case 0:
+		return status.Errorf(codes.NotFound, "No order, ticket or account is called “%s”.", query)
+	case 1:
+		http.Redirect(w, r, view.Matches[0].Link, http.StatusSeeOther)
+	default:
+		d.render(w, r, http.StatusOK, searchPage, view)
+	}
+	return nil
+}
+
+// unpadded drops the blanks that come along when a name is pasted, unless they are part of an order's number.
+func (d *Dashboard) unpadded(ctx context.Context, typed string) string {
+	trimmed := strings.TrimSpace(typed)
+	if trimmed != typed {
+		if _, err := d.getOrder(ctx, typed); err == nil {
+			return typed
+		}
+	}
+	return trimmed
+}
+
+func (d *Dashboard) matchOrder(ctx context.Context, query string) (match, error) {
+	order, err := d.getOrder(ctx, query)
+	number := order.GetOrderNumber()
+	return match{"Order", number, orderPath(number), label(order.GetStatus()) + ", for " + order.GetAccount()}, err
+}
+
+func (d *Dashboard) matchTicket(ctx context.Context, query string) (match, error) {
+	ticket, err := d.getTicket(ctx, query)
+	if err != nil {
+		return match{}, err
+	}
+	return match{"Ticket", ticket.GetId(), "/tickets/" + ticket.GetId(), d.callOf(ctx, ticket).Name()}, nil
+}
+
+func (d *Dashboard) matchAccount(ctx context.Context, query string) (match, error) {
+	page, err := d.api.ListOrders(ctx, &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
+	if err != nil {
+		return match{}, err
+	}
+	if len(page.GetOrders()) == 0 {
+		return match{}, status.Error(codes.NotFound, "no such account")
+	}
+	return match{"Account", query, "/orders?account=" + url.QueryEscape(query), "Last ordered " + ago(page.GetOrders()[0].GetCreateTime())}, nil
+}
