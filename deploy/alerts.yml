@@ -38,20 +38,31 @@ groups:
         expr: sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[15m])) > 0
         labels: {severity: critical}
         annotations:
-          summary: Orders ran out of attempts. Mend the backend, then run orderctl retry --failed.
+          summary: Orders ran out of attempts. Mend the backend, cancel those that must not ship, then run orderctl retry --failed.
 
       # A rejection is final, so a backend that rejects by mistake loses orders quietly.
+      # The growth of the orders that await a callback counts among the answers. Otherwise a
+      # backend that rejects at once and confirms hours later would seem to reject them all.
       - alert: OrderdOrdersRejected
         expr: |
           (sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m])) >= 5)
-          / (
-            sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m]))
-            + sum by (job) (increase(orderd_attempts_total{method="/orders.v1.OrderService/Order", outcome="succeeded"}[30m]))
+          / sum by (job) (
+            increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m])
+            or increase(orderd_attempts_total{method="/orders.v1.OrderService/Order", outcome="succeeded"}[30m])
+            or max by (job, state) (delta(orderd_calls{method="/orders.v1.OrderService/Order", state="awaiting"}[30m])) > 0
           ) > 0.5
         labels: {severity: critical}
         annotations:
-          summary: "The backend rejected {{ $value | humanizePercentage }} of the orders that it decided in the last half hour."
+          summary: "The backend rejected {{ $value | humanizePercentage }} of the orders that it answered in the last half hour."
 
+      - alert: OrderdCancelledOrderAnswered
+        expr: sum by (job) (increase(orderd_late_answers_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The backend answered an order that was cancelled, so its goods may have shipped. The log names it.
+
+      # The age leaves out orders that wait for their start time or a callback. A lookup in line
+      # behind one of them grows old with nothing wrong, so the rule looks at orders only.
       - alert: OrderdOrdersLate
         expr: max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.OrderService/Order"}) > 15 * 60
         for: 5m
@@ -59,11 +70,21 @@ groups:
         annotations:
           summary: "The oldest unfinished order has waited {{ $value | humanizeDuration }}."
 
+      - alert: OrderdNotificationsUndelivered
+        expr: max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.Notifications/Deliver"}) > 15 * 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest undelivered notification has waited {{ $value | humanizeDuration }}."
+
+      # An attempt that awaits its callback has run but not ended, so failures must be most of the
+      # runs as well as most of the ends. Notifications have the alert above.
       - alert: OrderdBackendFailing
         expr: |
-          sum by (job, method) (rate(orderd_attempts_total{outcome=~"error|panicked|stalled|timed_out"}[5m]))
+          sum by (job, method) (rate(orderd_attempts_total{method!="/orders.v1.Notifications/Deliver", outcome=~"error|panicked|stalled|timed_out"}[5m]))
             - sum by (job, method) (rate(orderd_calls_failed_total{cause="rejected"}[5m]))
           > 0.5 * sum by (job, method) (rate(orderd_attempts_total[5m]))
+          > 0.5 * sum by (job, method) (rate(orderd_attempt_run_seconds_count[5m]))
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -81,7 +81,7 @@ tests:
         alertname: OrderdOrdersRejected
         exp_alerts:
           - exp_labels: {job: orderd, severity: critical}
-            exp_annotations: {summary: "The backend rejected 100% of the orders that it decided in the last half hour."}
+            exp_annotations: {summary: "The backend rejected 100% of the orders that it answered in the last half hour."}
 
   - name: two replicas see one late order
     interval: 1m
@@ -104,10 +104,71 @@ tests:
       - *up
       - {series: 'orderd_attempts_total{job="orderd", method="m", outcome="succeeded"}', values: 0+2x50}
       - {series: 'orderd_attempts_total{job="orderd", method="m", outcome="error"}', values: 0+8x50}
+      - {series: 'orderd_attempt_run_seconds_count{job="orderd", method="m"}', values: 0+10x50}
       - {series: 'orderd_calls_failed_total{job="orderd", method="m", cause="rejected"}', values: 0+8x20 160x30}
     promql_expr_test:
       - {eval_time: 20m, expr: *firing}
       - {eval_time: 40m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdBackendFailing"}', value: 1}]}
+
+  - name: orders wait for their start time or a callback, with lookups in line behind them, and then a callback is missed
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_calls{job="orderd", method="/orders.v1.OrderService/Order", state="scheduled"}', values: 500x60}
+      - {series: &awaiting 'orderd_calls{job="orderd", instance="a", method="/orders.v1.OrderService/Order", state="awaiting"}', values: 20x40 19x19}
+      - {series: 'orderd_calls{job="orderd", method="/orders.v1.OrderService/FindOrderDetails", state="queued"}', values: 3x60}
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/FindOrderDetails"}', values: 0+60x60}
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x40 2460+60x19}
+    promql_expr_test:
+      - {eval_time: 40m, expr: *firing}
+      - {eval_time: 50m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersLate"}', value: 1}]}
+
+  - name: a warehouse takes most orders for later and rejects a few at once, then rejects all
+    interval: 1m
+    input_series:
+      - *up
+      - {series: *confirmed, values: 0x60}
+      - {series: *awaiting, values: 0+9x30 270x30}
+      - {series: 'orderd_calls{job="orderd", instance="b", method="/orders.v1.OrderService/Order", state="awaiting"}', values: 0+9x30 270x30}
+      - {series: *rejected, values: 0+1x30 40+10x29}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing}
+      - {eval_time: 46m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersRejected"}', value: 1}]}
+
+  - name: a warehouse takes most orders for later and fails a few attempts, then never calls back
+    interval: 1m
+    input_series:
+      - *up
+      - {series: *rejected, values: 0x60}
+      - {series: 'orderd_attempt_run_seconds_count{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0+10x60}
+      - {series: 'orderd_attempts_total{job="orderd", method="/orders.v1.OrderService/Order", outcome="error"}', values: 0+1x60}
+      - {series: 'orderd_attempts_total{job="orderd", method="/orders.v1.OrderService/Order", outcome="stalled"}', values: 0x30 9+9x29}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing}
+      - {eval_time: 50m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdBackendFailing"}', value: 1}]}
+
+  - name: the receiver of notifications is down for ten minutes, then for good
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", instance="a", method="/orders.v1.Notifications/Deliver"}', values: 0+60x10 0+60x40}
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", instance="b", method="/orders.v1.Notifications/Deliver"}', values: 0+60x10 0+60x40}
+      - {series: 'orderd_attempts_total{job="orderd", method="/orders.v1.Notifications/Deliver", outcome="error"}', values: 0+10x50}
+      - {series: 'orderd_attempt_run_seconds_count{job="orderd", method="/orders.v1.Notifications/Deliver"}', values: 0+10x50}
+      - {series: 'orderd_calls_failed_total{job="orderd", method="/orders.v1.Notifications/Deliver", cause="rejected"}', values: 0x50}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing}
+      - {eval_time: 30m, expr: *firing}
+      - {eval_time: 35m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdNotificationsUndelivered"}', value: 1}]}
+
+  - name: the backend answers an order that was cancelled
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_late_answers_total{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x10 1x30}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing}
+      - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdCancelledOrderAnswered"}', value: 1}]}
 
   - name: a pause is forgotten
     interval: 1m

@@ -42,7 +42,7 @@ func TestTheOperationsPageHasEachFlagWithItsDefault(t *testing.T) {
 }
 
 func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
-	server := harness.Start(t)
+	server := harness.Start(t, "--notify-url="+newHeldWebhook(t).url)
 	api := stubsOf(t, server.Conn())
 	api.awaitSuccess(api.order(1))
 	if err := server.Conn().Invoke(api.ctx, "/hello.Unknown/hello", nil, nil); err == nil {
@@ -60,7 +60,7 @@ func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
 		t.Errorf("/metrics has\n%q\nand the page\n%q", served, documented)
 	}
 	// A rule on a name or label that is not served would never fire.
-	for _, used := range captures(`\b((?:orderd|grpc_server)_\w+|(?:grpc_\w+|method|cause)="[^"]+")`, alerts) {
+	for _, used := range captures(`\b((?:orderd|grpc_server)_\w+|(?:grpc_\w+|method|cause|state)="[^"]+")`, alerts) {
 		if !strings.Contains(metrics, used) {
 			t.Errorf("an alert uses %s, which /metrics lacks", used)
 		}
