@@ -4,6 +4,7 @@ package test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -110,5 +111,87 @@ func TestTheDocumentedCommandFilesTheDocumentedEvent(t *testing.T) {
 	}
 	if documented := "{" + backendsPageBlock(t, "{"); !reflect.DeepEqual(decode(string(filed)), decode(documented)) {
 		t.Errorf("got\n%s\nbut the page shows\n%s", filed, documented)
+	}
+}
+
+func TestTheDocumentedCommandFilesAnAmendedOrderOnce(t *testing.T) {
+	t.Chdir(t.TempDir())
+	script := backendScript(t, backendsPageBlock(t, "#!/bin/sh\n"))
+	for count, step := range []struct {
+		sku           string
+		exit          int
+		filed, alerts string
+	}{
+		{sku: "unicorn", exit: 65},
+		{sku: "tea", filed: "tea"},
+		{sku: "unicorn", filed: "tea", alerts: "amended"},
+	} {
+		for range 2 {
+			cmd := exec.Command(script)
+			cmd.Env = append(os.Environ(), "ORDERD_TICKET_ID=T")
+			cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"data":{"items":[{"sku":%q}],"payload":{"amendCount":9},"amendCount":%d}}`, step.sku, count))
+			output, _ := cmd.CombinedOutput()
+			filed, _ := os.ReadFile("outbox/T.json")
+			alerts, _ := os.ReadFile("alerts.txt")
+			holds := func(file []byte, text string) bool {
+				return (len(file) == 0) == (text == "") && strings.Contains(string(file), text)
+			}
+			if cmd.ProcessState.ExitCode() != step.exit || !holds(filed, step.filed) || !holds(alerts, step.alerts) {
+				t.Fatalf("amendment %d: %v, output %q, filed %q, alerts %q; want %+v", count, cmd.ProcessState, output, filed, alerts, step)
+			}
+		}
+	}
+}
+
+// startPianoShop runs the example backend, which calls back with the token, and an orderd for it.
+func startPianoShop(t *testing.T, token, packing, callbackTimeout string, flags ...string) (shop *harness.Process, api stubs) {
+	t.Helper()
+	// Each needs the other's address, so orderd starts twice.
+	server := harness.StartEnv(t, []string{"ORDERD_CALLBACK_TIMEOUT=" + callbackTimeout},
+		"--admin-token=admin", "--backend-token=warehouse", "--webhook-secret="+shopSecret)
+	example := exec.Command(harness.Binary(t, "./examples/webhook"), "--listen=127.0.0.1:0", "--orderd="+server.Addr, "--packing="+packing)
+	example.Env = append(os.Environ(), "WEBHOOK_SECRET="+shopSecret, "BACKEND_TOKEN="+token)
+	shop = harness.Spawn(t, example)
+	url := "http://" + shop.AwaitLog(`listening on (\S+)\n`)[1]
+	server.Restart(append(flags, "--fulfill-url="+url, "--notify-url="+url)...)
+	return shop, stubsOf(t, server.Conn()).withHeader("authorization", "Bearer admin")
+}
+
+func orderFor(number, sku string) *ordersv1.OrderRequest {
+	return &ordersv1.OrderRequest{Account: "hello", OrderNumber: number, Items: []*ordersv1.Item{{Sku: sku, Quantity: 1}}}
+}
+
+func (s stubs) numbered(number string) *ordersv1.OrderDetails {
+	s.t.Helper()
+	order, err := s.GetOrder(s.ctx, &ordersv1.GetOrderRequest{OrderNumber: number})
+	noError(s.t, err)
+	return order
+}
+
+func TestTheExampleCallsBackAboutAnAmendedOrderAndIsNotified(t *testing.T) {
+	shop, api := startPianoShop(t, "warehouse", "0s", "1h")
+	_, err := api.Order(api.ctx, orderFor("#1", "unicorn"))
+	noError(t, err)
+	shop.AwaitLog(`order "#1": notified of order.rejected`)
+
+	amended, err := api.AmendOrder(api.ctx, &ordersv1.AmendOrderRequest{Order: orderFor("#1", "piano"), Force: true})
+	noError(t, err)
+	_, err = api.RetryTicket(api.ctx, &activev1.RetryTicketRequest{Id: amended.GetTicketId(), Force: true})
+	noError(t, err)
+	shop.AwaitLog(`order "#1": called back with parcel 1`)
+	shop.AwaitLog(`(?s)notified of order.reopened.*notified of order.confirmed`)
+	if order := api.numbered("#1"); order.GetReceipt() != "parcel 1" || order.GetAttemptCount() != 2 || strings.Contains(shop.Log(), "failed") {
+		t.Errorf("got %v, and the shop logged:\n%s", order, shop.Log())
+	}
+}
+
+func TestTheExampleShipsOnceWhenItsCallbackIsLost(t *testing.T) {
+	shop, api := startPianoShop(t, "wrong", "1s", "100ms", "--retry-min=10ms", "--retry-max=10ms", "--max-attempts=10000")
+	_, err := api.Order(api.ctx, orderFor("#1", "piano"))
+	noError(t, err)
+	shop.AwaitLog(`ALERT: order "#1" has shipped as parcel 1, but the callback failed`)
+	shop.AwaitLog(`notified of order.confirmed`)
+	if order := api.numbered("#1"); order.GetReceipt() != "parcel 1" || strings.Count(shop.Log(), "handed to the warehouse") != 1 {
+		t.Errorf("got %v, and the shop logged:\n%s", order, shop.Log())
 	}
 }

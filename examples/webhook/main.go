@@ -5,6 +5,10 @@
 //	go run ./examples/webhook &
 //	go run ./cmd/orderd --webhook-secret $WEBHOOK_SECRET \
 //		--fulfill-url http://127.0.0.1:8090 --details-url http://127.0.0.1:8090
+//
+// It also logs the notifications of orderd's --notify-url. With --orderd, it answers
+// an order for a piano later, by a callback, with the token in BACKEND_TOKEN. For that
+// orderd needs --callback-timeout.
 package main
 
 import (
@@ -14,24 +18,38 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/orderd/orderd/client"
 )
 
 func main() {
 	address := flag.String("listen", "127.0.0.1:8090", "the address to serve on")
 	probing := flag.Bool("probe", false, "check the health of the server at --listen, and exit")
+	replicas := flag.String("orderd", "", "the gRPC addresses to call back, with commas between")
+	packing := flag.Duration("packing", 10*time.Second, "how long a piano takes until its callback")
 	flag.Parse()
-	if !*probing {
-		log.Fatal(serve(*address, os.Getenv("WEBHOOK_SECRET")))
+	if *probing {
+		if err := probe(*address); err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
-	if err := probe(*address); err != nil {
-		log.Fatal(err)
+	var pianos *warehouse
+	if *replicas != "" {
+		orderd, err := client.New(client.Config{Servers: strings.Split(*replicas, ","), Token: os.Getenv("BACKEND_TOKEN")})
+		if err != nil {
+			log.Fatal(err)
+		}
+		pianos = &warehouse{orderd.Orders, *packing}
 	}
+	log.Fatal(serve(*address, os.Getenv("WEBHOOK_SECRET"), pianos))
 }
 
-func serve(address, secret string) error {
+func serve(address, secret string, warehouse *warehouse) error {
 	verifier, err := standardwebhooks.NewWebhook(secret)
 	if err != nil {
 		return fmt.Errorf("set WEBHOOK_SECRET to orderd's --webhook-secret: %w", err)
@@ -41,7 +59,7 @@ func serve(address, secret string) error {
 		return err
 	}
 	log.Println("listening on", listener.Addr())
-	server := http.Server{Handler: newShop(verifier), ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := http.Server{Handler: newShop(verifier, warehouse), ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	return server.Serve(listener)
 }
 

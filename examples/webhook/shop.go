@@ -21,9 +21,10 @@ type event struct {
 }
 
 type order struct {
-	ID      int64  `json:"orderId,string"`
-	Items   []item `json:"items"`
-	Receipt string `json:"receipt"`
+	Number     string `json:"orderNumber"`
+	AmendCount int32  `json:"amendCount"`
+	Items      []item `json:"items"`
+	Receipt    string `json:"receipt"`
 }
 
 type item struct {
@@ -35,18 +36,26 @@ type answer struct {
 	text   string
 }
 
+// A decision is the answer to an order, and the highest amendCount that has got it.
+type decision struct {
+	answer
+	amendCount int32
+}
+
 type shop struct {
-	verifier *standardwebhooks.Webhook
+	verifier  *standardwebhooks.Webhook
+	warehouse *warehouse // If it is nil, every order is answered at once.
 
 	// A real shop keeps answers in its database, under a unique key, and writes
 	// each in the transaction that ships the order. These last until a restart.
-	mu      sync.Mutex
-	answers map[string]answer // by webhook-id
-	parcels int
+	mu        sync.Mutex
+	decisions map[string]decision // by webhook-id
+	noted     map[string]bool     // likewise
+	parcels   int
 }
 
-func newShop(verifier *standardwebhooks.Webhook) http.Handler {
-	s := &shop{verifier: verifier, answers: map[string]answer{}}
+func newShop(verifier *standardwebhooks.Webhook, warehouse *warehouse) http.Handler {
+	s := &shop{verifier: verifier, warehouse: warehouse, decisions: map[string]decision{}, noted: map[string]bool{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
@@ -74,32 +83,77 @@ func (s *shop) receive(r *http.Request) answer {
 	if err := json.Unmarshal(body, &e); err != nil {
 		return answer{http.StatusBadRequest, err.Error()}
 	}
+	id := r.Header.Get(standardwebhooks.HeaderWebhookID)
 	switch e.Type {
 	case "order.fulfill":
-		return s.fulfillOnce(r.Header.Get(standardwebhooks.HeaderWebhookID), e.Data)
+		return s.fulfillOnce(id, e.Data)
 	case "order.details":
 		return answer{http.StatusOK, e.Data.Receipt + " is on its way"}
+	case "order.confirmed", "order.rejected", "order.failed", "order.cancelled", "order.reopened":
+		return s.noteOnce(id, e)
 	default:
 		return answer{http.StatusBadRequest, fmt.Sprintf("unknown event type %q", e.Type)}
 	}
 }
 
-// fulfillOnce gives a repeated delivery the answer that the first one got.
+// fulfillOnce gives a repeated delivery the answer that the first one got. An
+// amended order comes under the same id, so only its count tells it from a repeat.
 func (s *shop) fulfillOnce(id string, o order) answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, seen := s.answers[id]; !seen {
-		s.answers[id] = s.fulfill(o)
-		log.Printf("order %d: %s", o.ID, s.answers[id].text)
+	stored, seen := s.decisions[id]
+	amended := o.AmendCount > stored.amendCount
+	switch {
+	case !seen, amended && stored.status == http.StatusUnprocessableEntity:
+		stored = decision{s.fulfill(id, o), o.AmendCount}
+		log.Printf("order %q: %s", o.Number, stored.text)
+	case amended:
+		// The goods have gone out, or are being packed. To act again would ship twice.
+		stored.amendCount = o.AmendCount
+		log.Printf("ALERT: order %q was amended after the shop acted on it: someone must compare it with what was shipped", o.Number)
 	}
-	return s.answers[id]
+	s.decisions[id] = stored
+	return stored.answer
 }
 
-func (s *shop) fulfill(o order) answer {
-	if slices.Contains(o.Items, item{SKU: "unicorn"}) {
+func (s *shop) fulfill(id string, o order) answer {
+	switch {
+	case slices.Contains(o.Items, item{SKU: "unicorn"}):
 		// 402 and 422 reject an order for good.
 		return answer{http.StatusUnprocessableEntity, "unicorns are out of stock"}
+	case slices.Contains(o.Items, item{SKU: "piano"}) && s.warehouse != nil:
+		go s.shipLater(id, o)
+		return answer{http.StatusAccepted, "handed to the warehouse"}
+	default:
+		return s.ship()
 	}
+}
+
+// shipLater stores its answer before it calls back, so that a repeat gets that
+// answer even if the callback never arrives.
+func (s *shop) shipLater(id string, o order) {
+	s.warehouse.pack(o)
+	s.mu.Lock()
+	shipped := s.ship()
+	s.decisions[id] = decision{shipped, s.decisions[id].amendCount}
+	s.mu.Unlock()
+	s.warehouse.callBack(o, shipped.text)
+}
+
+// ship needs s.mu to be held.
+func (s *shop) ship() answer {
 	s.parcels++
 	return answer{http.StatusOK, fmt.Sprintf("parcel %d", s.parcels)}
+}
+
+// noteOnce stands for what a storefront does with a notification, such as mailing
+// the customer. Notifications can be repeated too, each under an id of its own.
+func (s *shop) noteOnce(id string, e event) answer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.noted[id] {
+		s.noted[id] = true
+		log.Printf("order %q: notified of %s", e.Data.Number, e.Type)
+	}
+	return answer{http.StatusOK, "noted"}
 }

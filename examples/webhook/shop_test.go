@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,12 +43,21 @@ func ask(shop http.Handler, request *http.Request) answer {
 	return answer{response.Code, response.Body.String()}
 }
 
-func orderOf(sku string) string {
-	return fmt.Sprintf(`{"type":"order.fulfill","data":{"orderId":"1","items":[{"sku":%q}]}}`, sku)
+func orderOf(sku string) string { return amendedTo(sku, 0) }
+
+func amendedTo(sku string, count int) string {
+	return fmt.Sprintf(`{"type":"order.fulfill","data":{"orderNumber":"#1","amendCount":%d,"items":[{"sku":%q}]}}`, count, sku)
+}
+
+func captureLog(t *testing.T) *strings.Builder {
+	var logged strings.Builder
+	log.SetOutput(&logged)
+	t.Cleanup(func() { log.SetOutput(os.Stderr) })
+	return &logged
 }
 
 func TestEachIDShipsOnce(t *testing.T) {
-	shop := newShop(key(t, "ours"))
+	shop := newShop(key(t, "ours"), nil)
 	var deliveries sync.WaitGroup
 	for range 20 {
 		request := signed(t, "ours", time.Now(), "first", orderOf("tea"))
@@ -59,6 +70,40 @@ func TestEachIDShipsOnce(t *testing.T) {
 	deliveries.Wait()
 	if got := ask(shop, signed(t, "ours", time.Now(), "second", orderOf("tea"))); got != (answer{200, "parcel 2"}) {
 		t.Errorf("the second order got %v", got)
+	}
+}
+
+func TestAnAmendedOrderIsDecidedAfreshOnlyIfItWasRejected(t *testing.T) {
+	shop, logged := newShop(key(t, "ours"), nil), captureLog(t)
+	for _, step := range []struct {
+		what, event    string
+		status, alerts int
+	}{
+		{"the order", amendedTo("unicorn", 0), 422, 0},
+		{"an amendment that is no better", amendedTo("unicorn", 2), 422, 0},
+		{"an older amendment that comes late", amendedTo("tea", 1), 422, 0},
+		{"an amendment that can ship", amendedTo("tea", 3), 200, 0},
+		{"its repeat", amendedTo("tea", 3), 200, 0},
+		{"an amendment after it has shipped", amendedTo("unicorn", 4), 200, 1},
+		{"the repeat of that", amendedTo("unicorn", 4), 200, 1},
+	} {
+		got := ask(shop, signed(t, "ours", time.Now(), "a", step.event))
+		alerts := strings.Count(logged.String(), "ALERT")
+		if got.status != step.status || got.status == 200 && got.text != "parcel 1" || alerts != step.alerts {
+			t.Fatalf("%s got %v after %d alerts, want status %d after %d", step.what, got, alerts, step.status, step.alerts)
+		}
+	}
+}
+
+func TestEachNotificationIsNotedOnce(t *testing.T) {
+	shop, logged := newShop(key(t, "ours"), nil), captureLog(t)
+	for _, kind := range []string{"order.confirmed", "order.rejected", "order.failed", "order.cancelled", "order.reopened"} {
+		for range 2 {
+			got := ask(shop, signed(t, "ours", time.Now(), "id of "+kind, fmt.Sprintf(`{"type":%q,"data":{"orderNumber":"#1"}}`, kind)))
+			if got.status != 200 || strings.Count(logged.String(), kind) != 1 {
+				t.Errorf("%s got %v, and the log is:\n%s", kind, got, logged)
+			}
+		}
 	}
 }
 
@@ -80,7 +125,7 @@ func TestRefusedRequestsShipNothing(t *testing.T) {
 		"out of stock": {signed(t, "ours", now, "a", orderOf("unicorn")), 422},
 	} {
 		t.Run(name, func(t *testing.T) {
-			shop := newShop(key(t, "ours"))
+			shop := newShop(key(t, "ours"), nil)
 			if got := ask(shop, test.request); got.status != test.status {
 				t.Errorf("got %v, want status %d", got, test.status)
 			}
@@ -92,7 +137,7 @@ func TestRefusedRequestsShipNothing(t *testing.T) {
 }
 
 func TestProbe(t *testing.T) {
-	for name, handler := range map[string]http.Handler{"shop": newShop(key(t, "ours")), "stranger": http.NotFoundHandler()} {
+	for name, handler := range map[string]http.Handler{"shop": newShop(key(t, "ours"), nil), "stranger": http.NotFoundHandler()} {
 		server := httptest.NewServer(handler)
 		t.Cleanup(server.Close)
 		// A container listens on a port with no host.
@@ -104,7 +149,7 @@ func TestProbe(t *testing.T) {
 }
 
 func TestServingNeedsASecret(t *testing.T) {
-	if err := serve("127.0.0.1:0", ""); !strings.Contains(err.Error(), "WEBHOOK_SECRET") {
+	if err := serve("127.0.0.1:0", "", nil); !strings.Contains(err.Error(), "WEBHOOK_SECRET") {
 		t.Errorf("got %v, want an error that names WEBHOOK_SECRET", err)
 	}
 }
