@@ -1,12 +1,15 @@
 // Package client calls orderd from Go.
 //
-// It adds four things to the generated stubs:
+// It adds these things to the generated stubs:
 //
 //   - A connection that spreads calls over replicas, with a token and TLS.
 //   - Retries that ride out a restart or a full queue, and repeat only what is
 //     safe to repeat.
 //   - [Future], the typed outcome of a call that runs in the background.
 //   - [Client.Events], which follows the orders as they finish, through restarts.
+//   - [Client.Amend], [Client.Confirm] and [Client.Reject], which never act on
+//     contents that someone else has just replaced.
+//   - An error in place of a new field that an older server would ignore.
 //
 // Errors from the server are gRPC status errors, which [Reason] tells apart. After
 // UNAVAILABLE or DEADLINE_EXCEEDED an order may or may not be stored, and sending

@@ -96,6 +96,21 @@ func ExampleCallError() {
 	// Output: STATE_FAILED NotFound
 }
 
+func ExampleClient_Events() {
+	c, stop := connectToOrderd()
+	defer stop()
+	ctx := context.Background()
+
+	_, err := c.Order(ctx, &ordersv1.OrderRequest{OrderNumber: "EU-2026-000123", Account: "hello"})
+	check(err)
+	for event, err := range c.Events(ctx, client.FromOldest) {
+		check(err)
+		fmt.Println(event.GetOrder().GetOrderNumber(), event.GetStatus())
+		break // A real reader saves event.GetCursor() here, and goes on.
+	}
+	// Output: EU-2026-000123 STATUS_CONFIRMED
+}
+
 // startOrderd serves in this process, so that the examples run anywhere.
 func startOrderd() (address string, stop func()) {
 	dir, err := os.MkdirTemp("", "orderd-example-")

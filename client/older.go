@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/naming"
@@ -25,49 +26,92 @@ type namedRequest interface {
 	GetOrderNumber() string
 }
 
-var errServerTooOld = fault.New(codes.Unimplemented, "SERVER_TOO_OLD",
-	"the server is too old for order numbers, payloads, start and expiry times, and cancelling with force or a reason")
+func tooOldFor(feature string) error {
+	return fault.New(codes.Unimplemented, "SERVER_TOO_OLD", "the server is too old for %s", feature)
+}
 
-// guardOlderServers keeps a server of the first release from misreading a request.
+// addedMethods are the unary methods that the first release lacks.
+var addedMethods = map[string]string{
+	ordersv1.OrderService_AmendOrder_FullMethodName:      "amending orders",
+	ordersv1.OrderService_CompleteOrder_FullMethodName:   "completing orders",
+	ordersv1.OrderService_HeartbeatOrder_FullMethodName:  "heartbeats of orders",
+	ordersv1.OrderService_ListOrderEvents_FullMethodName: "the event feed",
+}
+
+// guardOlderServers makes whatever a server of the first release cannot do fail
+// with SERVER_TOO_OLD.
+func guardOlderServers(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	send := func(request any) error { return invoke(ctx, method, request, reply, conn, options...) }
+	if feature, added := addedMethods[method]; added {
+		err := send(request)
+		if status.Code(err) == codes.Unimplemented {
+			return tooOldFor(feature)
+		}
+		return err
+	}
+	if named, ok := request.(namedRequest); ok && strings.HasPrefix(method, "/"+ordersv1.OrderService_ServiceDesc.ServiceName+"/") {
+		return sendNamed(named, send)
+	}
+	err := send(request)
+	if retry, _ := request.(*activev1.RetryTicketRequest); retry.GetResend() && Reason(err) == "NOT_RETRYABLE" {
+		// The first release refuses a resend as it does any retry. Only its answer to
+		// an order number tells it from a later one.
+		probe := &ordersv1.GetOrderRequest{OrderNumber: "any"}
+		if refusedField(invoke(ctx, ordersv1.OrderService_GetOrder_FullMethodName, probe, new(ordersv1.OrderDetails), conn)) == "order_id" {
+			return tooOldFor("resending")
+		}
+	}
+	return err
+}
+
+// sendNamed keeps a server of the first release from misreading a request.
 //
 // That release ignores the fields it does not know, so it would ship a scheduled
 // order at once. But it refuses a request without an order_id. A request that it
 // would misread therefore names its order by order_number alone, and any other by
 // order_id alone. To later servers the two mean the same.
-func guardOlderServers(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	named, ok := request.(namedRequest)
-	if !ok || !strings.HasPrefix(method, "/"+ordersv1.OrderService_ServiceDesc.ServiceName+"/") {
-		return invoke(ctx, method, request, reply, conn, options...)
-	}
+func sendNamed(named namedRequest, send func(request any) error) error {
 	id, number := named.GetOrderId(), named.GetOrderNumber()
 	digits := strconv.FormatInt(id, 10)
 	number = cmp.Or(number, digits)
 	if id < 0 || naming.Key(number) == "0" || id > 0 && naming.Key(number) != digits {
-		return invoke(ctx, method, request, reply, conn, options...) // The server says what is wrong.
+		return send(named) // The server says what is wrong.
 	}
-	if id, isID := naming.OrderID(number); isID && fitsFirstRelease(named) {
-		return invoke(ctx, method, renamed(named, id, ""), reply, conn, options...)
+	id, isID := naming.OrderID(number)
+	feature := newFeatureOf(named)
+	if isID && feature == "" {
+		return send(renamed(named, id, ""))
 	}
-	err := invoke(ctx, method, renamed(named, 0, number), reply, conn, options...)
+	err := send(renamed(named, 0, number))
 	if refusedField(err) == "order_id" {
-		return errServerTooOld
+		return tooOldFor(cmp.Or(feature, "order numbers"))
 	}
 	return err
 }
 
-// fitsFirstRelease reports whether a request loses nothing if it names its order by id.
-func fitsFirstRelease(request namedRequest) bool {
+// newFeatureOf names something that the first release would drop from a request
+// that names its order by id, or returns "".
+func newFeatureOf(request namedRequest) string {
 	switch request := request.(type) {
 	case *ordersv1.OrderRequest:
-		_, spelled := naming.Fields(request.GetOrderNumber())
-		return spelled == "" && len(request.GetPayload().GetFields()) == 0 && request.GetStartTime() == nil && request.GetExpireTime() == nil
+		switch _, spelled := naming.Fields(request.GetOrderNumber()); {
+		case len(request.GetPayload().GetFields()) > 0:
+			return "payloads"
+		case request.GetStartTime() != nil || request.GetExpireTime() != nil:
+			return "start and expiry times"
+		case spelled != "":
+			return "order numbers"
+		}
 	case *ordersv1.FindOrderDetailsRequest:
-		return request.GetExpireTime() == nil
+		if request.GetExpireTime() != nil {
+			return "expiry times"
+		}
 	case *ordersv1.CancelOrderRequest:
-		return !request.GetForce() && request.GetReason() == ""
-	default:
-		return true
+		if request.GetForce() || request.GetReason() != "" {
+			return "cancelling with force or a reason"
+		}
 	}
+	return ""
 }
 
 // renamed returns the request with this id and number, and leaves the caller's unchanged.

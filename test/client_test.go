@@ -2,11 +2,15 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -117,4 +121,99 @@ func orderAndFind(ctx context.Context, c *client.Client, id int64) error {
 		return fmt.Errorf("order %d is %v", id, order.GetStatus())
 	}
 	return err
+}
+
+func TestClientEventsResumeAcrossACrashAndAStop(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, store string) {
+		server := harness.Start(t, "--store", store, "--no-backend", "--lease=5s")
+		c, ctx := patientClient(t, server.Addr)
+		// These are stored as cancelled, so no event has to wait for a crashed attempt.
+		place := func(number string) {
+			_, err := c.Order(ctx, &ordersv1.OrderRequest{OrderNumber: number, Account: "a", ExpireTime: &timestamppb.Timestamp{Seconds: 1}})
+			noError(t, err)
+		}
+		next, stop := iter.Pull2(c.Events(ctx, client.FromOldest))
+		defer stop()
+		var cursors []string
+		for i, trouble := range []func(){func() {}, func() { server.Restart() }, func() { server.Stop(); server.Restart() }} {
+			var event *ordersv1.OrderEvent
+			var reader errgroup.Group
+			reader.Go(func() (err error) {
+				event, err, _ = next()
+				return err
+			})
+			trouble()
+			number := fmt.Sprint("#", i)
+			place(number)
+			if err := reader.Wait(); err != nil || event.GetOrder().GetOrderNumber() != number {
+				t.Fatalf("got %v, %v; want the event of order %s", event, err, number)
+			}
+			cursors = append(cursors, event.GetCursor())
+		}
+		for event, err := range c.Events(ctx, cursors[0]) {
+			if err != nil || event.GetCursor() != cursors[1] {
+				t.Errorf("after the first cursor came %v, %v; want the second event", event, err)
+			}
+			break
+		}
+		elsewhere, _ := patientClient(t, harness.Start(t).Addr)
+		for _, err := range elsewhere.Events(ctx, cursors[2]) {
+			if !errors.Is(err, client.ErrCursorUnknown) {
+				t.Fatalf("on another store: got %v, want ErrCursorUnknown", err)
+			}
+		}
+	})
+}
+
+func TestClientNeverActsOnReplacedContents(t *testing.T) {
+	t.Parallel()
+	c, ctx := patientClient(t, harness.Start(t, newMoodyBackend(t).flag, "--max-attempts=1").Addr)
+	failedOrder := func(number string) *ordersv1.OrderDetails {
+		_, err := c.Order(ctx, &ordersv1.OrderRequest{OrderNumber: number, Account: "unlucky"})
+		noError(t, err)
+		lookup, err := c.FindByNumber(ctx, number)
+		noError(t, err)
+		order, err := lookup.Await(ctx)
+		noError(t, err)
+		return order
+	}
+	stale, other := failedOrder("#1"), failedOrder("0002")
+
+	var fresh *ordersv1.OrderDetails
+	_, err := c.Amend(ctx, "#1", true, func(order *ordersv1.OrderRequest) {
+		var err error
+		fresh, err = c.Amend(ctx, "#1", true, func(order *ordersv1.OrderRequest) { order.Currency, order.OrderNumber = "EUR", "2" })
+		noError(t, err)
+		order.Currency = "USD"
+	})
+	if client.Reason(err) != "AMENDED" || fresh.GetTicketId() != stale.GetTicketId() {
+		t.Errorf("the slower of two amendments got %v, and the faster left %v", err, fresh)
+	}
+	if _, err := c.Confirm(ctx, stale, "paid"); client.Reason(err) != "AMENDED" {
+		t.Errorf("an answer to the old contents got %v", err)
+	}
+	if order, err := c.Confirm(ctx, fresh, "paid"); err != nil || order.GetReceipt() != "paid" || order.GetCurrency() != "EUR" {
+		t.Errorf("an answer to the new contents got %v, %v", order, err)
+	}
+	if order, err := c.Reject(ctx, other, "no stock"); err != nil || order.GetStatus() != ordersv1.Status_STATUS_REJECTED || order.GetReason() != "no stock" {
+		t.Errorf("a rejection got %v, %v", order, err)
+	}
+}
+
+func TestClientLetsTheReleaseDropNoField(t *testing.T) {
+	t.Parallel()
+	c, ctx := patientClient(t, harness.StartReleased(t).Addr)
+	tomorrow := timestamppb.New(time.Now().AddDate(0, 0, 1))
+	_, scheduled := c.Orders.Order(ctx, &ordersv1.OrderRequest{OrderId: 1, Account: "a", StartTime: tomorrow})
+	_, expiring := c.Orders.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: 1, ExpireTime: tomorrow})
+	_, forced := c.Orders.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1, Force: true})
+	for i, err := range []error{scheduled, expiring, forced} {
+		if client.Reason(err) != "SERVER_TOO_OLD" {
+			t.Errorf("call %d got %v", i, err)
+		}
+	}
+	if _, err := c.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: "001"}); client.Reason(err) != "ORDER_NOT_FOUND" {
+		t.Errorf("looking for the scheduled order: got %v, want it not to be stored", err)
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/orderd/orderd/test/internal/harness"
 )
@@ -54,6 +55,20 @@ func (o operator) run(exit int, args ...string) ctlOutput {
 func (o operator) ticketOf(order string) string {
 	o.t.Helper()
 	return o.run(0, "get", order, "--json").column("ticketId")
+}
+
+// await runs orderctl again and again until it prints the pattern, for what no
+// command can wait for.
+func (o operator) await(pattern string, args ...string) ctlOutput {
+	o.t.Helper()
+	wanted := regexp.MustCompile("(?m)" + pattern)
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(20 * time.Millisecond) {
+		if output := o.run(0, args...); wanted.MatchString(output.stdout) {
+			return output
+		} else if time.Now().After(deadline) {
+			o.t.Fatalf("orderctl %q never printed %s, and last printed:\n%s", args, pattern, output.stdout)
+		}
+	}
 }
 
 type ctlOutput struct {
@@ -138,6 +153,8 @@ func newMoodyBackend(t *testing.T) *moodyBackend {
 			http.Error(w, controlCodes, http.StatusUnprocessableEntity)
 		case mood == "unlucky" && !b.repaired.Load():
 			http.Error(w, "down", http.StatusServiceUnavailable)
+		case mood == "later":
+			w.WriteHeader(http.StatusAccepted)
 		case mood == "slow":
 			select {
 			case <-b.release:

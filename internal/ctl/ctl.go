@@ -26,23 +26,31 @@ type commandLine struct {
 	Timeout time.Duration    `env:"ORDERCTL_TIMEOUT" placeholder:"DURATION" help:"Give up on the whole command after this long. Accepted orders go on."`
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Order  orderCommand  `cmd:"" help:"Submit an order. Safe to repeat."`
-	Find   findCommand   `cmd:"" help:"Wait for an order's final status, and look it up at the backend."`
-	Get    getCommand    `cmd:"" help:"Show an order as it stands."`
-	List   listCommand   `cmd:"" help:"List orders, newest first."`
-	Cancel cancelCommand `cmd:"" help:"Cancel an order that no attempt has touched."`
-	Retry  retryCommand  `cmd:"" help:"Recover the orders that an outage held up."`
-	Import importCommand `cmd:"" help:"Submit the orders in a JSON Lines file. Safe to repeat."`
-	Export exportCommand `cmd:"" help:"Write orders to standard output as JSON Lines, newest first."`
-	Ticket ticketCommand `cmd:"" help:"Follow and steer single calls."`
-	Pool   poolCommand   `cmd:"" help:"Show, pause and resume the workers."`
+	Order         orderCommand         `cmd:"" help:"Submit an order. Safe to repeat."`
+	Find          findCommand          `cmd:"" help:"Wait for an order's final status, and look it up at the backend."`
+	Get           getCommand           `cmd:"" help:"Show an order as it stands."`
+	List          listCommand          `cmd:"" help:"List orders, newest first."`
+	Cancel        cancelCommand        `cmd:"" help:"Cancel an order that no attempt has touched, or with --force any that is not confirmed or rejected."`
+	Amend         amendCommand         `cmd:"" help:"Change an order's items, payload or times. It keeps its ticket."`
+	Complete      completeCommand      `cmd:"" help:"Give the backend's answer to an order that waits for it, or has failed."`
+	Heartbeat     heartbeatCommand     `cmd:"" help:"Say that the backend is still working on an order."`
+	Events        eventsCommand        `cmd:"" help:"Print the orders that finished or were reopened, oldest first."`
+	Retry         retryCommand         `cmd:"" help:"Recover the orders that an outage held up."`
+	Import        importCommand        `cmd:"" help:"Submit the orders in a JSON Lines file. Safe to repeat."`
+	Export        exportCommand        `cmd:"" help:"Write orders to standard output as JSON Lines, newest first."`
+	Notifications notificationsCommand `cmd:"" help:"List, retry and cancel undelivered notifications."`
+	Ticket        ticketCommand        `cmd:"" help:"Follow and steer single calls."`
+	Pool          poolCommand          `cmd:"" help:"Show, pause and resume the workers."`
 }
 
-// filters are the flags that choose orders or tickets, each by one value.
-var filters = []string{"account", "status", "since", "method", "key", "group", "state"}
+// singleValued are the flags that must have one value, and not an empty one.
+var singleValued = []string{
+	"account", "status", "since", "method", "key", "group", "state", "order",
+	"payload", "start-time", "expire-time", "cursor", "cursor-file",
+}
 
 // AfterApply keeps --account "$UNSET" from exporting or retrying every account's
-// orders, and a second filter from replacing the first in silence.
+// orders, and a second value from replacing the first in silence.
 func (line *commandLine) AfterApply(command *kong.Context) error {
 	typed := map[string]bool{}
 	for _, given := range command.Path {
@@ -50,7 +58,7 @@ func (line *commandLine) AfterApply(command *kong.Context) error {
 		switch {
 		case flag == nil:
 			continue
-		case !slices.Contains(filters, flag.Name):
+		case !slices.Contains(singleValued, flag.Name):
 		case flag.Target.IsZero():
 			return fmt.Errorf("--%s is empty", flag.Name)
 		case typed[flag.Name]:

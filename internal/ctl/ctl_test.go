@@ -17,6 +17,10 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 	if err := os.WriteFile(blank, []byte("# nothing\n\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	latin1 := filepath.Join(t.TempDir(), "latin1.json")
+	if err := os.WriteFile(latin1, []byte("{\"to\":\"K\xf6ln\"}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	// Should a mistake get through, it must not reach a developer's own server.
 	nobody, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -25,26 +29,41 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 	defer nobody.Close()
 	t.Setenv("ORDERCTL_SERVER", nobody.Addr().String())
 	for want, args := range map[string][]string{
-		"not an order id":          {"get", "0x10"},
-		"--account":                {"order", "1"},
-		"SKU:QUANTITY:PRICE":       {"order", "1", "--account=a", "--item=book"},
-		"1299 for 12.99":           {"order", "1", "--account=a", "--item=book:1:12.99"},
-		"its own --item":           {"order", "1", "--account=a", "--item=book:1:5,pen:2:3"},
-		`"k" is given twice`:       {"order", "1", "--account=a", "--metadata=k=1", "--metadata=k=2"},
-		"not KEY=VALUE":            {"order", "1", "--account=a", "--metadata=k"},
-		"--status is given twice":  {"list", "--status=failed", "--status=rejected"},
-		"--failed, --waiting":      {"retry"},
-		"--account is empty":       {"export", "--account="},
-		"--key is empty":           {"ticket", "list", "--key", ""},
-		"such as 90m":              {"retry", "--failed", "--since=01/02/2026"},
-		`"confirmed"`:              {"list", "--status=done"},
-		"from 1 to 1000":           {"import", "-", "--concurrency=0"},
-		"not the URL":              {"pool", "--server=http://" + nobody.Addr().String()},
-		"a host and a port":        {"pool", "--server= "},
-		"not UTF-8":                {"order", "1", "--account=Zo\xeb"},
-		"holds no token":           {"pool", "--token-file", blank},
-		"holds no PEM certificate": {"pool", "--tls-ca", blank},
-		"--tls-key":                {"pool", "--tls-cert", blank},
+		"empty or zero":                 {"get", "000"},
+		"give a JSON object":            {"order", "1", "--account=a", "--payload=[1]"},
+		"bad JSON":                      {"order", "1", "--account=a", "--payload={a:1}"},
+		"duplicate map key":             {"order", "1", "--account=a", `--payload={"a":1,"a":2}`},
+		"put it in quotes":              {"order", "1", "--account=a", `--payload={"a":9007199254740993}`},
+		"save it as UTF-8":              {"order", "1", "--account=a", "--payload=@" + latin1},
+		"--payload is given twice":      {"amend", "1", "--payload={}", "--payload={}"},
+		`"" is not a duration`:          {"order", "1", "--account=a", "--start-time="},
+		`"-1h" is not a duration`:       {"order", "1", "--account=a", "--expire-time=-1h"},
+		"say what to change":            {"amend", "1", "--force"},
+		`but got "account"`:             {"amend", "1", "--clear=account"},
+		"--receipt=TEXT or --rejection": {"complete", "1"},
+		"can't be used together":        {"complete", "1", "--receipt=a", "--rejection=b"},
+		"--cursor-file is empty":        {"events", "--cursor-file="},
+		"say which notifications":       {"notifications", "cancel"},
+		"or else --all":                 {"notifications", "cancel", "--all", "--order=1"},
+		"--account":                     {"order", "1"},
+		"SKU:QUANTITY:PRICE":            {"order", "1", "--account=a", "--item=book"},
+		"1299 for 12.99":                {"order", "1", "--account=a", "--item=book:1:12.99"},
+		"its own --item":                {"order", "1", "--account=a", "--item=book:1:5,pen:2:3"},
+		`"k" is given twice`:            {"order", "1", "--account=a", "--metadata=k=1", "--metadata=k=2"},
+		"not KEY=VALUE":                 {"order", "1", "--account=a", "--metadata=k"},
+		"--status is given twice":       {"list", "--status=failed", "--status=rejected"},
+		"--failed, --waiting":           {"retry"},
+		"--account is empty":            {"export", "--account="},
+		"--key is empty":                {"ticket", "list", "--key", ""},
+		"such as 90m":                   {"retry", "--failed", "--since=01/02/2026"},
+		`"confirmed"`:                   {"list", "--status=done"},
+		"from 1 to 1000":                {"import", "-", "--concurrency=0"},
+		"not the URL":                   {"pool", "--server=http://" + nobody.Addr().String()},
+		"a host and a port":             {"pool", "--server= "},
+		"not UTF-8":                     {"order", "1", "--account=Zo\xeb"},
+		"holds no token":                {"pool", "--token-file", blank},
+		"holds no PEM certificate":      {"pool", "--tls-ca", blank},
+		"--tls-key":                     {"pool", "--tls-cert", blank},
 	} {
 		var stdout, stderr strings.Builder
 		code := Run(t.Context(), args, nil, &stdout, &stderr)
@@ -55,10 +74,6 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 }
 
 func TestValues(t *testing.T) {
-	var id orderID
-	if err := id.UnmarshalText([]byte("0123")); id != 123 {
-		t.Errorf("0123: got order %d, %v", id, err)
-	}
 	for text, want := range map[string]item{"book:2": {"book", 2, 0}, "urn:isbn:1:2:-50": {"urn:isbn:1", 2, -50}} {
 		var got item
 		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
@@ -76,7 +91,32 @@ func TestValues(t *testing.T) {
 				t.Errorf("%s: got %v, %v", text, got.time, err)
 			}
 		}
+		var start deadline
+		if err := start.UnmarshalText([]byte("2h")); err != nil || time.Until(start.at.AsTime()) != 2*time.Hour {
+			t.Errorf("a deadline of 2h: got %v, %v", start.at, err)
+		}
 	})
+}
+
+func TestAdviceIsSafeToPaste(t *testing.T) {
+	for order, want := range map[orderNumber]string{
+		"EU-2026-000123": "EU-2026-000123", "#1001": "'#1001'", "a'$(b)": `'a'\''$(b)'`, "--force": "-- '--force'",
+	} {
+		if got := commandFor("get", order); got != "orderctl get "+want {
+			t.Errorf("%s: got %s", order, got)
+		}
+	}
+}
+
+func TestEveryWaitIsPutIntoWords(t *testing.T) {
+	for value, name := range activev1.Wait_name {
+		if got := waitingFor(activev1.Wait(value)); (got == "") != (value == 0) || strings.ContainsAny(got, "_(") {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+	if got, want := waitingFor(99), "something that a newer orderctl can name (99)"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 func TestEscape(t *testing.T) {

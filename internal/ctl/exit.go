@@ -37,6 +37,18 @@ type failure struct {
 
 func (f *failure) Error() string { return f.message }
 
+// advised returns the failure for an error, with advice that fits the command.
+func advised(err error, advice string) error {
+	f := *explain(err)
+	f.advice = advice
+	return &f
+}
+
+// serverTooOld is the reason that the client gives for what the first release cannot do.
+const serverTooOld = "SERVER_TOO_OLD"
+
+const adviceToUpgrade = "Nothing was changed. Upgrade orderd on every replica."
+
 // report prints err, if there is one, and returns the exit code.
 func (c *console) report(err error) int {
 	if err == nil {
@@ -66,6 +78,9 @@ func explain(err error) *failure {
 		return &failure{exit: exitOther, message: err.Error()}
 	}
 	message := refusal.GRPCStatus().Message()
+	if client.Reason(refusal) == serverTooOld {
+		return &failure{exitOther, message, adviceToUpgrade}
+	}
 	switch refusal.GRPCStatus().Code() {
 	case codes.InvalidArgument:
 		return &failure{exit: exitUsage, message: message}
@@ -114,20 +129,27 @@ func explainCall(call *client.CallError) *failure {
 
 // verdict is the error of an order that ended other than confirmed.
 func verdict(order *ordersv1.OrderDetails) error {
-	id, reason := order.GetOrderId(), order.GetReason()
+	id, reason := numberOf(order), order.GetReason()
 	switch order.GetStatus() {
 	case ordersv1.Status_STATUS_REJECTED:
-		return &failure{exit: exitRejected, message: fmt.Sprintf("order %d was rejected: %s", id, reason)}
+		return &failure{exit: exitRejected, message: fmt.Sprintf("order %s was rejected: %s", id, reason)}
 	case ordersv1.Status_STATUS_FAILED:
+		if expiredBy(order, order.GetFinishTime().AsTime()) {
+			return &failure{exitFailed, fmt.Sprintf("order %s failed: %s", id, reason), adviceToExtend(id)}
+		}
 		return &failure{
-			exitFailed, fmt.Sprintf("order %d ran out of attempts: %s", id, reason),
+			exitFailed, fmt.Sprintf("order %s ran out of attempts: %s", id, reason),
 			"Once the backend is well, run: orderctl ticket retry " + order.GetTicketId(),
 		}
 	case ordersv1.Status_STATUS_CANCELLED:
-		return &failure{exit: exitFailed, message: fmt.Sprintf("order %d was cancelled", id)}
+		return &failure{exit: exitFailed, message: withDetail(fmt.Sprintf("order %s was cancelled", id), reason)}
 	default:
 		return nil
 	}
+}
+
+func adviceToExtend(expired orderNumber) string {
+	return "To allow a retry, run: " + commandFor("amend --force --expire-time WHEN", expired)
 }
 
 // queueFull tells a refusal that will pass from a message that is too large.

@@ -46,11 +46,13 @@ type narrator struct {
 }
 
 func (n *narrator) tell(ticket *activev1.Ticket) {
-	state := word(ticket.GetState())
+	state, wait := word(ticket.GetState()), ticket.GetWaitingFor()
 	for _, attempt := range ticket.GetAttempts() {
 		where := fmt.Sprintf("worker %d of %s", attempt.GetWorker(), attempt.GetNode())
-		switch {
-		case attempt.GetOutcome() == activev1.Outcome_OUTCOME_UNSPECIFIED:
+		switch open := attempt.GetOutcome() == activev1.Outcome_OUTCOME_UNSPECIFIED; {
+		case open && wait == activev1.Wait_WAIT_CALLBACK:
+			state = withDetail(fmt.Sprintf("attempt %d waiting for %s", attempt.GetNumber(), waitingFor(wait)), ticket.GetProgress())
+		case open:
 			state = withDetail(fmt.Sprintf("attempt %d running on %s", attempt.GetNumber(), where), ticket.GetProgress())
 		case attempt.GetNumber() > n.toldAttempt:
 			n.toldAttempt = attempt.GetNumber()
@@ -64,6 +66,10 @@ func (n *narrator) tell(ticket *activev1.Ticket) {
 	}
 	if ticket.GetState() == activev1.State_STATE_RETRYING {
 		state += " at " + localTime(ticket.GetRetryTime())
+	}
+	// The lines above have already told of a retry and of a callback.
+	if why := waitingFor(wait); why != "" && wait != activev1.Wait_WAIT_RETRY && wait != activev1.Wait_WAIT_CALLBACK {
+		state += ", waiting for " + why
 	}
 	if ticket.GetCancelRequested() && ticket.GetFinishTime() == nil {
 		state += " (asked to stop)"

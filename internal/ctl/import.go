@@ -128,7 +128,7 @@ func deal(ctx context.Context, source io.Reader, lanes []chan orderLine) error {
 			return &failure{exit: exitUsage, message: fmt.Sprintf("line %d: %v", line.number, err)}
 		}
 		select {
-		case lanes[maphash.Comparable(seed, naming.Key(numberOf(line.order)))%uint64(len(lanes))] <- line:
+		case lanes[maphash.Comparable(seed, naming.Key(string(numberOf(line.order))))%uint64(len(lanes))] <- line:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -176,7 +176,7 @@ func (m *importer) submit(ctx context.Context, line orderLine) error {
 			case <-ctx.Done():
 				return ctx.Err()
 			}
-		case code == codes.InvalidArgument, code == codes.AlreadyExists, code == codes.ResourceExhausted:
+		case code == codes.InvalidArgument, code == codes.AlreadyExists, code == codes.ResourceExhausted, needsUpgrade(err):
 			m.refuse(line, status.Convert(err).Message())
 			return nil
 		default:
@@ -186,7 +186,7 @@ func (m *importer) submit(ctx context.Context, line orderLine) error {
 }
 
 func (m *importer) send(ctx context.Context, order *ordersv1.OrderRequest) error {
-	switch id, key := order.GetOrderId(), naming.Key(numberOf(order)); {
+	switch id, key := order.GetOrderId(), naming.Key(string(numberOf(order))); {
 	case !m.dryRun:
 		return place(order, func(order *ordersv1.OrderRequest) error {
 			_, err := m.Orders.Order(ctx, order)

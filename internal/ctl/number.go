@@ -2,9 +2,11 @@ package ctl
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/client"
@@ -12,24 +14,68 @@ import (
 	"github.com/orderd/orderd/internal/naming"
 )
 
+// An orderNumber is what people call an order: the shop's own number, or an id in digits.
+type orderNumber string
+
+func (n *orderNumber) UnmarshalText(text []byte) error {
+	if strings.Trim(string(text), "0") == "" {
+		return errors.New("an order's number or id cannot be empty or zero")
+	}
+	*n = orderNumber(text)
+	return nil
+}
+
+type orderArgument struct {
+	Number orderNumber `arg:"" name:"id" help:"The order's number, such as EU-2026-000123, or its id."`
+}
+
 // named is an order or a request for one.
 type named interface {
 	GetOrderId() int64
 	GetOrderNumber() string
 }
 
-// numberOf returns what people call an order. A server of the first release gives only the id.
-func numberOf(order named) string { return cmp.Or(order.GetOrderNumber(), number(order.GetOrderId())) }
+// numberOf falls back on the id, which is all that a server of the first release gives.
+func numberOf(order named) orderNumber {
+	return orderNumber(cmp.Or(order.GetOrderNumber(), number(order.GetOrderId())))
+}
+
+var plainWord = regexp.MustCompile(`^\w[\w./:-]*$`)
+
+// commandFor returns a command line about an order that is safe to paste into a
+// shell, where #1001 would begin a comment and $(…) would run.
+func commandFor(command string, order orderNumber) string {
+	argument := string(order)
+	if !plainWord.MatchString(argument) {
+		argument = "'" + strings.ReplaceAll(argument, "'", `'\''`) + "'"
+	}
+	if strings.HasPrefix(string(order), "-") {
+		argument = "-- " + argument
+	}
+	return "orderctl " + command + " " + argument
+}
 
 // place sends an order. Where the server cannot keep the leading zeros of its
 // number yet, it sends the id, which names the same order.
 func place(order *ordersv1.OrderRequest, send func(*ordersv1.OrderRequest) error) error {
 	err := send(order)
 	id, spelled := naming.Fields(order.GetOrderNumber())
-	if id == 0 || spelled == "" || status.Code(err) != codes.Unimplemented && client.Reason(err) != "UPGRADE_IN_PROGRESS" {
+	if id == 0 || spelled == "" || !needsUpgrade(err) {
 		return err
 	}
 	order = proto.CloneOf(order)
 	order.OrderId, order.OrderNumber = id, ""
 	return send(order)
+}
+
+// needsUpgrade reports whether a call was refused for a feature that some replica lacks.
+func needsUpgrade(err error) bool {
+	reason := client.Reason(err)
+	return reason == serverTooOld || reason == "UPGRADE_IN_PROGRESS"
+}
+
+// serverIsFirstRelease asks for an order by a number, which that release alone cannot read.
+func (a app) serverIsFirstRelease(ctx context.Context) bool {
+	_, err := a.getOrder(ctx, "any")
+	return client.Reason(err) == serverTooOld
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/orderd/orderd/client"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/naming"
 	"github.com/orderd/orderd/internal/text"
@@ -50,16 +51,7 @@ func parseOrder(line []byte) (request *ordersv1.OrderRequest, finished bool, err
 	if order.GetTotal() != 0 && order.GetTotal() != sum {
 		return nil, false, fmt.Errorf("total is %d, but the items add up to %d", order.GetTotal(), sum)
 	}
-	return requestOf(&order), order.GetStatus() == ordersv1.Status_STATUS_CONFIRMED || verdict(&order) != nil, nil
-}
-
-// requestOf returns the request that would place an order as it stands.
-func requestOf(order *ordersv1.OrderDetails) *ordersv1.OrderRequest {
-	return &ordersv1.OrderRequest{
-		OrderId: order.GetOrderId(), OrderNumber: order.GetOrderNumber(), Account: order.GetAccount(),
-		Items: order.GetItems(), Currency: order.GetCurrency(), Metadata: order.GetMetadata(), Payload: order.GetPayload(),
-		StartTime: order.GetStartTime(), ExpireTime: order.GetExpireTime(),
-	}
+	return client.RequestOf(&order), order.GetStatus() == ordersv1.Status_STATUS_CONFIRMED || verdict(&order) != nil, nil
 }
 
 // protojsonPrefix is the start of its errors, whose "line 1" would mislead.

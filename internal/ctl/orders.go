@@ -3,42 +3,47 @@ package ctl
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/orderd/orderd/client"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 type orderCommand struct {
-	ID       orderID  `arg:"" help:"The order's id: positive, and unique over all accounts."`
-	Account  string   `required:"" help:"Whose order it is."`
-	Item     []item   `sep:"none" placeholder:"SKU:QUANTITY[:PRICE]" help:"An item, with its unit price in minor units such as cents. Repeatable."`
-	Currency string   `placeholder:"CODE" help:"Three letters, such as EUR. Required with prices."`
-	Metadata metadata `placeholder:"KEY=VALUE" help:"Passed to the backend. Repeatable."`
-	Wait     bool     `help:"Wait for the final status, and exit by it."`
+	orderArgument
+	Account string `required:"" help:"Whose order it is."`
+	contents
+	Wait bool `help:"Wait for the final status, and exit by it."`
 }
 
 func (c *orderCommand) Run(ctx context.Context, a app) error {
-	request := &ordersv1.OrderRequest{OrderId: int64(c.ID), Account: c.Account, Currency: c.Currency, Metadata: c.Metadata}
-	for _, item := range c.Item {
-		request.Items = append(request.Items, &ordersv1.Item{Sku: item.sku, Quantity: item.quantity, UnitPrice: item.price})
-	}
-	future, err := a.Order(ctx, request)
-	if err != nil {
+	request := &ordersv1.OrderRequest{OrderNumber: string(c.Number), Account: c.Account}
+	c.applyTo(request)
+	var future *client.Future[*wrapperspb.StringValue]
+	err := place(request, func(request *ordersv1.OrderRequest) (err error) {
+		future, err = a.Order(ctx, request)
+		return err
+	})
+	if status.Code(err) == codes.AlreadyExists && (c.StartTime.relative || c.ExpireTime.relative) {
+		return advised(err, "A duration gives another time on every run, so this may be your own order. Compare with: "+commandFor("get", c.Number))
+	} else if err != nil {
 		return err
 	}
 	if !c.Wait {
-		a.acknowledge(ctx, c.ID, future.ID())
+		a.acknowledge(ctx, c.Number, future.ID())
 		return nil
 	}
 	if _, err := follow(ctx, future, a.progressOf("order")); err != nil {
 		return err
 	}
-	order, err := a.getOrder(ctx, c.ID)
+	order, err := a.getOrder(ctx, c.Number)
 	if err != nil {
 		return err
 	}
@@ -48,41 +53,49 @@ func (c *orderCommand) Run(ctx context.Context, a app) error {
 
 // acknowledge says where a stored order stands, since a repeat may have ended
 // long ago. The order is safe whether or not it can be read back.
-func (a app) acknowledge(ctx context.Context, id orderID, ticketID string) {
+func (a app) acknowledge(ctx context.Context, name orderNumber, ticketID string) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	order, err := a.getOrder(ctx, id)
+	order, err := a.getOrder(ctx, name)
+	if err == nil {
+		name = numberOf(order) // The first spelling is the one that is kept.
+	}
 	ended := verdict(order)
 	switch {
 	case a.json:
+		id, _ := naming.OrderID(string(name))
 		a.printJSON(json.Marshal(struct {
-			OrderID  orderID `json:"orderId,string"`
-			TicketID string  `json:"ticketId"`
-		}{id, ticketID}))
+			OrderID     int64       `json:"orderId,string"`
+			OrderNumber orderNumber `json:"orderNumber"`
+			TicketID    string      `json:"ticketId"`
+		}{id, name, ticketID}))
 		if ended != nil {
 			a.note("%v", ended)
 		}
 	case ended != nil:
 		a.printf("Nothing is queued under ticket %s: %v", ticketID, ended)
 	default:
-		a.printf("Order %d is accepted, with ticket %s.", id, ticketID)
+		a.printf("Order %s is accepted, with ticket %s.", name, ticketID)
+		if order.GetWaitingFor() == activev1.Wait_WAIT_START_TIME {
+			a.printf("It is scheduled for %s.", localTime(order.GetStartTime()))
+		}
 		if items := len(order.GetItems()); items > 0 {
 			a.printf("Items: %d. Total: %s (minor units).", items, total(order))
 		}
 	}
 	if err != nil {
-		a.note("The order is stored, but could not be read back. See where it stands with: orderctl get %d", id)
+		a.note("The order is stored, but could not be read back. See where it stands with: %s", commandFor("get", name))
 	}
 }
 
 type findCommand struct {
-	ID     orderID `arg:"" help:"The order's id."`
-	NoWait bool    `help:"Print the lookup's ticket at once, for orderctl ticket watch."`
+	orderArgument
+	NoWait bool `help:"Print the lookup's ticket at once, for orderctl ticket watch."`
 }
 
 func (c *findCommand) Run(ctx context.Context, a app) error {
 	if c.NoWait {
-		ticket, err := a.Orders.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: int64(c.ID)})
+		ticket, err := a.Orders.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderNumber: string(c.Number)})
 		if err != nil {
 			return err
 		}
@@ -91,7 +104,7 @@ func (c *findCommand) Run(ctx context.Context, a app) error {
 	}
 	// A lookup only stands in line until the order is done. The progress worth
 	// showing meanwhile is the order's.
-	order, err := a.getOrder(ctx, c.ID)
+	order, err := a.getOrder(ctx, c.Number)
 	if err != nil {
 		return err
 	}
@@ -100,7 +113,7 @@ func (c *findCommand) Run(ctx context.Context, a app) error {
 			return err
 		}
 	}
-	lookup, err := a.Find(ctx, int64(c.ID))
+	lookup, err := a.FindByNumber(ctx, string(c.Number))
 	if err != nil {
 		return err
 	}
@@ -109,48 +122,25 @@ func (c *findCommand) Run(ctx context.Context, a app) error {
 		return err
 	}
 	if order, err = last.Result(); err != nil {
-		a.note("The lookup gave no details. For the order as it is stored, run: orderctl get %d", c.ID)
+		a.note("The lookup gave no details. For the order as it is stored, run: %s", commandFor("get", c.Number))
 		return err
 	}
 	a.showOrder(order)
 	return verdict(order)
 }
 
-type getCommand struct {
-	ID orderID `arg:"" help:"The order's id."`
-}
+type getCommand struct{ orderArgument }
 
 func (c *getCommand) Run(ctx context.Context, a app) error {
-	order, err := a.getOrder(ctx, c.ID)
+	order, err := a.getOrder(ctx, c.Number)
 	if err == nil {
 		a.showOrder(order)
 	}
 	return err
 }
 
-func (a app) getOrder(ctx context.Context, id orderID) (*ordersv1.OrderDetails, error) {
-	return a.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderId: int64(id)})
-}
-
-type cancelCommand struct {
-	ID orderID `arg:"" help:"The order's id."`
-}
-
-func (c *cancelCommand) Run(ctx context.Context, a app) error {
-	order, err := a.Orders.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: int64(c.ID)})
-	if status.Code(err) == codes.FailedPrecondition {
-		advice := fmt.Sprintf("See where it stands with: orderctl get %d", c.ID)
-		if order, err := a.getOrder(ctx, c.ID); err == nil && order.GetFinishTime() != nil {
-			advice = fmt.Sprintf("Order %d has ended as %s.", c.ID, word(order.GetStatus()))
-		} else if err == nil {
-			advice = "To stop further attempts, run: orderctl ticket cancel " + order.GetTicketId()
-		}
-		return &failure{exitConflict, status.Convert(err).Message(), advice}
-	}
-	if err == nil {
-		a.showOrder(order)
-	}
-	return err
+func (a app) getOrder(ctx context.Context, name orderNumber) (*ordersv1.OrderDetails, error) {
+	return a.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: string(name)})
 }
 
 type orderFilter struct {

@@ -1,14 +1,19 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
+	"path"
 	"strings"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/naming"
 )
 
 type ticketCommand struct {
@@ -34,7 +39,13 @@ type ticketCancelCommand struct{ ticketArgument }
 func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
 	ticket, err := a.Tickets.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: c.ID})
 	if state := ticket.GetState(); state == activev1.State_STATE_SUCCEEDED || state == activev1.State_STATE_FAILED {
-		return &failure{exit: exitConflict, message: "nothing changed: the call had already " + word(state)}
+		refusal := &failure{exit: exitConflict, message: "nothing changed: the call had already " + word(state)}
+		if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
+			if order, _ := a.getOrder(ctx, orderNumber(ticket.GetKey())); order.GetStatus() == ordersv1.Status_STATUS_FAILED {
+				refusal.advice = "To end the order so that no retry ships it, run: " + commandFor("cancel --force", numberOf(order))
+			}
+		}
+		return refusal
 	}
 	return a.showTicket(ticket, err)
 }
@@ -47,10 +58,27 @@ type ticketRetryCommand struct {
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
 	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force, Resend: c.Resend})
-	if flag := fault.OverrideOf(err); flag != "" {
-		return &failure{exitConflict, status.Convert(err).Message(), "To send it to the backend all the same, add --" + string(flag) + "."}
+	if status.Code(err) == codes.FailedPrecondition {
+		return advised(err, c.advice(ctx, a, err))
 	}
 	return a.showTicket(ticket, err)
+}
+
+// advice says what would lift a refusal, if anything would.
+func (c *ticketRetryCommand) advice(ctx context.Context, a app, refusal error) string {
+	flag := fault.OverrideOf(refusal)
+	if flag == "" {
+		ticket, _ := a.Tickets.GetTicket(ctx, &activev1.GetTicketRequest{Id: c.ID}) // Without it, there is no advice.
+		switch state := ticket.GetState(); {
+		case client.Reason(refusal) == fault.Expired && ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName:
+			return adviceToExtend(orderNumber(ticket.GetKey()))
+		case client.Reason(refusal) == "NOT_RETRYABLE" && (state == activev1.State_STATE_FAILED || state == activev1.State_STATE_CANCELLED):
+			flag = fault.Force // The first release names no override.
+		default:
+			return ""
+		}
+	}
+	return "To send it to the backend all the same, add --" + string(flag) + "."
 }
 
 type ticketWatchCommand struct{ ticketArgument }
@@ -76,9 +104,8 @@ func (c *ticketWatchCommand) Run(ctx context.Context, a app) error {
 		return nil
 	}
 	// Only the order says whether its call was rejected or ran out of attempts.
-	var id orderID
-	if last.Ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName && id.UnmarshalText([]byte(last.Ticket.GetKey())) == nil {
-		if order, err := a.getOrder(ctx, id); err == nil && verdict(order) != nil {
+	if last.Ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
+		if order, err := a.getOrder(ctx, orderNumber(last.Ticket.GetKey())); err == nil && verdict(order) != nil {
 			return verdict(order)
 		}
 	}
@@ -87,21 +114,30 @@ func (c *ticketWatchCommand) Run(ctx context.Context, a app) error {
 }
 
 type ticketListCommand struct {
-	Method string   `placeholder:"NAME" help:"Only this method's: Order, FindOrderDetails or a full gRPC name."`
-	Key    string   `help:"Only this object's, such as an order id."`
+	Method string   `placeholder:"NAME" help:"Only this method's: Order, FindOrderDetails, Deliver (notifications) or a full gRPC name."`
+	Key    string   `help:"Only this object's, such as an order's number or id."`
 	Group  string   `help:"Only this group's, such as an account."`
 	State  *keyword `enum:"queued,running,retrying,succeeded,failed,cancelled" help:"Only in this state: ${enum}."`
 	Since  moment   `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
 	listing
 }
 
+// orderMethods are those whose tickets have an order for their key, by their short names.
+var orderMethods = map[string]string{
+	"Order":            ordersv1.OrderService_Order_FullMethodName,
+	"FindOrderDetails": ordersv1.OrderService_FindOrderDetails_FullMethodName,
+	"Deliver":          naming.NotificationMethod,
+}
+
 func (c *ticketListCommand) Run(ctx context.Context, a app) error {
-	request := &activev1.ListTicketsRequest{Method: c.Method, Key: c.Key, Group: c.Group, Since: c.Since.timestamp(), PageSize: c.pageSize()}
-	if c.Method != "" && !strings.HasPrefix(c.Method, "/") {
-		request.Method = "/" + ordersv1.OrderService_ServiceDesc.ServiceName + "/" + c.Method
-		if request.Method != ordersv1.OrderService_Order_FullMethodName && request.Method != ordersv1.OrderService_FindOrderDetails_FullMethodName {
-			return &failure{exit: exitUsage, message: "--method must be Order, FindOrderDetails or a full name such as " + ordersv1.OrderService_Order_FullMethodName}
-		}
+	request := &activev1.ListTicketsRequest{
+		Method: cmp.Or(orderMethods[c.Method], c.Method), Key: c.Key, Group: c.Group, Since: c.Since.timestamp(), PageSize: c.pageSize(),
+	}
+	switch method := request.GetMethod(); {
+	case method == "" || method == orderMethods[path.Base(method)]:
+		request.Key = naming.Key(c.Key)
+	case !strings.HasPrefix(method, "/"):
+		return &failure{exit: exitUsage, message: "--method must be Order, FindOrderDetails, Deliver or a full name such as " + orderMethods["Order"]}
 	}
 	if c.State != nil {
 		request.State = activev1.State(activev1.State_value["STATE_"+strings.ToUpper(string(*c.State))])

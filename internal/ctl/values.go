@@ -10,19 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
-// An orderID is always decimal. As a plain integer flag, 0123 would be read as
-// octal and name order 83.
-type orderID int64
-
-func (id *orderID) UnmarshalText(text []byte) error {
-	n, err := strconv.ParseInt(string(text), 10, 64)
-	if err != nil || n <= 0 {
-		return fmt.Errorf("%q is not an order id, which is a positive 64-bit integer", text)
-	}
-	*id = orderID(n)
-	return nil
-}
-
 // An item is SKU:QUANTITY or SKU:QUANTITY:PRICE. In the latter the SKU may hold colons.
 type item struct {
 	sku             string
@@ -89,13 +76,9 @@ func (m *moment) UnmarshalText(text []byte) error {
 		m.time = time.Now().Add(-ago)
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, string(text), time.Local); err == nil {
-			m.time = at
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not a duration such as 90m or 48h, a date such as 2026-12-25, or a time such as 2026-12-25T10:00:00Z", text)
+	var err error
+	m.time, err = parseTime(string(text))
+	return err
 }
 
 func (m moment) timestamp() *timestamppb.Timestamp {
@@ -103,4 +86,29 @@ func (m moment) timestamp() *timestamppb.Timestamp {
 		return nil
 	}
 	return timestamppb.New(m.time)
+}
+
+// A deadline is like a moment, except that a duration counts forward from now.
+type deadline struct {
+	at       *timestamppb.Timestamp // Nil unless the flag was given.
+	relative bool
+}
+
+func (d *deadline) UnmarshalText(text []byte) error {
+	if wait, err := time.ParseDuration(string(text)); err == nil && wait >= 0 {
+		d.at, d.relative = timestamppb.New(time.Now().Add(wait)), true
+		return nil
+	}
+	at, err := parseTime(string(text))
+	d.at = timestamppb.New(at)
+	return err
+}
+
+func parseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a duration such as 90m or 48h, a date such as 2026-12-25, or a time such as 2026-12-25T10:00:00Z", text)
 }

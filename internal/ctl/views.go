@@ -17,12 +17,12 @@ import (
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
-var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTEMPTS", "CREATED", "REASON"}
+var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTEMPTS", "CREATED", "WAITING FOR", "REASON"}
 
 func orderRow(order *ordersv1.OrderDetails) []string {
 	return []string{
-		number(order.GetOrderId()), brief(order.GetAccount()), word(order.GetStatus()), total(order),
-		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), brief(order.GetReason()),
+		string(numberOf(order)), brief(order.GetAccount()), word(order.GetStatus()), total(order),
+		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), waitingFor(order.GetWaitingFor()), brief(order.GetReason()),
 	}
 }
 
@@ -30,9 +30,10 @@ func (c *console) showOrder(order *ordersv1.OrderDetails) { c.show(order, orderT
 
 func orderTable(order *ordersv1.OrderDetails) table {
 	var t table
-	t.field("Order", number(order.GetOrderId()))
+	t.field("Order", string(numberOf(order)))
 	t.field("Account", order.GetAccount())
 	t.field("Status", word(order.GetStatus()))
+	t.field("Waiting for", waitingFor(order.GetWaitingFor()))
 	t.field("Reason", order.GetReason())
 	for _, item := range order.GetItems() {
 		t.field("Item", fmt.Sprintf("%d × %s at %d", item.GetQuantity(), item.GetSku(), item.GetUnitPrice()))
@@ -43,10 +44,16 @@ func orderTable(order *ordersv1.OrderDetails) table {
 	for _, key := range slices.Sorted(maps.Keys(order.GetMetadata())) {
 		t.field("Metadata", key+"="+order.GetMetadata()[key])
 	}
+	t.field("Payload", payloadText(order.GetPayload()))
 	t.field("Receipt", order.GetReceipt())
 	t.field("Details", order.GetDetails())
 	t.field("Attempts", number(order.GetAttemptCount()))
+	if order.GetAmendCount() > 0 {
+		t.field("Amendments", number(order.GetAmendCount()))
+	}
 	t.field("Created", localTime(order.GetCreateTime()))
+	t.field("Start time", localTime(order.GetStartTime()))
+	t.field("Expiry time", localTime(order.GetExpireTime()))
 	t.field("Next attempt", localTime(order.GetRetryTime()))
 	t.field("Finished", localTime(order.GetFinishTime()))
 	t.field("Ticket", order.GetTicketId())
@@ -57,12 +64,12 @@ func total(order *ordersv1.OrderDetails) string {
 	return strings.TrimSpace(number(order.GetTotal()) + " " + order.GetCurrency())
 }
 
-var ticketHeading = []string{"TICKET", "METHOD", "KEY", "GROUP", "STATE", "ATTEMPTS", "CREATED", "FAILURE"}
+var ticketHeading = []string{"TICKET", "METHOD", "KEY", "GROUP", "STATE", "ATTEMPTS", "CREATED", "WAITING FOR", "FAILURE"}
 
 func ticketRow(ticket *activev1.Ticket) []string {
 	return []string{
 		ticket.GetId(), path.Base(ticket.GetMethod()), brief(ticket.GetKey()), brief(ticket.GetGroup()), word(ticket.GetState()),
-		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), brief(ticket.GetFailure().GetMessage()),
+		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), waitingFor(ticket.GetWaitingFor()), brief(ticket.GetFailure().GetMessage()),
 	}
 }
 
@@ -77,6 +84,7 @@ func (c *console) showTicket(ticket *activev1.Ticket, err error) error {
 	t.field("Key", ticket.GetKey())
 	t.field("Group", ticket.GetGroup())
 	t.field("State", word(ticket.GetState()))
+	t.field("Waiting for", waitingFor(ticket.GetWaitingFor()))
 	if ticket.GetCancelRequested() {
 		t.field("Cancel", "requested")
 	}
@@ -91,18 +99,20 @@ func (c *console) showTicket(ticket *activev1.Ticket, err error) error {
 
 	var attempts, stacks table
 	for _, attempt := range ticket.GetAttempts() {
-		attempts = append(attempts, attemptRow(attempt))
+		attempts = append(attempts, attemptRow(attempt, ticket.GetWaitingFor()))
 		stacks.field(fmt.Sprintf("Stack of attempt %d", attempt.GetNumber()), strings.ReplaceAll(attempt.GetStack(), "\t", "  "))
 	}
 	c.show(ticket, t, resultTable(ticket), attempts.under("ATTEMPT", "OUTCOME", "NODE", "WORKER", "STARTED", "TOOK", "FAILURE"), stacks)
 	return nil
 }
 
-func attemptRow(attempt *activev1.Attempt) []string {
+func attemptRow(attempt *activev1.Attempt, wait activev1.Wait) []string {
 	outcome, took := "running", ""
 	if end := attempt.GetEndTime(); end != nil {
 		outcome = word(attempt.GetOutcome())
 		took = end.AsTime().Sub(attempt.GetStartTime().AsTime()).Round(time.Millisecond).String()
+	} else if wait == activev1.Wait_WAIT_CALLBACK {
+		outcome = "awaiting callback"
 	}
 	return []string{
 		number(attempt.GetNumber()), outcome, attempt.GetNode(), number(attempt.GetWorker()),
@@ -165,6 +175,27 @@ func (t table) under(heading ...string) table {
 		return nil
 	}
 	return append(table{heading}, t...)
+}
+
+var waits = map[activev1.Wait]string{
+	activev1.Wait_WAIT_UNSPECIFIED:  "",
+	activev1.Wait_WAIT_WORKER:       "a free worker",
+	activev1.Wait_WAIT_EARLIER_CALL: "an earlier call on the order",
+	activev1.Wait_WAIT_START_TIME:   "its start time",
+	activev1.Wait_WAIT_RETRY:        "its next attempt",
+	activev1.Wait_WAIT_CALLBACK:     "the backend's callback",
+	activev1.Wait_WAIT_PAUSE:        "the end of a pause",
+}
+
+// waitingFor puts into words why the server says that a call is not running.
+func waitingFor(wait activev1.Wait) string {
+	if phrase, ok := waits[wait]; ok {
+		return phrase
+	}
+	if _, named := activev1.Wait_name[int32(wait)]; named {
+		return word(wait)
+	}
+	return fmt.Sprintf("something that a newer orderctl can name (%d)", wait)
 }
 
 // word turns an enum's OUTCOME_TIMED_OUT into "timed out".
