@@ -116,7 +116,7 @@ func TestOrderctlRetrySkipsExpiredOrders(t *testing.T) {
 
 func TestOrderctlCompletes(t *testing.T) {
 	t.Parallel()
-	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--max-attempts=1", "--callback-timeout=1h").Addr}
+	ctl := operator{t, harness.StartEnv(t, []string{"ORDERD_CALLBACK_TIMEOUT=1h"}, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
 	waiting := ctl.start("order", "EU-1", "--account=later", "--wait")
 	waiting.AwaitLog("attempt 1 waiting for the backend's callback")
 	ctl.run(0, "heartbeat", "EU-1", "--progress=picking").prints(`Status +processing`, `Waiting for +the backend's callback`)
@@ -128,14 +128,14 @@ func TestOrderctlCompletes(t *testing.T) {
 	if code := waiting.Wait(); code != 0 {
 		t.Errorf("exit %d, want 0", code)
 	}
-	ctl.run(8, "complete", "EU-1", "--rejection=no").warns("orderctl get EU-1")
+	ctl.run(8, "complete", "EU-1", "--reject=no").warns("orderctl get EU-1")
 	ctl.run(8, "heartbeat", "EU-1")
 
 	for _, id := range []string{"2", "3", "4"} {
 		ctl.run(4, "order", id, "--account=unlucky", "--wait")
 	}
 	ctl.run(0, "complete", "2", "--receipt=").prints(`Status +confirmed`)
-	ctl.run(0, "complete", "3", "--rejection=no stock").prints(`Status +rejected`, `Reason +no stock`)
+	ctl.run(0, "complete", "3", "--reject=no stock").prints(`Status +rejected`, `Reason +no stock`)
 	ctl.run(0, "cancel", "4", "--force")
 	ctl.run(8, "complete", "4", "--receipt=shipped").warns("stays cancelled")
 }

@@ -10,7 +10,7 @@ import (
 type completeCommand struct {
 	orderArgument
 	Receipt    *string `xor:"answer" required:"" placeholder:"TEXT" help:"Confirm the order, with this receipt."`
-	Rejection  *string `xor:"answer" required:"" placeholder:"REASON" help:"Reject the order, for this reason."`
+	Reject     *string `xor:"answer" required:"" placeholder:"REASON" help:"Reject the order, for this reason."`
 	AmendCount *int32  `placeholder:"N" help:"Refuse unless the order has been amended exactly this often, as it had when the backend got it."`
 }
 
@@ -19,7 +19,7 @@ func (c *completeCommand) Run(ctx context.Context, a app) error {
 	if c.Receipt != nil {
 		request.Answer = &ordersv1.CompleteOrderRequest_Receipt{Receipt: *c.Receipt}
 	} else {
-		request.Answer = &ordersv1.CompleteOrderRequest_Rejection{Rejection: *c.Rejection}
+		request.Answer = &ordersv1.CompleteOrderRequest_Rejection{Rejection: *c.Reject}
 	}
 	order, err := a.Orders.CompleteOrder(ctx, request)
 	switch client.Reason(err) {
