@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
@@ -25,12 +27,15 @@ func TestRuntimeFollowsItsModel(t *testing.T) {
 			} else {
 				store = sqliteFile(t)
 			}
-			m := &model{rig: start(run, Config{Store: store, MaxAttempts: modelBudget}, unhurried), lines: map[string][]*modelCall{}}
+			config := Config{Store: store, MaxAttempts: modelBudget, CallbackTimeout: time.Hour}
+			m := &model{rig: start(run, config, unhurried), lines: map[string][]*modelCall{}}
 			actions := map[string]func(*rapid.T){"": m.compare, "restart": m.restart, "stall": m.submitStalling, "pause": m.switchPause}
 			for _, again := range []string{"", " again"} { // the quick ones come twice as often
 				actions["submit"+again], actions["submit once"+again] = m.submit, m.submitOnce
 				actions["succeed"+again], actions["fail"+again] = m.succeed, m.fail
 				actions["cancel"+again], actions["retry"+again] = m.cancel, m.retry
+				actions["defer"+again], actions["complete"+again] = m.deferAnswer, m.complete
+				actions["cancel by key"+again], actions["amend"+again] = m.cancelByKey, m.amend
 			}
 			run.Repeat(actions)
 		})
@@ -38,12 +43,14 @@ func TestRuntimeFollowsItsModel(t *testing.T) {
 }
 
 // model is the promises, in as few words as will do. Each action is applied to it
-// and to the rig. Retries pause for an hour, so time changes neither.
+// and to the rig. Retries pause for an hour, and start and expiry times are far
+// away, so time changes neither.
 type model struct {
 	rig    *rig
 	calls  []*modelCall
 	lines  map[string][]*modelCall // the unfinished calls of each object
 	paused bool
+	cursor string // after the events that have been compared
 }
 
 type modelCall struct {
@@ -57,7 +64,11 @@ type modelCall struct {
 	spent     int
 	outcomes  []string // one for each attempt
 	result    string
-	handler   *handler
+	handler   *handler // nil while the attempt waits for its answer
+
+	firstJob   *jobsv1.Job
+	amendments int
+	events     []State // those that the feed has yet to show
 }
 
 var objects = rapid.SampledFrom([]string{"a", "b", "c"})
@@ -72,21 +83,8 @@ func (m *model) submitStalling(t *rapid.T) {
 	m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.RunWatched, job), job: job, stalls: true})
 }
 
-func (m *model) submitOnce(t *rapid.T) {
-	job := &jobsv1.Job{Key: objects.Draw(t, "key"), Name: rapid.SampledFrom([]string{"this", "that"}).Draw(t, "name")}
-	switch i := slices.IndexFunc(m.calls, func(c *modelCall) bool { return c.once && c.job.GetKey() == job.GetKey() }); {
-	case i < 0:
-		m.accept(&modelCall{id: submit(m.rig, m.rig.jobs.RunOnce, job), job: job, once: true})
-	case m.calls[i].job.GetName() == job.GetName():
-		wantEqual(t, "ticket of a repeat", submit(m.rig, m.rig.jobs.RunOnce, job), m.calls[i].id)
-	default:
-		_, err := m.rig.jobs.RunOnce(m.rig.ctx, job)
-		wantError(t, err, codes.AlreadyExists, "CONFLICTING_CALL")
-	}
-}
-
 func (m *model) succeed(t *rapid.T) {
-	c := m.draw(t, running)
+	c := pick(t, m.handled())
 	c.result = fmt.Sprint("result of attempt ", len(c.outcomes))
 	c.handler.succeed(c.result)
 	c.ended("succeeded")
@@ -94,7 +92,7 @@ func (m *model) succeed(t *rapid.T) {
 }
 
 func (m *model) fail(t *rapid.T) {
-	switch c := m.draw(t, running); rapid.SampledFrom([]string{"error", "panic", "rejection"}).Draw(t, "how") {
+	switch c := pick(t, m.handled()); rapid.SampledFrom([]string{"error", "panic", "rejection"}).Draw(t, "how") {
 	case "error":
 		c.handler.fail(errPassing)
 		m.failAttempt(c, "error")
@@ -124,12 +122,15 @@ func (m *model) retry(t *rapid.T) {
 	resend := rapid.Bool().Draw(t, "resend")
 	_, err := m.rig.tickets.RetryTicket(m.rig.ctx, &activev1.RetryTicketRequest{Id: c.id, Force: force, Resend: resend})
 	switch {
+	case c.expired():
+		wantError(t, err, codes.FailedPrecondition, map[bool]string{true: "NOT_RETRYABLE", false: "EXPIRED"}[c.state == succeeded])
 	case c.state == retrying:
 		m.rig.check(err)
 		c.due = true
 	case c.exhausted, force && c.state != succeeded, resend && c.state == succeeded:
 		m.rig.check(err)
 		c.spent, c.exhausted, c.result = 0, false, ""
+		c.announce(Queued)
 		m.enqueue(c)
 	default:
 		wantError(t, err, codes.FailedPrecondition, "NOT_RETRYABLE")
@@ -150,7 +151,7 @@ func (m *model) restart(t *rapid.T) {
 		m.rig.crash()
 	}
 	m.rig = m.rig.restart()
-	for _, c := range m.in(running) {
+	for _, c := range m.handled() {
 		if crash {
 			m.failAttempt(c, "lost")
 		} else {
@@ -179,6 +180,7 @@ func (m *model) failAttempt(c *modelCall, outcome string) {
 
 func (m *model) finish(c *modelCall, state activev1.State) {
 	c.state = state
+	c.announce(c.finalState())
 	m.lines[c.job.GetKey()] = slices.DeleteFunc(m.lines[c.job.GetKey()], func(other *modelCall) bool { return other == c })
 }
 
@@ -190,7 +192,7 @@ func (m *model) startDue() map[string]*modelCall {
 	for key := range m.lines {
 		for !m.paused && len(m.lines[key]) > 0 {
 			c := m.lines[key][0]
-			if c.state == running || (c.state == retrying && !c.due) {
+			if c.state == running || c.scheduled() || (c.state == retrying && !c.due) {
 				break
 			}
 			c.state, c.spent, c.outcomes = running, c.spent+1, append(c.outcomes, "unspecified")
@@ -207,7 +209,7 @@ func (m *model) compare(t *rapid.T) {
 	for started := m.startDue(); len(started) > 0; {
 		h := m.rig.next()
 		c := started[h.TicketID]
-		if c == nil || h.Number != len(c.outcomes) {
+		if c == nil || h.Number != len(c.outcomes) || !proto.Equal(h.job, c.job) {
 			t.Fatalf("attempt %d of %s {%v} started out of turn", h.Number, h.TicketID, h.job)
 		}
 		delete(started, c.id)
@@ -231,10 +233,13 @@ func (m *model) compare(t *rapid.T) {
 			int(pool.GetRunning()) == len(m.in(running)) && int(pool.GetRetrying()) == len(m.in(retrying))
 	})
 	wantEqual(t, "handlers that started out of turn", len(m.rig.handlers), 0)
+	m.compareFeed(t)
 }
 
 func (c *modelCall) matches(ticket *activev1.Ticket) bool {
 	return ticket.GetId() == c.id && ticket.GetState() == c.state && resultOf(ticket) == c.result &&
+		(ticket.GetWaitingFor() == activev1.Wait_WAIT_CALLBACK) == (c.state == running && c.handler == nil) &&
+		(ticket.GetWaitingFor() == activev1.Wait_WAIT_START_TIME) == (c.state == queued && c.scheduled()) &&
 		int(ticket.GetAttemptCount()) == len(c.outcomes) && slices.Equal(outcomesOf(ticket), c.outcomes[max(0, len(c.outcomes)-10):])
 }
 
@@ -243,8 +248,16 @@ func (m *model) in(states ...activev1.State) []*modelCall {
 	return slices.DeleteFunc(slices.Clone(m.calls), func(c *modelCall) bool { return states != nil && !slices.Contains(states, c.state) })
 }
 
+// handled returns the calls whose handlers are running.
+func (m *model) handled() []*modelCall {
+	return slices.DeleteFunc(m.in(running), func(c *modelCall) bool { return c.handler == nil })
+}
+
 func (m *model) draw(t *rapid.T, states ...activev1.State) *modelCall {
-	calls := m.in(states...)
+	return pick(t, m.in(states...))
+}
+
+func pick(t *rapid.T, calls []*modelCall) *modelCall {
 	if len(calls) == 0 {
 		t.Skip("no such call")
 	}

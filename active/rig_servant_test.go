@@ -69,6 +69,7 @@ type handler struct {
 	Attempt
 	ctx    context.Context
 	job    *jobsv1.Job
+	event  Event // It is set if the handler is the subscriber's.
 	ending chan func() error
 }
 
@@ -76,10 +77,29 @@ func (r *rig) serve(ctx context.Context, job *jobsv1.Job) error {
 	if r.handle != nil {
 		return r.handle(ctx, job)
 	}
-	h := &handler{Attempt: Current(ctx), ctx: ctx, job: job, ending: make(chan func() error, 1)}
+	return r.steer(ctx, &handler{job: job})
+}
+
+const subscriberMethod = "/jobs.v1.Mail/Send"
+
+// subscribed gives the rig a subscriber to the events of RunOnce. With a nil
+// deliver, the test steers each of its handlers.
+func subscribed(deliver func(context.Context, Event) error) option {
+	return func(s *setup) { s.subscribed, s.deliver = true, deliver }
+}
+
+func (r *rig) serveEvent(ctx context.Context, event Event) error {
+	if r.deliver != nil {
+		return r.deliver(ctx, event)
+	}
+	return r.steer(ctx, &handler{event: event})
+}
+
+func (r *rig) steer(ctx context.Context, h *handler) error {
+	h.Attempt, h.ctx, h.ending = Current(ctx), ctx, make(chan func() error, 1)
 	r.handlers <- h
 	interrupted := ctx.Done()
-	if job.GetName() == deaf {
+	if h.job.GetName() == deaf {
 		interrupted = r.ctx.Done()
 	}
 	select {

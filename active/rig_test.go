@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/orderd/orderd/active/internal/call"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) {
 	// Defaults, which the command line overrides. The tests mostly wait, so more
 	// of them can run side by side than there are cores.
 	for name, value := range map[string]string{
-		"test.parallel": "4", "rapid.seed": "1", "rapid.checks": "10", "rapid.steps": "40", "rapid.nofailfile": "true",
+		"test.parallel": "4", "rapid.seed": "1", "rapid.checks": "10", "rapid.steps": "60", "rapid.nofailfile": "true",
 	} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
@@ -90,6 +91,10 @@ type setup struct {
 	handle    func(context.Context, *jobsv1.Job) error // nil: the test steers each handler
 	server    []grpc.ServerOption
 	unhurried bool
+	inMemory  bool
+
+	subscribed bool
+	deliver    func(context.Context, Event) error
 }
 
 type option func(*setup)
@@ -105,6 +110,9 @@ func withServer(options ...grpc.ServerOption) option {
 // unhurried lets a commit outlast a shutdown, which gives the last one half a
 // second. A busy disk can take longer.
 func unhurried(s *setup) { s.unhurried = true }
+
+// inMemory keeps the rig off the network, so that it can run under synctest.
+func inMemory(s *setup) { s.inMemory = true }
 
 // start runs a rig until the test ends. Unless config says otherwise, a failed
 // attempt is followed by a pause of an hour, so that nothing moves by itself.
@@ -124,11 +132,10 @@ func start(t tester, config Config, options ...option) *rig {
 	server := grpc.NewServer(r.server...)
 	jobsv1.RegisterJobServiceServer(r.runtime, &servant{rig: r})
 	r.check(r.runtime.Mount(server))
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.check(err)
-	go server.Serve(listener) //nolint:errcheck // the clients would notice
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	r.check(err)
+	if r.subscribed {
+		r.check(r.runtime.Subscribe(ctx, subscriberMethod, onceMethod, r.serveEvent))
+	}
+	conn := r.connect(server)
 	r.jobs, r.tickets, r.pool = jobsv1.NewJobServiceClient(conn), activev1.NewTicketServiceClient(conn), activev1.NewPoolServiceClient(conn)
 
 	running, shutDown := context.WithCancel(context.Background())
@@ -148,6 +155,25 @@ func start(t tester, config Config, options ...option) *rig {
 	})
 	t.Cleanup(r.stop)
 	return r
+}
+
+func (r *rig) connect(server *grpc.Server) *grpc.ClientConn {
+	r.t.Helper()
+	var listener net.Listener
+	var err error
+	options := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if r.inMemory {
+		pipes := bufconn.Listen(64 << 10)
+		listener = pipes
+		options = append(options, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipes.DialContext(ctx) }))
+	} else {
+		listener, err = net.Listen("tcp", "127.0.0.1:0")
+		r.check(err)
+	}
+	go server.Serve(listener) //nolint:errcheck // the clients would notice
+	conn, err := grpc.NewClient("passthrough:///"+listener.Addr().String(), options...)
+	r.check(err)
+	return conn
 }
 
 func (r *rig) open() {

@@ -25,14 +25,8 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	r.pause()
 	r.run("after the last commit's bookkeeping")
 
-	families, err := registry.Gather()
-	r.check(err)
-	var scraped strings.Builder
-	for _, family := range families {
-		_, err := expfmt.MetricFamilyToText(&scraped, family)
-		r.check(err)
-	}
-	wantMention(t, strings.ReplaceAll(scraped.String(), "/jobs.v1.JobService/", ""),
+	scraped := r.scrape(registry)
+	wantMention(t, strings.ReplaceAll(scraped, "/jobs.v1.JobService/", ""),
 		`orderd_calls{method="Run",state="queued"} 2`+"\n",
 		`orderd_calls{method="Run",state="running"} 1`+"\n",
 		`orderd_calls{method="RunWatched",state="retrying"} 1`+"\n",
@@ -45,7 +39,19 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 		`orderd_call_wait_seconds_count{method="Run"} 5`+"\n",
 		`orderd_attempt_run_seconds_count{method="Run"} 4`+"\n",
 		"orderd_workers 3\n", "orderd_workers_busy 1\n", "orderd_workers_replaced_total 1\n", "orderd_paused 1\n", "orderd_store_up 1\n")
-	wantEqual(t, "a label holds a key", strings.Contains(scraped.String(), "caller's"), false)
+	wantEqual(t, "a label holds a key", strings.Contains(scraped, "caller's"), false)
+}
+
+func (r *rig) scrape(registry *prometheus.Registry) string {
+	r.t.Helper()
+	families, err := registry.Gather()
+	r.check(err)
+	var scraped strings.Builder
+	for _, family := range families {
+		_, err := expfmt.MetricFamilyToText(&scraped, family)
+		r.check(err)
+	}
+	return scraped.String()
 }
 
 func TestLogLinesNameTheirAttempt(t *testing.T) {
