@@ -189,6 +189,31 @@ func TestClientsSeeNoStacksAndCancelNoOrderTickets(t *testing.T) {
 	}
 }
 
+func TestOnlyAdminsUseForce(t *testing.T) {
+	conn := start(t, guardedConfig(t)).dial(t)
+	orders, shop, ops := ordersv1.NewOrderServiceClient(conn), authorized(t, "Bearer shop"), authorized(t, "Bearer ops")
+	_, err := activev1.NewPoolServiceClient(conn).PausePool(ops, nil)
+	must(t, err)
+	place(shop, t, conn, 1)
+	for ctx, want := range map[context.Context]codes.Code{shop: codes.PermissionDenied, ops: codes.OK} {
+		amendment := &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 1, Currency: "EUR"}, Force: true}
+		if _, err := orders.AmendOrder(ctx, amendment); status.Code(err) != want {
+			t.Errorf("a forced amendment: %v, want %v", err, want)
+		}
+		if _, err := orders.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1, Force: true}); status.Code(err) != want {
+			t.Errorf("a forced cancel: %v, want %v", err, want)
+		}
+	}
+}
+
+func TestABackendTokenAloneShutsOutStrangers(t *testing.T) {
+	config := testConfig(t)
+	config.BackendTokens = []string{"dock"}
+	if got := callEmpty(t.Context(), t, start(t, config).dial(t), ordersv1.OrderService_CompleteOrder_FullMethodName); got != codes.Unauthenticated {
+		t.Errorf("CompleteOrder without a token: %v", got)
+	}
+}
+
 func TestTokensLeaveOnlyProbesAndMetricsOpenOverHTTP(t *testing.T) {
 	server := start(t, guardedConfig(t))
 	for _, test := range []struct {
@@ -200,6 +225,7 @@ func TestTokensLeaveOnlyProbesAndMetricsOpenOverHTTP(t *testing.T) {
 		{"/metrics", "", true},
 		{"/", "", false},
 		{"/", "Bearer shop", false},
+		{"/", "Bearer dock", false},
 		{"/", "Bearer ops", true},
 	} {
 		if got := server.httpStatus(t, test.path, "Authorization", test.authorization); (got == http.StatusOK) != test.open {

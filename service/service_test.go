@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -91,15 +92,20 @@ func TestOrderIsSafeToRepeat(t *testing.T) {
 	order.Currency = "eUr"
 	wantEqual(t, "ticket of a repeat", s.place(order), ticket)
 
-	for _, change := range []func(*ordersv1.OrderRequest){
-		func(o *ordersv1.OrderRequest) { o.Account = "bob" },
-		func(o *ordersv1.OrderRequest) { o.Items[0].Quantity++ },
-		func(o *ordersv1.OrderRequest) { o.Metadata["0"] = "other" },
+	for field, change := range map[string]func(*ordersv1.OrderRequest){
+		"account":     func(o *ordersv1.OrderRequest) { o.Account = "bob" },
+		"items":       func(o *ordersv1.OrderRequest) { o.Items[0].Quantity++ },
+		"currency":    func(o *ordersv1.OrderRequest) { o.Currency = "USD" },
+		"metadata":    func(o *ordersv1.OrderRequest) { o.Metadata["0"] = "other" },
+		"payload":     func(o *ordersv1.OrderRequest) { o.Payload = s.payload(`{"gift": null}`) },
+		"start_time":  func(o *ordersv1.OrderRequest) { o.StartTime = in(time.Hour) },
+		"expire_time": func(o *ordersv1.OrderRequest) { o.ExpireTime = in(time.Hour) },
 	} {
 		different := proto.CloneOf(order)
 		change(different)
 		_, err := s.Order(s.ctx, different)
 		wantError(t, err, codes.AlreadyExists, "CONFLICTING_CALL")
+		wantEqual(t, err.Error()+" names "+field, strings.HasSuffix(err.Error(), "it differs in "+field), true)
 	}
 	wantEqual(t, "attempts", s.get(1).GetAttemptCount(), 1)
 }

@@ -55,7 +55,7 @@ func openShop(t *testing.T, backend service.Backend) *shop {
 	}
 	runtime, err := active.Open(ctx, active.Config{
 		Drain: -1,
-		Store: filepath.Join(t.TempDir(), "orders.db"), MaxAttempts: 2, RetryMin: time.Hour, RetryMax: time.Hour,
+		Store: filepath.Join(t.TempDir(), "orders.db"), MaxAttempts: 2, RetryMin: time.Hour, RetryMax: time.Hour, CallbackTimeout: time.Hour,
 		Logger: slog.New(slog.DiscardHandler),
 	})
 	s.check(err)
