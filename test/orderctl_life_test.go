@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
@@ -209,4 +210,16 @@ func TestOrderctlAgainstTheReleasedServer(t *testing.T) {
 	ctl.run(0, "list").prints(`\AORDER.*\n4 +a +accepted.*\n3 +unlucky +accepted.*\n2 .*\n1 +a +confirmed.*\n\z`)
 	ctl.run(0, "cancel", "04").prints(`Status +cancelled`)
 	ctl.run(0, "import", importFile(t, ctl.run(0, "export").stdout)).prints("4 accepted, 0 bad")
+}
+
+func TestOrderctlBesideAReleasedReplica(t *testing.T) {
+	t.Parallel()
+	store := "--store=" + testenv.Postgres(t)
+	harness.StartReleased(t, store, "--no-backend")
+	ctl := operator{t, harness.Start(t, store, "--no-backend").Addr}
+	ctl.run(0, "order", "0001", "--account=a", "--wait").prints(`^Order +1$`)
+	ctl.run(8, "order", "0002", "--account=a", "--start-time=1h").warns("finish the upgrade")
+	ctl.run(2, "import", importFile(t, `{"orderNumber":"#3","account":"a"}`)).warns("^line 1: .*finish the upgrade")
+	ctl.run(8, "events").warns("finish the upgrade")
+	ctl.run(0, "list", "--json").lists("orderNumber", "1")
 }

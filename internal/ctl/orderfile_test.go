@@ -65,6 +65,8 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 	for bad, want := range map[string]string{
 		`{"orderId":1,"acount":"a"}`:             `unknown field "acount"`,
 		`{"orderId":1,"order_id":2}`:             `duplicate field "order_id"`,
+		`{"expire_time":"2026-12-25 10:00:00"}`:  "a start or expiry time must be quoted and have a zone",
+		`{"startTime":1798192800}`:               "a start or expiry time must be quoted",
 		`{"orderId":1.5}`:                        "the order id 1.5 has a point",
 		`{"order_id":1.23457E+15}`:               "the order id 1.23457E+15 has a point or an exponent; a spreadsheet",
 		`{"orderNumber":"1.23457E+15"}`:          "the order number 1.23457E+15 has a point and an exponent; a spreadsheet",

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -34,7 +35,7 @@ func parseOrder(line []byte) (request *ordersv1.OrderRequest, finished bool, err
 		return nil, false, errors.New("the lines end in CR alone; save the file with LF or CRLF")
 	}
 	line, padded, err := withPlainNames(line)
-	if err = cmp.Or(err, checkNumbers(line)); err != nil {
+	if err = cmp.Or(err, checkNumbers(line), checkTimes(line)); err != nil {
 		return nil, false, err
 	}
 	var order ordersv1.OrderDetails
@@ -136,6 +137,25 @@ func checkNumbers(line []byte) error {
 		}
 	}
 	return checkPayloadNumbers(order.Payload)
+}
+
+// checkTimes says how to write a time, which protojson's own refusal does not.
+func checkTimes(line []byte) error {
+	var order struct {
+		StartTime, ExpireTime *string
+		ProtoStart            *string `json:"start_time"`
+		ProtoExpire           *string `json:"expire_time"`
+	}
+	_ = json.Unmarshal(line, &order) // protojson names whatever else is wrong.
+	for _, at := range []*string{order.StartTime, order.ExpireTime, order.ProtoStart, order.ProtoExpire} {
+		if at == nil {
+			continue
+		}
+		if _, err := time.Parse(time.RFC3339, *at); err != nil {
+			return fmt.Errorf("a start or expiry time must be quoted and have a zone, as in \"2026-12-25T10:00:00+01:00\", or be null; got %.40q", *at)
+		}
+	}
+	return nil
 }
 
 // checkPayloadNumbers refuses a whole number that would reach the backend with
