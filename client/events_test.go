@@ -69,7 +69,8 @@ func TestTheFeedEndsWhenPatienceDoes(t *testing.T) {
 		})
 		start := time.Now()
 		var last error
-		for _, last = range connect(t, client.Config{}, server).Events(t.Context(), client.FromOldest) {
+		for _, err := range connect(t, client.Config{}, server).Events(t.Context(), client.FromOldest) {
+			last = err
 		}
 		if took := time.Since(start); status.Code(last) != codes.Unavailable || (took-time.Minute).Abs() > 2*time.Second {
 			t.Errorf("got %v after %v, want UNAVAILABLE after a minute", last, took)
