@@ -25,6 +25,7 @@ func TestInChromium(t *testing.T) {
 		"steer":                steer,
 		"settle":               settle,
 		"long names":           longNames,
+		"fit a phone":          fitAPhone,
 		"follow a stall":       followAStall,
 		"stay current":         stayCurrent,
 		"text stays text":      textStaysText,
@@ -120,6 +121,22 @@ func longNames(t *testing.T, browser chromium) {
 		w.until(`[...document.querySelectorAll("td a")].filter((a) => a.innerText === "acme" &&
 			a.getBoundingClientRect().right <= a.closest("td").getBoundingClientRect().right).length === 3`)
 	}
+}
+
+func fitAPhone(t *testing.T, browser chromium) {
+	const number = "EU-2026-000124"
+	s := newNotifyingSite(t)
+	s.await(s.submit(newOrder(number, "acme", "fail")), failed)
+	notification := s.await(s.notificationOf(number), retrying)
+	s.post("/pool/pause", "").is(http.StatusOK)
+	s.post("/tickets/"+notification+"/retry", "").is(http.StatusOK)
+	w := s.window(browser, "/")
+	for _, page := range []string{"/orders", "/tickets", "/notifications", "/"} {
+		w.do(chromedp.EmulateViewport(360, 700), chromedp.Navigate(s.server.URL+page))
+		w.until(`((cells) => cells.length > 0 && cells.every((td) => td.scrollWidth <= td.clientWidth))(
+			[...document.querySelectorAll("td")].filter((td) => td.innerText.includes("` + number + `")))`)
+	}
+	w.until(`document.querySelector("#notifications .overdue")?.checkVisibility() === true`)
 }
 
 func followAStall(t *testing.T, browser chromium) {

@@ -145,7 +145,8 @@ func (v overviewView) diagnose() health {
 	case len(findings) > 0:
 		return health{warn, "Needs attention", findings}
 	case counts.Queued > 0 && len(v.Pool.Busy) == len(v.Pool.GetWorkers()):
-		note(counts.Queued, "call", "waiting for a free worker", "/tickets?state=queued")
+		// Not all of them need wait for a worker: a lookup may be in line behind its order.
+		note(counts.Queued, "call", "queued, and no worker is free", "/tickets?state=queued")
 		return health{good, "Working at capacity", findings}
 	default:
 		return health{good, "Healthy", []finding{{Text: "The store is up and nothing is stuck"}}}

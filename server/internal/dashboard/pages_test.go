@@ -57,7 +57,7 @@ func TestFullPoolShowsEveryWorker(t *testing.T) {
 	for _, id := range tickets[:workers] {
 		s.await(id, packing)
 	}
-	s.get("/").is(http.StatusOK, "Working at capacity", "1 call waiting for a free worker", "Show all")
+	s.get("/").is(http.StatusOK, "Working at capacity", "1 call queued, and no worker is free", "Show all")
 	s.get("/pool").is(http.StatusOK, tickets[:workers]...).lacks(tickets[workers])
 }
 
