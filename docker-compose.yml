@@ -4,6 +4,7 @@
 #
 # The default secrets are public, so every port is published on loopback only.
 # docs/compose.md lists the variables, which may also be set in a file named .env.
+# docker-compose.callbacks.yml adds a callback and notifications.
 
 x-webhook-secret: &webhook-secret ${ORDERD_WEBHOOK_SECRET:-whsec_ZGV2ZWxvcG1lbnQgb25seSwgbm90IGEgc2VjcmV0}
 
@@ -42,7 +43,13 @@ x-settings: &settings
   # Passed on if they are set.
   ORDERD_CLIENT_TOKEN_FILE:
   ORDERD_ADMIN_TOKEN_FILE:
+  ORDERD_BACKEND_TOKEN:
+  ORDERD_BACKEND_TOKEN_FILE:
   ORDERD_WEBHOOK_SECRET_FILE:
+  ORDERD_CALLBACK_TIMEOUT:
+  ORDERD_NOTIFY_URL:
+  ORDERD_STRICT_REPLIES:
+  ORDERD_START_PAUSED:
   ORDERD_WORKERS:
   ORDERD_HEARTBEAT_TIMEOUT:
   ORDERD_TIMEOUT:
@@ -52,6 +59,7 @@ x-settings: &settings
   ORDERD_QUEUE_LIMIT:
   ORDERD_LEASE:
   ORDERD_RETENTION:
+  ORDERD_EVENT_RETENTION:
   ORDERD_LOG_LEVEL:
   ORDERD_LOG_FORMAT:
   OTEL_EXPORTER_OTLP_ENDPOINT:

@@ -24,6 +24,28 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 var replicas = []string{"orderd-1", "orderd-2"}
 
+// TestCallbackAndNotification follows the section of docs/compose.md on those.
+func TestCallbackAndNotification(t *testing.T) {
+	s := newStack(t)
+	orderctl := func(token string, args ...string) (string, error) {
+		return s.try(slices.Concat(s.command, []string{"exec", "-T", "orderd-1", "orderctl", "--token", token}, args)...)
+	}
+	s.up("--build")
+	if _, err := orderctl("dev-backend-token", "get", "88"); err == nil || !strings.Contains(err.Error(), "does not know that token") {
+		t.Errorf("without the file for callbacks, its public token got %v", err)
+	}
+
+	s.overlay("docker-compose.callbacks.yml")
+	s.up()
+	order, err := orderctl(clientToken, "order", "88", "--account", "hello", "--item", "piano:1", "--wait")
+	if err != nil || !strings.Contains(order, "parcel 1") {
+		t.Fatalf("the piano was not confirmed with its parcel: %v\n%s", err, order)
+	}
+	for _, line := range []string{"handed to the warehouse", "called back with parcel 1", "notified of order.confirmed"} {
+		s.await("the backend to log: "+line, func() bool { return strings.Contains(s.compose("logs", "backend"), `order "88": `+line) })
+	}
+}
+
 // A stack is a Compose project that lasts for one test.
 type stack struct {
 	t       *testing.T

@@ -1,0 +1,22 @@
+# Shows a later answer and notifications. The example backend calls back ten
+# seconds after an order for a piano, and logs each order that finishes:
+#
+#   docker compose -f docker-compose.yml -f docker-compose.callbacks.yml up --build
+#
+# This is a file of its own because it changes what a backend's 202 means, and
+# adds a token whose default is public. docs/compose.md has an order to try.
+
+x-replica: &replica
+  environment:
+    ORDERD_CALLBACK_TIMEOUT: ${ORDERD_CALLBACK_TIMEOUT:-1m}
+    ORDERD_NOTIFY_URL: ${ORDERD_NOTIFY_URL-http://backend:8090}
+    ORDERD_BACKEND_TOKEN: &backend-token ${ORDERD_BACKEND_TOKEN-dev-backend-token}
+
+services:
+  orderd-1: *replica
+  orderd-2: *replica
+
+  backend:
+    command: [--listen, ":8090", --orderd, "orderd-1:50051,orderd-2:50051"]
+    environment:
+      BACKEND_TOKEN: *backend-token
