@@ -195,3 +195,47 @@ func TestTheExampleShipsOnceWhenItsCallbackIsLost(t *testing.T) {
 		t.Errorf("got %v, and the shop logged:\n%s", order, shop.Log())
 	}
 }
+
+func TestTheOutageRunbookSettlesEachOrderAsItSays(t *testing.T) {
+	_, runbook, _ := strings.Cut(projectFile(t, "docs/operations.md"), "\n## Backend outage\n")
+	t.Chdir(t.TempDir())
+	// The backend's receipt is the event itself, which shows what it was sent.
+	server := harness.Start(t, "--max-attempts=1", "--fulfill-command="+backendScript(t, "test -e mended && cat"))
+	api := stubsOf(t, server.Conn())
+	outcomes := map[string]string{
+		"EU-1": "STATUS_CANCELLED refunded",
+		"EU-2": "STATUS_CONFIRMED shipped by hand",
+		"EU-3": "STATUS_REJECTED out of stock",
+		"EU-4": `STATUS_CONFIRMED .*"sku":"tea".*"amendCount":1`,
+		"EU-5": `STATUS_CONFIRMED .*"sku":"coffee"`,
+	}
+	finish := func(number string) *ordersv1.OrderDetails {
+		_, _ = endOf(api.watch(api.numbered(number).GetTicketId())) // The order says how it ended.
+		return api.numbered(number)
+	}
+	for number := range outcomes {
+		_, err := api.Order(api.ctx, orderFor(number, "coffee"))
+		noError(t, err)
+	}
+	for number := range outcomes {
+		if order := finish(number); order.GetStatus() != ordersv1.Status_STATUS_FAILED {
+			t.Fatalf("the outage left %v", order)
+		}
+	}
+
+	noError(t, os.WriteFile("mended", nil, 0o600))
+	path := filepath.Dir(harness.Binary(t, "./cmd/orderctl")) + ":" + os.Getenv("PATH")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(runbook, -1) {
+		cmd := exec.CommandContext(api.ctx, "sh", "-ec", block[1])
+		cmd.Env = append(os.Environ(), "ORDERCTL_SERVER="+server.Addr, "PATH="+path)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s\n%v\n%s", block[1], err, output)
+		}
+	}
+	for number, want := range outcomes {
+		order := finish(number)
+		if got := fmt.Sprint(order.GetStatus(), " ", order.GetReason()+order.GetReceipt()); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("%s ended as %s, want %s", number, got, want)
+		}
+	}
+}
