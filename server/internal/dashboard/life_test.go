@@ -159,7 +159,7 @@ func TestUndeliveredNotificationsAreRetriedOrCancelled(t *testing.T) {
 	s.get("/notifications").is(http.StatusOK, "No notifications")
 	s.await(s.place(99, "acme", "defer"), retrying)
 	var tickets []string
-	for _, number := range strings.Fields("#1 #2 #3 #4 #5 #6") {
+	for number := range strings.FieldsSeq("#1 #2 #3 #4 #5 #6") {
 		s.submit(newOrder(number, "acme", ""))
 		tickets = append(tickets, s.await(s.notificationOf(number), retrying))
 	}
