@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime"
 	"syscall"
 
@@ -28,7 +29,7 @@ type serveCommand struct {
 func (*serveCommand) AfterApply(command *kong.Context) error {
 	for _, given := range command.Path {
 		flag := given.Flag
-		if flag == nil || flag.Group == nil || flag.IsBool() {
+		if flag == nil || flag.Group == nil || flag.Target.Kind() != reflect.String && !flag.IsSlice() {
 			continue
 		}
 		if (flag.Group.Key == "Access" || flag.Group.Key == "Backends") && flag.Target.Len() == 0 {
