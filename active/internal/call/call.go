@@ -24,15 +24,18 @@ const (
 	Rejected  // Its handler failed it for good.
 	Exhausted // Its attempts ran out.
 	Cancelled
-	Scheduled // Its start time has not come.
-	Awaiting  // Its handler has returned, and said that the answer comes later.
+
+	// A replica of schema 1 can still read after an upgrade, and takes every number from
+	// Succeeded up for final. It would answer OK to a cancel of such a call, and write nothing.
+	Scheduled State = -1 // Its start time has not come.
+	Awaiting  State = -2 // Its handler has returned, and said that the answer comes later.
 )
 
 // States lists every state.
 var States = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled, Scheduled, Awaiting}
 
 // Final reports whether the call has finished, and so has left its line.
-func (s State) Final() bool { return s >= Succeeded && s <= Cancelled }
+func (s State) Final() bool { return s >= Succeeded }
 
 // InAttempt reports whether the call's last attempt has yet to end.
 func (s State) InAttempt() bool { return s == Running || s == Awaiting }

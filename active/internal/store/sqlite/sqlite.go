@@ -134,12 +134,12 @@ func (s *Store) recount(ctx context.Context) error {
 	tally := call.Tally{}
 	err := s.query(ctx, s.readers, `
 		WITH RECURSIVE kinds(state, method) AS (
-			SELECT column1, '' FROM (VALUES (1), (2), (3), (4), (5), (6), (7), (8), (9))
+			SELECT column1, '' FROM (VALUES (-2), (-1), (1), (2), (3), (4), (5), (6), (7))
 			UNION ALL
 			SELECT state, (SELECT min(method) FROM calls WHERE state = kinds.state AND method > kinds.method)
 			FROM kinds WHERE method IS NOT NULL)
 		SELECT method, state,
-			CASE WHEN state NOT BETWEEN 4 AND 7 THEN (SELECT count(*) FROM calls WHERE state = kinds.state AND method = kinds.method) ELSE 0 END
+			CASE WHEN state < 4 THEN (SELECT count(*) FROM calls WHERE state = kinds.state AND method = kinds.method) ELSE 0 END
 		FROM kinds WHERE method <> ''`, nil,
 		func(row *sql.Rows) error {
 			var method string

@@ -68,7 +68,7 @@ func (d *Driver) expectStats(calls []*call.Call) {
 			if c.State != state {
 				continue
 			}
-			if tally.Add(c.Method, state, 1); state <= call.Retrying && !seen[c.Method] {
+			if tally.Add(c.Method, state, 1); state >= call.Queued && state <= call.Retrying && !seen[c.Method] {
 				oldest[c.Method], seen[c.Method] = append(oldest[c.Method], c.Seq), true
 			}
 		}

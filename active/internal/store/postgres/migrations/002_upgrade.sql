@@ -1,6 +1,6 @@
 -- +goose NO TRANSACTION
 -- +goose Up
--- Two more states: 8 scheduled and 9 awaiting its answer. They are used only
+-- Two more states: -1 scheduled and -2 awaiting its answer. They are used only
 -- once orderd_settings.oldest_schema is 2.
 --
 -- Replicas of schema 1 keep working while this runs. The first statement changes

@@ -1,5 +1,5 @@
 -- +goose Up
--- Two more states: 8 scheduled and 9 awaiting its answer. They are used only
+-- Two more states: -1 scheduled and -2 awaiting its answer. They are used only
 -- once settings.oldest_schema is 2.
 
 -- When the call changes by time alone: it starts, expires, or its wait stalls.
