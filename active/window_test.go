@@ -129,7 +129,7 @@ func TestAScheduledCallCanBeCancelledMovedAndReopened(t *testing.T) {
 		wantEqual(t, "waiting for", front.retry(id).GetWaitingFor(), activev1.Wait_WAIT_START_TIME)
 		back.awaitClaimPass()
 		wantEqual(t, "handlers before the start time", len(back.handlers), 0)
-		front.must(front.amend(&jobsv1.Job{Key: "k"}))
+		wantEqual(t, "waiting for, once it is due", front.must(front.amend(&jobsv1.Job{Key: "k"})).Ticket.GetWaitingFor(), activev1.Wait_WAIT_WORKER)
 		back.nextIs(id)
 		front.wantFeed("", "k:Cancelled k:Queued")
 	})

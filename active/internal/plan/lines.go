@@ -54,4 +54,10 @@ func (p *planner) promote() {
 			p.update(front, front.DueAt(p.now))
 		}
 	}
+	// Without its due time, a call in an answer would seem to wait for an earlier one.
+	for i, answer := range p.plan.Edited {
+		if c := answer.Call; c != nil && c.State == call.Queued && c == fronts[Subject(c)] {
+			p.plan.Edited[i].Call = p.current(c.Seq)
+		}
+	}
 }
