@@ -42,8 +42,14 @@ func Source(t testing.TB) string {
 	return root
 }
 
+// ReleasedOrderd returns the path of the released orderd.
+func ReleasedOrderd(t testing.TB) string {
+	t.Helper()
+	return program{ReleasedSource(t), "./cmd/orderd"}.binary(t)
+}
+
 // StartReleased is Start for the released orderd.
 func StartReleased(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	return start(t, program{ReleasedSource(t), "./cmd/orderd"}.binary(t), nil, flags)
+	return start(t, ReleasedOrderd(t), nil, flags)
 }

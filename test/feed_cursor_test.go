@@ -1,0 +1,69 @@
+package test
+
+import (
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+// wantEventsOf checks whose events follow a cursor, and returns the cursor after them.
+func (s stubs) wantEventsOf(cursor string, numbers ...string) (next string) {
+	s.t.Helper()
+	// Asking for the end of the feed makes all that has been committed readable.
+	_, err := s.ListOrderEvents(s.ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})
+	noError(s.t, err)
+	page, err := s.ListOrderEvents(s.ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor})
+	noError(s.t, err)
+	var got []string
+	for _, event := range page.GetEvents() {
+		got = append(got, event.GetOrder().GetOrderNumber())
+	}
+	if !slices.Equal(got, numbers) {
+		s.t.Fatalf("after cursor %q come events of the orders %q, want %q", cursor, got, numbers)
+	}
+	return page.GetNextCursor()
+}
+
+func TestACursorOutlastsAChangeOfReplicaADumpAndACopy(t *testing.T) {
+	t.Parallel()
+	serve := func(store string) (*harness.Server, stubs) {
+		server := harness.Start(t, "--store", store, "--no-backend")
+		return server, stubsOf(t, server.Conn())
+	}
+	database := testenv.Postgres(t)
+	first, one := serve(database)
+	_, other := serve(database)
+	one.awaitSuccess(one.order(1))
+	cursor := one.wantEventsOf("", "1")
+	one.awaitSuccess(one.order(2))
+	first.Kill()
+	other.wantEventsOf(cursor, "2")
+
+	dump, restored := filepath.Join(t.TempDir(), "dump.sql"), testenv.Postgres(t)
+	runProgram(t, "pg_dump", "--file", dump, database)
+	runProgram(t, "psql", "--set=ON_ERROR_STOP=1", "--file", dump, restored)
+	other.awaitSuccess(other.order(3))
+	undone := other.wantEventsOf(cursor, "2", "3")
+
+	server, api := serve(restored)
+	api.awaitSuccess(api.order(4))
+	api.wantEventsOf(cursor, "2", "4")
+	if _, err := api.ListOrderEvents(api.ctx, &ordersv1.ListOrderEventsRequest{Cursor: undone}); status.Code(err) != codes.OutOfRange {
+		t.Errorf("a cursor from after the dump: %v, want OUT_OF_RANGE", err)
+	}
+	api.awaitSuccess(api.order(5))
+	server.Stop()
+
+	file := newSQLitePath(t)
+	mustRun(t, "copy", "--from", restored, "--to", file)
+	_, api = serve(file)
+	api.awaitSuccess(api.order(6))
+	api.wantEventsOf(cursor, "2", "4", "5", "6")
+}
