@@ -109,7 +109,7 @@ func (r *Runtime) Subscribe(ctx context.Context, name, method string, deliver fu
 		return fmt.Errorf("the subscriber's name %q is not of the form /package.Service/Method", name)
 	}
 	return r.queue.Subscribe(ctx, queue.Method{
-		Name: name, Timeout: r.config.Timeout, HeartbeatTimeout: r.config.HeartbeatTimeout,
+		Name: name, Timeout: r.config.Timeout, HeartbeatTimeout: r.config.HeartbeatTimeout, Pace: r.config.Pace,
 		Handle: func(ctx context.Context, attempt *queue.Attempt) (*anypb.Any, error) {
 			event, err := r.queue.EventOf(ctx, attempt.Call)
 			if err != nil {

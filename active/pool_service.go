@@ -2,10 +2,19 @@ package active
 
 import (
 	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/queue"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 type poolService struct {
@@ -33,6 +42,48 @@ func (s *poolService) setPaused(ctx context.Context, paused bool) (*activev1.Poo
 	return s.describe(ctx)
 }
 
+func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRequest) (*activev1.Pool, error) {
+	l := proto.CloneOf(request.GetLimit())
+	if err := s.checkLimit(l); err != nil {
+		return nil, err
+	}
+	if err := s.queue.SetLimit(ctx, l); errors.Is(err, queue.ErrTooManyLimits) {
+		return nil, fault.New(codes.FailedPrecondition, "TOO_MANY_LIMITS", "there are %d limits already: remove one, or set one for each group", limit.Max)
+	} else if err != nil {
+		return nil, s.rpcError(ctx, err)
+	}
+	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "paused", l.GetPaused(),
+		"max_running", l.GetMaxRunning(), "max_per_second", l.GetMaxPerSecond(), "max_unfinished", l.GetMaxUnfinished())
+	return s.describe(ctx)
+}
+
+// The rates that a limit may have. Times are kept in microseconds.
+const minRate, maxRate = 1e-6, 1e5
+
+// checkLimit also puts the limit into the form in which it is stored.
+func (s *poolService) checkLimit(l *activev1.Limit) error {
+	if l == nil {
+		return fault.Field("limit", "is required")
+	}
+	l.ProtoReflect().SetUnknown(nil)
+	if each, ok := l.GetScope().(*activev1.Limit_EachGroup); ok && !each.EachGroup {
+		l.Scope = nil
+	}
+	switch rate := l.GetMaxPerSecond(); {
+	case l.GetMaxRunning() < 0:
+		return fault.Field("limit.max_running", "must not be negative")
+	case l.GetMaxUnfinished() < 0 || l.GetMaxUnfinished() == math.MaxInt64:
+		return fault.Field("limit.max_unfinished", "is out of range; zero means no limit")
+	case rate != 0 && !(rate >= minRate && rate <= maxRate): // This catches NaN too.
+		return fault.Field("limit.max_per_second", "must be from %f to %.0f, or zero for no limit", minRate, maxRate)
+	case rate != 0 && l.GetScope() != nil:
+		return fault.Field("limit.max_per_second", "is for a whole method only, not for a group or each group")
+	case limit.Restricts(l) && !slices.Contains(s.queue.Methods(), l.GetMethod()): // Any limit may be removed.
+		return fault.Field("limit.method", "must be one of %s", strings.Join(s.queue.Methods(), ", "))
+	}
+	return checkName("limit.group", l.GetGroup())
+}
+
 func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 	stats, err := s.store.Stats(ctx)
 	if err != nil {
@@ -40,7 +91,7 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 	}
 	status, succeeded := s.queue.Status()
 	pool := &activev1.Pool{
-		Node: s.config.Node, Paused: stats.Paused,
+		Node: s.config.Node, Paused: stats.Paused, Limits: stats.Limits.List(),
 		Succeeded: succeeded, Replaced: status.Replaced, Abandoned: int64(status.Abandoned),
 	}
 	for _, counts := range stats.Tally {

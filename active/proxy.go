@@ -73,10 +73,13 @@ func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, 
 		return nil, err
 	}
 	stored, isNew, err := p.runtime.queue.Submit(ctx, c)
-	switch {
-	case errors.Is(err, plan.ErrQueueFull):
+	switch full, isFull := errors.AsType[*plan.FullError](err); {
+	case isFull && full.OfGroup:
 		return nil, later(ctx, codes.ResourceExhausted, "QUEUE_FULL", fullPause,
-			"the queue is full: %s has %d unfinished calls", p.name, p.runtime.config.QueueLimit)
+			"the queue is full: %s %q is at its limit of %d unfinished calls", cmp.Or(p.option.GetGroup(), "group"), c.Group, full.Limit)
+	case isFull:
+		return nil, later(ctx, codes.ResourceExhausted, "QUEUE_FULL", fullPause,
+			"the queue is full: %s has %d unfinished calls", p.name, full.Limit)
 	case errors.Is(err, plan.ErrLineFull):
 		return nil, later(ctx, codes.ResourceExhausted, "LINE_FULL", fullPause,
 			"%s %q has %d unfinished calls", p.keyIn(request).Name(), c.Key, plan.MaxLine)
@@ -118,6 +121,7 @@ func (p *proxy) queued() queue.Method {
 		Timeout:          cmp.Or(p.option.GetTimeout().AsDuration(), config.Timeout),
 		HeartbeatTimeout: cmp.Or(p.option.GetHeartbeatTimeout().AsDuration(), config.HeartbeatTimeout),
 		MaxAttempts:      cmp.Or(p.option.GetMaxAttempts(), int32(config.MaxAttempts)),
+		Pace:             config.Pace && p.option.GetMaxAttempts() == 0,
 		Handle:           p.replay,
 	}
 }

@@ -84,12 +84,10 @@ func (r *Runtime) waitOf(c *call.Call) activev1.Wait {
 		return activev1.Wait_WAIT_START_TIME
 	case c.Due == 0:
 		return activev1.Wait_WAIT_EARLIER_CALL
-	case c.State == call.Retrying && c.Due > r.store.Now():
+	case c.Resting(r.store.Now()):
 		return activev1.Wait_WAIT_RETRY
-	case r.queue.Paused():
-		return activev1.Wait_WAIT_PAUSE
 	default:
-		return activev1.Wait_WAIT_WORKER
+		return r.queue.Holding(c)
 	}
 }
 

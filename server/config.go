@@ -45,6 +45,7 @@ type Config struct {
 	MaxAttempts      int           `group:"Workers" default:"100" help:"Attempts before an order fails. The defaults add up to about a day."`
 	RetryMin         time.Duration `group:"Workers" default:"1s" help:"Pause after the first failed attempt. It doubles with each further one."`
 	RetryMax         time.Duration `group:"Workers" default:"15m" help:"Longest pause between attempts."`
+	Pace             *bool         `group:"Workers" negatable:"" help:"Slow down for a backend that turns calls away, and let no order fail meanwhile. On unless --max-attempts is changed."`
 	MaxAbandoned     int           `group:"Workers" default:"256" help:"Handlers that may stay stuck after they were replaced. One more, and the server exits 1."`
 
 	ClientTokens     []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
@@ -111,6 +112,14 @@ func (c *Config) check() error {
 // field by itself may be older than this one.
 func (c *Config) eventRetention() time.Duration {
 	return cmp.Or(c.EventRetention, DefaultConfig().EventRetention)
+}
+
+// paces is off by default for whoever has changed the attempts, and so counts on orders failing by them.
+func (c *Config) paces() bool {
+	if c.Pace != nil {
+		return *c.Pace
+	}
+	return c.MaxAttempts == DefaultConfig().MaxAttempts
 }
 
 func (c *Config) fulfils() bool {

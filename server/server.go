@@ -266,6 +266,7 @@ func (s *server) runtimeConfig() active.Config {
 		Retention:        c.Retention,
 		EventRetention:   c.eventRetention(),
 		CallbackTimeout:  c.CallbackTimeout,
+		Pace:             c.paces(),
 		StartPaused:      c.StartPaused,
 		Logger:           s.log,
 		Metrics:          s.runtimeMetrics,

@@ -78,6 +78,12 @@ const Expired = "EXPIRED"
 // ReasonOf returns the reason of an error that was made here, or "".
 func ReasonOf(err error) string { return infoOf(err).GetReason() }
 
+// The reasons by which a handler's error tells the runtime why a backend failed it.
+const (
+	Throttled   = "BACKEND_THROTTLED"   // It said that it gets too many requests.
+	Unreachable = "BACKEND_UNREACHABLE" // It did not answer at all.
+)
+
 const processFailed = "PROCESS_FAILED"
 
 // ProcessFailure is the error of a handler whose child process failed. During a

@@ -26,6 +26,8 @@ type Detail struct {
 	// deferred its answer. An awaiting call stalls Patience after that.
 	Heard    Time
 	Patience time.Duration
+	// NotBefore is when the pause ends that the last attempt's handler asked for.
+	NotBefore Time
 	// Amendments counts the times that the request was replaced. FirstDigest
 	// identifies the request from before the first of them.
 	Amendments  int32
@@ -46,7 +48,7 @@ func (d *Detail) Encode() []byte {
 		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
 		CancelRequested: d.CancelRequested, CancelReason: d.CancelReason, Accepted: int64(d.accepted),
 		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.Patience.Microseconds(),
-		Amendments: d.Amendments, FirstDigest: d.FirstDigest,
+		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore),
 	})
 	return append(encoded, d.unknown...)
 }
@@ -63,7 +65,8 @@ func DecodeDetail(encoded []byte) Detail {
 		CancelRequested: stored.GetCancelRequested(), CancelReason: stored.GetCancelReason(), accepted: Time(stored.GetAccepted()),
 		Start: Time(stored.GetStart()), Expire: Time(stored.GetExpire()),
 		Heard: Time(stored.GetHeard()), Patience: time.Duration(stored.GetPatience()) * time.Microsecond,
-		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), unknown: stored.ProtoReflect().GetUnknown(),
+		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), NotBefore: Time(stored.GetNotBefore()),
+		unknown: stored.ProtoReflect().GetUnknown(),
 	}
 }
 

@@ -46,13 +46,18 @@ func expiry(message string) *activev1.Failure {
 	return &activev1.Failure{Code: int32(codes.DeadlineExceeded), Message: message}
 }
 
-// Alarm is when the call changes by time alone, or zero if it never does.
-func (c *Call) Alarm() Time {
+// Resting reports whether the call is in the pause before a retry.
+func (c *Call) Resting(now Time) bool { return c.State == Retrying && c.Due > now }
+
+// Alarm is when the call next changes by time alone, or zero if it never does.
+func (c *Call) Alarm(now Time) Time {
 	switch {
 	case c.State == Awaiting:
 		return c.Heard.Add(c.Patience)
 	case c.State == Scheduled:
 		return c.Start // It is never after the expiry time.
+	case c.Resting(now) && !c.Expired(c.Due):
+		return c.Due
 	case c.State.Final() || c.State == Running || c.Expire == 0:
 		return 0
 	default:

@@ -37,6 +37,8 @@ type End struct {
 	Next State
 	// Pause is the time until a Retrying call is due, or the longest silence of an Awaiting one.
 	Pause time.Duration
+	// Asked is the part of the pause that the handler has asked for.
+	Asked time.Duration
 }
 
 // Accepted returns the first revision of a new call, with its ticket id.
@@ -57,6 +59,10 @@ func (c *Call) DueAt(due Time) *Call {
 	next.Due = due
 	return &next
 }
+
+// Refiled returns an equal call. Storing it brings up to date what a store derives
+// from a call, such as its alarm.
+func (c *Call) Refiled() *Call { return c.DueAt(c.Due) }
 
 // Started returns the call with a new attempt running.
 func (c *Call) Started(by Claimant, worker int64, now Time) *Call {
@@ -81,7 +87,7 @@ func (c *Call) WithProgress(note string) *Call {
 // Ended returns the call after its attempt or, if end.Next is Awaiting, after its handler.
 func (c *Call) Ended(end End, now Time) *Call {
 	next := c.next()
-	next.Owner, next.CancelRequested, next.CancelReason = "", false, ""
+	next.Owner, next.CancelRequested, next.CancelReason, next.NotBefore = "", false, "", 0
 	if end.Progress != "" {
 		next.Progress = end.Progress
 	}
@@ -108,6 +114,9 @@ func (c *Call) Ended(end End, now Time) *Call {
 		next.State, next.Due = Queued, min(c.WaitingSince(), now)
 	case Retrying:
 		next.State, next.Due = Retrying, now.Add(end.Pause)
+		if end.Asked > 0 {
+			next.NotBefore = now.Add(end.Asked)
+		}
 	case Cancelled:
 		next.finish(Cancelled, cancellation(c.CancelReason), now)
 	default:

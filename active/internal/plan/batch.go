@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
 )
 
 // Batch is what one commit is asked to do.
@@ -16,12 +17,18 @@ type Batch struct {
 	Steps map[*call.Call]Step
 	// QueueLimit is the most unfinished calls that a method may have.
 	QueueLimit int64
+	// Limits are those that the process knows of. If the store has others, nothing starts.
+	Limits limit.Set
+	// Counted holds the unfinished calls of some groups, which the store then need not count.
+	Counted map[Group]int64
 
 	Claimant call.Claimant
 	// Workers are idle and want calls from Lanes, which take turns in this order.
 	// An arrival starts at once only if its lane is among them.
 	Workers []int64
 	Lanes   []Lane
+	// Places says whose turn it is in each lane.
+	Places map[Lane]Place
 	// Room is how many attempts may start of each method that has such a bound.
 	Room map[string]int
 	// LaneBytes bounds what is read from a lane: no further call is read once the
@@ -41,25 +48,6 @@ type Edit struct {
 	// Current says that Call is probably the stored revision. The store then
 	// checks that it is, which is cheaper than reading it.
 	Current bool
-}
-
-// Lane is the due calls of one method. Suspects have a lane of their own, so
-// that they can be run one at a time without being in anyone's way.
-type Lane struct {
-	Method  string
-	Suspect bool
-}
-
-// Wants returns the most calls that the batch can take from a lane.
-func (b *Batch) Wants(lane Lane) int {
-	wants := len(b.Workers)
-	if room, bounded := b.Room[lane.Method]; bounded {
-		wants = min(wants, room)
-	}
-	if lane.Suspect {
-		return min(wants, 1)
-	}
-	return wants
 }
 
 // Step moves a subscriber past one event. The arrival that delivers the event is

@@ -1,84 +1,123 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// claim deals the due calls to the idle workers, one from each lane in turn.
-// It leaves workers to the arrivals only if no stored call can be waiting.
+// claim deals the due calls to the idle workers, one from each lane in turn. What
+// the edits have made due, and then the arrivals, get workers only if no stored
+// call can be waiting for them.
 func (p *planner) claim() {
-	p.idle = p.batch.Workers
-	due, complete := p.dueCalls()
-	tookSuspect := false
-	for round, more := 0, true; more; round++ {
-		more = false
-		for lane, calls := range due {
-			if len(p.idle) == 0 {
-				return
-			}
-			more = more || round+1 < len(calls)
-			if round >= len(calls) || (calls[round].Suspect && tookSuspect) || !p.mayStart(calls[round]) {
-				continue
-			}
-			p.update(calls[round], p.start(calls[round]))
-			p.plan.NextLane = lane + 1
-			tookSuspect = tookSuspect || calls[round].Suspect
+	p.idle, p.rooms = p.batch.Workers, p.batch.rooms(p.snapshot)
+	edited := slices.Clone(p.plan.Updates)
+	var hands []*hand
+	for _, lane := range p.batch.Lanes {
+		hands = append(hands, newHand(lane, p.snapshot.Ready[lane]))
+	}
+	for dealt := true; dealt; {
+		dealt = false
+		for _, h := range hands {
+			dealt = p.deal(h) || dealt
 		}
 	}
-	if !complete {
-		p.idle, p.plan.More = nil, true
+	for _, h := range hands {
+		if len(h.cards) > 0 || !p.open(h.lane) {
+			continue
+		}
+		if p.cutShort(p.snapshot.Ready[h.lane]) {
+			p.unread = true
+		} else {
+			p.plan.Places[h.lane] = Place{} // Nobody is left to be owed a turn.
+		}
+	}
+	if p.unread {
+		p.idle = nil
+	}
+	for _, update := range edited {
+		if p.mayStart(update.New) {
+			p.update(update.New, p.start(update.New))
+		}
 	}
 }
 
-// dueCalls returns the due calls of each lane as the edits have left them,
-// longest due first. They are not complete if a lane was cut short by its bytes,
-// or if an edited call took a place in it that another could have had.
-func (p *planner) dueCalls() (due [][]*call.Call, complete bool) {
-	due, complete = make([][]*call.Call, len(p.batch.Lanes)), true
-	for lane, ready := range p.snapshot.Ready {
-		bytes := 0
-		for _, c := range ready {
+// A hand is what was read from a lane and has yet to be dealt: the first call of
+// each turn, then the second of each, and so on.
+type hand struct {
+	lane  Lane
+	cards []card
+}
+
+type card struct {
+	call *call.Call
+	turn *Turn
+}
+
+func newHand(lane Lane, turns []Turn) *hand {
+	h := &hand{lane: lane}
+	for round, more := 0, true; more; round++ {
+		more = false
+		for i, turn := range turns {
+			if round < len(turn.Calls) {
+				h.cards, more = append(h.cards, card{turn.Calls[round], &turns[i]}), true
+			}
+		}
+	}
+	return h
+}
+
+// deal starts the next call of a hand that may start, and reports whether there was one.
+func (p *planner) deal(h *hand) bool {
+	for len(h.cards) > 0 && p.open(h.lane) {
+		c, turn := h.cards[0].call, h.cards[0].turn
+		h.cards, p.plan.Places[h.lane] = h.cards[1:], p.batch.Places[h.lane].after(*turn, p.now)
+		if _, changed := p.updated[c.Seq]; changed {
+			continue
+		}
+		if p.mayStart(c) {
+			p.update(c, p.start(c))
+			return true
+		}
+		// Schema 1 stores no alarms, nor groups for turns, so its calls can be in the way.
+		if c.Resting(p.now) || c.Group != turn.Group {
+			p.update(c, c.Refiled())
+		}
+	}
+	return false
+}
+
+// cutShort reports whether a lane may hold more calls that could start than were read.
+func (p *planner) cutShort(turns []Turn) bool {
+	bytes := 0
+	for _, turn := range turns {
+		for _, c := range turn.Calls {
 			bytes += c.Size()
-			if _, edited := p.updated[c.Seq]; edited {
-				complete = false
-			} else {
-				due[lane] = append(due[lane], c)
-			}
 		}
-		if len(ready) > 0 && bytes >= p.batch.LaneBytes {
-			complete = false
+		if len(turn.Calls) == turn.Depth && p.rooms[turn.Calls[0].Method].Of(turn.Group) > 0 {
+			return true
 		}
 	}
-	for _, update := range p.plan.Updates {
-		if c := update.New; c.Due != 0 && c.Due <= p.now {
-			if lane := slices.Index(p.batch.Lanes, Lane{c.Method, c.Suspect}); lane >= 0 {
-				due[lane] = append(due[lane], c)
-			}
-		}
-	}
-	for _, calls := range due {
-		slices.SortStableFunc(calls, func(a, b *call.Call) int { return cmp.Compare(a.Due, b.Due) })
-	}
-	return due, complete
+	return bytes > 0 && bytes >= p.batch.LaneBytes
+}
+
+// open reports whether another call may start from a lane.
+func (p *planner) open(lane Lane) bool {
+	return len(p.idle) > 0 && slices.Contains(p.batch.Lanes, lane) && p.rooms[lane.Method].Total > 0 &&
+		(lane.Kind != Suspects || !p.startedSuspect)
 }
 
 // mayStart is the gate that every attempt passes, whether its call is stored or new.
 // A due call that has expired is left alone: its alarm has rung, and will end it.
 func (p *planner) mayStart(c *call.Call) bool {
-	room, bounded := p.room[c.Method]
-	return len(p.idle) > 0 && c.InWindow(p.now) && (!bounded || room > 0)
+	return c.Due != 0 && !c.Resting(p.now) && c.InWindow(p.now) && p.open(LaneOf(c)) && p.rooms[c.Method].Of(c.Group) > 0
 }
 
 // start gives a call to the next idle worker. Every attempt begins here.
 func (p *planner) start(c *call.Call) *call.Call {
 	started := c.Started(p.batch.Claimant, p.idle[0], p.now)
-	p.idle = p.idle[1:]
-	if room, bounded := p.room[c.Method]; bounded {
-		p.room[c.Method] = room - 1
-	}
-	p.plan.Started = append(p.plan.Started, started)
+	p.idle, p.startedSuspect = p.idle[1:], p.startedSuspect || c.Suspect
+	p.rooms[c.Method].take(c.Group)
+	p.plan.Started, p.plan.Served = append(p.plan.Started, started), append(p.plan.Served, LaneOf(c))
 	return started
 }

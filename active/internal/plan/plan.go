@@ -11,7 +11,9 @@
 //   - A once call is stored once, and is answered even when the queue is full.
 //   - A call that finishes or is reopened makes an event, if it is a once call.
 //   - No attempt starts outside the window of its call's start and expiry times.
-//   - Lanes take turns for the idle workers, and stored calls go before new ones.
+//   - Lanes take turns for the idle workers, and so do the groups in a lane. Stored
+//     calls go before new ones.
+//   - No attempt starts, and no call is accepted, past a limit.
 //   - No answer is given without a write, which makes a standby confirm whatever
 //     the answer rests on.
 package plan
@@ -19,7 +21,7 @@ package plan
 import (
 	"errors"
 	"maps"
-	"slices"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 )
@@ -45,10 +47,16 @@ type Plan struct {
 	Finished []*call.Call
 	// Started holds the calls whose attempts the claimant is to run.
 	Started []*call.Call
-	// NextLane is the index of the lane whose turn is next.
-	NextLane int
-	// More is set if calls may be due that the snapshot had no room for.
+	// Served holds the lane of each of those calls.
+	Served []Lane
+	// Places holds the lanes that have moved on.
+	Places map[Lane]Place
+	// Unfinished holds the counts of the batch and the snapshot, as the plan leaves them.
+	Unfinished map[Group]int64
+	// More is set if another batch could start more calls at once.
 	More bool
+	// Again, unless it is zero, is how soon a limit will let more calls start.
+	Again time.Duration
 }
 
 // Writes are all that the store is to change.
@@ -61,6 +69,8 @@ type Writes struct {
 	Events []call.Event
 	// Cursors holds the subscribers that have moved.
 	Cursors map[string]call.Cursor
+	// NextStarts holds, by method, the meters that have moved.
+	NextStarts map[string]call.Time
 	// Tally is the change in the counts of unfinished calls.
 	Tally call.Tally
 	// Sequence replaces that of the snapshot.
@@ -91,17 +101,23 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	p := planner{
 		batch: b, snapshot: snapshot, now: snapshot.Now,
 		plan: &Plan{
-			Writes:  Writes{Now: snapshot.Now, Tally: call.Tally{}, Cursors: map[string]call.Cursor{}, Sequence: snapshot.Sequence},
-			Edited:  make([]Answer, len(b.Edits)),
-			Arrived: make([]Answer, len(b.Arrivals)),
+			Writes: Writes{
+				Now: snapshot.Now, Sequence: snapshot.Sequence,
+				Tally: call.Tally{}, Cursors: map[string]call.Cursor{}, NextStarts: map[string]call.Time{},
+			},
+			Places:     map[Lane]Place{},
+			Unfinished: map[Group]int64{},
+			Edited:     make([]Answer, len(b.Edits)),
+			Arrived:    make([]Answer, len(b.Arrivals)),
 		},
-		room:      maps.Clone(b.Room),
 		updated:   make(map[int64]int, len(b.Edits)),
 		lines:     make(map[string]Line, len(b.Arrivals)),
 		originals: make(map[OnceKey]*call.Call, len(b.Arrivals)),
 	}
 	maps.Copy(p.lines, snapshot.Lines)
 	maps.Copy(p.originals, snapshot.Originals)
+	maps.Copy(p.plan.Unfinished, b.Counted)
+	maps.Copy(p.plan.Unfinished, snapshot.Unfinished)
 
 	for i, edit := range b.Edits {
 		p.plan.Edited[i] = p.edit(edit)
@@ -113,8 +129,24 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	for i, arrival := range b.Arrivals {
 		p.plan.Arrived[i] = p.admit(arrival)
 	}
-	p.plan.Barrier = len(p.plan.Inserts)+len(p.plan.Updates) == 0 && (b.Probe || p.plan.Answered() > 0)
+	writes := len(p.plan.Inserts)+len(p.plan.Updates) > 0
+	// After a plan that changes nothing, another would read the same calls again.
+	p.plan.More = p.unread && writes
+	if !snapshot.Halted {
+		p.meter()
+	}
+	p.plan.Barrier = !writes && (b.Probe || p.plan.Answered() > 0)
 	return p.plan
+}
+
+// Starts counts the attempts of a method that the plan starts.
+func (p *Plan) Starts(method string) (count int) {
+	for _, c := range p.Started {
+		if c.Method == method {
+			count++
+		}
+	}
+	return count
 }
 
 // Answered counts the edits and arrivals that the plan has decided.
@@ -139,8 +171,11 @@ type planner struct {
 	updated   map[int64]int // By sequence number, the index in plan.Updates.
 	lines     map[string]Line
 	originals map[OnceKey]*call.Call
-	room      map[string]int
-	idle      []int64 // The workers that new calls may have.
+
+	rooms          map[string]*Room // By method.
+	idle           []int64          // The workers that calls may still have.
+	startedSuspect bool
+	unread         bool // Workers were left over, and a lane may have more calls for them.
 }
 
 func (p *planner) edit(edit Edit) Answer {
@@ -167,8 +202,10 @@ func (p *planner) change(c, next *call.Call) *call.Call {
 	switch {
 	case c.State.Final() && !next.State.Final():
 		p.join(next)
+		p.recount(next, 1)
 	case !c.State.Final() && next.State.Final():
 		p.leave(next)
+		p.recount(next, -1)
 	}
 	if next.State != c.State && (c.State.Final() || next.State.Final()) {
 		p.announce(next)
@@ -188,9 +225,8 @@ func (p *planner) announce(c *call.Call) {
 }
 
 func (p *planner) admit(arrival *call.Call) Answer {
-	method := arrival.Method
 	step, steps := p.batch.Steps[arrival]
-	switch original := p.originals[OnceKeyOf(arrival)]; {
+	switch original, full := p.originals[OnceKeyOf(arrival)], p.full(arrival); {
 	case p.busy(arrival):
 		return Answer{Err: ErrBusy}
 	case steps && !p.standsAt(step):
@@ -200,8 +236,8 @@ func (p *planner) admit(arrival *call.Call) Answer {
 			original = edited
 		}
 		return Answer{Call: original}
-	case p.snapshot.Backlog[method].Total()+p.plan.Tally[method].Total() >= p.batch.QueueLimit:
-		return Answer{Err: ErrQueueFull}
+	case full != nil:
+		return Answer{Err: full}
 	case p.lines[arrival.Object()].Length >= MaxLine:
 		return Answer{Err: ErrLineFull}
 	}
@@ -209,7 +245,11 @@ func (p *planner) admit(arrival *call.Call) Answer {
 	c := arrival.Accepted(&p.plan.Sequence, p.now).AsOf(p.now)
 	if c.State.Final() {
 		p.announce(c)
-	} else if p.join(c); c.Due != 0 && slices.Contains(p.batch.Lanes, Lane{Method: method}) && p.mayStart(c) {
+	} else {
+		p.join(c)
+		p.recount(c, 1)
+	}
+	if p.mayStart(c) {
 		c = p.start(c)
 	}
 	c.Revision = 1 // The states that it went through on the way here were never stored.
@@ -219,7 +259,7 @@ func (p *planner) admit(arrival *call.Call) Answer {
 	if c.Once {
 		p.originals[OnceKeyOf(c)] = c
 	}
-	p.plan.Tally.Add(method, c.State, 1)
+	p.plan.Tally.Add(c.Method, c.State, 1)
 	p.plan.Inserts = append(p.plan.Inserts, c)
 	return Answer{Call: c, Changed: true}
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -12,11 +13,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 const put, get = "/test.Box/Put", "/test.Box/Get"
 
-var lanes = []Lane{{Method: put}, {Method: get}}
+var lanes = slices.Concat(LanesOf(put), LanesOf(get))
 
 // A shelf is the least that passes for a store: it takes snapshots and executes writes.
 type shelf struct {
@@ -26,6 +29,8 @@ type shelf struct {
 	sequence call.Sequence
 	now      call.Time
 	heard    map[int64]call.State // What a reader of the feed last heard of each call.
+	places   map[Lane]Place
+	limits   limit.Set
 }
 
 func (s *shelf) sorted(by func(*call.Call) int64, keep func(*call.Call) bool) []*call.Call {
@@ -38,8 +43,44 @@ func (s *shelf) line(object string) []*call.Call {
 	return s.sorted(func(c *call.Call) int64 { return c.Position }, func(c *call.Call) bool { return c.Object() == object && !c.State.Final() })
 }
 
-func (s *shelf) due(method string) []*call.Call {
-	return s.sorted(func(c *call.Call) int64 { return int64(c.Due) }, func(c *call.Call) bool { return c.Method == method && c.Due != 0 && c.Due <= s.now })
+func (s *shelf) due(keep func(*call.Call) bool) []*call.Call {
+	return s.sorted(func(c *call.Call) int64 { return int64(c.Due) }, func(c *call.Call) bool { return c.Due != 0 && c.Due <= s.now && keep(c) })
+}
+
+func (s *shelf) count(method string, keep func(*call.Call) bool) (byGroup map[string]int, total int) {
+	byGroup = map[string]int{}
+	for _, c := range s.calls {
+		if c.Method == method && keep(c) {
+			byGroup[c.Group]++
+			total++
+		}
+	}
+	return byGroup, total
+}
+
+func running(c *call.Call) bool    { return c.State == call.Running }
+func unfinished(c *call.Call) bool { return !c.State.Final() }
+
+var groups = []string{"", "x", "y"}
+
+func (s *shelf) read(reading Reading) []Turn {
+	due := func(group string) []*call.Call {
+		return s.due(func(c *call.Call) bool { return LaneOf(c) == reading.Lane && c.Group == group })
+	}
+	turns := reading.Turns(func(from string) iter.Seq2[string, call.Time] {
+		return func(yield func(string, call.Time) bool) {
+			for _, group := range groups {
+				if calls := due(group); group >= from && len(calls) > 0 && !yield(group, calls[0].Due) {
+					return
+				}
+			}
+		}
+	})
+	for i, turn := range turns {
+		calls := due(turn.Group)
+		turns[i].Calls = calls[:min(len(calls), turn.Depth)]
+	}
+	return turns
 }
 
 func (s *shelf) snapshot(b *Batch) *Snapshot {
@@ -60,9 +101,16 @@ func (s *shelf) snapshot(b *Batch) *Snapshot {
 			snapshot.Lines[c.Object()] = line
 		}
 	}
-	for i, lane := range b.Lanes {
-		due := s.due(lane.Method)
-		snapshot.Ready[i] = due[:min(len(due), b.Wants(lane))]
+	for group := range b.Uncounted() {
+		byGroup, _ := s.count(group.Method, unfinished)
+		snapshot.Unfinished[group] = int64(byGroup[group.Name])
+	}
+	for _, method := range b.Metered() {
+		byGroup, _ := s.count(method, running)
+		snapshot.Meters[method] = Meter{Running: byGroup}
+	}
+	for _, reading := range b.Readings(snapshot) {
+		snapshot.Ready[reading.Lane] = s.read(reading)
 	}
 	return snapshot
 }
@@ -119,7 +167,7 @@ var transitions = []call.Transition{
 }
 
 func (s *shelf) drawBatch(t *rapid.T) *Batch {
-	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Lanes: lanes, LaneBytes: 1 << 20}
+	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Lanes: lanes, Places: s.places, Limits: s.limits, LaneBytes: 1 << 20}
 	b.Workers = make([]int64, rapid.IntRange(0, 3).Draw(t, "workers"))
 	for range min(len(s.copies), rapid.IntRange(0, 6).Draw(t, "edits")) {
 		old := s.copies[len(s.copies)-1-rapid.IntRange(0, len(s.copies)-1).Draw(t, "copy")]
@@ -127,7 +175,7 @@ func (s *shelf) drawBatch(t *rapid.T) *Batch {
 	}
 	for range rapid.IntRange(0, 3).Draw(t, "arrivals") {
 		key := rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "key")
-		arrival := &call.Call{Method: get, Key: key, Keyed: key != ""}
+		arrival := &call.Call{Method: get, Key: key, Keyed: key != "", Group: rapid.SampledFrom(groups).Draw(t, "group")}
 		if key != "" && rapid.Bool().Draw(t, "once") {
 			arrival.Method, arrival.Once = put, true
 		}
@@ -163,17 +211,63 @@ func (s *shelf) checkLines(t *rapid.T) {
 	}
 }
 
+func drawLimits(t *rapid.T) (limits limit.Set) {
+	for range rapid.IntRange(0, 3).Draw(t, "limits") {
+		l := &activev1.Limit{
+			Method: rapid.SampledFrom([]string{put, get}).Draw(t, "method"), Paused: rapid.IntRange(0, 5).Draw(t, "paused on 5") == 5,
+			MaxRunning: rapid.Int32Range(0, 2).Draw(t, "running"), MaxUnfinished: rapid.Int64Range(0, 4).Draw(t, "unfinished"),
+		}
+		switch rapid.IntRange(0, 2).Draw(t, "scope") {
+		case 1:
+			l.Scope = &activev1.Limit_EachGroup{EachGroup: true}
+		case 2:
+			l.Scope = &activev1.Limit_Group{Group: "x"}
+		}
+		var err error
+		if limits, err = limits.With(l); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return limits
+}
+
+// within reports whether a count keeps to a limit, of which zero is none.
+func within[N int | int32 | int64](count int, limit N) bool { return limit == 0 || count <= int(limit) }
+
+// mayRun reports whether the limits allow what runs, and more calls of c's group besides.
+func (s *shelf) mayRun(c *call.Call, more int) bool {
+	limits := s.limits.Of(c.Method)
+	byGroup, total := s.count(c.Method, running)
+	return !limits.Paused(c.Group) && within(total+more, limits.Whole.GetMaxRunning()) && within(byGroup[c.Group]+more, limits.MaxRunning(c.Group))
+}
+
+func (s *shelf) hasRoom(c *call.Call) bool { return s.mayRun(c, 1) }
+
+func (s *shelf) checkLimits(t *rapid.T, p *Plan) {
+	for _, c := range p.Started {
+		if !s.mayRun(c, 0) {
+			t.Fatalf("%+v starts past a limit", c)
+		}
+	}
+	for _, c := range p.Inserts {
+		limits := s.limits.Of(c.Method)
+		byGroup, total := s.count(c.Method, unfinished)
+		if unfinished(c) && (!within(total, limits.Whole.GetMaxUnfinished()) || !within(byGroup[c.Group], limits.MaxUnfinished(c.Group))) {
+			t.Fatalf("%+v is accepted past a limit", c)
+		}
+	}
+}
+
 func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
 	for _, c := range p.Started {
 		if !c.InWindow(s.now) {
 			t.Fatalf("%+v starts outside its window, at %d", c, s.now)
 		}
 	}
-	due := slices.Concat(s.due(put), s.due(get))
-	waiting := len(due)
 	// Until its alarm ends it, an expired call takes a place in the snapshot of its lane.
-	hidden := slices.ContainsFunc(slices.Concat(snapshot.Ready...), func(c *call.Call) bool { return c.Expired(s.now) }) ||
-		slices.ContainsFunc(due, func(c *call.Call) bool { return c.Expired(s.now) })
+	hidden := len(s.due(func(c *call.Call) bool { return c.Expired(s.now) })) > 0
+	due := s.due(s.hasRoom)
+	waiting := len(due)
 	if idle := len(b.Workers) - len(p.Started); idle < 0 || (idle > 0 && waiting > 0 && !p.More && !snapshot.Halted && !hidden) {
 		t.Fatalf("%d workers are idle while %d calls are due", idle, waiting)
 	}
@@ -181,7 +275,10 @@ func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
 		t.Fatalf("a halted plan starts %v", p.Started)
 	}
 	for _, c := range p.Inserts {
-		if c.State == call.Running && len(s.due(c.Method)) > 0 && s.due(c.Method)[0].Seq < c.Seq && !hidden {
+		overtaken := func(other *call.Call) bool {
+			return other.Method == c.Method && other.Group == c.Group && other.Seq < c.Seq
+		}
+		if c.State == call.Running && len(s.due(overtaken)) > 0 && !hidden {
 			t.Fatalf("%+v starts ahead of a call that was due", c)
 		}
 	}
@@ -198,6 +295,7 @@ func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
 func TestEveryPlanKeepsTheRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := &shelf{calls: map[int64]*call.Call{}, tally: call.Tally{}, heard: map[int64]call.State{}, now: call.At(time.Unix(1e9, 0))}
+		s.places, s.limits = map[Lane]Place{}, drawLimits(t)
 		for range 25 {
 			s.now = s.now.Add(time.Second)
 			b := s.drawBatch(t)
@@ -209,7 +307,9 @@ func TestEveryPlanKeepsTheRules(t *testing.T) {
 				t.Fatal("planning changed the snapshot")
 			}
 			s.execute(t, p.Writes)
+			maps.Copy(s.places, p.Places)
 			s.checkLines(t)
+			s.checkLimits(t, p)
 			s.checkPlan(t, b, snapshot, p)
 		}
 	})

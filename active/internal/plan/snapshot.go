@@ -11,6 +11,9 @@ type Snapshot struct {
 	// be missing from it for a moment.
 	Backlog call.Tally
 
+	// Unfinished holds the counts that the batch's Uncounted asks for.
+	Unfinished map[Group]int64
+
 	// Calls holds the stored revision of each edited call that exists.
 	Calls map[int64]*call.Call
 	// Lines holds, by object, the lines of the edited calls and of the arrivals.
@@ -20,10 +23,12 @@ type Snapshot struct {
 	Originals map[OnceKey]*call.Call
 	// Cursors holds where the batch's subscribers stand, unless another transaction is moving them.
 	Cursors map[string]call.Cursor
-	// Ready holds, for each lane of the batch, the calls that are due longest.
-	Ready [][]*call.Call
-	// Halted is set if no attempt may start: the pool is paused, or the claimant
-	// has no lease.
+	// Meters holds those of the batch's Metered methods that no other transaction is claiming.
+	Meters map[string]Meter
+	// Ready holds what the batch's Readings have found. A turn without calls may be left out.
+	Ready map[Lane][]Turn
+	// Halted is set if no attempt may start: the pool is paused, the claimant has
+	// no lease, or the batch's limits are not the stored ones.
 	Halted bool
 	// Busy holds the subjects that this transaction could not get a hold of.
 	// Whatever else the snapshot says of them is not to be relied on.
@@ -33,12 +38,14 @@ type Snapshot struct {
 // NewSnapshot returns a snapshot in which nothing has been found yet.
 func (b *Batch) NewSnapshot() *Snapshot {
 	return &Snapshot{
-		Calls:     make(map[int64]*call.Call, len(b.Edits)),
-		Lines:     map[string]Line{},
-		Originals: map[OnceKey]*call.Call{},
-		Cursors:   map[string]call.Cursor{},
-		Ready:     make([][]*call.Call, len(b.Lanes)),
-		Busy:      map[string]bool{},
+		Calls:      make(map[int64]*call.Call, len(b.Edits)),
+		Lines:      map[string]Line{},
+		Originals:  map[OnceKey]*call.Call{},
+		Cursors:    map[string]call.Cursor{},
+		Ready:      map[Lane][]Turn{},
+		Meters:     map[string]Meter{},
+		Unfinished: map[Group]int64{},
+		Busy:       map[string]bool{},
 	}
 }
 

@@ -44,6 +44,7 @@ type Attempt struct {
 	cancel  context.CancelCauseFunc // It is set before the attempt is shared.
 
 	result *anypb.Any // It belongs to the worker.
+	why    trouble    // It is set before the attempt's end is sent to the store.
 
 	pulse  atomic.Pointer[pool.Pulse] // It is set before the handler runs.
 	latest atomic.Pointer[call.Call]  // The call as the last commit that touched it found or left it.
@@ -144,8 +145,10 @@ func (a *Attempt) conclude(ending pool.Report) {
 	end := a.judge(ending)
 	end.Progress = a.progress()
 	a.ended.Store(true)
+	a.why = troubleOf(ending, end)
+	q.pace(a.Call, end, a.why)
 	if end.Next != call.Succeeded && end.Next != call.Awaiting {
-		report(a.Logger(), end)
+		report(a.Logger(), end, q.methods[a.Call.Method].pacer.active())
 	}
 	endSpan(a.span, end)
 	a.storeEnd(end, func(err error) {
@@ -164,7 +167,12 @@ func (a *Attempt) storeEnd(end call.End, done func(error)) {
 	r.bytes += len(end.Result.GetValue()) + len(end.Stack)
 	r.insistent = true
 	r.done = func(answer plan.Answer) {
-		if c := answer.Call; r.inDoubt && !answer.Changed && c != nil && a.endedHere(c) {
+		c := answer.Call
+		storedEarlier := r.inDoubt && !answer.Changed && c != nil && a.endedHere(c)
+		if a.why != "" && (answer.Changed || storedEarlier) {
+			a.queue.metrics.errors.WithLabelValues(c.Method, string(a.why)).Inc()
+		}
+		if storedEarlier {
 			a.queue.count(c, a.Call.Attempts)
 			if c.Attempts == a.Call.Attempts {
 				a.queue.metrics.finished(c)

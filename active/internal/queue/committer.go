@@ -3,9 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
-	"maps"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,17 +27,14 @@ const (
 // belong to its goroutine.
 type committer struct {
 	*Queue
-	lanes    []plan.Lane // In the order of their turns.
+	turns    turns
+	counts   groupCounts
 	gatherer gatherer
 	budget   budget
 }
 
 func newCommitter(q *Queue) *committer {
-	m := &committer{Queue: q, gatherer: gatherer{yield: runtime.Gosched}, budget: budget{maxBatchBytes}}
-	for _, name := range slices.Sorted(maps.Keys(q.methods)) {
-		m.lanes = append(m.lanes, plan.Lane{Method: name}, plan.Lane{Method: name, Suspect: true})
-	}
-	return m
+	return &committer{Queue: q, turns: newTurns(q), gatherer: gatherer{yield: runtime.Gosched}, budget: budget{maxBatchBytes}}
 }
 
 func (m *committer) run(ctx context.Context) {
@@ -50,6 +45,9 @@ func (m *committer) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
+			m.counts.prune(time.Now())
+			m.inbox.requestPoll()
+		case <-m.turns.again.C:
 			m.inbox.requestPoll()
 		case <-m.inbox.wake:
 			m.pass(ctx)
@@ -92,8 +90,10 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 	planned, err := m.store.Commit(ctx, batch)
 	if err != nil {
 		m.metrics.commitErrors.Inc()
+		m.counts = groupCounts{} // The plan may be stored all the same.
 		return nil, err
 	}
+	m.counts.keep(batch, planned, began)
 	m.metrics.committed(planned, time.Since(began))
 	if len(planned.Events) > 0 {
 		m.feed.unpublished.raise()
@@ -107,10 +107,11 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 		if c := planned.Edited[i].Call; planned.Edited[i].EndsAttempt {
 			m.count(c, c.Attempts)
 		}
-		m.observe(r.Call.Seq, planned.Edited[i])
+		m.observe(r.Call.Seq, planned.Edited[i], planned.Now)
 		m.answer(r, planned.Edited[i])
 	}
-	m.dispatch(batch, planned)
+	m.dispatch(planned)
+	m.turns.advance(batch, planned)
 	for i, r := range w.arrivals {
 		m.answer(r, planned.Arrived[i])
 	}
@@ -121,7 +122,7 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, len(w.edits)), Arrivals: make([]*call.Call, len(w.arrivals)), QueueLimit: m.config.Limit,
 		Claimant: m.claimant, Workers: workers, LaneBytes: m.budget.bytes, Probe: m.Failure() != nil,
-		Steps: map[*call.Call]plan.Step{}, Room: map[string]int{},
+		Steps: map[*call.Call]plan.Step{}, Limits: *m.limits.Load(),
 	}
 	for i, r := range w.edits {
 		batch.Edits[i] = r.Edit
@@ -131,25 +132,11 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 			batch.Steps[r.Call] = *r.step
 		}
 	}
+	batch.Counted = m.counts.known(batch, time.Now())
 	if len(workers) > 0 {
-		m.openLanes(batch)
+		m.turns.open(batch)
 	}
 	return batch
-}
-
-// openLanes says which calls the batch's workers may take.
-func (m *committer) openLanes(batch *plan.Batch) {
-	onProbation := m.attempts.onProbation()
-	for _, lane := range m.lanes {
-		method := m.methods[lane.Method]
-		if (lane.Suspect && onProbation) || (method.needsUpgrade() && !m.upgraded.Load()) {
-			continue
-		}
-		batch.Lanes = append(batch.Lanes, lane)
-		if method.follows != "" {
-			batch.Room[lane.Method] = max(m.config.Workers/subscriberShare, 1) - int(method.running.Load())
-		}
-	}
 }
 
 // answer passes an answer on. A request that got none is put into a later batch.
@@ -196,7 +183,7 @@ func (m *committer) fail(ctx context.Context, unanswered work, err error) {
 
 // observe tells whoever follows a call, watcher or attempt, what the store holds.
 // That counts even if it is older than what they knew, as after a failover.
-func (m *committer) observe(seq int64, answer plan.Answer) {
+func (m *committer) observe(seq int64, answer plan.Answer, at call.Time) {
 	c, a := answer.Call, m.attempts.of(seq)
 	if c == nil {
 		if a != nil && errors.Is(answer.Err, call.ErrNotFound) {
@@ -219,22 +206,16 @@ func (m *committer) observe(seq int64, answer plan.Answer) {
 		}
 	}
 	// A short pause would be distorted by waiting for the next tick.
-	if answer.Changed && c.State == call.Retrying {
-		if pause := c.Due.Sub(m.store.Now()); pause < 10*tick {
-			time.AfterFunc(pause+time.Millisecond, m.inbox.requestPoll)
-		}
+	if answer.Changed && c.Resting(at) && c.Due.Sub(at) < 10*tick {
+		time.AfterFunc(c.Due.Sub(m.store.Now())+time.Millisecond, m.alarmDue.raise)
 	}
 }
 
 // dispatch starts the attempts that a commit has claimed.
-func (m *committer) dispatch(batch *plan.Batch, planned *plan.Plan) {
+func (m *committer) dispatch(planned *plan.Plan) {
 	for _, c := range planned.Started {
 		m.watches.publish(c)
 		m.start(c)
-	}
-	if planned.NextLane > 0 {
-		next := slices.Index(m.lanes, batch.Lanes[planned.NextLane-1]) + 1
-		m.lanes = slices.Concat(m.lanes[next:], m.lanes[:next])
 	}
 	if planned.More || len(planned.Started) == maxBatch {
 		m.inbox.requestPoll() // There may be more of both work and workers.

@@ -42,12 +42,17 @@ func (h *attemptHandler) WithAttrs(more []slog.Attr) slog.Handler {
 	return h.Handler.WithAttrs(append(attrs, more...))
 }
 
-// report logs an attempt that did not succeed.
-func report(log *slog.Logger, end call.End) {
+// report logs an attempt that did not succeed. While its method is paced, one line
+// has said what thousands would repeat.
+func report(log *slog.Logger, end call.End, paced bool) {
 	outcome, reason := slog.String("outcome", outcomeName(end.Outcome)), slog.String("reason", end.Failure.GetMessage())
 	switch end.Next {
 	case call.Retrying:
-		log.Warn("attempt failed", outcome, reason, "retry_in", end.Pause)
+		level := slog.LevelWarn
+		if paced {
+			level = slog.LevelDebug
+		}
+		log.Log(context.Background(), level, "attempt failed", outcome, reason, "retry_in", end.Pause)
 	case call.Exhausted:
 		log.Error("call failed: its attempts ran out", outcome, reason)
 	case call.Rejected:

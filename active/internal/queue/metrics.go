@@ -18,6 +18,7 @@ var (
 	callsDesc     = describe("calls", "Unfinished calls over all replicas.", "method", "state")
 	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call, leaving out those that wait for their start time or a callback.", "method")
 	pausedDesc    = describe("paused", "1 while the pool is paused.")
+	pacedDesc     = describe("paced", "1 while this replica slows a method down, because so many of its calls fail.", "method")
 	storeUpDesc   = describe("store_up", "1 while the store takes commits.")
 	leaseDesc     = describe("lease_held", "1 while this replica holds its lease. Always 1 on SQLite.")
 	workersDesc   = describe("workers", "Size of the pool.")
@@ -32,14 +33,14 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 // metrics is a prometheus.Collector. Its labels come from the protos, never from callers.
 type metrics struct {
-	queue                           *Queue
-	wait, run                       *prometheus.HistogramVec
-	attempts, failures, lateAnswers *prometheus.CounterVec
-	commitSize, commitSeconds       prometheus.Histogram
-	commitErrors                    prometheus.Counter
+	queue                                   *Queue
+	wait, run                               *prometheus.HistogramVec
+	attempts, errors, failures, lateAnswers *prometheus.CounterVec
+	commitSize, commitSeconds               prometheus.Histogram
+	commitErrors                            prometheus.Counter
 
 	mu      sync.Mutex
-	methods []string
+	methods []*method
 }
 
 func newMetrics(q *Queue) *metrics {
@@ -54,6 +55,7 @@ func newMetrics(q *Queue) *metrics {
 		wait:          prometheus.NewHistogramVec(histogram("call_wait_seconds", "Time from acceptance, or the start time, to the first attempt.", 0.001, 4, 12), []string{"method"}),
 		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts.", 0.001, 4, 11), []string{"method"}),
 		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
+		errors:        prometheus.NewCounterVec(counter("attempt_errors_total", "Attempts whose handler did not succeed, by what went wrong."), []string{"method", "cause"}),
 		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
 		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
 		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
@@ -77,15 +79,19 @@ var (
 func outcomeName(outcome activev1.Outcome) string { return outcomeNames[outcome] }
 
 // announce starts a method's series at zero, so that an alert sees the first rise.
-func (m *metrics) announce(method string) {
+func (m *metrics) announce(of *method) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.methods = append(m.methods, method)
+	m.methods = append(m.methods, of)
+	method := of.Name
 	m.wait.WithLabelValues(method)
 	m.run.WithLabelValues(method)
 	m.lateAnswers.WithLabelValues(method)
 	for _, outcome := range outcomeNames {
 		m.attempts.WithLabelValues(method, outcome)
+	}
+	for _, why := range troubles {
+		m.errors.WithLabelValues(method, string(why))
 	}
 	for _, cause := range failureCauses {
 		m.failures.WithLabelValues(method, cause)
@@ -129,12 +135,12 @@ func (m *metrics) finished(c *call.Call) {
 }
 
 func (m *metrics) counted() []prometheus.Collector {
-	return []prometheus.Collector{m.wait, m.run, m.attempts, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
+	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
 }
 
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{callsDesc, oldestDesc, pausedDesc, storeUpDesc, leaseDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc} {
+	for _, desc := range []*prometheus.Desc{callsDesc, oldestDesc, pausedDesc, pacedDesc, storeUpDesc, leaseDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc} {
 		out <- desc
 	}
 	for _, collector := range m.counted() {
@@ -159,6 +165,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(replacedDesc, prometheus.CounterValue, float64(status.Replaced))
 	gauge(storeUpDesc, oneIf(q.Failure() == nil))
 	gauge(leaseDesc, oneIf(!q.leaseLost.Load()))
+	m.mu.Lock()
+	methods := m.methods
+	m.mu.Unlock()
+	for _, method := range methods {
+		gauge(pacedDesc, oneIf(method.pacer.active()), method.Name)
+	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout/2)
 	defer cancel()
@@ -167,11 +179,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	gauge(pausedDesc, oneIf(stats.Paused))
-	m.mu.Lock()
-	for _, method := range m.methods {
-		stats.Tally.Add(method, call.Queued, 0)
+	for _, method := range methods {
+		stats.Tally.Add(method.Name, call.Queued, 0)
 	}
-	m.mu.Unlock()
 	for method, counts := range stats.Tally {
 		gauge(callsDesc, float64(counts.Queued), method, "queued")
 		gauge(callsDesc, float64(counts.Running), method, "running")

@@ -87,7 +87,8 @@ func (a *Attempt) judgeReturn(err error) call.End {
 	// A handler cannot shorten the backoff. A backend that always asks for a second
 	// would otherwise use up a day's attempts in two minutes.
 	if pause, asked := fault.Pause(err); asked {
-		end.Pause = max(end.Pause, q.config.Backoff.asked(pause))
+		end.Asked = q.config.Backoff.asked(pause)
+		end.Pause = max(end.Pause, end.Asked)
 	}
 	return end
 }
@@ -101,7 +102,7 @@ func (q *Queue) failed(c *call.Call, outcome activev1.Outcome, code codes.Code, 
 		end.Next, end.Pause = call.Retrying, q.config.Backoff.after(c.Spent) // A subscriber must miss no event.
 	case !retryable(code):
 		end.Next = call.Rejected
-	case known && c.Spent >= method.MaxAttempts:
+	case known && c.Spent >= method.MaxAttempts && !method.pacer.active(): // An outage is not the call's fault.
 		end.Next = call.Exhausted
 	default:
 		end.Next, end.Pause = call.Retrying, q.config.Backoff.after(c.Spent)

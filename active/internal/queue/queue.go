@@ -12,7 +12,8 @@
 //     check recovers from crashes, lost replies, failovers and dead replicas.
 //   - The lease says that this process is alive, if the store is shared.
 //   - Watches follow what other processes commit.
-//   - Alarms move on the calls whose start, expiry or longest silence has come.
+//   - Alarms move on the calls whose start, retry, expiry or longest silence has come.
+//   - Pacing ends once a backend has recovered, and wakes the calls that waited for it.
 //   - The feed is published, and relayed to subscribers as calls of their own.
 //   - Upkeep stores progress notes, deletes expired calls, maintains the store,
 //     and mends due times after the clock has stepped back.
@@ -33,6 +34,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
 )
@@ -66,7 +68,9 @@ type Method struct {
 	// Patience is the longest silence after Handle has returned ErrDeferred. If it
 	// is zero, that error fails the attempt like any other.
 	Patience time.Duration
-	Handle   func(context.Context, *Attempt) (*anypb.Any, error)
+	// Pace slows the method down while most of its calls fail.
+	Pace   bool
+	Handle func(context.Context, *Attempt) (*anypb.Any, error)
 }
 
 // method is a Method as this process runs it.
@@ -75,6 +79,9 @@ type method struct {
 	// follows names the method whose events this one delivers, if it is a subscriber.
 	follows string
 	running atomic.Int32 // The handlers that hold a worker.
+	pacer   pacer
+	// owesWake is set from the end of pacing until the resting calls are due. It belongs to endPacing.
+	owesWake bool
 }
 
 // Queue is one process's view of the stored calls.
@@ -92,9 +99,11 @@ type Queue struct {
 	watches  watches
 	clock    *clockWatch
 	feed     *feed
+	alarmDue signal // It is raised when an alarm should not wait for the next tick.
 
 	// These follow the store's settings, by at most a tick.
 	paused, upgraded atomic.Bool
+	limits           atomic.Pointer[limit.Set]
 
 	succeeded atomic.Int64
 	stopping  atomic.Bool
@@ -118,6 +127,7 @@ func New(ctx context.Context, config Config) (*Queue, error) {
 		watches:  watches{bySeq: map[int64]*watch{}},
 		clock:    newClockWatch(config.Logger),
 		feed:     newFeed(),
+		alarmDue: make(signal, 1),
 		settled:  make(chan struct{}),
 		closed:   make(chan struct{}),
 	}
@@ -132,7 +142,7 @@ func New(ctx context.Context, config Config) (*Queue, error) {
 // Register adds a method. It must come before Run.
 func (q *Queue) Register(m Method) {
 	q.methods[m.Name] = &method{Method: m}
-	q.metrics.announce(m.Name)
+	q.metrics.announce(q.methods[m.Name])
 }
 
 // Run works until ctx ends or too many handlers are abandoned, and then drains.
@@ -150,14 +160,15 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 			jobs.Go(func() { q.keepRelaying(background, m) })
 		}
 	}
-	jobs.Go(func() { q.every(background, tick, "could not look for calls whose time has come", q.ringAlarms) })
+	jobs.Go(func() { q.keepRingingAlarms(background) })
+	jobs.Go(func() { q.every(background, tick, "could not read the store's settings", q.readSettings) })
+	jobs.Go(func() { q.every(background, tick, "could not wake the calls that waited out an outage", q.endPacing) })
 	jobs.Go(func() { q.every(background, tick, "could not store progress notes", q.storeProgress) })
 	jobs.Go(func() { q.every(background, sweepEvery, "could not delete expired tickets and events", q.sweep) })
 	jobs.Go(func() { q.every(background, maintainEvery, "could not maintain the store", q.store.Maintain) })
 	if q.shared != nil {
 		jobs.Go(func() { q.keepLease(background) })
 		jobs.Go(func() { q.followReplicas(background) })
-		jobs.Go(func() { q.every(background, tick, "could not read the store's settings", q.readSettings) })
 	}
 
 	select {

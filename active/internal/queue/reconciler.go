@@ -83,7 +83,7 @@ func (q *Queue) recovery(orphan *call.Call) *request {
 	}))
 	r.done = func(answer plan.Answer) {
 		if answer.Changed {
-			report(logger(q.config.Logger, orphan, spanOf(orphan)), end)
+			report(logger(q.config.Logger, orphan, spanOf(orphan)), end, false)
 		}
 	}
 	return r

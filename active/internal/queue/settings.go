@@ -10,12 +10,18 @@ import (
 )
 
 func (q *Queue) readSettings(ctx context.Context) error {
+	known := q.limits.Load()
 	settings, err := q.store.Settings(ctx)
-	if err == nil {
-		q.paused.Store(settings.Paused)
-		q.upgraded.Store(settings.Upgraded)
+	if err != nil {
+		return err
 	}
-	return err
+	q.paused.Store(settings.Paused)
+	q.upgraded.Store(settings.Upgraded)
+	// If SetLimit has stored others meanwhile, those are the newer ones.
+	if q.limits.CompareAndSwap(known, &settings.Limits) && known != nil && known.Tag() != settings.Limits.Tag() {
+		q.inbox.requestPoll()
+	}
+	return nil
 }
 
 // SetPaused stops or resumes claims by every process.
@@ -27,9 +33,6 @@ func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
 	}
 	return err
 }
-
-// Paused reports, from memory, whether claims are stopped.
-func (q *Queue) Paused() bool { return q.paused.Load() }
 
 // Upgrade must succeed before any use of a feature that a build of schema 1 would
 // get wrong. It shuts such builds out for good, or fails with store.ErrOlderReplica.

@@ -6,6 +6,11 @@ import "github.com/orderd/orderd/active/internal/call"
 const Columns = `seq, id, method, keyed, key, grp, once, request, trace,
 	state, revision, attempts, spent, position, due, suspect, owner, finished, detail`
 
+// LaneKind is the expression that the index of turns holds, and so must be spelled
+// as the migrations have it. It is a due call's plan.Kind, and 3 for any other call
+// that waits. The pause before a retry ends by its alarm, which refiles the call.
+const LaneKind = `(CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE 0 END)`
+
 // ScanCall reads a row of Columns, and any further columns into more.
 func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, error) {
 	var c call.Call

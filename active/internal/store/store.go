@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/plan"
 )
 
@@ -28,6 +29,9 @@ type Store interface {
 	Commit(context.Context, *plan.Batch) (*plan.Plan, error)
 	// SetPaused stops or resumes claims by every process.
 	SetPaused(ctx context.Context, paused bool) error
+	// ReplaceLimits stores next if old is what is stored, and reports whether it was.
+	// No claim that goes by the old limits commits after it has returned.
+	ReplaceLimits(ctx context.Context, old, next limit.Set) (bool, error)
 	// Upgrade shuts out builds of older schemas for good, and starts the feed
 	// afresh. It reports whether this call did so, or fails with ErrOlderReplica.
 	Upgrade(context.Context) (bool, error)
@@ -56,6 +60,9 @@ type Reader interface {
 	List(context.Context, Filter) (Page, error)
 	// Stats costs the same however many calls there are.
 	Stats(context.Context) (Stats, error)
+	// Backlogs returns the n groups of a method that have the most due calls, most
+	// first. It reads every due call.
+	Backlogs(ctx context.Context, method string, n int) ([]Backlog, error)
 }
 
 // Background serves the queue's background jobs.
@@ -74,7 +81,7 @@ type Background interface {
 	// Claims returns the running calls that are owner's or whose owner is gone.
 	Claims(ctx context.Context, owner string) ([]Claim, error)
 	// DueAfter returns the queued calls that are due after one time, and the
-	// retrying calls that are due after another. It reads every retrying call.
+	// retrying calls that are due after another. It reads every call that waits.
 	DueAfter(ctx context.Context, queued, retrying call.Time) ([]int64, error)
 	// Sweep deletes at most limit rows of each kind that have expired, and reports
 	// whether there may be more.
@@ -127,6 +134,7 @@ var (
 // Settings hold for every process that uses a store.
 type Settings struct {
 	Paused bool
+	Limits limit.Set
 	// Upgraded is set once no build of an older schema can use the store.
 	Upgraded    bool
 	Facts       []string
@@ -154,9 +162,16 @@ type Version struct {
 	State    call.State
 }
 
+// Backlog counts the due calls of a group.
+type Backlog struct {
+	Group string
+	Calls int64
+}
+
 // Stats describes the unfinished calls.
 type Stats struct {
 	Paused bool
+	Limits limit.Set
 	// Tally has an entry for every method that has a call, finished or not.
 	Tally call.Tally
 	// Oldest holds, for each method, the sequence numbers of its oldest queued,

@@ -38,7 +38,8 @@ type Pool struct {
 	// Workers that the watchdog replaced since this replica started.
 	Replaced int64 `protobuf:"varint,8,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// Handlers of replaced workers that have not returned yet.
-	Abandoned     int64 `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Abandoned     int64    `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Limits        []*Limit `protobuf:"bytes,10,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,6 +137,147 @@ func (x *Pool) GetAbandoned() int64 {
 	return 0
 }
 
+func (x *Pool) GetLimits() []*Limit {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// A restriction on the calls of one method, over all replicas. Zero is no limit.
+// Waiting under it costs a call no attempt.
+type Limit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Full gRPC method name.
+	Method string `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// With neither, the limit is on the method as a whole.
+	//
+	// Types that are valid to be assigned to Scope:
+	//
+	//	*Limit_Group
+	//	*Limit_EachGroup
+	Scope isLimit_Scope `protobuf_oneof:"scope"`
+	// Start no calls. They are still accepted.
+	Paused bool `protobuf:"varint,4,opt,name=paused,proto3" json:"paused,omitempty"`
+	// Attempts that hold a worker at one time.
+	MaxRunning int32 `protobuf:"varint,5,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	// Attempts started per second, evenly. For a whole method only.
+	MaxPerSecond float64 `protobuf:"fixed64,6,opt,name=max_per_second,json=maxPerSecond,proto3" json:"max_per_second,omitempty"`
+	// Unfinished calls, past which new ones get RESOURCE_EXHAUSTED. May be passed
+	// by what other replicas accept in a quarter of a second.
+	MaxUnfinished int64 `protobuf:"varint,7,opt,name=max_unfinished,json=maxUnfinished,proto3" json:"max_unfinished,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_active_v1_pool_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Limit) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Limit) GetScope() isLimit_Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *Limit) GetGroup() string {
+	if x != nil {
+		if x, ok := x.Scope.(*Limit_Group); ok {
+			return x.Group
+		}
+	}
+	return ""
+}
+
+func (x *Limit) GetEachGroup() bool {
+	if x != nil {
+		if x, ok := x.Scope.(*Limit_EachGroup); ok {
+			return x.EachGroup
+		}
+	}
+	return false
+}
+
+func (x *Limit) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *Limit) GetMaxRunning() int32 {
+	if x != nil {
+		return x.MaxRunning
+	}
+	return 0
+}
+
+func (x *Limit) GetMaxPerSecond() float64 {
+	if x != nil {
+		return x.MaxPerSecond
+	}
+	return 0
+}
+
+func (x *Limit) GetMaxUnfinished() int64 {
+	if x != nil {
+		return x.MaxUnfinished
+	}
+	return 0
+}
+
+type isLimit_Scope interface {
+	isLimit_Scope()
+}
+
+type Limit_Group struct {
+	// This group alone. What it leaves zero comes from each_group.
+	Group string `protobuf:"bytes,2,opt,name=group,proto3,oneof"`
+}
+
+type Limit_EachGroup struct {
+	// Every group, each by itself.
+	EachGroup bool `protobuf:"varint,3,opt,name=each_group,json=eachGroup,proto3,oneof"`
+}
+
+func (*Limit_Group) isLimit_Scope() {}
+
+func (*Limit_EachGroup) isLimit_Scope() {}
+
 type Worker struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Number int64                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -149,7 +291,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_active_v1_pool_proto_msgTypes[1]
+	mi := &file_active_v1_pool_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -161,7 +303,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[1]
+	mi := &file_active_v1_pool_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -174,7 +316,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{1}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Worker) GetNumber() int64 {
@@ -213,7 +355,7 @@ type GetPoolRequest struct {
 
 func (x *GetPoolRequest) Reset() {
 	*x = GetPoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[2]
+	mi := &file_active_v1_pool_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +367,7 @@ func (x *GetPoolRequest) String() string {
 func (*GetPoolRequest) ProtoMessage() {}
 
 func (x *GetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[2]
+	mi := &file_active_v1_pool_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +380,7 @@ func (x *GetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPoolRequest.ProtoReflect.Descriptor instead.
 func (*GetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{2}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{3}
 }
 
 type PausePoolRequest struct {
@@ -249,7 +391,7 @@ type PausePoolRequest struct {
 
 func (x *PausePoolRequest) Reset() {
 	*x = PausePoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[3]
+	mi := &file_active_v1_pool_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -261,7 +403,7 @@ func (x *PausePoolRequest) String() string {
 func (*PausePoolRequest) ProtoMessage() {}
 
 func (x *PausePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[3]
+	mi := &file_active_v1_pool_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -274,7 +416,7 @@ func (x *PausePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PausePoolRequest.ProtoReflect.Descriptor instead.
 func (*PausePoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{3}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{4}
 }
 
 type ResumePoolRequest struct {
@@ -285,7 +427,7 @@ type ResumePoolRequest struct {
 
 func (x *ResumePoolRequest) Reset() {
 	*x = ResumePoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[4]
+	mi := &file_active_v1_pool_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +439,7 @@ func (x *ResumePoolRequest) String() string {
 func (*ResumePoolRequest) ProtoMessage() {}
 
 func (x *ResumePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[4]
+	mi := &file_active_v1_pool_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,14 +452,58 @@ func (x *ResumePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePoolRequest.ProtoReflect.Descriptor instead.
 func (*ResumePoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{4}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{5}
+}
+
+type SetLimitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetLimitRequest) Reset() {
+	*x = SetLimitRequest{}
+	mi := &file_active_v1_pool_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetLimitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetLimitRequest) ProtoMessage() {}
+
+func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetLimitRequest.ProtoReflect.Descriptor instead.
+func (*SetLimitRequest) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SetLimitRequest) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
 }
 
 var File_active_v1_pool_proto protoreflect.FileDescriptor
 
 const file_active_v1_pool_proto_rawDesc = "" +
 	"\n" +
-	"\x14active/v1/pool.proto\x12\tactive.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x02\n" +
+	"\x14active/v1/pool.proto\x12\tactive.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x02\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
@@ -327,7 +513,20 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\aworkers\x18\x06 \x03(\v2\x11.active.v1.WorkerR\aworkers\x12\x1c\n" +
 	"\tsucceeded\x18\a \x01(\x03R\tsucceeded\x12\x1a\n" +
 	"\breplaced\x18\b \x01(\x03R\breplaced\x12\x1c\n" +
-	"\tabandoned\x18\t \x01(\x03R\tabandoned\"\xbb\x01\n" +
+	"\tabandoned\x18\t \x01(\x03R\tabandoned\x12(\n" +
+	"\x06limits\x18\n" +
+	" \x03(\v2\x10.active.v1.LimitR\x06limits\"\xe7\x01\n" +
+	"\x05Limit\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x16\n" +
+	"\x05group\x18\x02 \x01(\tH\x00R\x05group\x12\x1f\n" +
+	"\n" +
+	"each_group\x18\x03 \x01(\bH\x00R\teachGroup\x12\x16\n" +
+	"\x06paused\x18\x04 \x01(\bR\x06paused\x12\x1f\n" +
+	"\vmax_running\x18\x05 \x01(\x05R\n" +
+	"maxRunning\x12$\n" +
+	"\x0emax_per_second\x18\x06 \x01(\x01R\fmaxPerSecond\x12%\n" +
+	"\x0emax_unfinished\x18\a \x01(\x03R\rmaxUnfinishedB\a\n" +
+	"\x05scope\"\xbb\x01\n" +
 	"\x06Worker\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x1b\n" +
 	"\tticket_id\x18\x02 \x01(\tR\bticketId\x129\n" +
@@ -336,12 +535,15 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\x0eheartbeat_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rheartbeatTime\"\x10\n" +
 	"\x0eGetPoolRequest\"\x12\n" +
 	"\x10PausePoolRequest\"\x13\n" +
-	"\x11ResumePoolRequest2\xcb\x01\n" +
+	"\x11ResumePoolRequest\"9\n" +
+	"\x0fSetLimitRequest\x12&\n" +
+	"\x05limit\x18\x01 \x01(\v2\x10.active.v1.LimitR\x05limit2\x89\x02\n" +
 	"\vPoolService\x12:\n" +
 	"\aGetPool\x12\x19.active.v1.GetPoolRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x01\x12>\n" +
 	"\tPausePool\x12\x1b.active.v1.PausePoolRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x02\x12@\n" +
 	"\n" +
-	"ResumePool\x12\x1c.active.v1.ResumePoolRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x02B8Z6github.com/orderd/orderd/gen/active/v1;activev1b\x06proto3"
+	"ResumePool\x12\x1c.active.v1.ResumePoolRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x02\x12<\n" +
+	"\bSetLimit\x12\x1a.active.v1.SetLimitRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x02B8Z6github.com/orderd/orderd/gen/active/v1;activev1b\x06proto3"
 
 var (
 	file_active_v1_pool_proto_rawDescOnce sync.Once
@@ -355,30 +557,36 @@ func file_active_v1_pool_proto_rawDescGZIP() []byte {
 	return file_active_v1_pool_proto_rawDescData
 }
 
-var file_active_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_active_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_active_v1_pool_proto_goTypes = []any{
 	(*Pool)(nil),                  // 0: active.v1.Pool
-	(*Worker)(nil),                // 1: active.v1.Worker
-	(*GetPoolRequest)(nil),        // 2: active.v1.GetPoolRequest
-	(*PausePoolRequest)(nil),      // 3: active.v1.PausePoolRequest
-	(*ResumePoolRequest)(nil),     // 4: active.v1.ResumePoolRequest
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*Limit)(nil),                 // 1: active.v1.Limit
+	(*Worker)(nil),                // 2: active.v1.Worker
+	(*GetPoolRequest)(nil),        // 3: active.v1.GetPoolRequest
+	(*PausePoolRequest)(nil),      // 4: active.v1.PausePoolRequest
+	(*ResumePoolRequest)(nil),     // 5: active.v1.ResumePoolRequest
+	(*SetLimitRequest)(nil),       // 6: active.v1.SetLimitRequest
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_active_v1_pool_proto_depIdxs = []int32{
-	1, // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
-	5, // 1: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
-	5, // 2: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
-	2, // 3: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
-	3, // 4: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
-	4, // 5: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
-	0, // 6: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
-	0, // 7: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
-	0, // 8: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
-	6, // [6:9] is the sub-list for method output_type
-	3, // [3:6] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2, // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
+	1, // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
+	7, // 2: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
+	7, // 3: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
+	1, // 4: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
+	3, // 5: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
+	4, // 6: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
+	5, // 7: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
+	6, // 8: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
+	0, // 9: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
+	0, // 10: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
+	0, // 11: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
+	0, // 12: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
+	9, // [9:13] is the sub-list for method output_type
+	5, // [5:9] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_active_v1_pool_proto_init() }
@@ -386,13 +594,17 @@ func file_active_v1_pool_proto_init() {
 	if File_active_v1_pool_proto != nil {
 		return
 	}
+	file_active_v1_pool_proto_msgTypes[1].OneofWrappers = []any{
+		(*Limit_Group)(nil),
+		(*Limit_EachGroup)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_active_v1_pool_proto_rawDesc), len(file_active_v1_pool_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	PoolService_GetPool_FullMethodName    = "/active.v1.PoolService/GetPool"
 	PoolService_PausePool_FullMethodName  = "/active.v1.PoolService/PausePool"
 	PoolService_ResumePool_FullMethodName = "/active.v1.PoolService/ResumePool"
+	PoolService_SetLimit_FullMethodName   = "/active.v1.PoolService/SetLimit"
 )
 
 // PoolServiceClient is the client API for PoolService service.
@@ -37,6 +38,9 @@ type PoolServiceClient interface {
 	PausePool(ctx context.Context, in *PausePoolRequest, opts ...grpc.CallOption) (*Pool, error)
 	// Undoes PausePool.
 	ResumePool(ctx context.Context, in *ResumePoolRequest, opts ...grpc.CallOption) (*Pool, error)
+	// Replaces the limit of a method or a group, on every replica and across
+	// restarts. A limit that restricts nothing is removed.
+	SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*Pool, error)
 }
 
 type poolServiceClient struct {
@@ -77,6 +81,16 @@ func (c *poolServiceClient) ResumePool(ctx context.Context, in *ResumePoolReques
 	return out, nil
 }
 
+func (c *poolServiceClient) SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*Pool, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Pool)
+	err := c.cc.Invoke(ctx, PoolService_SetLimit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PoolServiceServer is the server API for PoolService service.
 // All implementations must embed UnimplementedPoolServiceServer
 // for forward compatibility.
@@ -90,6 +104,9 @@ type PoolServiceServer interface {
 	PausePool(context.Context, *PausePoolRequest) (*Pool, error)
 	// Undoes PausePool.
 	ResumePool(context.Context, *ResumePoolRequest) (*Pool, error)
+	// Replaces the limit of a method or a group, on every replica and across
+	// restarts. A limit that restricts nothing is removed.
+	SetLimit(context.Context, *SetLimitRequest) (*Pool, error)
 	mustEmbedUnimplementedPoolServiceServer()
 }
 
@@ -108,6 +125,9 @@ func (UnimplementedPoolServiceServer) PausePool(context.Context, *PausePoolReque
 }
 func (UnimplementedPoolServiceServer) ResumePool(context.Context, *ResumePoolRequest) (*Pool, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResumePool not implemented")
+}
+func (UnimplementedPoolServiceServer) SetLimit(context.Context, *SetLimitRequest) (*Pool, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetLimit not implemented")
 }
 func (UnimplementedPoolServiceServer) mustEmbedUnimplementedPoolServiceServer() {}
 func (UnimplementedPoolServiceServer) testEmbeddedByValue()                     {}
@@ -184,6 +204,24 @@ func _PoolService_ResumePool_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PoolService_SetLimit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetLimitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PoolServiceServer).SetLimit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PoolService_SetLimit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PoolServiceServer).SetLimit(ctx, req.(*SetLimitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PoolService_ServiceDesc is the grpc.ServiceDesc for PoolService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -202,6 +240,10 @@ var PoolService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ResumePool",
 			Handler:    _PoolService_ResumePool_Handler,
+		},
+		{
+			MethodName: "SetLimit",
+			Handler:    _PoolService_SetLimit_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

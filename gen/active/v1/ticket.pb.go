@@ -40,6 +40,10 @@ const (
 	Wait_WAIT_CALLBACK Wait = 5
 	// The pool, its method or its group is paused.
 	Wait_WAIT_PAUSE Wait = 6
+	// A limit that an admin has set.
+	Wait_WAIT_LIMIT Wait = 7
+	// Its method is slowed down, because so many of its calls are being turned away.
+	Wait_WAIT_PACING Wait = 8
 )
 
 // Enum value maps for Wait.
@@ -52,6 +56,8 @@ var (
 		4: "WAIT_RETRY",
 		5: "WAIT_CALLBACK",
 		6: "WAIT_PAUSE",
+		7: "WAIT_LIMIT",
+		8: "WAIT_PACING",
 	}
 	Wait_value = map[string]int32{
 		"WAIT_UNSPECIFIED":  0,
@@ -61,6 +67,8 @@ var (
 		"WAIT_RETRY":        4,
 		"WAIT_CALLBACK":     5,
 		"WAIT_PAUSE":        6,
+		"WAIT_LIMIT":        7,
+		"WAIT_PACING":       8,
 	}
 )
 
@@ -981,7 +989,7 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"\x12RetryTicketRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
-	"\x06resend\x18\x03 \x01(\bR\x06resend*\x8c\x01\n" +
+	"\x06resend\x18\x03 \x01(\bR\x06resend*\xad\x01\n" +
 	"\x04Wait\x12\x14\n" +
 	"\x10WAIT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vWAIT_WORKER\x10\x01\x12\x15\n" +
@@ -991,7 +999,10 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"WAIT_RETRY\x10\x04\x12\x11\n" +
 	"\rWAIT_CALLBACK\x10\x05\x12\x0e\n" +
 	"\n" +
-	"WAIT_PAUSE\x10\x06*\x93\x01\n" +
+	"WAIT_PAUSE\x10\x06\x12\x0e\n" +
+	"\n" +
+	"WAIT_LIMIT\x10\a\x12\x0f\n" +
+	"\vWAIT_PACING\x10\b*\x93\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSTATE_QUEUED\x10\x01\x12\x11\n" +

@@ -174,13 +174,16 @@ func rejection(reason string) error {
 	return fault.New(codes.FailedPrecondition, "BACKEND_REJECTED", "%s", reason)
 }
 
+// backendFailed is the reason of a failure that says nothing more precise.
+const backendFailed = "BACKEND_FAILED"
+
 // failure fails the attempt, and leaves the call to be retried after the pause
 // or the usual backoff, whichever is longer.
-func failure(pause time.Duration, format string, args ...any) error {
+func failure(reason string, pause time.Duration, format string, args ...any) error {
 	if pause > 0 {
-		return fault.Later(codes.Unavailable, "BACKEND_FAILED", pause, format, args...)
+		return fault.Later(codes.Unavailable, reason, pause, format, args...)
 	}
-	return fault.New(codes.Unavailable, "BACKEND_FAILED", format, args...)
+	return fault.New(codes.Unavailable, reason, format, args...)
 }
 
 // explain adds what the backend said, if anything, to what it did.

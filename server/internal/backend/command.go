@@ -94,7 +94,7 @@ func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
 	err := run(ctx, cmd)
 	switch state := cmd.ProcessState; {
 	case state == nil:
-		return "", failure(0, "the command did not start: %v", err)
+		return "", failure(fault.Unreachable, 0, "the command did not start: %v", err)
 	case state.Success():
 		if err != nil {
 			active.Logger(ctx).Warn("the command left a process behind that holds its input or output open", "error", err)

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/orderd/orderd/active"
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -66,7 +67,7 @@ func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
 		return transport.RoundTrip(request)
 	})
 	if err != nil {
-		return "", w.failed(0, "the webhook did not answer", err.Error())
+		return "", w.failed(fault.Unreachable, 0, "the webhook did not answer", err.Error())
 	}
 	defer response.Body.Close()
 	active.Heartbeat(ctx, "")
@@ -77,16 +78,20 @@ func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
 func (w *webhook) interpret(ctx context.Context, response *http.Response) (string, error) {
 	code := response.StatusCode
 	answered := strings.TrimSpace(fmt.Sprintf("the webhook answered %d %s", code, http.StatusText(code)))
-	pause := retryAfter(response.Header, time.Now())
+	reason, pause := backendFailed, retryAfter(response.Header, time.Now())
+	if code == http.StatusTooManyRequests {
+		reason = fault.Throttled
+	}
+	failed := func(did, said string) error { return w.failed(reason, pause, did, said) }
 	switch code / 100 {
 	case 1: // After 101 the body is the bare connection, which ctx no longer aborts.
-		return "", w.failed(pause, answered, "")
+		return "", failed(answered, "")
 	case 3:
-		return "", w.failed(pause, answered+redirectTarget(response)+"; redirects are not followed", "")
+		return "", failed(answered+redirectTarget(response)+"; redirects are not followed", "")
 	}
 	body, err := readText(ctx, response)
 	if err != nil {
-		return "", w.failed(pause, answered+", then broke off", err.Error())
+		return "", failed(answered+", then broke off", err.Error())
 	}
 
 	confirms := code/100 == 2
@@ -100,7 +105,7 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 		})
 		return text.Clip(body, text.MaxReply), nil
 	case page && (confirms || rejects):
-		return "", w.failed(pause, answered+" with an HTML page, which is not a backend's answer", "")
+		return "", failed(answered+" with an HTML page, which is not a backend's answer", "")
 	case code == http.StatusAccepted && w.callsBack:
 		return "", active.ErrDeferred
 	case confirms:
@@ -109,16 +114,16 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 		return "", rejection(cmp.Or(strings.TrimSpace(w.redactor.hide(body)), answered))
 	case page, strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
 		// An error page makes a poor reason, and often repeats the URL's path.
-		return "", w.failed(pause, answered, "")
+		return "", failed(answered, "")
 	default:
-		return "", w.failed(pause, answered, body)
+		return "", failed(answered, body)
 	}
 }
 
 // failed fails the attempt with what the webhook did, and what it or the network said.
-func (w *webhook) failed(pause time.Duration, did, said string) error {
+func (w *webhook) failed(reason string, pause time.Duration, did, said string) error {
 	w.connections.distrust()
-	return failure(pause, "%s", explain(did, w.redactor.hide(said)))
+	return failure(reason, pause, "%s", explain(did, w.redactor.hide(said)))
 }
 
 func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, error) {

@@ -44,7 +44,7 @@ func (s *Store) Claims(ctx context.Context, owner string) (claims []store.Claim,
 // DueAfter implements store.Store. It has no timeout, as a backlog makes it slow.
 func (s *Store) DueAfter(ctx context.Context, queued, retrying call.Time) (seqs []int64, err error) {
 	err = s.run(ctx, s.background, func(q *script) {
-		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE due > $1::bigint AND (state = 1 OR due > $2::bigint))`, int64(queued), int64(retrying)).
+		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE state <> 2 AND due > CASE state WHEN 1 THEN $1::bigint ELSE $2::bigint END)`, int64(queued), int64(retrying)).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
 	})
 	return seqs, err

@@ -31,7 +31,7 @@ const (
 )
 
 // Commit implements store.Store, in two round trips: one to take the snapshot,
-// and one to write the plan.
+// and one to write the plan. If a limit needs a meter, the lanes take a third.
 func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Plan, err error) {
 	err = s.use(ctx, s.writer, func(conn *pgx.Conn) error {
 		if planned, err = s.commit(ctx, conn, batch); refused(err) {
@@ -58,6 +58,15 @@ func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (
 	first.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	first.Queue(s.limits)
 	snapshot := first.snapshot(batch)
+	if batch.Metered() != nil {
+		first.readClock(snapshot, batch)
+		if err := first.send(ctx, conn); err != nil {
+			return nil, err
+		}
+		first = script{}
+	}
+	first.readLanes(snapshot, batch)
+	first.readClock(snapshot, batch)
 	began := time.Now()
 	counting := len(batch.Arrivals) > 0 && began.After(s.nextCount)
 	if counting {

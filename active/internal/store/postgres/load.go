@@ -14,15 +14,16 @@ import (
 // Load implements store.Store.
 func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 	return s.use(ctx, s.writer, func(conn *pgx.Conn) error {
-		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return load(ctx, tx, contents) })
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return s.load(ctx, tx, contents) })
 	})
 }
 
-func load(ctx context.Context, tx pgx.Tx, contents store.Contents) error {
+func (s *Store) load(ctx context.Context, tx pgx.Tx, contents store.Contents) error {
 	var first script
 	first.Queue(`LOCK orderd_calls IN EXCLUSIVE MODE`)
 	first.each(func(pgx.Rows) error { return store.ErrNotEmpty }, `SELECT FROM orderd_calls LIMIT 1`)
 	first.setPaused(contents.Paused)
+	first.Queue(setLimits, contents.Limits.Encode(), contents.Limits.Tag())
 	for _, fact := range contents.Facts {
 		first.remember(fact)
 	}
@@ -40,12 +41,12 @@ func load(ctx context.Context, tx pgx.Tx, contents store.Contents) error {
 	if err != nil {
 		return err
 	}
-	return loadPages(ctx, tx, contents.Calls, func(s *script, calls []*call.Call) {
+	return loadPages(ctx, tx, contents.Calls, func(page *script, calls []*call.Call) {
 		tally := call.Tally{}
 		for _, c := range calls {
 			tally.Add(c.Method, c.State, 1)
 		}
-		s.execute(plan.Writes{Inserts: calls, Tally: tally})
+		page.execute(plan.Writes{Now: s.Now(), Inserts: calls, Tally: tally})
 	})
 }
 

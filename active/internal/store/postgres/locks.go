@@ -14,9 +14,10 @@ import (
 // subjects. The first reads "ordd". Replicas of all releases must agree on these.
 const (
 	migrationLock = `1869767780, 1`
-	pauseLock     = `1869767780, 2` // Commits share it, and a pause or an upgrade waits for them.
+	pauseLock     = `1869767780, 2` // Commits share it, and a pause, a limit or an upgrade waits for them.
 	foldLock      = `1869767780, 3`
 	feedLock      = `1869767780, 4`
+	meterLock     = `1869767781, hashtext(metered)` // A commit holds it to claim calls of a metered method.
 )
 
 func lockKey(c *call.Call) int64 {

@@ -7,6 +7,7 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/testenv"
 )
 
@@ -20,11 +21,14 @@ func TestNoStatementReadsTheBacklog(t *testing.T) {
 		ALTER TABLE orderd_live SET (autovacuum_enabled = false);
 		ALTER TABLE orderd_outcomes SET (autovacuum_enabled = false)`)
 	testenv.Exec(t, url, `VACUUM ANALYZE`)
+	d.Limit(&activev1.Limit{Method: storetest.Put, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxRunning: 9, MaxUnfinished: 1 << 30})
+	d.Limit(&activev1.Limit{Method: storetest.Put, Scope: &activev1.Limit_Group{Group: "0"}, Paused: true, MaxUnfinished: 9})
 	exercise(d, s, "before")
 
 	testenv.Exec(t, url, `
 		INSERT INTO orderd_calls SELECT n, true, true, n, '`+storetest.Put+`', n, n % 2, '', '' FROM generate_series(1, 2 * `+strconv.Itoa(backlog)+`) n;
-		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '' FROM orderd_calls WHERE seq % 2 = 0 AND seq < 1e9;
+		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '', 9e18 FROM orderd_calls WHERE seq % 4 = 0 AND seq < 1e9;
+		INSERT INTO orderd_live SELECT seq, 1, 1, 1, 0, 0, 1, false, method, key, '', '', 0, grp FROM orderd_calls WHERE seq % 4 = 2 AND seq < 1e9;
 		INSERT INTO orderd_outcomes SELECT seq, 1, 1, 9e18, 1, 1, 4, false, false, method, '' FROM orderd_calls WHERE seq % 2 = 1 AND seq < 1e9;
 		INSERT INTO orderd_feed (number, time) SELECT seq + 100, 9e18 FROM orderd_calls WHERE seq < 1e9;
 		INSERT INTO orderd_tallies VALUES (0, 0, 1, '`+storetest.Put+`');
@@ -40,7 +44,9 @@ func TestNoStatementReadsTheBacklog(t *testing.T) {
 
 // exercise runs every statement that a busy server does.
 func exercise(d *storetest.Driver, s *Store, key string) {
-	d.Add(storetest.Call(storetest.Put, key), storetest.Call(storetest.Get, key))
+	put := storetest.Call(storetest.Put, key)
+	put.Group = "unpaused"
+	d.Add(append(storetest.Of("0"), put, storetest.Call(storetest.Get, key))...)
 	running := d.Claim(1)[0]
 	noted := d.Edit(running, storetest.Note("note"))
 	failed := d.End(noted, call.Exhausted)
@@ -92,4 +98,23 @@ func rowsRead(d *storetest.Driver, s *Store) map[string]int64 {
 	}
 	d.Check(rows.Err())
 	return read
+}
+
+func TestAClaimReadsOnlyTheGroupsThatItServes(t *testing.T) {
+	const groups = 20_000
+	url := testenv.Postgres(t)
+	d, s := drive(t, url+"&pool_max_conns=1", "owner")
+	d.Claim(1)
+	testenv.Exec(t, url, `
+		INSERT INTO orderd_calls SELECT n, false, false, n, '`+storetest.Put+`', '', n, '', '' FROM generate_series(1, `+strconv.Itoa(groups)+`) n;
+		INSERT INTO orderd_live SELECT seq, 1, 1, 1, 0, 0, 1, false, method, NULL, '', '', 0, grp FROM orderd_calls;
+		SELECT pg_stat_force_next_flush()`)
+	before := rowsRead(d, s)
+	d.ExpectGroups(d.Claim(2), "1 10")
+	d.ExpectGroups(d.Claim(2), "100 1000")
+	for name, rows := range rowsRead(d, s) {
+		if read := rows - before[name]; read > 50 {
+			t.Errorf("%d rows were read from %s", read, name)
+		}
+	}
 }

@@ -114,7 +114,7 @@ func source(scan store.Scan) string {
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]int64{}}
 	err := s.briefly(ctx, s.readers, func(q *script) {
-		q.each(func(row pgx.Rows) error { return row.Scan(&stats.Paused) }, `SELECT paused FROM orderd_settings`)
+		q.each(func(row pgx.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) }, `SELECT paused, limits FROM orderd_settings`)
 		q.each(func(row pgx.Rows) error {
 			var oldest []int64
 			method, err := scanTally(row, stats.Tally, &oldest)

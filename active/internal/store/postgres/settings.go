@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -13,11 +14,11 @@ import (
 func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
 	err = s.briefly(ctx, s.background, func(q *script) {
 		q.Queue(`
-			SELECT paused, oldest_schema >= $1::bigint, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
+			SELECT paused, limits, oldest_schema >= $1::bigint, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
 				(SELECT json_object_agg(name, cursor) FROM orderd_subscribers)
 			FROM orderd_settings`, schema,
 		).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&settings.Paused, &settings.Upgraded, &settings.Facts, &settings.Subscribers)
+			return row.Scan(&settings.Paused, &settings.Limits, &settings.Upgraded, &settings.Facts, &settings.Subscribers)
 		})
 	})
 	return settings, err
@@ -40,6 +41,7 @@ func (s *Store) Upgrade(ctx context.Context) (raised bool, err error) {
 				RETURNING set_config('orderd.raised', 'yes', true)`, schema)
 			q.Queue(`
 				DO $$ BEGIN IF current_setting('orderd.raised', true) = 'yes' THEN
+					DROP INDEX IF EXISTS orderd_live_ready;
 					TRUNCATE orderd_unpublished, orderd_feed;
 					INSERT INTO orderd_feed (number, time) VALUES (1, 0);
 				END IF; END $$`)
@@ -74,6 +76,19 @@ func (s *Store) SetPaused(ctx context.Context, paused bool) error {
 func (s *script) setPaused(paused bool) {
 	s.Queue(`UPDATE orderd_settings SET paused = $1::boolean`, paused)
 }
+
+// ReplaceLimits implements store.Store. Like a pause, it waits for the commits under way.
+func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set) (replaced bool, err error) {
+	defer s.announce()
+	err = s.writeDurably(ctx, s.background, func(q *script) {
+		q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
+		q.each(func(pgx.Rows) error { replaced = true; return nil },
+			setLimits+` WHERE limits_tag = $3::bigint RETURNING true`, next.Encode(), next.Tag(), old.Tag())
+	})
+	return replaced && err == nil, err
+}
+
+const setLimits = `UPDATE orderd_settings SET limits = $1::bytea, limits_tag = $2::bigint`
 
 // Remember implements store.Store.
 func (s *Store) Remember(ctx context.Context, fact string) error {

@@ -8,11 +8,10 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
-	"github.com/orderd/orderd/active/internal/store"
 )
 
-// snapshot adds the statements that lock and read what a batch depends on. The
-// snapshot that it returns is filled in when the script is sent.
+// snapshot adds the statements that lock and read what a batch depends on, but for
+// its lanes. The snapshot that it returns is filled in when the script is sent.
 func (s *script) snapshot(batch *plan.Batch) *plan.Snapshot {
 	snapshot := batch.NewSnapshot()
 	check, read := batch.Edited()
@@ -23,18 +22,23 @@ func (s *script) snapshot(batch *plan.Batch) *plan.Snapshot {
 	s.countLines(snapshot, slices.Concat(read, batch.Arrivals))
 	s.readOriginals(snapshot, batch.Arrivals)
 	s.readCursors(snapshot, batch.Subscribers())
-	s.readLanes(snapshot, batch)
-	s.Queue(`SELECT `+halted+`, `+clock, batch.Claimant.Owner).QueryRow(func(row pgx.Row) error {
+	s.countGroups(snapshot, batch.Uncounted())
+	s.readMeters(snapshot, batch.Metered())
+	return snapshot
+}
+
+// readClock adds the statement that ends a snapshot, so that no call in it is from a later time.
+func (s *script) readClock(snapshot *plan.Snapshot, batch *plan.Batch) {
+	s.Queue(`SELECT `+halted+`, `+clock, batch.Claimant.Owner, batch.Limits.Tag()).QueryRow(func(row pgx.Row) error {
 		var halted bool
 		err := row.Scan(&halted, &snapshot.Now)
 		snapshot.Halted = snapshot.Halted || halted
 		return err
 	})
-	return snapshot
 }
 
-// halted is true if the pool is paused or the owner in $1 has no lease.
-const halted = `((SELECT paused FROM orderd_settings) OR
+// halted is true if the pool is paused, the owner in $1 has no lease, or $2 is not the tag of the limits.
+const halted = `((SELECT paused OR limits_tag <> $2::bigint FROM orderd_settings) OR
 	NOT EXISTS (SELECT FROM orderd_leases WHERE owner = $1::text AND expires > clock_timestamp()))`
 
 // readEdited locks the rows of the edited calls, and checks or reads them. The
@@ -132,35 +136,6 @@ func (s *script) readCursors(snapshot *plan.Snapshot, subscribers []string) {
 			return err
 		}, `SELECT name, cursor FROM orderd_subscribers WHERE name = ANY($1::text[]) FOR UPDATE SKIP LOCKED`, subscribers)
 	}
-}
-
-// readLanes locks the calls that are due longest in each lane.
-//
-// A locked row is the latest version, but its request is read as of the start of
-// the statement. So a call that has changed since then is left out, lest it run
-// with the request from before an amendment.
-func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
-	if len(batch.Workers) == 0 || len(batch.Lanes) == 0 {
-		return
-	}
-	s.calls(func(c *call.Call) {
-		lane := slices.Index(batch.Lanes, plan.Lane{Method: c.Method, Suspect: c.Suspect})
-		snapshot.Ready[lane] = append(snapshot.Ready[lane], c)
-	}, `
-		SELECT `+store.Columns+` FROM unnest($2::text[], $3::boolean[], $4::bigint[]) lane(lane_method, lane_suspect, wanted),
-		LATERAL (
-			SELECT *, `+bytesBefore(``)+` FROM (
-				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail FROM orderd_live
-				WHERE method = lane_method AND suspect = lane_suspect AND due > 0 AND due <= (SELECT `+clock+`)
-				ORDER BY due LIMIT wanted FOR UPDATE SKIP LOCKED) live,
-			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
-			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
-		WHERE NOT `+halted+` AND bytes_before < $5::bigint`,
-		batch.Claimant.Owner,
-		column(batch.Lanes, func(lane plan.Lane) string { return lane.Method }),
-		column(batch.Lanes, func(lane plan.Lane) bool { return lane.Suspect }),
-		column(batch.Lanes, func(lane plan.Lane) int64 { return int64(batch.Wants(lane)) }),
-		max(batch.LaneBytes, 1))
 }
 
 // backlog adds the query that counts the unfinished calls into the tally returned.

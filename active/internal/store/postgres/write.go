@@ -44,12 +44,12 @@ func (s *script) execute(writes plan.Writes) {
 
 	s.delete(`orderd_live`, wasLive)
 	s.delete(`orderd_outcomes`, wasFinished)
-	s.updateLive(inPlace)
+	s.updateLive(inPlace, writes.Now)
 	for _, c := range amended {
 		s.Queue(`UPDATE orderd_calls SET request = $2::bytea WHERE seq = $1::bigint`, c.Seq, c.Request)
 	}
 	s.insertCalls(writes.Inserts)
-	s.insertLive(live)
+	s.insertLive(live, writes.Now)
 	s.insertOutcomes(finished)
 	for method, counts := range writes.Tally {
 		// A method whose calls are all finished still needs a row, for lists to find it by.
@@ -64,6 +64,9 @@ func (s *script) execute(writes plan.Writes) {
 	for name, cursor := range writes.Cursors {
 		s.Queue(`UPDATE orderd_subscribers SET cursor = $2::text WHERE name = $1::text`, name, string(cursor))
 	}
+	for method, next := range writes.NextStarts {
+		s.Queue(`INSERT INTO orderd_rates VALUES ($1::text, $2::bigint) ON CONFLICT (method) DO UPDATE SET next_start = $2::bigint`, method, int64(next))
+	}
 	if writes.Barrier {
 		s.Queue(barrier)
 	}
@@ -75,14 +78,14 @@ func (s *script) delete(table string, calls []*call.Call) {
 	}
 }
 
-func (s *script) updateLive(calls []*call.Call) {
+func (s *script) updateLive(calls []*call.Call, now call.Time) {
 	if len(calls) > 0 {
 		s.Queue(`
-			UPDATE orderd_live SET (`+standingColumns+`, due, owner, alarm) = (
+			UPDATE orderd_live SET (`+standingColumns+`, due, owner, alarm, grp) = (
 				SELECT seq, ($2::bigint[])[i], ($3::smallint[])[i], ($4::integer[])[i], ($5::integer[])[i], ($6::boolean[])[i],
-					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i], ($11::bigint[])[i]
+					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i], ($11::bigint[])[i], ($12::text[])[i]
 				FROM array_position($1::bigint[], seq) i)
-			WHERE seq = ANY($1::bigint[])`, standing(calls, column(calls, dueOf), column(calls, ownerOf), column(calls, alarmOf))...)
+			WHERE seq = ANY($1::bigint[])`, standing(calls, column(calls, dueOf), column(calls, ownerOf), alarms(calls, now), column(calls, groupOf))...)
 	}
 }
 
@@ -96,21 +99,22 @@ func (s *script) insertCalls(calls []*call.Call) {
 			column(calls, methodOf),
 			column(calls, func(c *call.Call) bool { return c.Keyed }),
 			column(calls, func(c *call.Call) string { return c.Key }),
-			column(calls, func(c *call.Call) string { return c.Group }),
+			column(calls, groupOf),
 			column(calls, onceOf),
 			column(calls, func(c *call.Call) []byte { return c.Request }),
 			column(calls, func(c *call.Call) string { return c.Trace }))
 	}
 }
 
-func (s *script) insertLive(calls []*call.Call) {
+func (s *script) insertLive(calls []*call.Call, now call.Time) {
 	if len(calls) > 0 {
 		s.Queue(`
-			INSERT INTO orderd_live (`+standingColumns+`, method, due, owner, line, alarm)
-			SELECT `+standingColumns+`, method, due, owner, nullif(line, ''), alarm
-			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[], $13::bigint[])
-				call(`+standingColumns+`, method, due, owner, line, alarm)`,
-			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object), column(calls, alarmOf))...)
+			INSERT INTO orderd_live (`+standingColumns+`, method, due, owner, line, alarm, grp)
+			SELECT `+standingColumns+`, method, due, owner, nullif(line, ''), alarm, grp
+			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[], $13::bigint[], $14::text[])
+				call(`+standingColumns+`, method, due, owner, line, alarm, grp)`,
+			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object),
+				alarms(calls, now), column(calls, groupOf))...)
 	}
 }
 
@@ -143,9 +147,13 @@ func standing(calls []*call.Call, more ...any) []any {
 	}, more...)
 }
 
+func alarms(calls []*call.Call, now call.Time) []int64 {
+	return column(calls, func(c *call.Call) int64 { return int64(c.Alarm(now)) })
+}
+
 func seqOf(c *call.Call) int64     { return c.Seq }
 func dueOf(c *call.Call) int64     { return int64(c.Due) }
-func alarmOf(c *call.Call) int64   { return int64(c.Alarm()) }
+func groupOf(c *call.Call) string  { return c.Group }
 func ownerOf(c *call.Call) string  { return c.Owner }
 func methodOf(c *call.Call) string { return c.Method }
 func onceOf(c *call.Call) bool     { return c.Once }

@@ -36,7 +36,7 @@ func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err
 // DueAfter implements store.Store.
 func (s *Store) DueAfter(ctx context.Context, queued, retrying call.Time) (seqs []int64, err error) {
 	err = s.slowQuery(ctx, s.background, `
-		SELECT seq FROM calls INDEXED BY calls_ready WHERE due > 0 AND due > ?1 AND (state = 1 OR due > ?2)`,
+		SELECT seq`+fromWaiting+`AND due > min(?1, ?2) AND due > iif(state = 1, ?1, ?2)`,
 		[]any{int64(queued), int64(retrying)}, collectSeqs(&seqs))
 	return seqs, err
 }

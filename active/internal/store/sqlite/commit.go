@@ -37,13 +37,13 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 
 func (w *writer) execute(writes plan.Writes) {
 	for _, update := range writes.Updates {
-		w.update(update.New)
+		w.update(update.New, writes.Now)
 		if !bytes.Equal(update.Old.Request, update.New.Request) {
 			w.exec(`UPDATE calls SET request = ? WHERE seq = ?`, update.New.Request, update.New.Seq)
 		}
 	}
 	for _, c := range writes.Inserts {
-		w.insert(c)
+		w.insert(c, writes.Now)
 	}
 	if len(writes.Events) > 0 {
 		w.exec(`INSERT INTO feed (time, events) VALUES (?, ?)`, int64(writes.Now), call.EncodeEvents(writes.Events))
@@ -51,27 +51,30 @@ func (w *writer) execute(writes plan.Writes) {
 	for name, cursor := range writes.Cursors {
 		w.exec(`UPDATE subscribers SET cursor = ? WHERE name = ?`, string(cursor), name)
 	}
+	for method, next := range writes.NextStarts {
+		w.exec(`INSERT OR REPLACE INTO rates VALUES (?, ?)`, method, int64(next))
+	}
 	if writes.Barrier {
 		w.exec(`UPDATE settings SET probes = probes + 1`)
 	}
 }
 
-func (w *writer) update(c *call.Call) {
+func (w *writer) update(c *call.Call, now call.Time) {
 	w.exec(`
 		UPDATE calls SET state = ?, revision = ?, attempts = ?, spent = ?, position = ?, due = ?,
 			suspect = ?, owner = ?, finished = ?, detail = ?, line = nullif(?, ''), alarm = ?
 		WHERE seq = ?`,
 		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm()), c.Seq)
+		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)), c.Seq)
 }
 
-func (w *writer) insert(c *call.Call) {
+func (w *writer) insert(c *call.Call, now call.Time) {
 	w.exec(`
 		INSERT INTO calls (`+store.Columns+`, line, alarm)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?)`,
 		c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
 		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm()))
+		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)))
 }
 
 // lineOf is empty for a finished call, which keeps it out of the index of lines.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -17,6 +18,7 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
 		w.exec(`UPDATE settings SET grouped = 0`)
 		w.setPaused(contents.Paused)
+		w.exec(setLimits, contents.Limits.Encode(), contents.Limits.Tag())
 		for _, fact := range contents.Facts {
 			w.remember(fact)
 		}
@@ -24,7 +26,7 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 		for name, cursor := range contents.Subscribers {
 			w.subscribe(name, cursor)
 		}
-		loadEach(w, contents.Calls, w.insert)
+		loadEach(w, contents.Calls, func(c *call.Call) { w.insert(c, s.Now()) })
 		if contents.Feed != nil {
 			w.exec(`DELETE FROM feed`)
 			loadEach(w, contents.Feed, func(entry store.Entry) {

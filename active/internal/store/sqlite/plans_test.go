@@ -6,27 +6,47 @@ import (
 	"testing"
 
 	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/store/storetest"
 )
 
 func TestAListByGroupScansNothing(t *testing.T) {
 	d, s := drive(t)
 	query, args := listQuery(store.Filter{Method: "m", Group: "g", Limit: 5}, nil)
-	var plan strings.Builder
-	d.Check(s.query(t.Context(), s.readers, `EXPLAIN QUERY PLAN `+query, args, func(row *sql.Rows) error {
-		var number int
-		var step string
-		err := row.Scan(&number, &number, &number, &step)
-		plan.WriteString(step + "\n")
-		return err
-	}))
+	plan := explain(d, s, query, args)
 	for step, want := range map[string]int{
 		"SEARCH groups USING PRIMARY KEY (grp=? AND seq>? AND seq<?)": 1,
 		"SEARCH calls USING INTEGER PRIMARY KEY (rowid>?)":            1,
 		"TEMP B-TREE": 1, // for the last second's calls
 		"SCAN calls":  0,
 	} {
-		if strings.Count(plan.String(), step) != want {
-			t.Errorf("want %d of %q in:\n%s", want, step, &plan)
+		if strings.Count(plan, step) != want {
+			t.Errorf("want %d of %q in:\n%s", want, step, plan)
 		}
 	}
+}
+
+func TestTurnsAreFoundByTheirIndexAlone(t *testing.T) {
+	d, s := drive(t)
+	for query, want := range map[string]string{
+		selectHeads: "calls_in_turn (method=? AND <expr>=? AND grp>?)",
+		selectTurn:  "calls_in_turn (method=? AND <expr>=? AND grp=?)",
+		countGroup:  "calls_in_turn (method=? AND <expr>=? AND grp=?)",
+	} {
+		args := make([]any, strings.Count(query, "?"))
+		if plan := explain(d, s, query, args); !strings.Contains(plan, want) || strings.Contains(plan, "TEMP B-TREE") {
+			t.Errorf("%s\nwant %q and no sort in:\n%s", query, want, plan)
+		}
+	}
+}
+
+func explain(d *storetest.Driver, s *Store, query string, args []any) string {
+	var plan strings.Builder
+	d.Check(s.query(d.Context(), s.readers, `EXPLAIN QUERY PLAN `+query, args, func(row *sql.Rows) error {
+		var number int
+		var step string
+		err := row.Scan(&number, &number, &number, &step)
+		plan.WriteString(step + "\n")
+		return err
+	}))
+	return plan.String()
 }

@@ -76,7 +76,7 @@ func listQuery(filter store.Filter, tally call.Tally) (string, []any) {
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string][]int64{}}
-	err := s.query(ctx, s.readers, `SELECT paused FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused) })
+	err := s.query(ctx, s.readers, `SELECT paused, limits FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) })
 	for method, counts := range stats.Tally {
 		if err != nil || counts.Total() == 0 {
 			continue

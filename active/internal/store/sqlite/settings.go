@@ -7,16 +7,17 @@ import (
 	"errors"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
 // Settings implements store.Store.
 func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
 	err = s.query(ctx, s.background, `
-		SELECT paused, oldest_schema >= ?, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
+		SELECT paused, limits, oldest_schema >= ?, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
 		FROM settings`, []any{schema}, func(row *sql.Rows) error {
 		var facts, subscribers []byte
-		if err := row.Scan(&settings.Paused, &settings.Upgraded, &facts, &subscribers); err != nil {
+		if err := row.Scan(&settings.Paused, &settings.Limits, &settings.Upgraded, &facts, &subscribers); err != nil {
 			return err
 		}
 		return errors.Join(json.Unmarshal(facts, &settings.Facts), json.Unmarshal(subscribers, &settings.Subscribers))
@@ -29,6 +30,7 @@ func (s *Store) Upgrade(ctx context.Context) (bool, error) {
 	var raised bool
 	err := s.writer.write(ctx, func(w *writer) {
 		if raised = w.exec(`UPDATE settings SET oldest_schema = ?1 WHERE oldest_schema < ?1`, schema) > 0; raised {
+			w.exec(`DROP INDEX IF EXISTS calls_ready`)
 			w.exec(`DELETE FROM feed`)
 			w.exec(`INSERT INTO feed (time) VALUES (0)`)
 		}
@@ -51,6 +53,17 @@ func (s *Store) SetPaused(ctx context.Context, paused bool) error {
 }
 
 func (w *writer) setPaused(paused bool) { w.exec(`UPDATE settings SET paused = ?`, paused) }
+
+// ReplaceLimits implements store.Store.
+func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set) (bool, error) {
+	var replaced bool
+	err := s.writer.write(ctx, func(w *writer) {
+		replaced = w.exec(setLimits+` WHERE limits_tag = ?`, next.Encode(), next.Tag(), old.Tag()) > 0
+	})
+	return err == nil && replaced, err
+}
+
+const setLimits = `UPDATE settings SET limits = ?, limits_tag = ?`
 
 // Remember implements store.Store.
 func (s *Store) Remember(ctx context.Context, fact string) error {

@@ -13,6 +13,7 @@ import (
 func (w *writer) fill(snapshot *plan.Snapshot, batch *plan.Batch) {
 	w.readEdited(snapshot, batch)
 	w.readArrivals(snapshot, batch.Arrivals)
+	w.countGroups(snapshot, batch.Uncounted())
 	w.readLanes(snapshot, batch)
 	for _, name := range batch.Subscribers() {
 		w.query(func(row *sql.Rows) error {
@@ -99,25 +100,6 @@ func (w *writer) countLine(snapshot *plan.Snapshot, c *call.Call) {
 		w.query(func(row *sql.Rows) error { return row.Scan(&line.Length, &line.LastPosition) },
 			`SELECT count(*), coalesce(max(position), 0) FROM calls WHERE line = ?`, object)
 		snapshot.Lines[object] = line
-	}
-}
-
-// readLanes finds the calls that are due longest in each lane.
-func (w *writer) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
-	if len(batch.Workers) == 0 {
-		return
-	}
-	var anyWaits bool
-	w.query(func(row *sql.Rows) error { return row.Scan(&snapshot.Halted, &anyWaits) },
-		`SELECT paused, EXISTS (SELECT 1 FROM calls INDEXED BY calls_ready WHERE due > 0) FROM settings`)
-	if snapshot.Halted || !anyWaits {
-		return
-	}
-	for i, lane := range batch.Lanes {
-		w.query(collect(&snapshot.Ready[i], batch.LaneBytes), `
-			SELECT `+store.Columns+` FROM calls INDEXED BY calls_ready
-			WHERE method = ? AND suspect = ? AND due > 0 AND due <= ? ORDER BY due LIMIT ? + 0`,
-			lane.Method, lane.Suspect, int64(snapshot.Now), batch.Wants(lane))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 func (d *Driver) stats() store.Stats {
@@ -187,7 +188,7 @@ func dueAfter(d *Driver) {
 
 func (d *Driver) expectSettings(want store.Settings) {
 	d.Helper()
-	if got, err := d.Store.Settings(d.Context()); err != nil || got.Paused != want.Paused || !slices.Equal(got.Facts, want.Facts) {
+	if got, err := d.Store.Settings(d.Context()); err != nil || got.Paused != want.Paused || got.Limits.Tag() != want.Limits.Tag() || !slices.Equal(got.Facts, want.Facts) {
 		d.Errorf("the settings are %+v (%v), want %+v", got, err, want)
 	}
 }
@@ -202,7 +203,8 @@ func facts(d *Driver) {
 
 func load(d *Driver) {
 	calls := d.fill()
-	settings := store.Settings{Facts: []string{"a fact"}}
+	d.Limit(&activev1.Limit{Method: Put, MaxUnfinished: 1 << 30})
+	settings := store.Settings{Facts: []string{"a fact"}, Limits: d.Limits}
 	pages := func(last error) store.Contents {
 		return store.Contents{
 			Settings: settings,
@@ -222,6 +224,7 @@ func load(d *Driver) {
 	settings.Paused = true
 	target.Check(target.Store.Load(d.Context(), pages(nil)))
 	target.expectSettings(settings)
+	target.Limits = d.Limits
 	target.Check(target.Store.SetPaused(d.Context(), false))
 	for _, c := range calls {
 		target.expectStored(c)

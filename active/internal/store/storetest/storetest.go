@@ -3,10 +3,13 @@ package storetest
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -18,34 +21,43 @@ type Place func(*testing.T) func() (store.Store, error)
 // Run tests a kind of store.
 func Run(t *testing.T, place Place) {
 	for name, test := range map[string]func(*Driver){
-		"a call survives a reopening whole":              roundTrip,
-		"a free worker gets a call as it arrives":        directClaim,
-		"only the head of a line is claimed":             line,
-		"a retry keeps its place":                        retryKeepsPlace,
-		"a reopened call goes to the back":               reopen,
-		"an edit meets the call as it is stored":         staleEdit,
-		"a finished call can be edited":                  editFinished,
-		"edits of one call share a commit":               editsInOneBatch,
-		"a lane is read up to its bytes":                 laneBytes,
-		"background reads stop at their bytes":           someBytes,
-		"due times in the future are found":              dueAfter,
-		"a once call is stored once":                     once,
-		"limits refuse all but repeats":                  limits,
-		"lanes take turns":                               turns,
-		"suspects are claimed one at a time":             suspects,
-		"a pause stops claims and is kept":               pause,
-		"a fact is remembered once":                      facts,
-		"alarms follow a call's times":                   alarms,
-		"an amended request is stored and claimed":       amended,
-		"the feed keeps each commit's events in order":   feed,
-		"a sweep leaves the feed a first entry":          sweepFeed,
-		"an upgrade happens once, and restarts the feed": upgrade,
-		"a subscriber moves only from where it stands":   steps,
-		"stats follow every change":                      stats,
-		"a sweep takes only what has expired":            sweep,
-		"every filter agrees with a plain search":        filters,
-		"a page stays under the message limit":           pageBytes,
-		"a load is all or nothing, and only first":       load,
+		"a call survives a reopening whole":                 roundTrip,
+		"a free worker gets a call as it arrives":           directClaim,
+		"only the head of a line is claimed":                line,
+		"a retry keeps its place":                           retryKeepsPlace,
+		"a reopened call goes to the back":                  reopen,
+		"an edit meets the call as it is stored":            staleEdit,
+		"a finished call can be edited":                     editFinished,
+		"edits of one call share a commit":                  editsInOneBatch,
+		"a lane is read up to its bytes":                    laneBytes,
+		"background reads stop at their bytes":              someBytes,
+		"due times in the future are found":                 dueAfter,
+		"a once call is stored once":                        once,
+		"limits refuse all but repeats":                     limits,
+		"lanes take turns":                                  turns,
+		"groups take turns, each in its own order":          groupTurns,
+		"new groups starve nobody":                          newGroups,
+		"a lap passes over only so many new groups":         lapPatience,
+		"a retry waits for its alarm, in a lane of its own": retryLane,
+		"limits hold groups back, and nobody else":          heldGroups,
+		"a method's running calls and rate are limited":     meters,
+		"a group's unfinished calls are limited":            fullGroups,
+		"limits are kept, and claims go by the stored ones": storedLimits,
+		"the largest backlogs are found":                    backlogs,
+		"suspects are claimed one at a time":                suspects,
+		"a pause stops claims and is kept":                  pause,
+		"a fact is remembered once":                         facts,
+		"alarms follow a call's times":                      alarms,
+		"an amended request is stored and claimed":          amended,
+		"the feed keeps each commit's events in order":      feed,
+		"a sweep leaves the feed a first entry":             sweepFeed,
+		"an upgrade happens once, and restarts the feed":    upgrade,
+		"a subscriber moves only from where it stands":      steps,
+		"stats follow every change":                         stats,
+		"a sweep takes only what has expired":               sweep,
+		"every filter agrees with a plain search":           filters,
+		"a page stays under the message limit":              pageBytes,
+		"a load is all or nothing, and only first":          load,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -65,13 +77,16 @@ type Driver struct {
 	*testing.T
 	Store store.Store
 	Owner string
-	place Place
-	open  func() (store.Store, error)
+	// Limits are what the driver's batches go by.
+	Limits limit.Set
+	places map[plan.Lane]plan.Place
+	place  Place
+	open   func() (store.Store, error)
 }
 
 // Drive opens a store until the test ends, and takes a lease if it is shared.
 func Drive(t *testing.T, place Place, open func() (store.Store, error), owner string) *Driver {
-	d := &Driver{T: t, Owner: owner, place: place, open: open}
+	d := &Driver{T: t, Owner: owner, places: map[plan.Lane]plan.Place{}, place: place, open: open}
 	d.start()
 	t.Cleanup(func() { d.Check(d.Store.Close()) })
 	return d
@@ -111,7 +126,9 @@ func (d *Driver) Batch(workers int, arrivals ...*call.Call) *plan.Batch {
 		QueueLimit: 1 << 40,
 		LaneBytes:  1 << 30,
 		Claimant:   call.Claimant{Owner: d.Owner, Node: "node"},
-		Lanes:      []plan.Lane{{Method: Put}, {Method: Get}, {Method: Put, Suspect: true}, {Method: Get, Suspect: true}},
+		Lanes:      slices.Concat(plan.LanesOf(Put), plan.LanesOf(Get)),
+		Places:     d.places,
+		Limits:     d.Limits,
 	}
 	for number := range workers {
 		batch.Workers = append(batch.Workers, int64(number+1))
@@ -124,6 +141,7 @@ func (d *Driver) Commit(batch *plan.Batch) *plan.Plan {
 	d.Helper()
 	result, err := d.Store.Commit(d.Context(), batch)
 	d.Check(err)
+	maps.Copy(d.places, result.Places)
 	return result
 }
 

@@ -14,12 +14,18 @@ PERFORM set_config('lock_timeout', '100ms', true);
 WHILE to_regclass('orderd_feed') IS NULL LOOP BEGIN
     PERFORM pg_advisory_xact_lock(1869767780, 2); -- The pause lock, which every commit shares.
 
-    -- When the call changes by time alone: it starts, expires, or its wait stalls.
+    -- When the call changes by time alone: it starts, expires, its pause ends or its wait stalls.
     ALTER TABLE orderd_live ADD COLUMN alarm bigint NOT NULL DEFAULT 0;
+    -- The call's group, for turns. The calls that schema 1 wrote share the empty one.
+    ALTER TABLE orderd_live ADD COLUMN grp text COLLATE "C" NOT NULL DEFAULT '';
     ALTER TABLE orderd_tallies ADD COLUMN scheduled bigint NOT NULL DEFAULT 0, ADD COLUMN awaiting bigint NOT NULL DEFAULT 0;
     -- A lease that has longer than its term to run was renewed before the clock
     -- stepped back. Schema 1 leaves the term null.
     ALTER TABLE orderd_leases ADD COLUMN term interval, ADD COLUMN schema bigint NOT NULL DEFAULT 1;
+
+    ALTER TABLE orderd_settings ADD COLUMN limits bytea, ADD COLUMN limits_tag bigint NOT NULL DEFAULT 0;
+    -- When a method's rate allows its next start.
+    CREATE TABLE orderd_rates (method text COLLATE "C" PRIMARY KEY, next_start bigint NOT NULL);
 
     -- A commit appends its events here, in one row. They move to orderd_feed once
     -- they are visible, so numbers there follow the order in which readers saw them.
@@ -70,3 +76,14 @@ END $migration$;
 
 DROP INDEX CONCURRENTLY IF EXISTS orderd_live_by_alarm;
 CREATE INDEX CONCURRENTLY orderd_live_by_alarm ON orderd_live (alarm) WHERE alarm > 0;
+
+-- The calls that wait, by lane and group. It replaces orderd_live_ready, which is
+-- dropped once schema 1 can no longer run on the store.
+DROP INDEX CONCURRENTLY IF EXISTS orderd_live_in_turn;
+CREATE INDEX CONCURRENTLY orderd_live_in_turn ON orderd_live (
+    method,
+    (CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE 0 END),
+    grp,
+    due,
+    (seq + 0)
+) WHERE state <> 2;

@@ -2,9 +2,23 @@
 -- Two more states: -1 scheduled and -2 awaiting its answer. They are used only
 -- once settings.oldest_schema is 2.
 
--- When the call changes by time alone: it starts, expires, or its wait stalls.
+-- When the call changes by time alone: it starts, expires, its pause ends or its wait stalls.
 ALTER TABLE calls ADD COLUMN alarm INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX calls_by_alarm ON calls (alarm) WHERE alarm > 0;
+
+-- The calls that wait, by lane and group. It replaces calls_ready, which is dropped
+-- once schema 1 can no longer run on the store.
+CREATE INDEX calls_in_turn ON calls (
+    method,
+    (CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE 0 END),
+    grp,
+    due
+) WHERE finished = 0 AND state <> 2;
+
+ALTER TABLE settings ADD COLUMN limits BLOB;
+ALTER TABLE settings ADD COLUMN limits_tag INTEGER NOT NULL DEFAULT 0;
+-- When a method's rate allows its next start.
+CREATE TABLE rates (method TEXT PRIMARY KEY, next_start INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 -- The feed. A row holds the events of one commit.
 CREATE TABLE feed (

@@ -1,0 +1,144 @@
+// Package limit holds the limits that admins have set on methods and groups.
+package limit
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	storedv1 "github.com/orderd/orderd/active/internal/gen/stored/v1"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// Max is the most limits that a store holds. Each claim has to know them all.
+const Max = 1000
+
+// Set is all the limits of a store. It is never changed, and its zero value is empty.
+type Set struct {
+	list    []*activev1.Limit
+	methods map[string]Method
+	encoded []byte
+	tag     int64
+}
+
+// Method is the limits on one method. A limit that is nil restricts nothing.
+type Method struct {
+	Whole, Each *activev1.Limit
+	Groups      map[string]*activev1.Limit
+	// Metered is set if a claim must know what else runs, or when the last call started.
+	Metered bool
+}
+
+func decode(encoded []byte) (Set, error) {
+	var stored storedv1.Limits
+	if err := proto.Unmarshal(encoded, &stored); err != nil {
+		return Set{}, fmt.Errorf("the stored limits are damaged: %w", err)
+	}
+	s := Set{list: stored.GetLimits(), methods: map[string]Method{}, encoded: encoded}
+	for _, l := range s.list {
+		m := s.methods[l.GetMethod()]
+		switch l.GetScope().(type) {
+		case *activev1.Limit_Group:
+			if m.Groups == nil {
+				m.Groups = map[string]*activev1.Limit{}
+			}
+			m.Groups[l.GetGroup()] = l
+		case *activev1.Limit_EachGroup:
+			m.Each = l
+		default:
+			m.Whole = l
+		}
+		m.Metered = m.Metered || l.GetMaxRunning() > 0 || l.GetMaxPerSecond() > 0
+		s.methods[l.GetMethod()] = m
+	}
+	if len(encoded) > 0 {
+		hash := fnv.New64a()
+		hash.Write(encoded)
+		s.tag = int64(hash.Sum64())
+	}
+	return s, nil
+}
+
+// Scan implements sql.Scanner, for a column that holds the stored form.
+func (s *Set) Scan(column any) (err error) {
+	encoded, _ := column.([]byte) // It is nil for NULL.
+	*s, err = decode(slices.Clone(encoded))
+	return err
+}
+
+// Encode returns the stored form.
+func (s Set) Encode() []byte { return s.encoded }
+
+// Tag tells one set from another. That of the empty set is zero.
+func (s Set) Tag() int64 { return s.tag }
+
+// Len counts the limits.
+func (s Set) Len() int { return len(s.list) }
+
+// List returns a copy of the limits, by method, and widest first.
+func (s Set) List() (limits []*activev1.Limit) {
+	for _, l := range s.list {
+		limits = append(limits, proto.CloneOf(l))
+	}
+	return limits
+}
+
+// With returns the set with a limit in the place of the one that has its method and scope.
+func (s Set) With(l *activev1.Limit) (Set, error) {
+	list := slices.DeleteFunc(slices.Clone(s.list), func(other *activev1.Limit) bool { return compare(l, other) == 0 })
+	if Restricts(l) {
+		list = append(list, l)
+	}
+	slices.SortFunc(list, compare)
+	encoded, err := proto.Marshal(&storedv1.Limits{Limits: list})
+	if err != nil {
+		return Set{}, err
+	}
+	return decode(encoded)
+}
+
+func compare(a, b *activev1.Limit) int {
+	narrowness := func(l *activev1.Limit) int {
+		switch l.GetScope().(type) {
+		case *activev1.Limit_Group:
+			return 2
+		case *activev1.Limit_EachGroup:
+			return 1
+		default:
+			return 0
+		}
+	}
+	return cmp.Or(cmp.Compare(a.GetMethod(), b.GetMethod()), narrowness(a)-narrowness(b), cmp.Compare(a.GetGroup(), b.GetGroup()))
+}
+
+// Restricts reports whether a limit has any effect.
+func Restricts(l *activev1.Limit) bool {
+	return l.GetPaused() || l.GetMaxRunning() > 0 || l.GetMaxPerSecond() > 0 || l.GetMaxUnfinished() > 0
+}
+
+// Of returns the limits on a method.
+func (s Set) Of(method string) Method { return s.methods[method] }
+
+// AllPaused reports whether no call of the method may start.
+func (m Method) AllPaused() bool { return m.Whole.GetPaused() || m.Each.GetPaused() }
+
+// Paused reports whether no call of a group may start.
+func (m Method) Paused(group string) bool { return m.AllPaused() || m.Groups[group].GetPaused() }
+
+// MaxRunning is the most calls of a group that may run, or zero for any number.
+func (m Method) MaxRunning(group string) int {
+	return int(cmp.Or(m.Groups[group].GetMaxRunning(), m.Each.GetMaxRunning()))
+}
+
+// MaxUnfinished is the most calls that a group may have, or zero for any number.
+func (m Method) MaxUnfinished(group string) int64 {
+	return cmp.Or(m.Groups[group].GetMaxUnfinished(), m.Each.GetMaxUnfinished())
+}
+
+// Slows reports whether a call of a group may have to wait although a worker is idle.
+func (m Method) Slows(group string) bool {
+	return m.Whole.GetMaxRunning() > 0 || m.Whole.GetMaxPerSecond() > 0 || m.MaxRunning(group) > 0
+}

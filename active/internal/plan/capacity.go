@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"cmp"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+// Group is the calls of one method that have the same group.
+type Group struct{ Method, Name string }
+
+// GroupOf returns the group of a call.
+func GroupOf(c *call.Call) Group { return Group{c.Method, c.Group} }
+
+// FullError refuses an arrival whose method, or group, has all the unfinished calls that it may.
+type FullError struct {
+	OfGroup bool
+	Limit   int64
+}
+
+func (*FullError) Error() string { return ErrQueueFull.Error() }
+func (*FullError) Unwrap() error { return ErrQueueFull }
+
+// Uncounted returns the groups whose unfinished calls the store must count, each
+// with a number at which it may stop.
+func (b *Batch) Uncounted() map[Group]int64 {
+	uncounted := map[Group]int64{}
+	if b.Limits.Len() == 0 {
+		return uncounted
+	}
+	for _, c := range b.Arrivals {
+		_, counted := b.Counted[GroupOf(c)]
+		if most := b.Limits.Of(c.Method).MaxUnfinished(c.Group); most > 0 && !counted {
+			uncounted[GroupOf(c)] = most + 1
+		}
+	}
+	return uncounted
+}
+
+// full returns the error for an arrival that there is no room for, or nil.
+func (p *planner) full(c *call.Call) error {
+	limits := p.batch.Limits.Of(c.Method)
+	most := min(p.batch.QueueLimit, cmp.Or(limits.Whole.GetMaxUnfinished(), p.batch.QueueLimit))
+	if p.snapshot.Backlog[c.Method].Total()+p.plan.Tally[c.Method].Total() >= most {
+		return &FullError{Limit: most}
+	}
+	if most := limits.MaxUnfinished(c.Group); most > 0 && p.plan.Unfinished[GroupOf(c)] >= most {
+		return &FullError{OfGroup: true, Limit: most}
+	}
+	return nil
+}
+
+// recount adds n calls to their group's count, if that is known. A count above the
+// limit may have been cut short, so nothing can be taken from it.
+func (p *planner) recount(c *call.Call, n int64) {
+	count, counted := p.plan.Unfinished[GroupOf(c)]
+	if counted && count <= p.batch.Limits.Of(c.Method).MaxUnfinished(c.Group) {
+		p.plan.Unfinished[GroupOf(c)] = count + n
+	}
+}

@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"iter"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+// Lane is the due calls of one method and kind. In a lane each group's calls wait
+// by themselves, longest due first, and the groups take turns in order of name.
+type Lane struct {
+	Method string
+	Kind   Kind
+}
+
+// Kind keeps calls that have been trouble out of the way of the others. SQL relies on the numbers.
+type Kind int32
+
+const (
+	Fresh Kind = iota
+	Retries
+	Suspects // They run one at a time.
+)
+
+// LanesOf returns the lanes of a method.
+func LanesOf(method string) []Lane {
+	return []Lane{{method, Fresh}, {method, Retries}, {method, Suspects}}
+}
+
+// LaneOf returns the lane that a call is in while it is due.
+func LaneOf(c *call.Call) Lane {
+	switch {
+	case c.Suspect:
+		return Lane{c.Method, Suspects}
+	case c.State == call.Retrying:
+		return Lane{c.Method, Retries}
+	default:
+		return Lane{c.Method, Fresh}
+	}
+}
+
+// Place is how far a lane has got in its lap through the groups. The zero Place is before any lap.
+//
+// A lap serves the groups that were waiting when it began. If it served newer ones
+// too, a stream of them could keep it from ever reaching the rest.
+type Place struct {
+	From     string // Groups from this name on have yet to be served.
+	LapStart call.Time
+}
+
+// LapPatience bounds the cost of passing over newer groups: once a reading has
+// looked at this many groups, the lap serves each further one.
+const LapPatience = 256
+
+// Turn is one group's share of a reading.
+type Turn struct {
+	Group  string
+	NewLap bool
+	Depth  int // The most calls that were to be read.
+	Calls  []*call.Call
+}
+
+// Reading is what a store is to read from a lane.
+type Reading struct {
+	Lane
+	Place
+	Room
+}
+
+// Readings returns what to read for the idle workers. The snapshot must have its
+// meters and, if there are any, its time.
+func (b *Batch) Readings(snapshot *Snapshot) (readings []Reading) {
+	rooms := b.rooms(snapshot)
+	for _, lane := range b.Lanes {
+		room := *rooms[lane.Method]
+		if lane.Kind == Suspects {
+			room.Total = min(room.Total, 1)
+		}
+		if room.Total > 0 {
+			readings = append(readings, Reading{lane, b.Places[lane], room})
+		}
+	}
+	return readings
+}
+
+// Turns picks the groups whose turn it is: those that are left of this lap, and
+// then the first of the next. It shares the reading among them, and leaves their
+// calls to be read. PostgreSQL does the same in SQL, to save a round trip.
+//
+// Heads yields the lane's groups from a name on, each with its earliest due time.
+// So a group that has no room costs one step, however many calls it has.
+func (r Reading) Turns(heads func(from string) iter.Seq2[string, call.Time]) (turns []Turn) {
+	walk := func(from string, newLap bool) {
+		seen := 0
+		for group, due := range heads(from) {
+			seen++
+			inLap := group >= r.From && due <= r.LapStart
+			if r.Of(group) > 0 && (inLap != newLap || (!newLap && seen > LapPatience)) {
+				turns = append(turns, Turn{Group: group, NewLap: newLap})
+			}
+			if len(turns) == r.Total {
+				return
+			}
+		}
+	}
+	if r.LapStart != 0 {
+		walk(r.From, false)
+	}
+	if len(turns) < r.Total {
+		walk("", true)
+	}
+	for i, turn := range turns {
+		turns[i].Depth = min(r.Of(turn.Group), (r.Total+len(turns)-1)/len(turns))
+	}
+	return turns
+}
+
+// after returns the place that follows a turn.
+func (p Place) after(turn Turn, now call.Time) Place {
+	if turn.NewLap {
+		p.LapStart = now
+	}
+	p.From = NameAfter(turn.Group)
+	return p
+}
+
+// NameAfter returns the first name that can follow a group's, given that no name holds a NUL.
+func NameAfter(group string) string { return group + "\x01" }

@@ -1,0 +1,121 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/plan"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// ErrTooManyLimits means that the store holds limit.Max already.
+var ErrTooManyLimits = errors.New("too many limits")
+
+// SetLimit replaces a limit for every process.
+func (q *Queue) SetLimit(ctx context.Context, l *activev1.Limit) error {
+	if limit.Restricts(l) {
+		if err := q.Upgrade(ctx); err != nil {
+			return err
+		}
+	}
+	defer q.inbox.requestPoll()
+	for { // It repeats only if somebody else has changed a limit meanwhile.
+		settings, err := q.store.Settings(ctx)
+		if err != nil {
+			return err
+		}
+		next, err := settings.Limits.With(l)
+		if err != nil {
+			return err
+		}
+		if next.Len() > limit.Max {
+			return ErrTooManyLimits
+		}
+		if replaced, err := q.store.ReplaceLimits(ctx, settings.Limits, next); err != nil {
+			return err
+		} else if replaced {
+			q.limits.Store(&next)
+			return nil
+		}
+	}
+}
+
+// Methods returns the names of the methods that this process can run, sorted.
+func (q *Queue) Methods() []string { return slices.Sorted(maps.Keys(q.methods)) }
+
+// Holding says, from memory, what keeps a due call from starting. If a worker here
+// is idle, it cannot be the lack of one.
+func (q *Queue) Holding(c *call.Call) activev1.Wait {
+	limits, idle := q.limits.Load().Of(c.Method), q.attempts.count() < q.config.Workers
+	switch m := q.methods[c.Method]; {
+	case q.paused.Load() || limits.Paused(c.Group):
+		return activev1.Wait_WAIT_PAUSE
+	case idle && m != nil && m.pacer.active():
+		return activev1.Wait_WAIT_PACING
+	case idle && limits.Slows(c.Group):
+		return activev1.Wait_WAIT_LIMIT
+	default:
+		return activev1.Wait_WAIT_WORKER
+	}
+}
+
+// countCost is a generous guess at the time that it takes to count one call.
+const countCost = 250 * time.Nanosecond
+
+// groupCounts keeps the counts of unfinished calls that limits on groups have
+// needed, so that a large group is not counted for each arrival. Plans keep them
+// up to date, but for what other replicas do.
+type groupCounts struct {
+	tag     int64 // That of the limits at which the counts were cut short.
+	counts  map[plan.Group]int64
+	expires map[plan.Group]time.Time
+}
+
+// known returns the counts that still hold of the groups that a batch touches.
+func (g *groupCounts) known(batch *plan.Batch, now time.Time) map[plan.Group]int64 {
+	if len(g.counts) == 0 || g.tag != batch.Limits.Tag() {
+		*g = groupCounts{tag: batch.Limits.Tag()}
+		return nil
+	}
+	known := map[plan.Group]int64{}
+	add := func(c *call.Call) {
+		if group := plan.GroupOf(c); now.Before(g.expires[group]) {
+			known[group] = g.counts[group]
+		}
+	}
+	for _, edit := range batch.Edits {
+		add(edit.Call)
+	}
+	for _, c := range batch.Arrivals {
+		add(c)
+	}
+	return known
+}
+
+// keep takes the counts from a plan. Each lasts a tick or, if that is longer, twenty
+// times as long as it took to make.
+func (g *groupCounts) keep(batch *plan.Batch, planned *plan.Plan, began time.Time) {
+	for group, count := range planned.Unfinished {
+		if g.counts == nil {
+			g.counts, g.expires = map[plan.Group]int64{}, map[plan.Group]time.Time{}
+		}
+		if _, known := batch.Counted[group]; !known {
+			g.expires[group] = began.Add(max(tick, 20*countCost*time.Duration(count)))
+		}
+		g.counts[group] = count
+	}
+}
+
+func (g *groupCounts) prune(now time.Time) {
+	for group, expires := range g.expires {
+		if now.After(expires) {
+			delete(g.counts, group)
+			delete(g.expires, group)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
+)
+
+const (
+	fromLane    = ` FROM orderd_live WHERE state <> 2 AND method = lane_method AND ` + store.LaneKind + ` = lane_kind `
+	inTurnOrder = ` ORDER BY grp, due, seq + 0 `
+)
+
+// selectTurns is plan.Reading.Turns, for a lane whose reading is in the columns of
+// readLanes. It passes over a group whose calls other transactions have all locked.
+// The rows are made only as they are needed, so the limit ends the walk.
+const selectTurns = `
+	SELECT new_lap, turn_group, least(room, (wanted - 1) / count(*) OVER () + 1) AS depth FROM (
+		SELECT new_lap, turn_group, room FROM (VALUES (false, place), (true, '')) lap(new_lap, first),
+		LATERAL (
+			WITH RECURSIVE heads(turn_group, head_due, seen) AS (
+				(SELECT grp, due, 1` + fromLane + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
+				UNION ALL
+				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromLane + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
+			SELECT turn_group, coalesce(($10::bigint[])[array_position($9::text[], lane_method || ' ' || turn_group COLLATE "C")], others) AS room
+			FROM heads
+			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $11::integer)) head,
+		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
+		LIMIT wanted) turns`
+
+// readLanes locks the calls whose turn it is.
+//
+// A locked row is the latest version, but its request is read as of the start of
+// the statement. So a call that has changed since then is left out, lest it run
+// with the request from before an amendment.
+func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
+	readings := batch.Readings(snapshot)
+	if len(readings) == 0 {
+		return
+	}
+	rooms := map[string]int{}
+	for _, reading := range readings {
+		for group, room := range reading.Groups {
+			rooms[reading.Method+" "+group] = room
+		}
+	}
+	groups := slices.Collect(maps.Keys(rooms))
+	s.each(func(row pgx.Rows) error {
+		var number int
+		var turn plan.Turn
+		c, err := store.ScanCall(row, &number, &turn.Group, &turn.NewLap, &turn.Depth)
+		if err != nil {
+			return err
+		}
+		lane := readings[number-1].Lane
+		turns := snapshot.Ready[lane]
+		if last := len(turns) - 1; last < 0 || turns[last].Group != turn.Group || turns[last].NewLap != turn.NewLap {
+			turns = append(turns, turn)
+		}
+		turns[len(turns)-1].Calls = append(turns[len(turns)-1].Calls, c)
+		snapshot.Ready[lane] = turns
+		return nil
+	}, `
+		SELECT `+store.Columns+`, number, turn_group, new_lap, depth
+		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[])
+			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, number),
+		LATERAL (
+			SELECT *, `+bytesBefore(``)+` FROM (`+selectTurns+`) turn,
+			LATERAL (
+				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail
+				`+fromLane+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
+			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
+			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
+		WHERE NOT `+halted+` AND bytes_before < $12::bigint`,
+		batch.Claimant.Owner, batch.Limits.Tag(),
+		column(readings, func(r plan.Reading) string { return r.Method }),
+		column(readings, func(r plan.Reading) int32 { return int32(r.Kind) }),
+		column(readings, func(r plan.Reading) int64 { return int64(r.Total) }),
+		column(readings, func(r plan.Reading) string { return r.From }),
+		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
+		column(readings, func(r plan.Reading) int64 { return int64(r.Others) }),
+		groups, column(groups, func(group string) int64 { return int64(rooms[group]) }),
+		plan.LapPatience, max(batch.LaneBytes, 1))
+}
+
+// readMeters locks the meters that it can, and then reads those. It takes two
+// statements, since a statement does not see what was committed after it began.
+func (s *script) readMeters(snapshot *plan.Snapshot, methods []string) {
+	for _, method := range methods {
+		var locked bool
+		s.Queue(`SELECT pg_try_advisory_xact_lock(`+meterLock+`) FROM (SELECT $1::text AS metered) method`, method).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&locked) })
+		s.Queue(`
+			SELECT coalesce(json_object_agg(grp, count), '{}'), coalesce((SELECT next_start FROM orderd_rates WHERE method = $1::text), 0)
+			FROM (SELECT grp, count(*) FROM orderd_live WHERE state = 2 AND method = $1::text GROUP BY grp) running`, method,
+		).QueryRow(func(row pgx.Row) error {
+			var meter plan.Meter
+			err := row.Scan(&meter.Running, &meter.NextStart)
+			if locked {
+				snapshot.Meters[method] = meter
+			}
+			return err
+		})
+	}
+}
+
+func (s *script) countGroups(snapshot *plan.Snapshot, enough map[plan.Group]int64) {
+	if len(enough) == 0 {
+		return
+	}
+	groups := slices.Collect(maps.Keys(enough))
+	s.each(func(row pgx.Rows) error {
+		var group plan.Group
+		var count int64
+		err := row.Scan(&group.Method, &group.Name, &count)
+		snapshot.Unfinished[group] = count
+		return err
+	}, `
+		WITH running AS MATERIALIZED (SELECT method, grp, count(*) FROM orderd_live WHERE state = 2 AND method = ANY($1::text[]) GROUP BY method, grp)
+		SELECT lane_method, name, coalesce(running.count, 0) + (
+			SELECT count(*) FROM (
+				SELECT FROM generate_series(0, 3) lane_kind, LATERAL (SELECT`+fromLane+`AND grp = name`+inTurnOrder+`LIMIT enough) lane
+				LIMIT enough) waiting)
+		FROM unnest($1::text[], $2::text[], $3::bigint[]) wanted(lane_method, name, enough)
+		LEFT JOIN running ON method = lane_method AND grp = name`,
+		column(groups, func(g plan.Group) string { return g.Method }),
+		column(groups, func(g plan.Group) string { return g.Name }),
+		column(groups, func(g plan.Group) int64 { return enough[g] }))
+}
+
+// Backlogs implements store.Store. It has no timeout, as a backlog makes it slow.
+func (s *Store) Backlogs(ctx context.Context, method string, n int) (backlogs []store.Backlog, err error) {
+	rows, _ := s.readers.Query(ctx, `
+		SELECT grp, count(*) FROM orderd_live WHERE state <> 2 AND method = $1::text AND `+store.LaneKind+` < 3
+		GROUP BY grp ORDER BY 2 DESC, 1 LIMIT $2::bigint`, method, n)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[store.Backlog])
+}

@@ -1,0 +1,171 @@
+package storetest
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// Of returns an arrival for each of the groups in a list such as "a a b".
+func Of(groups string) (arrivals []*call.Call) {
+	for group := range strings.FieldsSeq(groups) {
+		c := Call(Put, rand.Text())
+		c.Group = group
+		arrivals = append(arrivals, c)
+	}
+	return arrivals
+}
+
+// ExpectGroups fails the test unless the calls are of these groups, in this order.
+func (d *Driver) ExpectGroups(calls []*call.Call, want string) []*call.Call {
+	d.Helper()
+	var got []string
+	for _, c := range calls {
+		got = append(got, c.Group)
+	}
+	if !slices.Equal(got, strings.Fields(want)) {
+		d.Fatalf("got calls of %q, want %q", got, want)
+	}
+	return calls
+}
+
+// Limit stores a limit.
+func (d *Driver) Limit(l *activev1.Limit) {
+	d.Helper()
+	next, err := d.Limits.With(l)
+	d.Check(err)
+	if replaced, err := d.Store.ReplaceLimits(d.Context(), d.Limits, next); err != nil || !replaced {
+		d.Fatalf("replaced: %v (%v)", replaced, err)
+	}
+	d.Limits = next
+}
+
+func groupTurns(d *Driver) {
+	big := d.Add(Of(strings.Repeat("big ", 20))...)
+	d.Expect(d.Claim(5), big[:5]...)
+	d.Add(Of("tiny a a a a")...)
+	d.ExpectGroups(d.Claim(1), "a")
+	d.Expect(d.Claim(1), big[5])
+	d.ExpectGroups(d.Claim(1), "tiny")
+	d.ExpectGroups(d.Claim(3), "a big a")
+	d.ExpectGroups(d.Claim(1), "big")
+
+	// The workers that a small group leaves go to the large one, and not to an arrival.
+	result := d.Commit(d.Batch(6, Of("new")...))
+	if d.ExpectGroups(result.Started, "a big big big"); !result.More {
+		d.Error("the plan does not say that more calls are due")
+	}
+}
+
+func newGroups(d *Driver) {
+	d.Add(Of("a a m z")...)
+	var started []*call.Call
+	for i := range 9 {
+		d.Add(Of(fmt.Sprintf("n%02d n%02d", 2*i, 2*i+1))...)
+		started = append(started, d.Claim(1)...)
+	}
+	d.ExpectGroups(started, "a m n00 n01 z a n02 n03 n04")
+}
+
+func lapPatience(d *Driver) {
+	d.Add(Of("a z")...)
+	d.ExpectGroups(d.Claim(1), "a")
+	var newer []*call.Call
+	for i := range plan.LapPatience + 1 {
+		newer = append(newer, Of(fmt.Sprintf("n%03d", i))...)
+	}
+	d.Add(newer...)
+	d.ExpectGroups(d.Claim(3), fmt.Sprintf("n%03d z n000", plan.LapPatience))
+}
+
+func retryLane(d *Driver) {
+	d.Add(Of("a a a")...)
+	failed := d.Claim(3)
+	for _, c := range failed[:2] {
+		d.Edit(c, Ending(call.End{Outcome: activev1.Outcome_OUTCOME_ERROR, Next: call.Retrying}))
+	}
+	resting := d.End(failed[2], call.Retrying)
+	fresh := d.Add(Of("a a")...)
+	d.Expect(d.Claim(9), fresh[0], failed[0], fresh[1], failed[1])
+	if got, err := d.Store.Alarms(d.Context(), resting.Due, 9); err != nil || !slices.Equal(got, []int64{resting.Seq}) {
+		d.Errorf("the alarms are %v (%v), want that of the resting call", got, err)
+	}
+}
+
+func heldGroups(d *Driver) {
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxRunning: 1})
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "a"}, Paused: true})
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "b"}, MaxRunning: 2})
+	d.Add(Of("a a b b b c c")...)
+	d.ExpectGroups(d.Claim(1), "b")
+	running := d.ExpectGroups(d.Commit(d.Batch(9, Of("a b c d d")...)).Started, "c b d")
+	d.Expect(d.Claim(9))
+	d.End(running[0], call.Awaiting) // It holds no worker now.
+	d.ExpectGroups(d.Claim(9), "c")
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "a"}})
+	d.ExpectGroups(d.Claim(9), "a")
+}
+
+func meters(d *Driver) {
+	d.Limit(&activev1.Limit{Method: Put, MaxRunning: 3})
+	d.Add(Of("a a b b")...)
+	d.ExpectGroups(d.Commit(d.Batch(9, append(Of("c"), Call(Get, ""))...)).Started[:3], "a b a")
+	d.Expect(d.Claim(9))
+
+	d.Limit(&activev1.Limit{Method: Put, MaxPerSecond: 1.0 / 3600})
+	d.ExpectGroups(d.Claim(9), "b")
+	d.restart()
+	if result := d.Commit(d.Batch(9)); len(result.Started) > 0 || result.Again < 59*time.Minute || result.Again > time.Hour {
+		d.Errorf("%d calls start, and the next may in %v; want none for an hour", len(result.Started), result.Again)
+	}
+	d.Limit(&activev1.Limit{Method: Put, MaxPerSecond: 1})
+	d.ExpectGroups(d.Claim(9), "c")
+}
+
+func fullGroups(d *Driver) {
+	d.Add(Of("a a a")...)
+	started := d.Claim(3)
+	d.End(started[0], call.Retrying)
+	d.End(started[1], call.Awaiting)
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxUnfinished: 4})
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "b"}, MaxUnfinished: 1})
+	d.expectArrived(d.Commit(d.Batch(0, Of("a a b b c")...)), errStored, plan.ErrQueueFull, errStored, plan.ErrQueueFull, errStored)
+	d.End(started[2], call.Succeeded)
+	d.expectArrived(d.Commit(d.Batch(0, Of("a a b")...)), errStored, plan.ErrQueueFull, plan.ErrQueueFull)
+	d.Limit(&activev1.Limit{Method: Put, MaxUnfinished: 7})
+	d.expectArrived(d.Commit(d.Batch(0, Of("d e")...)), errStored, plan.ErrQueueFull)
+}
+
+func storedLimits(d *Driver) {
+	d.Add(Of("a")...)
+	d.Limit(&activev1.Limit{Method: Get, Paused: true})
+	d.restart()
+	d.expectSettings(store.Settings{Limits: d.Limits})
+	stale := d.Batch(9, Of("b")...)
+	stale.Limits = limit.Set{}
+	d.Expect(d.Commit(stale).Started)
+	if replaced, err := d.Store.ReplaceLimits(d.Context(), limit.Set{}, limit.Set{}); err != nil || replaced {
+		d.Errorf("limits that were not the stored ones were replaced: %v (%v)", replaced, err)
+	}
+	d.ExpectGroups(d.Claim(9), "a b")
+}
+
+func backlogs(d *Driver) {
+	d.Add(Of("resting resting resting")...)
+	for _, c := range d.Claim(3) {
+		d.End(c, call.Retrying)
+	}
+	d.Add(Of("a b b b c c")...)
+	want := []store.Backlog{{Group: "b", Calls: 3}, {Group: "c", Calls: 2}}
+	if got, err := d.Store.Backlogs(d.Context(), Put, 2); err != nil || !slices.Equal(got, want) {
+		d.Errorf("the backlogs are %v (%v), want %v", got, err, want)
+	}
+}
