@@ -143,6 +143,20 @@ func TestADeadBackendIsSparedAndCatchesUp(t *testing.T) {
 	})
 }
 
+func TestABackendThatDiesAtFullSpeedIsSparedToo(t *testing.T) {
+	backend := func(_ int, at time.Duration) error {
+		if at > 200*time.Millisecond {
+			return errDown
+		}
+		return nil
+	}
+	withShop(t, Config{}, 2500, backend, func(t *testing.T, s *shop) {
+		if requests, confirmed := s.at(17 * time.Second); confirmed < 1000 || requests-confirmed > 500 {
+			t.Errorf("the backend confirmed %d orders, and then got %d requests", confirmed, requests-confirmed)
+		}
+	})
+}
+
 func TestPacingEndsThePausesOfAnOutageButNotThoseAskedFor(t *testing.T) {
 	failures := map[int]int{}
 	backend := func(order int, at time.Duration) error {

@@ -17,9 +17,6 @@ const (
 	// remembered is how many failed calls the pacer knows again, at least.
 	remembered = 4096
 
-	// The pace is the recent rate of healthy answers times a factor, plus one a
-	// second. The factor is what a backend can be spared, and how fast the pace rises.
-	throttledFactor, failingFactor = 1.2, 5
 	// calm is how long after the last trouble pacing can end.
 	calm = 3 * time.Second
 	// burst is the longest time for which starts are saved up.
@@ -38,6 +35,7 @@ type pacer struct {
 	failed [2]map[failure]bool
 
 	healthy, failing                       recent
+	streak                                 int // Failures since the last healthy answer.
 	lastHealthy, lastTrouble, lastThrottle time.Time
 
 	since  time.Time     // When pacing started.
@@ -53,7 +51,7 @@ type failure struct {
 func (p *pacer) succeed(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.score, p.lastHealthy = max(p.score-1, 0), now
+	p.score, p.streak, p.lastHealthy = max(p.score-1, 0), 0, now
 	p.healthy.add(now)
 }
 
@@ -61,6 +59,7 @@ func (p *pacer) succeed(now time.Time) {
 func (p *pacer) fail(f failure, now time.Time) (started bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.streak++
 	p.failing.add(now)
 	if f.throttled {
 		p.lastThrottle = now
@@ -115,14 +114,20 @@ func (p *pacer) room(now time.Time) (room int, paced bool) {
 	if p.starts == nil {
 		return 0, false
 	}
-	factor := float64(failingFactor)
-	if now.Sub(p.lastThrottle) < calm {
-		factor = throttledFactor
-	}
-	perSecond := factor*p.healthy.perSecond(now) + 1
+	perSecond := p.pace(now)
 	p.starts.SetLimitAt(now, rate.Limit(perSecond))
 	p.starts.SetBurstAt(now, 1+int(perSecond*burst.Seconds()))
 	return max(int(p.starts.TokensAt(now)), 0), true
+}
+
+// pace returns the starts a second: one, and a multiple of the recent healthy answers.
+//
+// Just after a throttle the multiple is 1.2, so the backend turns away one request in
+// six. It rises, slowly at first, while none is throttled. Each failure in a row takes
+// off a tenth, so a backend that was fast and is now dead is soon left alone.
+func (p *pacer) pace(now time.Time) float64 {
+	multiple := min(1.2+0.2*math.Pow(now.Sub(p.lastThrottle).Seconds(), 3), 5)
+	return 1 + multiple*p.healthy.perSecond(now)*math.Pow(0.9, float64(p.streak))
 }
 
 // take notes that attempts have started. It returns how soon the next one may, or
