@@ -35,6 +35,7 @@ func (s *Store) Upgrade(ctx context.Context) (raised bool, err error) {
 	if err = s.briefly(ctx, s.background, check); err == nil && !blocked {
 		err = s.writeDurably(ctx, s.background, func(q *script) {
 			q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
+			q.Queue(`SELECT pg_advisory_xact_lock(` + feedLock + `)`) // Publish takes the feed's tables in the other order.
 			check(q)
 			q.each(func(pgx.Rows) error { raised = true; return nil }, `
 				UPDATE orderd_settings SET oldest_schema = $1::bigint WHERE oldest_schema < $1::bigint AND NOT `+older+`
