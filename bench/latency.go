@@ -49,7 +49,7 @@ func (l *lab) latency(ctx context.Context) error {
 
 func (s *server) orderAndWatch(ctx context.Context) error {
 	var header metadata.MD
-	if _, err := s.Order(ctx, newOrder(s.sent.Add(1)), grpc.Header(&header)); err != nil {
+	if _, err := s.Order(ctx, newOrder(s.sent.Add(1), merchants), grpc.Header(&header)); err != nil {
 		return err
 	}
 	ids := header.Get("ticket-id")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,8 +16,7 @@ import (
 )
 
 const (
-	callers  = 64
-	accounts = 1000
+	callers = 64
 	// patience is how long a server may show no sign of progress.
 	patience = time.Minute
 )
@@ -24,19 +24,32 @@ const (
 // orderID gives every order an id of the same length, however full the store.
 func orderID(n int64) int64 { return 1_000_000_000 + n }
 
-func account(n int64) string { return "account-" + strconv.FormatInt(n%accounts, 10) }
+// accounts is how many accounts a run's orders are spread over.
+type accounts int64
+
+const (
+	merchants accounts = 1000
+	// customers are so many that each order has its own.
+	customers accounts = 1_000_000_000
+)
+
+// of returns the account of an order. Multiplying by a big number that is coprime to
+// the count gives orders that are sent together accounts far apart in an index.
+func (a accounts) of(order int64) string {
+	return "account-" + strconv.FormatInt(order*618_033_991%int64(a), 10)
+}
 
 var items = []*ordersv1.Item{
 	{Sku: "coffee-1kg", Quantity: 2, UnitPrice: 1299},
 	{Sku: "filter-100", Quantity: 1, UnitPrice: 450},
 }
 
-func newOrder(n int64) *ordersv1.OrderRequest {
-	return &ordersv1.OrderRequest{OrderId: orderID(n), Account: account(n), Items: items, Currency: "EUR"}
+func newOrder(n int64, among accounts) *ordersv1.OrderRequest {
+	return &ordersv1.OrderRequest{OrderId: orderID(n), Account: among.of(n), Items: items, Currency: "EUR"}
 }
 
 func (s *server) order(ctx context.Context) error {
-	_, err := s.Order(ctx, newOrder(s.sent.Add(1)))
+	_, err := s.Order(ctx, newOrder(s.sent.Add(1), cmp.Or(s.accounts, merchants)))
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -64,7 +65,7 @@ func main() {
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
 		"parts":      "throughput,latency,webhook,size,retention,snapshot,replicas",
 		"contenders": "orderd,release,river-batched,river",
-		"shapes":     "finished,waiting,retrying,lines",
+		"shapes":     strings.Join(kindNames(), ","),
 		"cache":      filepath.Join(cache, "orderd-bench"),
 	})
 	command.FatalIfErrorf(command.Run())

@@ -27,6 +27,8 @@ type bigStore struct {
 // anyOrder returns the number of one of the shape's orders.
 func (b *bigStore) anyOrder() int64 { return 1 + rand.Int64N(b.shape.n) }
 
+func (b *bigStore) anyAccount() string { return b.shape.order(b.anyOrder()).GetAccount() }
+
 type read struct {
 	name string
 	call func(context.Context, *bigStore) error
@@ -63,7 +65,7 @@ func orderLists() (lists []read) {
 		}})
 	}
 	add("no filter", func(*bigStore) *request { return &request{} })
-	add("account", func(b *bigStore) *request { return &request{Account: account(b.anyOrder())} })
+	add("account", func(b *bigStore) *request { return &request{Account: b.anyAccount()} })
 	add("since", func(b *bigStore) *request { return &request{Since: b.middle} })
 	for status := ordersv1.Status_STATUS_ACCEPTED; status <= ordersv1.Status_STATUS_CANCELLED; status++ {
 		add(spell(status.String()), func(*bigStore) *request { return &request{Status: status} })
@@ -87,7 +89,7 @@ func ticketLists() (lists []read) {
 		return &request{Method: ordersv1.OrderService_FindOrderDetails_FullMethodName}
 	})
 	add("key", func(b *bigStore) *request { return &request{Key: strconv.FormatInt(orderID(b.anyOrder()), 10)} })
-	add("group", func(b *bigStore) *request { return &request{Group: account(b.anyOrder())} })
+	add("group", func(b *bigStore) *request { return &request{Group: b.anyAccount()} })
 	add("since", func(b *bigStore) *request { return &request{Since: b.middle} })
 	for state := activev1.State_STATE_QUEUED; state <= activev1.State_STATE_CANCELLED; state++ {
 		add(spell(state.String()), func(*bigStore) *request { return &request{State: state} })

@@ -35,6 +35,7 @@ type server struct {
 	metricsURL string       // orderd only
 	tail       int64        // orders that may be unfinished when a round's clock stops
 	sent       atomic.Int64 // orders, and so the number of the last one
+	accounts   accounts     // of the orders that it is sent; merchants by default
 	cleanups   []func()
 }
 

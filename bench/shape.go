@@ -1,154 +1,94 @@
 package main
 
 import (
-	"context"
-	"net/http"
-	"net/http/httptest"
-	"sync/atomic"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 const (
 	fullLine = 1000
 	// minSize gives the smallest store, a tenth of a tenth, something to hold.
 	minSize = 1000
-	// fillers is how many callers fill a store: enough for commits to cost nothing.
-	fillers = 1024
-	// roomForAll lifts the queue limit, which the waiting orders alone would reach.
-	roomForAll = "--queue-limit=1000000000"
+	// years outlasts any cached store.
+	years = 40000 * time.Hour
+	// pausedAccount holds all orders of the shape that is named for it.
+	pausedAccount = "paused"
 )
 
-// shape is a way for a store to be big. Each has order 0 confirmed, for lookups,
-// and orders 1 to n in the state that it is named for. Its pool is paused.
-type shape struct {
-	name string
-	n    int64
+// kind is a way for a store to be big.
+type kind struct {
+	name, holds string
+	divisor     int64 // It holds --size divided by this many orders.
+	calls       int64 // Unfinished calls for each order.
+	accounts    accounts
+	// dress, if set, changes each order that fills the store.
+	dress func(*ordersv1.OrderRequest)
+	// share is the target for its throughput, as a share of an empty store's.
+	share float64
 }
 
-func (l *lab) shapes() []shape {
-	size := int64(l.Size)
-	sizes := map[string]int64{"finished": size, "waiting": size, "retrying": size / 10, "lines": max(1, size/10/fullLine)}
-	shapes := make([]shape, len(l.Shapes))
-	for i, name := range l.Shapes {
-		shapes[i] = shape{name, sizes[name]}
+var kinds = []kind{
+	{name: "finished", holds: "finished", divisor: 1, accounts: merchants, share: 0.75},
+	{name: "waiting", holds: "waiting", divisor: 1, calls: 1, accounts: merchants, share: 0.75},
+	{name: "few", holds: "waiting, of 3 accounts", divisor: 1, calls: 1, accounts: 3, share: 0.75},
+	{name: "many", holds: "waiting, each of its own account", divisor: 1, calls: 1, accounts: customers, share: 0.75},
+	{name: "paused", holds: "of a paused account", divisor: 1, calls: 1, accounts: merchants, share: 0.75,
+		dress: func(order *ordersv1.OrderRequest) { order.Account = pausedAccount }},
+	{name: "scheduled", holds: "scheduled", divisor: 1, calls: 1, accounts: merchants, share: 0.9,
+		dress: func(order *ordersv1.OrderRequest) { order.StartTime = timestamppb.New(time.Now().Add(years)) }},
+	{name: "callbacks", holds: "waiting for a callback", divisor: 1, calls: 1, accounts: merchants, share: 0.9},
+	{name: "retrying", holds: "retrying", divisor: 10, calls: 1, accounts: merchants, share: 0.75},
+	{name: "lines", holds: "full lines", divisor: 10 * fullLine, calls: fullLine, accounts: merchants, share: 0.75},
+}
+
+func kindNamed(name string) *kind {
+	return &kinds[slices.IndexFunc(kinds, func(k kind) bool { return k.name == name })]
+}
+
+func kindNames() (names []string) {
+	for _, k := range kinds {
+		names = append(names, k.name)
+	}
+	return names
+}
+
+// shape is a big store of some kind and size. It has order 0 confirmed, for lookups,
+// and orders 1 to n in the state that it is named for. Its pool is paused.
+type shape struct {
+	*kind
+	n int64
+}
+
+func (l *lab) shapes() (shapes []shape) {
+	for _, name := range l.Shapes {
+		k := kindNamed(name)
+		shapes = append(shapes, shape{k, max(1, int64(l.Size)/k.divisor)})
 	}
 	return shapes
 }
 
-func (s shape) tenth() shape { return shape{s.name, max(1, s.n/10)} }
+func (s shape) tenth() shape { return shape{s.kind, max(1, s.n/10)} }
 
-func (s shape) String() string {
-	if s.name == "lines" {
-		return count(s.n) + " full lines"
+func (s shape) String() string { return fmt.Sprintf("%s %s", count(s.n), s.holds) }
+
+// order returns the shape's order with this number.
+func (s shape) order(n int64) *ordersv1.OrderRequest {
+	order := newOrder(n, s.accounts)
+	if s.dress != nil {
+		s.dress(order)
 	}
-	return count(s.n) + " " + s.name
+	return order
 }
 
-// unfinished is how many calls of the store are queued or retrying.
-func (s shape) unfinished() int64 {
-	switch s.name {
-	case "finished":
-		return 0
-	case "lines":
-		return s.n * fullLine
-	default:
-		return s.n
-	}
-}
+// unfinished is how many calls of the store have yet to finish.
+func (s shape) unfinished() int64 { return s.n * s.calls }
 
-func unfinished(pool *activev1.Pool) int64 { return pool.GetQueued() + pool.GetRetrying() }
-
-// makeShape fills a SQLite store through orderd's own API, so that it holds
-// exactly what orderd writes. The caller drops it.
-func (l *lab) makeShape(ctx context.Context, sh shape) (st store, err error) {
-	fill, from := l.fillRetrying, ""
-	switch sh.name {
-	case "waiting":
-		fill = l.fillWaiting
-	case "finished":
-		// Working off a backlog is quicker than sending it again.
-		fill = l.finishBacklog
-		if from, err = l.template(ctx, sqlite, shape{"waiting", sh.n}); err != nil {
-			return store{}, err
-		}
-	}
-	if st, err = l.newStore(ctx, sqlite, from); err != nil {
-		return store{}, err
-	}
-	return st, fill(ctx, st, sh)
-}
-
-// session runs orderd on the store for some steps, and leaves its pool paused.
-func (l *lab) session(ctx context.Context, st store, flags []string, steps func(*server) error) error {
-	s, err := l.startReplica(ctx, sqlite, st, append([]string{roomForAll}, flags...)...)
-	if err != nil {
-		return err
-	}
-	defer s.stop()
-	if err := steps(s); err != nil {
-		return err
-	}
-	return s.pause(ctx)
-}
-
-func (s *server) confirmOrderZero(ctx context.Context) error {
-	if _, err := s.Order(ctx, newOrder(0)); err != nil {
-		return err
-	}
-	return s.await(ctx, succeeded, 1)
-}
-
-func (l *lab) fillWaiting(ctx context.Context, st store, sh shape) error {
-	return l.session(ctx, st, noBackend, func(s *server) error {
-		if err := s.confirmOrderZero(ctx); err != nil {
-			return err
-		}
-		if err := s.pause(ctx); err != nil {
-			return err
-		}
-		_, err := drive(ctx, fillers, times(sh.n), s.order)
-		return err
-	})
-}
-
-func (l *lab) finishBacklog(ctx context.Context, st store, sh shape) error {
-	return l.session(ctx, st, []string{"--no-backend", "--workers=1024"}, func(s *server) error {
-		if err := s.resume(ctx); err != nil {
-			return err
-		}
-		return s.await(ctx, succeeded, sh.n)
-	})
-}
-
-// fillRetrying fails each order once, with a pause of years before its next
-// attempt. For lines, it then queues lookups behind each of them.
-func (l *lab) fillRetrying(ctx context.Context, st store, sh shape) error {
-	var down atomic.Bool
-	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if down.Load() {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}))
-	defer backend.Close()
-
-	flags := append(webhookFlags(backend.URL, 256), "--retry-min=40000h", "--retry-max=40000h", "--log-level=error")
-	return l.session(ctx, st, flags, func(s *server) error {
-		if err := s.confirmOrderZero(ctx); err != nil {
-			return err
-		}
-		down.Store(true)
-		if _, err := drive(ctx, fillers, times(sh.n), s.order); err != nil {
-			return err
-		}
-		if err := s.await(ctx, (*activev1.Pool).GetRetrying, sh.n); err != nil {
-			return err
-		}
-		var sent atomic.Int64
-		_, err := drive(ctx, fillers, times(sh.unfinished()-sh.n), func(ctx context.Context) error {
-			_, err := s.lookUp(ctx, 1+sent.Add(1)%sh.n)
-			return err
-		})
-		return err
-	})
+func unfinished(pool *activev1.Pool) int64 {
+	return pool.GetQueued() + pool.GetRunning() + pool.GetRetrying()
 }

@@ -55,7 +55,7 @@ func (l *lab) sizeOn(ctx context.Context, on engine) error {
 		}
 
 		worst := slices.MaxFunc(result.reads, func(a, b readCost) int { return cmp.Compare(a.growth().median(), b.growth().median()) })
-		l.judge(on, sh.String()+", share of an empty store's throughput", share, atLeast(0.75))
+		l.judge(on, sh.String()+", share of an empty store's throughput", share, atLeast(sh.share))
 		l.judge(on, sh.String()+", worst read ("+worst.name+"), times a tenth", worst.growth(), atMost(2))
 		l.judge(on, sh.String()+", peak memory, MB", sample{result.peakMB}, atMost(150))
 		if sh.name == "waiting" {
@@ -89,7 +89,7 @@ func (l *lab) measureShape(ctx context.Context, on engine, sh shape) (result siz
 		if which == "full" {
 			return full.levelRate(ctx, l.Duration)
 		}
-		return l.emptyRate(ctx, on)
+		return l.emptyRate(ctx, on, sh.accounts)
 	})
 	if err != nil {
 		return result, err
@@ -104,12 +104,13 @@ func (l *lab) measureShape(ctx context.Context, on engine, sh shape) (result siz
 	return result, err
 }
 
-func (l *lab) emptyRate(ctx context.Context, on engine) (float64, error) {
+func (l *lab) emptyRate(ctx context.Context, on engine, among accounts) (float64, error) {
 	s, err := l.startOrderd(ctx, on, "", noBackend...)
 	if err != nil {
 		return 0, err
 	}
 	defer s.stop()
+	s.accounts = among
 	if _, err := s.levelRate(ctx, l.warmUp()); err != nil {
 		return 0, err
 	}
@@ -131,6 +132,7 @@ func (l *lab) startBig(ctx context.Context, on engine, sh shape) (_ *bigStore, e
 			s.stop()
 		}
 	}()
+	s.accounts = sh.accounts
 	s.sent.Store(sh.n)
 	if err := s.await(ctx, unfinished, sh.unfinished()); err != nil {
 		return nil, fmt.Errorf("the cached store has too few unfinished calls: %w", err)

@@ -72,7 +72,7 @@ func (l *lab) directRate(ctx context.Context, callers int) (float64, error) {
 	return backend.steadyRate(ctx, l.window(), steadyLoad{
 		callers: callers,
 		send: func(ctx context.Context) error {
-			body, err := protojson.Marshal(newOrder(sent.Add(1)))
+			body, err := protojson.Marshal(newOrder(sent.Add(1), merchants))
 			if err != nil {
 				return err
 			}
@@ -108,7 +108,7 @@ func (l *lab) poolRate(ctx context.Context, on engine, replicas, workers int) (f
 		callers: callers,
 		send: func(ctx context.Context) error {
 			n := sent.Add(1)
-			_, err := servers[n%int64(replicas)].Order(ctx, newOrder(n))
+			_, err := servers[n%int64(replicas)].Order(ctx, newOrder(n, merchants))
 			return err
 		},
 		finished: func(ctx context.Context) (total int64, _ error) {
