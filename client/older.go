@@ -36,6 +36,7 @@ var addedMethods = map[string]string{
 	ordersv1.OrderService_CompleteOrder_FullMethodName:   "completing orders",
 	ordersv1.OrderService_HeartbeatOrder_FullMethodName:  "heartbeats of orders",
 	ordersv1.OrderService_ListOrderEvents_FullMethodName: "the event feed",
+	activev1.PoolService_SetLimit_FullMethodName:         "limits and pauses of accounts",
 }
 
 // guardOlderServers makes whatever a server of the first release cannot do fail

@@ -54,6 +54,7 @@ var admittedRoles = map[string]role{
 	"/active.v1.PoolService/GetPool":                                 admin,
 	"/active.v1.PoolService/PausePool":                               admin,
 	"/active.v1.PoolService/ResumePool":                              admin,
+	"/active.v1.PoolService/SetLimit":                                admin,
 	"/orders.v1.OrderService/AmendOrder":                             client | admin,
 	"/orders.v1.OrderService/ListOrderEvents":                        client | admin,
 	"/orders.v1.OrderService/WatchOrderEvents":                       client | admin,

@@ -117,7 +117,7 @@ func TestOrderctlRetrySkipsExpiredOrders(t *testing.T) {
 
 func TestOrderctlCompletes(t *testing.T) {
 	t.Parallel()
-	ctl := operator{t, harness.StartEnv(t, []string{"ORDERD_CALLBACK_TIMEOUT=1h"}, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--callback-timeout=1h", "--max-attempts=1").Addr}
 	waiting := ctl.start("order", "EU-1", "--account=later", "--wait")
 	waiting.AwaitLog("attempt 1 waiting for the backend's callback")
 	ctl.run(0, "heartbeat", "EU-1", "--progress=picking").prints(`Status +processing`, `Waiting for +the backend's callback`)
@@ -201,6 +201,8 @@ func TestOrderctlAgainstTheReleasedServer(t *testing.T) {
 		{"complete", "3", "--receipt=paid"},
 		{"heartbeat", "3"},
 		{"events"},
+		{"limit", "--rate=20/s"},
+		{"pool", "pause", "--account=a"},
 		{"notifications"},
 		{"notifications", "cancel", "--all"},
 		{"ticket", "retry", ctl.ticketOf("1"), "--resend"},
@@ -221,5 +223,6 @@ func TestOrderctlBesideAReleasedReplica(t *testing.T) {
 	ctl.run(8, "order", "0002", "--account=a", "--start-time=1h").warns("finish the upgrade")
 	ctl.run(2, "import", importFile(t, `{"orderNumber":"#3","account":"a"}`)).warns("^line 1: .*finish the upgrade")
 	ctl.run(8, "events").warns("finish the upgrade")
+	ctl.run(8, "pool", "pause", "--account=a").warns("finish the upgrade")
 	ctl.run(0, "list", "--json").lists("orderNumber", "1")
 }

@@ -80,6 +80,8 @@ func TestNewFeaturesWaitForTheLastReplicaOfTheRelease(t *testing.T) {
 		"a list of events":    onlyError(current.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{})),
 		"the end of the feed": onlyError(current.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})),
 		"a watch of the feed": onlyError(watch.Recv()),
+		"a limit":             current.trySetLimit(&activev1.Limit{MaxRunning: 1}),
+		"an account's pause":  current.trySetLimit(&activev1.Limit{Scope: &activev1.Limit_Group{Group: "hello"}, Paused: true}),
 	} {
 		if !upgradeInProgress(err) {
 			t.Errorf("%s: %v, want UPGRADE_IN_PROGRESS", feature, err)
@@ -87,6 +89,7 @@ func TestNewFeaturesWaitForTheLastReplicaOfTheRelease(t *testing.T) {
 	}
 
 	// The release gets these right, so they need not wait.
+	noError(t, current.trySetLimit(&activev1.Limit{}))
 	noError(t, order(&ordersv1.OrderRequest{OrderNumber: "2"}))
 	noError(t, onlyError(current.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 2, Force: true, Reason: "refunded"})))
 	noError(t, onlyError(current.CompleteOrder(ctx, &ordersv1.CompleteOrderRequest{OrderId: 1, Answer: &ordersv1.CompleteOrderRequest_Receipt{Receipt: "parcel"}})))

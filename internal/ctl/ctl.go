@@ -41,12 +41,13 @@ type commandLine struct {
 	Notifications notificationsCommand `cmd:"" help:"List, retry and cancel undelivered notifications."`
 	Ticket        ticketCommand        `cmd:"" help:"Follow and steer single calls."`
 	Pool          poolCommand          `cmd:"" help:"Show, pause and resume the workers."`
+	Limit         limitCommand         `cmd:"" help:"Show and set limits on all orders, on each account or on one."`
 }
 
 // singleValued are the flags that must have one value, and not an empty one.
 var singleValued = []string{
 	"account", "status", "since", "method", "key", "group", "state", "order",
-	"payload", "start-time", "expire-time", "cursor", "cursor-file",
+	"payload", "start-time", "expire-time", "cursor", "cursor-file", "rate", "running", "unfinished",
 }
 
 // AfterApply keeps --account "$UNSET" from exporting or retrying every account's

@@ -58,6 +58,23 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 		"such as 90m":                {"retry", "--failed", "--since=01/02/2026"},
 		`"confirmed"`:                {"list", "--status=done"},
 		"from 1 to 1000":             {"import", "-", "--concurrency=0"},
+		`"20/x" is not a rate`:       {"limit", "--rate=20/x"},
+		`"20" is not a rate`:         {"limit", "--rate=20"},
+		`"-1/s" is not a rate`:       {"limit", "--rate=-1/s"},
+		`"NaN/s" is not a rate`:      {"limit", "--rate=NaN/s"},
+		`"inf/h" is not a rate`:      {"limit", "--rate=inf/h"},
+		"--rate: 0 is not a limit":   {"limit", "--rate=0/m"},
+		"--running: 0 is not":        {"limit", "--running=0"},
+		`"-1" is not a whole`:        {"limit", "--running=-1"},
+		`"" is not a whole`:          {"limit", "--unfinished="},
+		"4294967296 is too large":    {"limit", "--running=4294967296"},
+		"--running is given twice":   {"limit", "--running=1", "--running=none"},
+		"for all accounts together":  {"limit", "--account=a", "--rate=1/s"},
+		"--each-account can't be":    {"limit", "--account=a", "--each-account"},
+		"lifts the whole limit":      {"limit", "--lift", "--running=1"},
+		"lookups have no account":    {"limit", "--lookups", "--each-account"},
+		"--lookups takes neither":    {"pool", "pause", "--lookups", "--account=a"},
+		"account is empty":           {"pool", "resume", "--account="},
 		"not the URL":                {"pool", "--server=http://" + nobody.Addr().String()},
 		"a host and a port":          {"pool", "--server= "},
 		"not UTF-8":                  {"order", "1", "--account=Zo\xeb"},
@@ -96,6 +113,15 @@ func TestValues(t *testing.T) {
 			t.Errorf("a deadline of 2h: got %v, %v", start.at, err)
 		}
 	})
+}
+
+func TestARateIsShownAsItWasTyped(t *testing.T) {
+	for text, perSecond := range map[string]float64{"20/s": 20, "100000/s": 1e5, "90/m": 1.5, "7/m": 7.0 / 60, "500/h": 500.0 / 3600, "0.5/h": 0.5 / 3600} {
+		var got rate
+		if err := got.UnmarshalText([]byte(text)); err != nil || got.perSecond != perSecond || got.String() != text {
+			t.Errorf("%s: got %v a second, shown as %s, %v", text, got.perSecond, got, err)
+		}
+	}
 }
 
 func TestAdviceIsSafeToPaste(t *testing.T) {

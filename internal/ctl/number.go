@@ -42,13 +42,17 @@ func numberOf(order named) orderNumber {
 
 var plainWord = regexp.MustCompile(`^\w[\w./:-]*$`)
 
-// commandFor returns a command line about an order that is safe to paste into a
-// shell, where #1001 would begin a comment and $(…) would run.
-func commandFor(command string, order orderNumber) string {
-	argument := string(order)
-	if !plainWord.MatchString(argument) {
-		argument = "'" + strings.ReplaceAll(argument, "'", `'\''`) + "'"
+// shellWord quotes text for a shell, where #1001 would begin a comment and $(…) would run.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
 	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// commandFor returns a command line about an order that is safe to paste into a shell.
+func commandFor(command string, order orderNumber) string {
+	argument := shellWord(string(order))
 	if strings.HasPrefix(string(order), "-") {
 		argument = "-- " + argument
 	}

@@ -148,6 +148,8 @@ func (c *console) showPool(pool *activev1.Pool, err error) error {
 	state := "running"
 	if pool.GetPaused() {
 		state = "paused, until orderctl pool resume"
+	} else if slices.ContainsFunc(pool.GetLimits(), (*activev1.Limit).GetPaused) {
+		state = "running, except for what is paused below"
 	}
 	t.field("Pool", state)
 	t.field("Calls", fmt.Sprintf("%d queued, %d running, %d retrying", pool.GetQueued(), pool.GetRunning(), pool.GetRetrying()))
@@ -156,7 +158,7 @@ func (c *console) showPool(pool *activev1.Pool, err error) error {
 	t.field("Succeeded", number(pool.GetSucceeded()))
 	t.field("Replaced", number(pool.GetReplaced()))
 	t.field("Abandoned", number(pool.GetAbandoned()))
-	c.show(pool, t, busy.under("WORKER", "TICKET", "RUNNING FOR", "SILENT FOR"))
+	c.show(pool, t, limitTable(pool.GetLimits()), busy.under("WORKER", "TICKET", "RUNNING FOR", "SILENT FOR"))
 	return nil
 }
 
@@ -185,6 +187,8 @@ var waits = map[activev1.Wait]string{
 	activev1.Wait_WAIT_RETRY:        "its next attempt",
 	activev1.Wait_WAIT_CALLBACK:     "the backend's callback",
 	activev1.Wait_WAIT_PAUSE:        "the end of a pause",
+	activev1.Wait_WAIT_LIMIT:        "room under a limit",
+	activev1.Wait_WAIT_PACING:       "the backend to recover",
 }
 
 // waitingFor puts into words why the server says that a call is not running.
