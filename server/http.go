@@ -41,6 +41,7 @@ func (s *server) newDashboard(services grpc.ClientConnInterface) *dashboard.Dash
 	board := dashboard.Config{
 		Services:         services,
 		Metrics:          s.runtimeMetrics,
+		Backlogs:         s.runtime.Backlogs,
 		Ready:            s.health.ready,
 		HeartbeatTimeout: s.config.HeartbeatTimeout,
 		Timeout:          s.config.Timeout,

@@ -20,6 +20,7 @@ func TestEveryPageAndActionNeedsTheAdminToken(t *testing.T) {
 	ticket := s.await(s.place(6, "acme", "defer"), retrying)
 	actions := []string{
 		"/pool/resume", "/pool/pause", "/orders/6/cancel", "/orders/6/complete", "/notifications/retry",
+		"/accounts/pause?account=acme", "/accounts/resume?account=acme",
 		"/tickets/" + ticket + "/retry", "/tickets/" + ticket + "/cancel",
 	}
 
@@ -128,6 +129,7 @@ func TestOtherSitesMayOnlyLink(t *testing.T) {
 		{"Origin": "null"},
 	} {
 		s.send(http.MethodPost, "/pool/pause", "", header).is(http.StatusForbidden, "another site")
+		s.send(http.MethodPost, "/accounts/pause?account=acme", "", header).is(http.StatusForbidden, "another site")
 	}
 	for destination, code := range map[string]int{
 		"document": http.StatusOK, "iframe": http.StatusForbidden, "image": http.StatusForbidden, "empty": http.StatusForbidden,

@@ -24,7 +24,7 @@ func (d *Dashboard) action(change func(*http.Request) error) http.Handler {
 		if err := change(r); err != nil {
 			return err
 		}
-		d.config.Logger.Info("dashboard action", "path", r.URL.Path, "peer", r.RemoteAddr)
+		d.config.Logger.Info("dashboard action", "path", r.URL.RequestURI(), "peer", r.RemoteAddr)
 		http.Redirect(w, r, backTo(r), http.StatusSeeOther)
 		return nil
 	})

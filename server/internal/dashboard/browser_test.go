@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -23,6 +24,7 @@ func TestInChromium(t *testing.T) {
 	for name, run := range map[string]func(*testing.T, chromium){
 		"sign in and out":      signInAndOut,
 		"steer":                steer,
+		"pause an account":     pauseAnAccount,
 		"settle":               settle,
 		"long names":           longNames,
 		"fit a phone":          fitAPhone,
@@ -79,6 +81,30 @@ func steer(t *testing.T, browser chromium) {
 	w.follow("#resume")
 	s.await(running, succeeded)
 	s.await(waiting, succeeded)
+}
+
+func pauseAnAccount(t *testing.T, browser chromium) {
+	account := markup + " &account=other#+%2F" + strings.Repeat("W", 100)
+	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 1 })
+	blocker := s.await(s.place(1, "acme", "hang"), packing)
+	held := s.place(2, account, "")
+	s.countBacklogs(t.Context())
+
+	w := s.window(browser, "/")
+	w.do(chromedp.EmulateViewport(360, 740))
+	w.click("#waiting .act > button")
+	w.sees(":popover-open", account)
+	w.follow("#waiting .primary")
+	w.sees("#limits", account)
+	w.until(`!document.querySelector(".injected, main script") && document.documentElement.scrollWidth <= innerWidth`)
+
+	s.post("/tickets/"+blocker+"/cancel", "").is(http.StatusOK)
+	s.await(s.place(3, "other", ""), succeeded)
+	w.follow("#waiting td a")
+	w.sees("#order-2", "Accepted")
+	w.sees("#account", "Paused")
+	w.follow("#account button")
+	s.await(held, succeeded)
 }
 
 func settle(t *testing.T, browser chromium) {

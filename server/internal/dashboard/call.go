@@ -110,6 +110,8 @@ var waits = map[activev1.Wait]string{
 	activev1.Wait_WAIT_RETRY:        "Waiting to retry",
 	activev1.Wait_WAIT_CALLBACK:     "Waiting for the backend to call back",
 	activev1.Wait_WAIT_PAUSE:        "Waiting for a pause to end",
+	activev1.Wait_WAIT_LIMIT:        "Waiting for room under a limit",
+	activev1.Wait_WAIT_PACING:       "Waiting while a failing backend is paced",
 }
 
 // waiting puts a ticket's waiting_for into words.

@@ -44,6 +44,9 @@ type layer struct {
 	value      func(sample) float64
 }
 
+// Class is the layer's CSS class.
+func (l layer) Class() string { return strings.ReplaceAll(l.Name, " ", "_") }
+
 func throughputChart(points []sample, span time.Duration) chart {
 	return chart{Title: "Throughput", Unit: "calls/s succeeded on this replica", Span: span, Layers: []layer{
 		{Name: "succeeded", value: func(s sample) float64 { return s.rate }},
@@ -56,6 +59,39 @@ func backlogChart(points []sample, span time.Duration) chart {
 		{Name: "running", value: func(s sample) float64 { return s.running }},
 		{Name: "queued", value: func(s sample) float64 { return s.queued }},
 	}}.draw(points)
+}
+
+func latencyChart(points []sample, span time.Duration) chart {
+	unit, name := time.Millisecond, "ms"
+	if slices.ContainsFunc(points, func(s sample) bool { return s.attempts.latency() >= time.Second }) {
+		unit, name = time.Second, "s"
+	}
+	return chart{Title: "Backend latency", Unit: name + " for an order, on average", Span: span, Layers: []layer{
+		{Name: name, value: func(s sample) float64 { return float64(s.attempts.latency()) / float64(unit) }},
+	}}.draw(withAttempts(points))
+}
+
+func errorChart(points []sample, span time.Duration) chart {
+	c := chart{Title: "Backend errors", Unit: "% of attempts at orders", Span: span}
+	for i, cause := range causes {
+		c.Layers = append(c.Layers, layer{Name: strings.ReplaceAll(cause, "_", " "), value: func(s sample) float64 {
+			// An error is counted a moment after its attempt, so a stretch can have more errors than attempts.
+			// Rounding down keeps the sum of the shares from passing 100.
+			return math.Floor(6400*s.attempts.errors[i]/max(s.attempts.count, s.attempts.failed(), 1)) / 64
+		}})
+	}
+	return c.draw(withAttempts(points))
+}
+
+// withAttempts makes a gap of each point at which no attempt has ended, since zero would look like good news.
+func withAttempts(points []sample) []sample {
+	known := make([]sample, len(points))
+	for i, point := range points {
+		if point.attempts.count > 0 {
+			known[i] = point
+		}
+	}
+	return known
 }
 
 func (c chart) draw(points []sample) chart {

@@ -1,5 +1,5 @@
 // Package dashboard serves the web pages on which an operator sees whether
-// orderd is healthy and what is stuck, and steers it.
+// orderd is healthy, what is stuck and why it is slow, and steers it.
 //
 // The server renders every page whole, charts included. It calls the services as
 // a gRPC client, with the operator's token, so a page can show and do only what
@@ -9,14 +9,17 @@ package dashboard
 
 import (
 	"cmp"
+	"context"
 	"embed"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
+	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
@@ -30,6 +33,8 @@ type Config struct {
 	Services grpc.ClientConnInterface
 	// Metrics are the runtime's, which the charts and the counts of calls come from.
 	Metrics prometheus.Gatherer
+	// Backlogs is [active.Runtime.Backlogs], for which there is no RPC.
+	Backlogs func(ctx context.Context, method string, n int) ([]active.Backlog, error)
 	// Ready returns why the server cannot take calls, or nil.
 	Ready func() error
 	// The watchdog's two limits, which busy workers are drawn against.
@@ -43,13 +48,14 @@ type Config struct {
 }
 
 // Dashboard is the handler for everything under "/". It guards itself. Its
-// charts fill while [Dashboard.Run] runs.
+// charts and its list of waiting accounts fill while [Dashboard.Run] runs.
 type Dashboard struct {
 	config   Config
 	api      api
 	handler  http.Handler
 	sessions *sessions
 	history  history
+	backlogs backlogs
 }
 
 type api struct {
@@ -66,6 +72,7 @@ func New(config Config) *Dashboard {
 		activev1.NewTicketServiceClient(config.Services),
 		activev1.NewPoolServiceClient(config.Services),
 	}}
+	d.backlogs.wanted = make(chan struct{}, 1)
 
 	admin := http.NewServeMux()
 	admin.Handle("GET /{$}", d.handle(d.overview))
@@ -84,6 +91,8 @@ func New(config Config) *Dashboard {
 	admin.Handle("POST /tickets/{id}/retry", d.action(d.retryTicket))
 	admin.Handle("POST /pool/pause", d.action(d.pause))
 	admin.Handle("POST /pool/resume", d.action(d.resume))
+	admin.Handle("POST /accounts/pause", d.action(d.setAccountPaused(true)))
+	admin.Handle("POST /accounts/resume", d.action(d.setAccountPaused(false)))
 
 	all := http.NewServeMux()
 	all.Handle("GET /static/{file}", http.FileServerFS(files))
@@ -94,6 +103,14 @@ func New(config Config) *Dashboard {
 	}
 	d.handler = d.guard(all)
 	return d
+}
+
+// Run samples the pool and counts the waiting accounts until ctx ends.
+func (d *Dashboard) Run(ctx context.Context) {
+	var counter sync.WaitGroup
+	counter.Go(func() { d.keepBacklogs(ctx) }) // A slow count must leave no gap in the charts.
+	d.keepHistory(ctx)
+	counter.Wait()
 }
 
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

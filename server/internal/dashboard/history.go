@@ -9,11 +9,14 @@ import (
 const (
 	sampleEvery = 2 * time.Second
 	samplesKept = int(time.Hour / sampleEvery)
+	// recentTicks is the least stretch over which the backend's latency and errors are
+	// averaged. A slow backend ends no attempt at all in most ticks.
+	recentTicks = int(30 * time.Second / sampleEvery)
 )
 
-// Run samples the pool for the charts until ctx ends, so that they have a past
+// keepHistory samples the pool for the charts until ctx ends, so that they have a past
 // by the time that someone comes to look.
-func (d *Dashboard) Run(ctx context.Context) {
+func (d *Dashboard) keepHistory(ctx context.Context) {
 	tick := time.NewTicker(sampleEvery)
 	defer tick.Stop()
 	for {
@@ -37,6 +40,8 @@ type sample struct {
 	at                        time.Time
 	rate                      float64 // attempts that succeeded, per second since the sample before
 	queued, running, retrying float64
+	ordersQueued              bool
+	attempts                  attempts // of orders, since the sample before
 }
 
 func (s sample) isGap() bool { return s.at.IsZero() }
@@ -46,8 +51,9 @@ type history struct {
 	mu    sync.Mutex
 	ring  [samplesKept]sample
 	ticks int // samples ever added; number n is at ring[n%samplesKept]
-	// The counter as it was last read, which the next rate is measured from.
+	// The counters as they were last read, which the next sample is measured from.
 	succeeded int64
+	attempts  attempts
 	read      time.Time
 }
 
@@ -58,17 +64,19 @@ func (h *history) add(now time.Time, pool *counts) {
 	var s sample
 	if pool != nil {
 		s = sample{at: now, queued: float64(pool.Queued), running: float64(pool.Running), retrying: float64(pool.Retrying)}
+		s.ordersQueued, s.attempts = pool.orders.queued > 0, pool.orders.attempts.plus(-1, h.attempts)
 		if !h.read.IsZero() && now.After(h.read) {
 			s.rate = float64(pool.succeeded-h.succeeded) / now.Sub(h.read).Seconds()
 		}
-		h.succeeded, h.read = pool.succeeded, now
+		h.succeeded, h.attempts, h.read = pool.succeeded, pool.orders.attempts, now
 	}
 	h.ring[h.ticks%samplesKept] = s
 	h.ticks++
 }
 
 // last returns the latest span as chartPoints samples, oldest first. Each has
-// the mean rate and the closing backlog of the ticks that it stands for.
+// the mean rate and the closing backlog of the ticks that it stands for, and the
+// attempts that ended in those ticks, or in the recent ones if they are more.
 func (h *history) last(span time.Duration) []sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -78,13 +86,48 @@ func (h *history) last(span time.Duration) []sample {
 	points := make([]sample, chartPoints)
 	for i := range points {
 		var rates, taken float64
-		for tick := max(first+i*group, 0); tick < min(first+(i+1)*group, h.ticks); tick++ {
+		end := min(first+(i+1)*group, h.ticks)
+		for tick := max(first+i*group, 0); tick < end; tick++ {
 			if s := h.ring[tick%samplesKept]; !s.isGap() {
 				rates, taken = rates+s.rate, taken+1
 				points[i] = s
 				points[i].rate = rates / taken
 			}
 		}
+		points[i].attempts = h.attemptsIn(end-max(group, recentTicks), end)
 	}
 	return points
+}
+
+// attemptsIn sums up the attempts of the ticks from first until end, as far as they are kept.
+func (h *history) attemptsIn(first, end int) (sum attempts) {
+	for tick := max(first, h.ticks-samplesKept, 0); tick < end; tick++ {
+		sum = sum.plus(1, h.ring[tick%samplesKept].attempts)
+	}
+	return sum
+}
+
+// A trend is how orders have fared lately.
+type trend struct {
+	queuedFor  time.Duration // how long some have been queued without a break
+	stalledFor time.Duration // how much of that has passed since the backend last answered this replica
+	latency    time.Duration
+}
+
+func (h *history) trend() trend {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return trend{
+		queuedFor:  h.lasted(func(s sample) bool { return s.ordersQueued }),
+		stalledFor: h.lasted(func(s sample) bool { return s.ordersQueued && !s.attempts.answered() }),
+		latency:    h.attemptsIn(h.ticks-recentTicks, h.ticks).latency(),
+	}
+}
+
+// lasted returns the time that the latest samples span, as far back as they all meet a condition.
+func (h *history) lasted(condition func(sample) bool) (span time.Duration) {
+	for tick := h.ticks - 1; tick >= max(h.ticks-samplesKept, 0) && condition(h.ring[tick%samplesKept]); tick-- {
+		span = h.ring[(h.ticks-1)%samplesKept].at.Sub(h.ring[tick%samplesKept].at)
+	}
+	return span.Round(time.Second)
 }

@@ -184,7 +184,7 @@ func TestNotificationThatNobodySendsNeedsAttention(t *testing.T) {
 	for oldest, want := range map[time.Duration]string{time.Second: "Healthy", time.Hour: "Needs attention"} {
 		view := overviewView{Stuck: new(stuck), Pool: poolView{
 			Pool:   &activev1.Pool{Workers: make([]*activev1.Worker, 1)},
-			Counts: counts{Queued: 1, notifications: notificationCounts{undelivered: 1, oldest: oldest}},
+			Counts: counts{Queued: 1, notifications: methodCounts{unfinished: 1, oldest: oldest}},
 		}}
 		if got := view.diagnose(); got.Headline != want {
 			t.Errorf("a notification that has been queued for %v gives %v, want %s", oldest, got, want)

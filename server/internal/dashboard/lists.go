@@ -81,6 +81,7 @@ func linkWith(r *http.Request, name, value string) string {
 type ordersView struct {
 	listing
 	Account string
+	Switch  *accountSwitch // nil unless the list is of one account
 	Orders  []*ordersv1.OrderDetails
 }
 
@@ -96,7 +97,15 @@ func (d *Dashboard) orders(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	d.render(w, r, http.StatusOK, ordersPage, ordersView{list.paged(r, page.GetNextPageToken()), account, page.GetOrders()})
+	view := ordersView{listing: list.paged(r, page.GetNextPageToken()), Account: account, Orders: page.GetOrders()}
+	if account != "" {
+		pool, err := d.api.GetPool(r.Context(), &activev1.GetPoolRequest{})
+		if err != nil {
+			return err
+		}
+		view.Switch = new(switchFor(account, pool, r.URL.RequestURI()))
+	}
+	d.render(w, r, http.StatusOK, ordersPage, view)
 	return nil
 }
 
@@ -144,7 +153,7 @@ func (d *Dashboard) notifications(w http.ResponseWriter, r *http.Request) error 
 	view := notificationsView{callsView: calls}
 	// The counts and their button are for all orders, which would mislead beside the list of one.
 	if counts := d.readCounts(); counts != nil && calls.Key == "" {
-		view.Undelivered, view.Retrying = counts.notifications.undelivered, min(counts.notifications.retrying, retriedPerClick)
+		view.Undelivered, view.Retrying = counts.notifications.unfinished, min(counts.notifications.retrying, retriedPerClick)
 	}
 	d.render(w, r, http.StatusOK, notificationsPage, view)
 	return nil

@@ -19,7 +19,33 @@ type poolView struct {
 	*activev1.Pool
 	Counts counts
 	Busy   []busyWorker // nearest to a limit first
+	Limits []limitRow   // pauses first
 	Path   string       // of the page, for its buttons to come back to
+}
+
+func (v poolView) hasIdleWorker() bool { return len(v.Busy) < len(v.GetWorkers()) }
+
+func (v poolView) pausedAccounts() (n int64) {
+	for _, l := range v.Limits {
+		if l.PausesAnAccount() {
+			n++
+		}
+	}
+	return n
+}
+
+// holding says what an account's due orders wait for, as their tickets would.
+func (v poolView) holding(account string) activev1.Wait {
+	switch limits := limitsOn(account, v.Pool); {
+	case v.GetPaused() || limits.pauseEveryAccount() || limits.own.GetPaused():
+		return activev1.Wait_WAIT_PAUSE
+	case v.hasIdleWorker() && v.Counts.orders.paced:
+		return activev1.Wait_WAIT_PACING
+	case v.hasIdleWorker() && limits.slow():
+		return activev1.Wait_WAIT_LIMIT
+	default:
+		return activev1.Wait_WAIT_WORKER
+	}
 }
 
 type busyWorker struct {
@@ -71,6 +97,13 @@ func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {
 		return poolView{}, status.Error(codes.Unavailable, "the store did not say how many calls it holds")
 	}
 	view, now := poolView{Pool: pool, Counts: *counts, Path: r.URL.RequestURI()}, time.Now()
+	for _, paused := range []bool{true, false} {
+		for _, l := range pool.GetLimits() {
+			if l.GetPaused() == paused {
+				view.Limits = append(view.Limits, limitRow{l, accountSwitch{l.GetGroup(), paused, view.Path}})
+			}
+		}
+	}
 	for _, worker := range pool.GetWorkers() {
 		if worker.GetTicketId() != "" {
 			view.Busy = append(view.Busy, busyWorker{

@@ -31,7 +31,7 @@ var (
 
 func parse(page string) *template.Template {
 	return template.Must(template.New("layout.html").Funcs(formats).
-		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/"+page))
+		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/limits.html", "templates/"+page))
 }
 
 // frame is what the layout shows around a page's own view.

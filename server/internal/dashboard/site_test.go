@@ -45,6 +45,10 @@ func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (strin
 		return "", status.Error(codes.FailedPrecondition, "declined "+markup)
 	case do == "fail":
 		return "", status.Error(codes.Unavailable, "down "+markup)
+	case do == "throttle":
+		return "", fault.Later(codes.Unavailable, fault.Throttled, time.Hour, "slow down")
+	case do == "unreachable":
+		return "", fault.Later(codes.Unavailable, fault.Unreachable, time.Hour, "connection refused")
 	case do == "defer":
 		return "", fault.Later(codes.Unavailable, "BUSY", time.Hour, "busy %s", markup)
 	case do == "call back":
@@ -122,7 +126,7 @@ func startSite(t *testing.T, notifies bool, options []option) *site {
 	}
 	runtime, err := active.Open(t.Context(), runtimeConfig)
 	check(t, err)
-	config.Ready = runtime.Ready
+	config.Ready, config.Backlogs = runtime.Ready, runtime.Backlogs
 	config.HeartbeatTimeout, config.Timeout = runtimeConfig.HeartbeatTimeout, runtimeConfig.Timeout
 	ordersv1.RegisterOrderServiceServer(runtime, service.New(runtime, s.shop))
 	if notifies {
