@@ -15,6 +15,7 @@ type counts struct {
 	Queued, Running, Retrying, Scheduled, Awaiting int64
 
 	succeeded             int64
+	workers, busyWorkers  int64
 	orders, notifications methodCounts // These are in the counts above as well.
 }
 
@@ -89,6 +90,10 @@ func (d *Dashboard) readCounts() *counts {
 				method.add(labels["state"], value)
 			case name == "orderd_oldest_call_age_seconds":
 				method.oldest = time.Duration(value) * time.Second
+			case name == "orderd_workers":
+				c.workers = value
+			case name == "orderd_workers_busy":
+				c.busyWorkers = value
 			case name == "orderd_paced":
 				method.paced = value > 0
 			case name == "orderd_attempt_run_seconds":

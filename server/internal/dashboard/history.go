@@ -40,6 +40,7 @@ type sample struct {
 	at                        time.Time
 	rate                      float64 // attempts that succeeded, per second since the sample before
 	queued, running, retrying float64
+	poolFull                  bool
 	ordersQueued              bool
 	attempts                  attempts // of orders, since the sample before
 }
@@ -64,6 +65,7 @@ func (h *history) add(now time.Time, pool *counts) {
 	var s sample
 	if pool != nil {
 		s = sample{at: now, queued: float64(pool.Queued), running: float64(pool.Running), retrying: float64(pool.Retrying)}
+		s.poolFull = pool.busyWorkers == pool.workers
 		s.ordersQueued, s.attempts = pool.orders.queued > 0, pool.orders.attempts.plus(-1, h.attempts)
 		if !h.read.IsZero() && now.After(h.read) {
 			s.rate = float64(pool.succeeded-h.succeeded) / now.Sub(h.read).Seconds()
@@ -105,6 +107,18 @@ func (h *history) attemptsIn(first, end int) (sum attempts) {
 		sum = sum.plus(1, h.ring[tick%samplesKept].attempts)
 	}
 	return sum
+}
+
+// wasFull reports whether every worker was busy in any of the last three samples.
+func (h *history) wasFull() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for tick := max(h.ticks-3, 0); tick < h.ticks; tick++ {
+		if h.ring[tick%samplesKept].poolFull {
+			return true
+		}
+	}
+	return false
 }
 
 // A trend is how orders have fared lately.

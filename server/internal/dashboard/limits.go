@@ -5,7 +5,6 @@ import (
 	"math"
 	"net/http"
 	"path"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -45,15 +44,17 @@ func (l limitRow) Bounds() string {
 		bounds = append(bounds, humanize.Comma(int64(most))+" running")
 	}
 	if rate := l.GetMaxPerSecond(); rate >= 1 {
-		bounds = append(bounds, humanize.CommafWithDigits(rate, 2)+" a second")
+		bounds = append(bounds, hundredths(rate)+" a second")
 	} else if rate > 0 {
-		bounds = append(bounds, "one every "+strconv.FormatFloat(math.Round(100/rate)/100, 'f', -1, 64)+"s")
+		bounds = append(bounds, "one every "+hundredths(1/rate)+"s")
 	}
 	if most := l.GetMaxUnfinished(); most > 0 {
 		bounds = append(bounds, humanize.Comma(most)+" unfinished")
 	}
 	return strings.Join(bounds, ", ")
 }
+
+func hundredths(v float64) string { return humanize.Commaf(math.Round(100*v) / 100) }
 
 // PausesAnAccount reports whether the limit pauses the orders of one account.
 func (l limitRow) PausesAnAccount() bool {

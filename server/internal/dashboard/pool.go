@@ -21,9 +21,12 @@ type poolView struct {
 	Busy   []busyWorker // nearest to a limit first
 	Limits []limitRow   // pauses first
 	Path   string       // of the page, for its buttons to come back to
+
+	wasFull bool
 }
 
-func (v poolView) hasIdleWorker() bool { return len(v.Busy) < len(v.GetWorkers()) }
+// hasIdleWorker looks back a few seconds, since even a full pool often has a worker between two attempts.
+func (v poolView) hasIdleWorker() bool { return !v.wasFull && len(v.Busy) < len(v.GetWorkers()) }
 
 func (v poolView) pausedAccounts() (n int64) {
 	for _, l := range v.Limits {
@@ -96,7 +99,7 @@ func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {
 	if counts == nil {
 		return poolView{}, status.Error(codes.Unavailable, "the store did not say how many calls it holds")
 	}
-	view, now := poolView{Pool: pool, Counts: *counts, Path: r.URL.RequestURI()}, time.Now()
+	view, now := poolView{Pool: pool, Counts: *counts, Path: r.URL.RequestURI(), wasFull: d.history.wasFull()}, time.Now()
 	for _, paused := range []bool{true, false} {
 		for _, l := range pool.GetLimits() {
 			if l.GetPaused() == paused {

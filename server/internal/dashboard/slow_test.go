@@ -59,20 +59,36 @@ func TestOverviewNamesTheLimitAndWhoWaits(t *testing.T) {
 	s := newSite(t)
 	s.setLimit(&activev1.Limit{Method: orderMethod, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxRunning: 1})
 	s.setLimit(&activev1.Limit{Method: lookupMethod, MaxPerSecond: 1.0 / 60})
+	s.setLimit(&activev1.Limit{Method: orderMethod, MaxPerSecond: 2000})
 	s.await(s.place(1, "bigco", "hang"), packing)
-	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>", "Orders of each account", "1 running", "All lookups", "one every 60s")
+	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>", "Orders of each account", "1 running", "All lookups", "one every 60s", ">2,000 a second<")
 
 	s.place(2, "bigco", "")
 	s.place(3, "bigco", "")
 	s.get("/").is(http.StatusOK, "<h1>Working at a limit</h1>").lacks("health good", "Most waiting")
 	s.countBacklogs(t.Context())
-	s.get("/").is(http.StatusOK, "A limit holds orders back", "Most waiting", `"number">2<`, ">Limit<", "/accounts/pause?account=bigco")
+	s.get("/").is(http.StatusOK, "A limit holds orders back", "Most waiting", `"number">2<`, ">A limit<", "/accounts/pause?account=bigco")
 	for _, page := range []string{"/orders", "/tickets", "/orders/2"} {
 		s.get(page).is(http.StatusOK, "Waiting for room under a limit")
 	}
 
 	s.setLimit(&activev1.Limit{Method: orderMethod, Paused: true})
-	s.get("/").is(http.StatusOK, "<h1>Paused</h1>", "a limit pauses them all", ">Pause</td>")
+	s.get("/").is(http.StatusOK, "<h1>Paused</h1>", "a limit pauses them all", ">A pause<")
+}
+
+func TestLimitIsBlamedOnlyIfAWorkerStaysIdle(t *testing.T) {
+	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 2 })
+	s.setLimit(&activev1.Limit{Method: orderMethod, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxRunning: 1})
+	s.await(s.place(1, "bigco", "hang"), packing)
+	other := s.await(s.place(2, "acme", "hang"), packing)
+	s.place(3, "bigco", "")
+	s.takeSample()
+	s.post("/tickets/"+other+"/cancel", "").is(http.StatusOK)
+	s.eventually("/", "1 of 2 workers busy").is(http.StatusOK, "<h1>Working at capacity</h1>")
+	for range 3 {
+		s.takeSample()
+	}
+	s.get("/").is(http.StatusOK, "<h1>Working at a limit</h1>")
 }
 
 func TestOverviewSaysThatOrdersArePaced(t *testing.T) {
