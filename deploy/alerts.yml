@@ -32,7 +32,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The queue is full or the server is overloaded, and new orders are refused.
+          summary: New orders are refused. The queue is full, an account has all the unfinished orders that its limit allows, or the server is overloaded.
 
       - alert: OrderdOrdersFailed
         expr: sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[15m])) > 0
@@ -62,7 +62,8 @@ groups:
           summary: The backend answered an order that was cancelled, so its goods may have shipped. The log names it.
 
       # The age leaves out orders that wait for their start time or a callback. A lookup in line
-      # behind one of them grows old with nothing wrong, so the rule looks at orders only.
+      # behind one of them grows old with nothing wrong, so the rule looks at orders only. Orders that a
+      # pause or a limit holds back do count, which is how a forgotten pause of one account comes to light.
       - alert: OrderdOrdersLate
         expr: max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.OrderService/Order"}) > 15 * 60
         for: 5m
@@ -89,6 +90,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Most attempts of {{ $labels.method }} fail, rejections aside."
+
+      # Against a quota pacing comes and goes, so a short break does not restart the wait. Only a healthy
+      # answer ends pacing, so it stays on if nothing is left to send. The rule therefore asks for errors too.
+      - alert: OrderdPacing
+        expr: |
+          max by (job, method) (max_over_time(orderd_paced[2m])) == 1
+          and sum by (job, method) (rate(orderd_attempt_errors_total{cause!="rejected"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backend of {{ $labels.method }} turns so many calls away that orderd has slowed down for it."
+
+      # Paced orders never run out of attempts, so OrderdOrdersFailed stays silent in an outage of any length.
+      - alert: OrderdBackendDown
+        expr: |
+          max by (job) (orderd_paced{method="/orders.v1.OrderService/Order"}) == 1
+          and sum by (job) (rate(orderd_attempt_errors_total{method="/orders.v1.OrderService/Order", cause!="rejected"}[5m]))
+            > 0.95 * sum by (job) (rate(orderd_attempt_run_seconds_count{method="/orders.v1.OrderService/Order"}[5m]))
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: The backend has taken next to no orders for half an hour. They wait, and go on by themselves once it is mended.
 
       - alert: OrderdPaused
         expr: max by (job) (orderd_paused) == 1

@@ -170,6 +170,33 @@ tests:
       - {eval_time: 10m, expr: *firing}
       - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdCancelledOrderAnswered"}', value: 1}]}
 
+  - name: a burst is paced for three minutes, then a quota is for an hour, with breaks
+    interval: 1m
+    input_series:
+      - *up
+      - {series: &paced 'orderd_paced{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0 1x2 0x15 1x4 0 1x4 0 1x30}
+      - {series: &runs 'orderd_attempt_run_seconds_count{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0+600x60}
+      - {series: 'orderd_attempt_errors_total{job="orderd", instance="a", method="/orders.v1.OrderService/Order", cause="throttled"}', values: 0+100x60}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing}
+      - {eval_time: 31m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
+      - {eval_time: 60m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
+
+  - name: a dead backend is paced, until its orders are all cancelled
+    interval: 1m
+    input_series:
+      - *up
+      - {series: *paced, values: 1x60}
+      - {series: *runs, values: 0+60x40 2400x19}
+      - {series: 'orderd_attempt_errors_total{job="orderd", instance="a", method="/orders.v1.OrderService/Order", cause="unreachable"}', values: 0+60x40 2400x19}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing}
+      - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
+      - eval_time: 35m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}, {labels: '{alertname="OrderdBackendDown"}', value: 1}]
+      - {eval_time: 50m, expr: *firing}
+
   - name: a pause is forgotten
     interval: 1m
     input_series:

@@ -27,9 +27,9 @@ func captures(pattern, text string) (found []string) {
 func TestTheOperationsPageHasEachFlagWithItsDefault(t *testing.T) {
 	help := mustRun(t, "--help")
 	// Help shows a default where there is one, and else a word in capitals.
-	offered := captures(`(?m)^ {2,6}(?:-h, )?(--[a-z-]+)(?:="?([^A-Z"\s][^"\s]*))?`, help)
+	offered := captures(`(?m)^ {2,6}(?:-h, )?(--[a-z-]+)(?:="?([^A-Z"\s][^"\s]*))?`, strings.ReplaceAll(help, "--[no-]", "--"))
 	offered = slices.DeleteFunc(offered, func(flag string) bool { return flag == "--help" || flag == "--version" })
-	documented := captures("(?m)^\\| `(--[a-z-]+)` \\| (?:`([^`]+)`)?", projectFile(t, "docs/operations.md"))
+	documented := captures("(?m)^\\| `(--[a-z-]+)`(?:, `--no-[a-z-]+`)? \\| (?:`([^`]+)`)?", projectFile(t, "docs/operations.md"))
 	if len(offered) == 0 || !slices.Equal(offered, documented) {
 		t.Errorf("--help has\n%q\nand the page\n%q", offered, documented)
 	}
