@@ -174,12 +174,12 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: &paced 'orderd_paced{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0 1x2 0x15 1x4 0 1x4 0 1x30}
+      - {series: &paced 'orderd_paced{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0 1x2 0x10 1x4 0 1x4 0 1x33}
       - {series: &runs 'orderd_attempt_run_seconds_count{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0+600x60}
       - {series: 'orderd_attempt_errors_total{job="orderd", instance="a", method="/orders.v1.OrderService/Order", cause="throttled"}', values: 0+100x60}
     promql_expr_test:
       - {eval_time: 12m, expr: *firing}
-      - {eval_time: 31m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
+      - {eval_time: 26m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
       - {eval_time: 60m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
 
   - name: a dead backend is paced, until its orders are all cancelled
