@@ -131,6 +131,6 @@ func TestTooManyAbandonedHandlersExitOne(t *testing.T) {
 		t.Errorf("exit code %d", code)
 	}
 
-	server.Restart()
+	server.Restart("--no-backend") // The store remembers that stuckd had one.
 	api.awaitSuccess(ticket)
 }

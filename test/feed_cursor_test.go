@@ -3,7 +3,9 @@ package test
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -31,10 +33,23 @@ func (s stubs) wantEventsOf(cursor string, numbers ...string) (next string) {
 	return page.GetNextCursor()
 }
 
+// copyOnceIdle waits out the leases that a dump has brought along from running replicas.
+func copyOnceIdle(t *testing.T, from, to string) {
+	t.Helper()
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(200 * time.Millisecond) {
+		output, code := harness.Run(t, "copy", "--from", from, "--to", to)
+		if code == 0 {
+			return
+		} else if !strings.Contains(output, "let its lease run out") || time.Now().After(deadline) {
+			t.Fatalf("orderd copy exited %d: %s", code, output)
+		}
+	}
+}
+
 func TestACursorOutlastsAChangeOfReplicaADumpAndACopy(t *testing.T) {
 	t.Parallel()
 	serve := func(store string) (*harness.Server, stubs) {
-		server := harness.Start(t, "--store", store, "--no-backend")
+		server := harness.Start(t, "--store", store, "--no-backend", "--lease=5s")
 		return server, stubsOf(t, server.Conn())
 	}
 	database := testenv.Postgres(t)
@@ -62,7 +77,7 @@ func TestACursorOutlastsAChangeOfReplicaADumpAndACopy(t *testing.T) {
 	server.Stop()
 
 	file := newSQLitePath(t)
-	mustRun(t, "copy", "--from", restored, "--to", file)
+	copyOnceIdle(t, restored, file)
 	_, api = serve(file)
 	api.awaitSuccess(api.order(6))
 	api.wantEventsOf(cursor, "2", "4", "5", "6")
