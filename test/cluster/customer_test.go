@@ -26,17 +26,20 @@ type customer struct {
 }
 
 // visit places an order. Most customers leave at once; the seed picks those who
-// go on to repeat it, cancel it, retry it or look it up.
+// go on to repeat it, cancel it, retry it, look it up or contest it.
 func (l *load) visit(ctx context.Context, id int64) error {
 	// Far longer than any run of faults holds a call up: past this it is wedged.
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	c := customer{l, id, fmt.Sprint("account-", id%1000), rand.New(rand.NewPCG(l.seed, uint64(id)))}
 	kind := c.dice.IntN(100)
-	if kind < 5 {
+	switch {
+	case kind < 5:
 		c.account = history.TurnedAway
+	case kind >= 85:
+		return c.contest(ctx)
 	}
-	order, err := c.order(ctx)
+	order, err := c.order(ctx, c.request())
 	switch {
 	case err != nil:
 		return err
@@ -48,7 +51,7 @@ func (l *load) visit(ctx context.Context, id int64) error {
 	case kind < 15:
 		return c.cancelOrder(ctx, order)
 	case kind < 20:
-		_, err = c.order(ctx)
+		_, err = c.order(ctx, c.request())
 		return err
 	case kind < 30:
 		return c.lookUp(ctx, order)
@@ -60,15 +63,23 @@ func (l *load) visit(ctx context.Context, id int64) error {
 // hesitate puts a customer's next request up to two seconds after the last.
 // Without it, hardly any would have the first answered before a fault and send
 // the second during it.
-func (c customer) hesitate() { time.Sleep(time.Duration(c.dice.Int64N(int64(2 * time.Second)))) }
+func (c customer) hesitate() { time.Sleep(c.someTime()) }
 
-func (c customer) order(ctx context.Context) (history.Call, error) {
-	future, err := c.client.Order(ctx, &ordersv1.OrderRequest{
+func (c customer) someTime() time.Duration {
+	return time.Duration(c.dice.Int64N(int64(2 * time.Second)))
+}
+
+func (c customer) request() *ordersv1.OrderRequest {
+	return &ordersv1.OrderRequest{
 		OrderId:  c.id,
 		Account:  c.account,
-		Items:    []*ordersv1.Item{{Sku: "tea", Quantity: 2, UnitPrice: 1299}},
+		Items:    []*ordersv1.Item{{Sku: "tea", Quantity: history.Quantity, UnitPrice: 1299}},
 		Currency: "EUR",
-	})
+	}
+}
+
+func (c customer) order(ctx context.Context, request *ordersv1.OrderRequest) (history.Call, error) {
+	future, err := c.client.Order(ctx, request)
 	if err != nil {
 		return history.Call{}, err
 	}
@@ -96,7 +107,7 @@ func (c customer) cancelTicket(ctx context.Context, order history.Call) error {
 	if err != nil {
 		return err
 	}
-	c.saw(answer, history.CancelAnswer)
+	c.cancelled(answer)
 	ended, err := c.watch(ctx, order.Ticket)
 	if err != nil || ended.State == activev1.State_STATE_SUCCEEDED || c.dice.IntN(2) == 0 {
 		return err
@@ -118,7 +129,7 @@ func (c customer) retry(ctx context.Context, ended *activev1.Ticket) error {
 			return err
 		case code == codes.OK, code == codes.FailedPrecondition && repeat:
 			// An unanswered request may yet reopen the call, so a watch could not tell its last state.
-			c.retried(history.Retry{Ended: ended, Answer: answer})
+			c.retried(history.Retry{Ended: ended, Answer: answer, Repeated: true})
 			return nil
 		default:
 			return fmt.Errorf("retrying %s: %w", ended.Id, err)
@@ -153,7 +164,7 @@ func (c customer) watch(ctx context.Context, ticket string) (last *activev1.Tick
 			return nil, fmt.Errorf("watching %s: %w", ticket, err)
 		}
 		last = update.Ticket
-		c.saw(last, history.Watch)
+		c.saw(last)
 	}
 	return last, nil
 }

@@ -10,7 +10,10 @@ x-replica: &replica
   build:
     context: ${SOURCE}
 
-x-store: &store postgres://orderd@postgres,postgres-2/orderd?sslmode=disable
+x-settings: &settings
+  ORDERD_STORE: postgres://orderd@postgres,postgres-2/orderd?sslmode=disable
+  ORDERD_CALLBACK_TIMEOUT: 1500ms
+  ORDERD_NOTIFY_URL: ""
 
 x-postgres: &postgres
   restart: "no"
@@ -40,14 +43,14 @@ services:
   orderd-1:
     <<: *replica
     environment:
-      ORDERD_STORE: *store
+      <<: *settings
       ORDERD_FULFILL_URL: http://backend:8090/orderd-1
       ORDERD_DETAILS_URL: http://backend:8090/orderd-1
 
   orderd-2:
     <<: *replica
     environment:
-      ORDERD_STORE: *store
+      <<: *settings
       ORDERD_FULFILL_URL: http://backend:8090/orderd-2
       ORDERD_DETAILS_URL: http://backend:8090/orderd-2
 

@@ -4,15 +4,18 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/test/cluster/history"
 )
 
@@ -59,14 +62,54 @@ func (l *load) acknowledged(call history.Call) {
 	l.history.Calls = append(l.history.Calls, call)
 }
 
-func (l *load) saw(ticket *activev1.Ticket, source history.Source) {
+func (l *load) saw(ticket *activev1.Ticket) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.history.Sightings = append(l.history.Sightings, history.Sighting{Ticket: ticket, Source: source})
+	l.history.Sightings = append(l.history.Sightings, ticket)
+}
+
+func (l *load) cancelled(answer *activev1.Ticket) {
+	l.saw(answer)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.CancelAnswers = append(l.history.CancelAnswers, answer)
 }
 
 func (l *load) retried(retry history.Retry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.history.Retries = append(l.history.Retries, retry)
+}
+
+func (l *load) contested(contest history.Contest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.Contests = append(l.history.Contests, contest)
+}
+
+// followFeed reads the feed from its beginning, through whichever replica the client
+// picks for each page. The function that it returns reads on to the end of the feed.
+func (l *load) followFeed(ctx context.Context) (finish func() ([]*ordersv1.OrderEvent, error)) {
+	var (
+		reader errgroup.Group
+		events []*ordersv1.OrderEvent
+		atRest atomic.Bool
+	)
+	reader.Go(func() error {
+		for request := (&ordersv1.ListOrderEventsRequest{PageSize: 100, Wait: durationpb.New(time.Second)}); ; {
+			last := atRest.Load()
+			page, err := l.client.Orders.ListOrderEvents(ctx, request)
+			if err != nil || last && len(page.Events) == 0 {
+				return err
+			}
+			events, request.Cursor = append(events, page.Events...), page.NextCursor
+		}
+	})
+	return func() ([]*ordersv1.OrderEvent, error) {
+		// Asking for the end of the feed makes all that has been committed readable.
+		_, err := l.client.Orders.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})
+		atRest.Store(true)
+		err = errors.Join(err, reader.Wait())
+		return events, err
+	}
 }

@@ -16,8 +16,11 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/test/cluster/history"
 	"github.com/orderd/orderd/test/internal/harness"
 )
@@ -42,6 +45,7 @@ func TestFaults(t *testing.T) {
 
 	ctx, stopLoad := context.WithCancel(t.Context())
 	defer stopLoad()
+	finishFeed := l.followFeed(ctx)
 	var calm atomic.Bool
 	loaded := make(chan error, 1)
 	s.loaded = loaded
@@ -61,10 +65,15 @@ func TestFaults(t *testing.T) {
 	s.awaitRest(l.client)
 	t.Logf("%4.0f s, %6d orders: at rest, and no call failed", time.Since(start).Seconds(), l.begun.Load())
 
+	feed, err := finishFeed()
+	if err != nil || len(feed) == 0 {
+		t.Fatalf("read %d events from the feed: %v", len(feed), err)
+	}
 	h := l.history
-	h.Deliveries, h.Stored = deliveries(t, witness), tickets(t, l.client)
+	h.Feed, h.Deliveries, h.Stored, h.Orders = feed, deliveries(t, witness), tickets(t, l.client), orders(t, l.client)
 	violations := h.Check()
-	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d violations", *seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(violations))
+	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d events, %d violations",
+		*seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(h.Feed), len(violations))
 	for _, violation := range violations[:min(len(violations), 20)] {
 		t.Error(violation)
 	}
@@ -174,6 +183,19 @@ func tickets(t *testing.T, c *client.Client) (all []*activev1.Ticket) {
 	}
 }
 
+func orders(t *testing.T, c *client.Client) (all []*ordersv1.OrderDetails) {
+	for request := (&ordersv1.ListOrdersRequest{PageSize: 1000}); ; {
+		page, err := c.Orders.ListOrders(t.Context(), request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, page.Orders...)
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			return all
+		}
+	}
+}
+
 // checkFaultsStruck fails a run so gentle that its clean history proves nothing.
 func checkFaultsStruck(t *testing.T, stored []*activev1.Ticket) {
 	outcomes := map[string]int{}
@@ -190,18 +212,24 @@ func checkFaultsStruck(t *testing.T, stored []*activev1.Ticket) {
 	}
 }
 
-// checkChangesWereMade fails a run that gave the rules for cancels and retries nothing to judge.
+// checkChangesWereMade fails a run that gave the rules for changes to an order nothing to judge.
 func checkChangesWereMade(t *testing.T, h history.History) {
-	for rpc, acknowledged := range map[string]int{
+	for change, acknowledged := range map[string]int{
 		"CancelOrder": count(h.Calls, func(call history.Call) bool { return call.Withdrawn }),
-		"CancelTicket": count(h.Sightings, func(seen history.Sighting) bool {
-			return seen.Source == history.CancelAnswer && (seen.CancelRequested || seen.State == activev1.State_STATE_CANCELLED)
+		"CancelTicket": count(h.CancelAnswers, func(answer *activev1.Ticket) bool {
+			return answer.CancelRequested || answer.State == activev1.State_STATE_CANCELLED
 		}),
-		"RetryTicket": count(h.Retries, func(retry history.Retry) bool { return retry.Answer != nil }),
+		"RetryTicket":        count(h.Retries, func(retry history.Retry) bool { return retry.Answer != nil }),
+		"CompleteOrder":      count(h.Contests, func(c history.Contest) bool { return c.Complete != nil && c.Complete.Answer != nil }),
+		"forced CancelOrder": count(h.Contests, func(c history.Contest) bool { return c.Cancel != nil && c.Cancel.Answer != nil }),
+		"AmendOrder":         count(h.Contests, func(c history.Contest) bool { return c.Amend != nil && c.Amend.Answer != nil }),
+		"expiry": count(h.Stored, func(ticket *activev1.Ticket) bool {
+			return ticket.Method == history.Order && codes.Code(ticket.Failure.GetCode()) == codes.DeadlineExceeded
+		}),
 	} {
-		t.Logf("%s changed %d calls", rpc, acknowledged)
+		t.Logf("%s changed %d calls", change, acknowledged)
 		if acknowledged == 0 {
-			t.Errorf("no %s came in time", rpc)
+			t.Errorf("no %s came in time", change)
 		}
 	}
 }

@@ -50,15 +50,24 @@ var changes = []change{
 	{name: "CancelTicket of a queued order", arrange: (*trial).queueOrder, final: cancelled, ask: cancelTicket},
 	// The cancel that the failover undoes may still stop the attempt, and the next one may succeed.
 	{name: "CancelTicket of a running order", arrange: (*trial).runOrder, ask: cancelTicket},
-	{name: "RetryTicket of a failed order", flags: []string{"--max-attempts=1"}, arrange: func(tr *trial) { tr.failOrder(failed) }, ask: retryTicket},
+	{name: "RetryTicket of a failed order", flags: oneAttempt, arrange: (*trial).failForGood, ask: retryTicket},
 	{name: "RetryTicket of a retrying order", flags: longRetryPause, arrange: func(tr *trial) { tr.failOrder(retrying) }, ask: retryTicket},
 	{name: "PausePool", pauses: true, arrange: func(*trial) {}, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.PausePool(ctx, nil))
 	}},
+	{name: "CompleteOrder", arrange: (*trial).failForGood, flags: oneAttempt, ask: func(ctx context.Context, _ *trial, r *replica) error {
+		return errorOf(r.CompleteOrder(ctx, &ordersv1.CompleteOrderRequest{OrderId: 1, Answer: &ordersv1.CompleteOrderRequest_Receipt{}}))
+	}},
+	{name: "AmendOrder", arrange: (*trial).queueOrder, ask: func(ctx context.Context, _ *trial, r *replica) error {
+		return errorOf(r.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 1, Currency: "EUR"}}))
+	}},
 	{name: "a result", arrange: (*trial).runOrder, final: succeeded},
 }
 
-var longRetryPause = []string{"--retry-min=1h", "--retry-max=1h"}
+var (
+	longRetryPause = []string{"--retry-min=1h", "--retry-max=1h"}
+	oneAttempt     = []string{"--max-attempts=1"}
+)
 
 func cancelTicket(ctx context.Context, tr *trial, r *replica) error {
 	return errorOf(r.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: tr.ticket}))
@@ -129,24 +138,27 @@ func cancelWaitsForStandby(t *testing.T, primary string, after time.Duration) (s
 // trial is one change, on two replicas that have a database to themselves.
 type trial struct {
 	change
-	t             *testing.T
-	database      string
-	shop          *shop
-	first, second *replica
-	ticket        string       // of order 1
-	confirm       func(string) // lets the shop answer, if it holds the order
-	before        string       // the database's contents without the change
-	endWatches    func()
+	t                *testing.T
+	database         string
+	shop             *shop
+	first, second    *replica
+	ticket           string       // of order 1
+	confirm          func(string) // lets the shop answer, if it holds the order
+	before           string       // the database's contents without the change
+	endWatches       func()
+	cursor           string // the end of the feed without the change
+	cursorsDuringCut chan string
 }
 
 func newTrial(t *testing.T, pair *testenv.Pair, change change) *trial {
-	tr := &trial{change: change, t: t, database: pair.Database(), shop: newShop(t)}
+	tr := &trial{change: change, t: t, database: pair.Database(), shop: newShop(t), cursorsDuringCut: make(chan string, 4)}
 	// The cut stops renewals too. With a long lease, that is not why calls are refused.
 	flags := append([]string{tr.shop.flag, "--lease=10m", "--heartbeat-timeout=10m"}, change.flags...)
 	tr.first = start(t, tr.database, flags...)
 	tr.arrange(tr)
 	tr.second = start(t, tr.database, flags...)
 	tr.before = tr.contents(pair.Primary)
+	tr.cursor = insist(t, tr.second.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}).GetNextCursor()
 
 	watching, cancel := context.WithCancel(t.Context())
 	var watchers sync.WaitGroup
@@ -191,6 +203,8 @@ func (tr *trial) failOrder(state activev1.State) {
 	tr.first.pause()
 }
 
+func (tr *trial) failForGood() { tr.failOrder(failed) }
+
 // contents returns a text that each of the changes alters.
 func (tr *trial) contents(server *testenv.PostgresServer) string {
 	return testenv.Query[string](tr.t, server.URLOf(tr.database), `
@@ -224,6 +238,14 @@ func (tr *trial) askAgain(calls *sync.WaitGroup) {
 		}
 		if tr.final == 0 {
 			continue
+		}
+		for _, cursor := range []string{tr.cursor, "now"} {
+			calls.Go(func() {
+				page, err := r.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor, Wait: durationpb.New(time.Minute)})
+				if tr.wantUnfinished("ListOrderEvents on "+which, len(page.GetEvents()) > 0, err); err == nil {
+					tr.cursorsDuringCut <- page.GetNextCursor()
+				}
+			})
 		}
 		calls.Go(func() {
 			page, err := r.ListOrders(ctx, nil)
@@ -279,7 +301,19 @@ func (tr *trial) finish() {
 			return code == codes.OK || code == codes.FailedPrecondition
 		})
 	}
-	if tr.final != 0 {
-		tr.first.awaitState(tr.final, 1)
+	if tr.final == 0 {
+		return
+	}
+	tr.first.awaitState(tr.final, 1)
+	tr.wantOneEventAfter(tr.cursor)
+	for len(tr.cursorsDuringCut) > 0 {
+		tr.wantOneEventAfter(<-tr.cursorsDuringCut)
+	}
+}
+
+func (tr *trial) wantOneEventAfter(cursor string) {
+	page := insist(tr.t, tr.first.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: cursor, Wait: durationpb.New(patience / 2)})
+	if len(page.GetEvents()) != 1 {
+		tr.t.Errorf("%s: after the failover, cursor %s is followed by %v, want one event", tr.name, cursor, page.GetEvents())
 	}
 }

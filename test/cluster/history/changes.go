@@ -9,6 +9,15 @@ func (c *checker) checkWithdrawal(stored *activev1.Ticket) {
 	}
 }
 
+// checkCancelAnswers wants CancelTicket to return a call that has ended or is being stopped.
+func (c *checker) checkCancelAnswers(answers []*activev1.Ticket) {
+	for _, answer := range answers {
+		if !final(answer) && !answer.CancelRequested {
+			c.broke(CancelHolds, answer.Id, "came back from CancelTicket unchanged: %v", answer)
+		}
+	}
+}
+
 // checkRetry holds a call to the OK that RetryTicket gave for it, if it gave one.
 func (c *checker) checkRetry(retry Retry) {
 	stored := c.stored[retry.Ended.Id]

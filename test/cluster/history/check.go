@@ -24,11 +24,13 @@ const (
 const lookupAttempts = 3
 
 type checker struct {
-	stored     map[string]*activev1.Ticket // by ticket id
-	orders     map[string]*activev1.Ticket // by key
-	deliveries map[string][]Delivery       // by ticket id
-	cancelled  map[string]bool             // by ticket id
-	retries    map[string]Retry            // by ticket id
+	stored     map[string]*activev1.Ticket       // by ticket id
+	orders     map[string]*activev1.Ticket       // by key
+	deliveries map[string][]Delivery             // by ticket id
+	cancelled  map[string]bool                   // by ticket id
+	retries    map[string]Retry                  // by ticket id
+	contests   map[string]Contest                // by ticket id
+	contents   map[string]*ordersv1.OrderDetails // by ticket id
 	violations []Violation
 }
 
@@ -40,6 +42,11 @@ func (h History) Check() []Violation {
 		deliveries: map[string][]Delivery{},
 		cancelled:  map[string]bool{},
 		retries:    map[string]Retry{},
+		contests:   map[string]Contest{},
+		contents:   map[string]*ordersv1.OrderDetails{},
+	}
+	for _, order := range h.Orders {
+		c.contents[order.TicketId] = order
 	}
 	for _, ticket := range h.Stored {
 		c.addStored(ticket)
@@ -51,11 +58,20 @@ func (h History) Check() []Violation {
 		c.retries[retry.Ended.Id] = retry
 		c.checkRetry(retry)
 	}
+	for _, contest := range h.Contests {
+		c.contests[contest.Ticket] = contest
+		c.checkContest(contest)
+	}
 	c.checkCalls(h.Calls)
 	c.checkSightings(h.Sightings)
+	c.checkCancelAnswers(h.CancelAnswers)
 	for _, ticket := range h.Stored {
 		c.checkAttempts(ticket)
 		c.checkOutcome(ticket)
+		c.checkWindow(ticket)
+	}
+	if h.Feed != nil {
+		c.checkFeed(h.Feed)
 	}
 	return c.violations
 }
@@ -113,10 +129,9 @@ func (c *checker) checkCalls(calls []Call) {
 	}
 }
 
-func (c *checker) checkSightings(sightings []Sighting) {
+func (c *checker) checkSightings(sightings []*activev1.Ticket) {
 	revisions := map[string]int64{}
-	for _, sighting := range sightings {
-		seen := sighting.Ticket
+	for _, seen := range sightings {
 		end := c.endAfter(seen)
 		switch {
 		case end == nil || end.Revision < seen.Revision:
@@ -125,8 +140,6 @@ func (c *checker) checkSightings(sightings []Sighting) {
 			c.broke(NothingLost, seen.Id, "went back from revision %d to %d", revisions[seen.Id], seen.Revision)
 		case final(seen) && !sameOutcome(seen, end):
 			c.broke(OneOutcome, seen.Id, "was seen as %v, but ended as %v", seen, end)
-		case sighting.Source == CancelAnswer && !final(seen) && !seen.CancelRequested:
-			c.broke(CancelHolds, seen.Id, "came back from CancelTicket unchanged: %v", seen)
 		case seen.CancelRequested && (end.AttemptCount > seen.AttemptCount || end.State == activev1.State_STATE_FAILED):
 			c.broke(CancelHolds, seen.Id, "was cancelled in attempt %d, and is %v after %d", seen.AttemptCount, end.State, end.AttemptCount)
 		}
@@ -143,6 +156,7 @@ func (c *checker) checkAttempts(ticket *activev1.Ticket) {
 		switch {
 		case attempt.Outcome == activev1.Outcome_OUTCOME_UNSPECIFIED:
 			c.broke(NothingUnfinished, ticket.Id, "never ended attempt %d", attempt.Number)
+		case decisive && c.calledBack(ticket): // The callback may have come after the attempt.
 		case (attempt.Outcome == activev1.Outcome_OUTCOME_SUCCEEDED) != decisive:
 			c.broke(OneOutcome, ticket.Id, "is %v, with %v in attempt %d of %d", ticket.State, attempt.Outcome, attempt.Number, ticket.AttemptCount)
 		}
@@ -153,8 +167,9 @@ func (c *checker) checkOutcome(ticket *activev1.Ticket) {
 	switch {
 	case !final(ticket):
 		c.broke(NothingUnfinished, ticket.Id, "is %v", ticket.State)
+	case c.calledBack(ticket), expired(ticket): // These have rules of their own.
 	case ticket.State == activev1.State_STATE_CANCELLED:
-		if !c.cancelled[ticket.Id] {
+		if !c.cancelled[ticket.Id] && c.contests[ticket.Id].Cancel == nil {
 			c.broke(BackendDecides, ticket.Id, "was cancelled, and nobody asked for that")
 		}
 	case ticket.Method == Order:
@@ -216,7 +231,7 @@ func (c *checker) decidingDelivery(ticket *activev1.Ticket) (Delivery, bool) {
 	return deliveries[i], true
 }
 
-// No order runs out of attempts in a run, so one that failed was rejected.
+// No order runs out of attempts in a run, so one that failed was rejected, unless it has expired.
 var finalStatus = map[activev1.State]ordersv1.Status{
 	activev1.State_STATE_SUCCEEDED: ordersv1.Status_STATUS_CONFIRMED,
 	activev1.State_STATE_FAILED:    ordersv1.Status_STATUS_REJECTED,

@@ -58,24 +58,45 @@ func goodRun() *run {
 		r.Calls = append(r.Calls, Call{Method: t.Method, Key: t.Key, Ticket: t.Id, Cancelled: t == r.withdrawn || t == r.reopened})
 	}
 	r.Deliveries = []Delivery{
-		{0, "order", "a", at(35), at(36), 200}, // Sent as a thawed, long after b had finished.
-		{1, "order", "b", at(21), at(22), 200},
-		{2, "first", "b", at(31), at(32), 200},
-		{3, "second", "a", at(41), at(42), 200},
-		{4, "rejected", "a", at(11), at(12), 422},
-		{5, "reopened", "b", at(21), at(22), 200},
+		{0, "order", "a", at(35), at(36), 200, 1, Quantity}, // Sent as a thawed, long after b had finished.
+		{1, "order", "b", at(21), at(22), 200, 2, Quantity},
+		{2, "first", "b", at(31), at(32), 200, 2, Quantity},
+		{3, "second", "a", at(41), at(42), 200, 2, Quantity},
+		{4, "rejected", "a", at(11), at(12), 422, 1, Quantity},
+		{5, "reopened", "b", at(21), at(22), 200, 2, Quantity},
 	}
 	ended := ticket("reopened", Order, "5", cancelled, attempt("a", 10, stopped))
 	ended.Revision = 4
-	r.Retries = []Retry{{ended, &activev1.Ticket{Id: "reopened", Revision: 5, AttemptCount: 1}}}
-	r.Sightings = []Sighting{
-		{&activev1.Ticket{Id: "order", State: running, Revision: 2, AttemptCount: 1}, Watch},
-		{proto.CloneOf(r.order), Watch},
-		{&activev1.Ticket{Id: "reopened", State: running, Revision: 3, AttemptCount: 1, CancelRequested: true}, CancelAnswer},
-		{ended, Watch},
-		{proto.CloneOf(r.reopened), Watch},
+	r.Retries = []Retry{{ended, &activev1.Ticket{Id: "reopened", Revision: 5, AttemptCount: 1}, false}}
+	r.Sightings = []*activev1.Ticket{
+		{Id: "order", State: running, Revision: 2, AttemptCount: 1},
+		proto.CloneOf(r.order),
+		{Id: "reopened", State: running, Revision: 3, AttemptCount: 1, CancelRequested: true},
+		ended,
+		proto.CloneOf(r.reopened),
 	}
+	r.CancelAnswers = []*activev1.Ticket{r.Sightings[2]}
 	return r
+}
+
+// agreeFeed makes the feed say what the store does, so that a history which is
+// spoiled in another way breaks only one rule.
+func (r *run) agreeFeed() {
+	for _, t := range r.Stored {
+		if t.Method != Order || t.Id == "duplicate" {
+			continue
+		}
+		if t == r.reopened && len(r.Retries) > 0 {
+			r.announce(t, statusOf(r.Retries[0].Ended), accepted)
+		}
+		r.announce(t, statusOf(t))
+	}
+}
+
+func (r *run) announce(t *activev1.Ticket, statuses ...ordersv1.Status) {
+	for _, status := range statuses {
+		r.Feed = append(r.Feed, &ordersv1.OrderEvent{Status: status, Order: &ordersv1.OrderDetails{TicketId: t.Id}})
+	}
 }
 
 // loseRetry leaves order 5 as it was before the retry.
@@ -93,6 +114,7 @@ func TestCheckAcceptsARightHistory(t *testing.T) {
 	} {
 		r := goodRun()
 		vary(r)
+		r.agreeFeed()
 		if violations := r.Check(); len(violations) > 0 {
 			t.Errorf("%s: %v", name, violations)
 		}
@@ -112,7 +134,7 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 		{"a client saw time go back", NothingLost, func(r *run) { slices.Reverse(r.Sightings[:2]) }},
 		{"a failover undid a claim that a watch saw", NothingLost, func(r *run) { r.Sightings[0].Revision, r.Sightings = 20, r.Sightings[:1] }},
 		{"a failover undid CancelTicket", NothingLost, func(r *run) {
-			r.Sightings = append(r.Sightings, Sighting{&activev1.Ticket{Id: "withdrawn", State: cancelled, Revision: 10}, CancelAnswer})
+			r.Sightings = append(r.Sightings, &activev1.Ticket{Id: "withdrawn", State: cancelled, Revision: 10})
 		}},
 
 		{"a call is still in line", NothingUnfinished, func(r *run) { r.withdrawn.State = activev1.State_STATE_QUEUED }},
@@ -127,9 +149,7 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 		{"a result changed", OneOutcome, func(r *run) { r.Sightings[1].Result = pack(wrapperspb.String("delivery 0")) }},
 		{"a call was reopened unasked", OneOutcome, func(r *run) { r.Retries, r.Sightings = nil, r.Sightings[3:] }},
 		{"a result changed after a retry", OneOutcome, func(r *run) { r.Sightings[4].State = failed }},
-		{"a call shipped after it was answered as cancelled", OneOutcome, func(r *run) {
-			r.Sightings[0].Source, r.Sightings[0].State = CancelAnswer, cancelled
-		}},
+		{"a call shipped after it was answered as cancelled", OneOutcome, func(r *run) { r.Sightings[0].State = cancelled }},
 		{"a lookup saw another receipt", OneOutcome, func(r *run) { r.first.Result = found("delivery 0", "delivery 2") }},
 		{"two attempts succeeded", OneOutcome, func(r *run) { r.order.Attempts[0].Outcome = won }},
 		{"a lost attempt finished the call", OneOutcome, func(r *run) { r.first.Attempts[0].Outcome = lost }},
@@ -171,6 +191,7 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			r := goodRun()
 			test.spoil(r)
+			r.agreeFeed()
 			if got := r.Check(); len(got) != 1 || got[0].Rule != test.want {
 				t.Errorf("got %v, want one violation of %q", got, test.want)
 			}

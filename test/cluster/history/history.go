@@ -7,6 +7,7 @@ import (
 	"time"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 // A History is the record of one run, taken once the cluster has come to rest.
@@ -15,13 +16,22 @@ type History struct {
 	// on the same order had been.
 	Calls []Call
 	// Sightings are tickets as clients saw them, each ticket's in the order seen.
-	Sightings []Sighting
+	Sightings []*activev1.Ticket
+	// CancelAnswers are those of the sightings that CancelTicket returned.
+	CancelAnswers []*activev1.Ticket
 	// Retries has at most one entry for a ticket, which nobody cancels afterwards.
 	Retries []Retry
+	// Contests has at most one entry for a ticket, which nobody watches or retries.
+	Contests []Contest
+	// Feed is what one reader of the feed was given, from the start of the run to its end.
+	// It is nil if nobody read the feed.
+	Feed []*ordersv1.OrderEvent
 	// Deliveries are all the requests that reached the backend.
 	Deliveries []Delivery
 	// Stored holds every ticket in the store.
 	Stored []*activev1.Ticket
+	// Orders holds every order in the store.
+	Orders []*ordersv1.OrderDetails
 }
 
 // A Call is an Order or a FindOrderDetails that was answered with a ticket.
@@ -33,22 +43,6 @@ type Call struct {
 	Withdrawn bool
 }
 
-// A Sighting is a ticket as a client saw it.
-type Sighting struct {
-	*activev1.Ticket
-	Source Source
-}
-
-// A Source is where a sighting came from.
-type Source int
-
-const (
-	// Watch is an update from WatchTicket.
-	Watch Source = iota
-	// CancelAnswer is what CancelTicket returned.
-	CancelAnswer
-)
-
 // A Retry is a client's request to reopen a call.
 type Retry struct {
 	// Ended is the final state that the client had seen.
@@ -56,7 +50,36 @@ type Retry struct {
 	// Answer is what RetryTicket returned. If it is nil, the call may or may not
 	// have been reopened.
 	Answer *activev1.Ticket
+	// Repeated says that the request was sent more than once, and each may have reopened the call.
+	Repeated bool
 }
+
+// A Contest is an order whose customer sent CompleteOrder, a forced CancelOrder and a
+// forced AmendOrder side by side. Each is nil if it was not sent.
+type Contest struct {
+	Ticket                  string
+	Complete, Cancel, Amend *Request
+}
+
+// A Request was answered with an order, or else was refused. A refused request
+// may still have its effect, through a copy that the client had given up on.
+type Request struct{ Answer *ordersv1.OrderDetails }
+
+func (r *Request) answer() *ordersv1.OrderDetails {
+	if r == nil {
+		return nil
+	}
+	return r.Answer
+}
+
+// Callback is the receipt or the rejection of every CompleteOrder.
+const Callback = "callback"
+
+// An order is for Quantity of one item, and for AmendedQuantity once it is amended.
+const Quantity, AmendedQuantity = 2, 3
+
+// CallsBack is the account whose orders the backend at first answers with 202.
+const CallsBack = "calls-back"
 
 // TurnedAway is the account whose orders the backend refuses for their first
 // few seconds, which gives its customers time to cancel them.
@@ -72,6 +95,9 @@ type Delivery struct {
 	// the replica hung up first.
 	Answered time.Time
 	Status   int
+	// These are from the order in the request.
+	Attempt  int32
+	Quantity int64
 }
 
 // Reply is the text of the answer. No two are alike, so a stored result tells
@@ -89,8 +115,12 @@ const (
 	BackendDecides    Rule = "a call ends as the backend decided"
 	NoStaleResult     Rule = "no superseded attempt's result is stored"
 	NoStrayRun        Rule = "every delivery has an attempt"
-	CancelHolds       Rule = "an acknowledged cancellation holds"
+	CancelHolds       Rule = "no attempt starts after a cancellation"
 	RetryHolds        Rule = "an acknowledged retry runs the call again"
+	AnswerHolds       Rule = "an acknowledged callback holds"
+	AmendmentHolds    Rule = "an acknowledged amendment holds"
+	InWindow          Rule = "an order runs and expires by its own times"
+	FeedIsHistory     Rule = "the feed equals the history"
 	ObjectOrder       Rule = "an object's calls run in the order accepted"
 )
 

@@ -44,6 +44,10 @@ type event struct {
 	Data struct {
 		OrderID uint64 `json:"orderId,string"`
 		Account string `json:"account"`
+		Attempt int32  `json:"attemptCount"`
+		Items   [1]struct {
+			Quantity int64 `json:"quantity,string"`
+		} `json:"items"`
 	} `json:"data"`
 }
 
@@ -60,10 +64,12 @@ func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
 
 	w.mu.Lock()
 	d := history.Delivery{
-		Number:  len(w.deliveries),
-		Ticket:  r.Header.Get(standardwebhooks.HeaderWebhookID),
-		Node:    r.PathValue("node"),
-		Arrived: time.Now(),
+		Number:   len(w.deliveries),
+		Ticket:   r.Header.Get(standardwebhooks.HeaderWebhookID),
+		Node:     r.PathValue("node"),
+		Arrived:  time.Now(),
+		Attempt:  e.Data.Attempt,
+		Quantity: e.Data.Items[0].Quantity,
 	}
 	w.deliveries = append(w.deliveries, d)
 	w.requests[e.Data.OrderID]++
@@ -100,6 +106,8 @@ func plan(e event, try uint64, dice *rand.Rand) (delay time.Duration, status int
 		return delay, http.StatusServiceUnavailable
 	case n < 7 && e.Type == "order.fulfill":
 		return delay, http.StatusUnprocessableEntity
+	case e.Data.Account == history.CallsBack && try <= 2:
+		return delay, http.StatusAccepted
 	default:
 		return delay, http.StatusOK
 	}
