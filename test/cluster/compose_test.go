@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"log"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -20,31 +21,19 @@ import (
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
-
-var replicas = []string{"orderd-1", "orderd-2"}
-
-// TestCallbackAndNotification follows the section of docs/compose.md on those.
-func TestCallbackAndNotification(t *testing.T) {
-	s := newStack(t)
-	orderctl := func(token string, args ...string) (string, error) {
-		return s.try(slices.Concat(s.command, []string{"exec", "-T", "orderd-1", "orderctl", "--token", token}, args)...)
-	}
-	s.up("--build")
-	if _, err := orderctl("dev-backend-token", "get", "88"); err == nil || !strings.Contains(err.Error(), "does not know that token") {
-		t.Errorf("without the file for callbacks, its public token got %v", err)
-	}
-
-	s.overlay("docker-compose.callbacks.yml")
-	s.up()
-	order, err := orderctl(clientToken, "order", "88", "--account", "hello", "--item", "piano:1", "--wait")
-	if err != nil || !strings.Contains(order, "parcel 1") {
-		t.Fatalf("the piano was not confirmed with its parcel: %v\n%s", err, order)
-	}
-	for _, line := range []string{"handed to the warehouse", "called back with parcel 1", "notified of order.confirmed"} {
-		s.await("the backend to log: "+line, func() bool { return strings.Contains(s.compose("logs", "backend"), `order "88": `+line) })
+// The images outlive each test, so that only the first has to compile them.
+func TestMain(m *testing.M) {
+	harness.Main(m)
+	if lastStack != nil {
+		if _, err := lastStack.try(append(lastStack.command, "down", "--rmi", "local")...); err != nil {
+			log.Print("removing the images: ", err)
+		}
 	}
 }
+
+var lastStack *stack
+
+var replicas = []string{"orderd-1", "orderd-2"}
 
 // A stack is a Compose project that lasts for one test.
 type stack struct {
@@ -85,8 +74,9 @@ func newStack(t *testing.T) *stack {
 		if t.Failed() {
 			t.Log(s.compose("logs", "--no-color", "--timestamps", "--tail", "40"))
 		}
-		s.compose("down", "--volumes", "--timeout", "0", "--rmi", "local")
+		s.compose("down", "--volumes", "--timeout", "0")
 	})
+	lastStack = s
 	return s
 }
 

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	clientToken = "dev-client-token"
-	adminToken  = "dev-admin-token"
+	clientToken  = "dev-client-token"
+	adminToken   = "dev-admin-token"
+	backendToken = "dev-backend-token"
 )
 
 // TestStack follows docs/compose.md, with nothing set but the ports.
@@ -34,15 +35,17 @@ func TestStack(t *testing.T) {
 		t.Fatal(err)
 	}
 	one.want(clientToken, "active.v1.TicketService/WatchTicket", fmt.Sprintf(`{"id":%q}`, ticket.ID), "parcel 1 is on its way")
-	got := s.compose("exec", "-T", "orderd-2", "orderctl", "--token", clientToken, "get", "1234")
-	if !strings.Contains(got, "parcel 1") {
-		t.Errorf("orderctl in the image printed:\n%s", got)
+	if got, err := s.orderctl("orderd-2", clientToken, "get", "1234"); err != nil || !strings.Contains(got, "parcel 1") {
+		t.Errorf("orderctl in the image did not find the parcel: %v\n%s", err, got)
 	}
 
 	t.Log("tokens are needed, and the containers are confined")
 	one.want("wrong", "active.v1.PoolService/GetPool", "{}", "Unauthenticated")
 	one.want(clientToken, "active.v1.PoolService/GetPool", "{}", "PermissionDenied")
 	two.want(adminToken, "active.v1.PoolService/GetPool", "{}", `"node": "orderd-2"`)
+	if _, err := s.orderctl("orderd-1", backendToken, "get", "1234"); err == nil || !strings.Contains(err.Error(), "does not know that token") {
+		t.Errorf("without the file for callbacks, its public token got %v", err)
+	}
 	const exposure = "{{.Config.User}}{{range .NetworkSettings.Ports}}{{range .}} {{.HostIp}}{{end}}{{end}}"
 	for service, want := range map[string]string{
 		"orderd-1": "65532:65532 127.0.0.1 127.0.0.1",
@@ -55,7 +58,20 @@ func TestStack(t *testing.T) {
 		}
 	}
 
-	t.Log("the order outlives its containers, which come back with mutual TLS and a token of the user's")
+	t.Log("with the file for callbacks, the backend answers later and is notified")
+	plain := slices.Clone(s.command)
+	s.overlay("docker-compose.callbacks.yml")
+	s.up()
+	piano, err := s.orderctl("orderd-1", clientToken, "order", "88", "--account", "hello", "--item", "piano:1", "--wait")
+	if err != nil || !strings.Contains(piano, "parcel 1") {
+		t.Fatalf("the piano was not confirmed with its parcel: %v\n%s", err, piano)
+	}
+	for _, line := range []string{"handed to the warehouse", "called back with parcel 1", "notified of order.confirmed"} {
+		s.await("the backend to log: "+line, func() bool { return strings.Contains(s.compose("logs", "backend"), `order "88": `+line) })
+	}
+	s.command = plain
+
+	t.Log("the first order outlives its containers, which come back with mutual TLS and a token of the user's")
 	s.compose("down")
 	cert, key := s.makeCertificate()
 	s.overlay("docker-compose.tls.yml")
@@ -73,6 +89,11 @@ func TestStack(t *testing.T) {
 		replica.transport = []string{"-cacert", cert, "-connect-timeout", "2"}
 		replica.want("my-own-token", getOrder, id, "exit status 1")
 	}
+}
+
+// orderctl runs the program that is in a replica's image.
+func (s *stack) orderctl(replica, token string, args ...string) (string, error) {
+	return s.try(slices.Concat(s.command, []string{"exec", "-T", replica, "orderctl", "--token", token}, args)...)
 }
 
 func (s *stack) makeCertificate() (cert, key string) {
