@@ -24,9 +24,12 @@ func drawJob(t *rapid.T, key string) *jobsv1.Job {
 }
 
 func (c *modelCall) scheduled() bool { return proto.Equal(c.job.GetStartTime(), farAhead) }
-func (c *modelCall) expired() bool   { return proto.Equal(c.job.GetExpireTime(), longAgo) }
 func (c *modelCall) touched() bool   { return len(c.outcomes) > 0 }
 func (c *modelCall) answered() bool  { return c.state == succeeded || c.state == failed && !c.exhausted }
+
+func (c *modelCall) expired() bool {
+	return c.job.GetExpireTime() != nil && !proto.Equal(c.job.GetExpireTime(), farAhead)
+}
 
 func (c *modelCall) finalState() State {
 	switch {
@@ -156,6 +159,21 @@ func (m *model) amend(t *rapid.T) {
 		m.applyWindow(c)
 	}
 	wantEqual(t, "amendments", m.rig.find(job.GetKey()).Amendments, c.amendments)
+}
+
+// passTime lets a call's start or expiry time come while it waits. It moves that
+// time to a moment from now, so that the clock and not the amendment makes the change.
+func (m *model) passTime(t *rapid.T) {
+	c, soon := pick(t, onlyOnce(m.in(queued, retrying))), in(30*time.Millisecond)
+	job := &jobsv1.Job{Key: c.job.GetKey(), ExpireTime: soon}
+	if c.scheduled() {
+		job.StartTime, job.ExpireTime = soon, nil
+	}
+	_, err := m.rig.runtime.Amend(m.rig.ctx, onceMethod, Amendment{Request: job, Force: true})
+	m.rig.check(err)
+	time.Sleep(time.Until(soon.AsTime()))
+	c.job, c.amendments = job, c.amendments+1
+	m.applyWindow(c)
 }
 
 // compareFeed wants the events of the last action, and no others. Calls that

@@ -30,6 +30,7 @@ func TestRuntimeFollowsItsModel(t *testing.T) {
 			config := Config{Store: store, MaxAttempts: modelBudget, CallbackTimeout: time.Hour}
 			m := &model{rig: start(run, config, unhurried), lines: map[string][]*modelCall{}}
 			actions := map[string]func(*rapid.T){"": m.compare, "restart": m.restart, "stall": m.submitStalling, "pause": m.switchPause}
+			actions["pass time"] = m.passTime
 			for _, again := range []string{"", " again"} { // the quick ones come twice as often
 				actions["submit"+again], actions["submit once"+again] = m.submit, m.submitOnce
 				actions["succeed"+again], actions["fail"+again] = m.succeed, m.fail
@@ -44,7 +45,7 @@ func TestRuntimeFollowsItsModel(t *testing.T) {
 
 // model is the promises, in as few words as will do. Each action is applied to it
 // and to the rig. Retries pause for an hour, and start and expiry times are far
-// away, so time changes neither.
+// away, so only passTime lets the clock change anything.
 type model struct {
 	rig    *rig
 	calls  []*modelCall
