@@ -21,7 +21,7 @@ import (
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
-// The images outlive each test, so that only the first has to compile them.
+// The images outlive each test, so that only the first has to build them.
 func TestMain(m *testing.M) {
 	harness.Main(m)
 	if lastStack != nil {

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,26 +42,26 @@ func (c customer) contest(ctx context.Context) error {
 	amendment.Order.Items[0].Quantity = history.AmendedQuantity
 
 	var racers errgroup.Group
-	maybe := func(send func() (*ordersv1.OrderDetails, error)) *history.Request {
+	maybe := func(rpc string, send func() (*ordersv1.OrderDetails, error)) *history.Request {
 		if c.dice.IntN(2) == 0 {
 			return nil
 		}
 		sent, delay := &history.Request{}, c.someTime()
 		racers.Go(func() (err error) {
 			time.Sleep(delay)
-			if sent.Answer, err = send(); status.Code(err) == codes.FailedPrecondition {
-				return nil
+			if sent.Answer, err = send(); err != nil && status.Code(err) != codes.FailedPrecondition {
+				return fmt.Errorf("%s: %w", rpc, err)
 			}
-			return err
+			return nil
 		})
 		return sent
 	}
 	orders := c.client.Orders
 	c.contested(history.Contest{
 		Ticket:   order.Ticket,
-		Complete: maybe(func() (*ordersv1.OrderDetails, error) { return orders.CompleteOrder(ctx, callback) }),
-		Cancel:   maybe(func() (*ordersv1.OrderDetails, error) { return orders.CancelOrder(ctx, refund) }),
-		Amend:    maybe(func() (*ordersv1.OrderDetails, error) { return orders.AmendOrder(ctx, amendment) }),
+		Complete: maybe("CompleteOrder", func() (*ordersv1.OrderDetails, error) { return orders.CompleteOrder(ctx, callback) }),
+		Cancel:   maybe("CancelOrder", func() (*ordersv1.OrderDetails, error) { return orders.CancelOrder(ctx, refund) }),
+		Amend:    maybe("AmendOrder", func() (*ordersv1.OrderDetails, error) { return orders.AmendOrder(ctx, amendment) }),
 	})
 	return racers.Wait()
 }

@@ -22,13 +22,17 @@ import (
 const (
 	ordersPerSecond = 200
 	maxCustomers    = 2000
+	// Past this many unfinished orders, customers come at a tenth of the rate. A slow
+	// machine would otherwise build a backlog in which no request meets a running attempt.
+	maxBacklog = 1000
 )
 
 // A load is a stream of customers with one order each, who note what they are told.
 type load struct {
-	client *client.Client
-	seed   uint64
-	begun  atomic.Int64
+	client   *client.Client
+	seed     uint64
+	begun    atomic.Int64
+	finished atomic.Int64 // as far as the feed has told
 
 	mu      sync.Mutex
 	history history.History // The clients' part of it.
@@ -39,10 +43,14 @@ type load struct {
 func (l *load) run(ctx context.Context, enough func() bool) error {
 	customers, ctx := errgroup.WithContext(ctx)
 	customers.SetLimit(maxCustomers)
-	const batch = 10
-	pace := time.Tick(batch * time.Second / ordersPerSecond)
+	const fullBatch = 10
+	pace := time.Tick(fullBatch * time.Second / ordersPerSecond)
 	for !enough() && ctx.Err() == nil {
 		<-pace
+		batch := fullBatch
+		if l.begun.Load()-l.finished.Load() > maxBacklog {
+			batch = 1
+		}
 		for range batch {
 			id := l.begun.Add(1)
 			customers.Go(func() error {
@@ -96,6 +104,7 @@ func (l *load) followFeed(ctx context.Context) (finish func() ([]*ordersv1.Order
 		atRest atomic.Bool
 	)
 	reader.Go(func() error {
+		finished := map[string]bool{} // by ticket id
 		for request := (&ordersv1.ListOrderEventsRequest{PageSize: 100, Wait: durationpb.New(time.Second)}); ; {
 			last := atRest.Load()
 			page, err := l.client.Orders.ListOrderEvents(ctx, request)
@@ -103,6 +112,10 @@ func (l *load) followFeed(ctx context.Context) (finish func() ([]*ordersv1.Order
 				return err
 			}
 			events, request.Cursor = append(events, page.Events...), page.NextCursor
+			for _, event := range page.Events {
+				finished[event.Order.GetTicketId()] = true
+			}
+			l.finished.Store(int64(len(finished)))
 		}
 	})
 	return func() ([]*ordersv1.OrderEvent, error) {

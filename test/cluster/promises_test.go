@@ -105,7 +105,7 @@ func (s *stack) upWithWitness() string {
 }
 
 func (s *stack) connect(servers ...string) *client.Client {
-	c, err := client.New(client.Config{Servers: servers, Token: adminToken})
+	c, err := client.New(client.Config{Servers: servers, Token: adminToken, Patience: harness.Patience})
 	if err != nil {
 		s.t.Fatal(err)
 	}
