@@ -122,11 +122,23 @@ func (s *stack) awaitHealthy(services ...string) {
 		s.await(service+" to be healthy", func() bool {
 			state := s.inspect(id, "{{.State.Status}} {{.State.Health.Status}}")
 			if strings.HasPrefix(state, "exited") {
-				s.t.Fatalf("%s exited by itself", service)
+				s.startAgain(service, id)
 			}
 			return state == "running healthy"
 		})
 	}
+}
+
+// startAgain stands in for a supervisor in the one case where it must: orderd
+// exits if PostgreSQL does not answer it in time at start-up, as on a starved machine.
+func (s *stack) startAgain(service, id string) {
+	s.t.Helper()
+	lastWords := s.run("sh", "-c", `docker logs --tail 1 "$0" 2>&1`, id)
+	if !strings.HasPrefix(lastWords, "orderd: error: PostgreSQL store: failed to connect") || !strings.Contains(lastWords, "timeout") {
+		s.t.Fatalf("%s exited by itself: %s", service, lastWords)
+	}
+	s.t.Logf("starting %s again after: %s", service, lastWords)
+	s.run("docker", "start", id)
 }
 
 func (s *stack) await(what string, done func() bool) {

@@ -21,9 +21,13 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"kill REPLICA", func(s *stack, replica string, hold func()) { s.crash(hold, s.container(replica)) }},
+	{"kill REPLICA", func(s *stack, replica string, hold func()) {
+		s.crash(hold, s.container(replica))
+		s.awaitHealthy(replica)
+	}},
 	{"kill both replicas", func(s *stack, _ string, hold func()) {
 		s.crash(hold, s.container(replicas[0]), s.container(replicas[1]))
+		s.awaitHealthy(replicas...)
 	}},
 	{"crash PostgreSQL", func(s *stack, _ string, hold func()) { s.crash(hold, s.container(s.primary)) }},
 	{"pause REPLICA", func(s *stack, replica string, hold func()) {
@@ -46,6 +50,7 @@ var faults = []fault{
 			s.t.Errorf("%s exited %s after SIGTERM", replica, code)
 		}
 		s.run("docker", "start", id)
+		s.awaitHealthy(replica)
 	}},
 	{"roll both replicas", func(s *stack, _ string, _ func()) {
 		for _, replica := range replicas {
