@@ -20,7 +20,7 @@ import (
 // contest places an order that stays unfinished for a while, and may have a start or an
 // expiry time. A callback, a forced cancel and an amendment then race with its attempts.
 func (c customer) contest(ctx context.Context) error {
-	c.account = []string{history.TurnedAway, history.CallsBack}[c.dice.IntN(2)]
+	c.account = []string{history.TurnedAway, history.CallsBack}[c.dice.IntN(2)] + c.account
 	request := c.request()
 	switch soon := timestamppb.New(time.Now().Add(c.someTime())); c.dice.IntN(3) {
 	case 0:

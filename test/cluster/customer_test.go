@@ -35,7 +35,7 @@ func (l *load) visit(ctx context.Context, id int64) error {
 	kind := c.dice.IntN(100)
 	switch {
 	case kind < 5:
-		c.account = history.TurnedAway
+		c.account = history.TurnedAway + c.account
 	case kind >= 85:
 		return c.contest(ctx)
 	}
@@ -161,7 +161,7 @@ func (c customer) watch(ctx context.Context, ticket string) (last *activev1.Tick
 	// Only the tickets are read, so the type of the result does not matter.
 	for update, err := range client.Follow[*ordersv1.OrderDetails](c.client, ticket).Updates(ctx) {
 		if err != nil {
-			return nil, fmt.Errorf("watching %s: %w", ticket, err)
+			return nil, fmt.Errorf("watching %s, last seen as {%v}: %w", ticket, last, err)
 		}
 		last = update.Ticket
 		c.saw(last)

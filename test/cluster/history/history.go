@@ -78,12 +78,15 @@ const Callback = "callback"
 // An order is for Quantity of one item, and for AmendedQuantity once it is amended.
 const Quantity, AmendedQuantity = 2, 3
 
-// CallsBack is the account whose orders the backend at first answers with 202.
-const CallsBack = "calls-back"
-
-// TurnedAway is the account whose orders the backend refuses for their first
-// few seconds, which gives its customers time to cancel them.
-const TurnedAway = "turned-away"
+// The start of an account's name tells the backend how to treat its orders. Accounts
+// take turns, so a single one with all of those orders would fall far behind.
+const (
+	// CallsBack orders are at first answered with 202.
+	CallsBack = "calls-back-"
+	// TurnedAway orders are refused for their first few seconds, which gives their
+	// customers time to cancel them.
+	TurnedAway = "turned-away-"
+)
 
 // A Delivery is one request to the backend.
 type Delivery struct {

@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -102,11 +103,11 @@ func plan(e event, try uint64, dice *rand.Rand) (delay time.Duration, status int
 		delay = time.Duration(dice.IntN(50)) * time.Millisecond
 	}
 	switch n := dice.IntN(100); {
-	case n < 5, e.Data.Account == history.TurnedAway && try <= 5:
+	case n < 5, strings.HasPrefix(e.Data.Account, history.TurnedAway) && try <= 5:
 		return delay, http.StatusServiceUnavailable
 	case n < 7 && e.Type == "order.fulfill":
 		return delay, http.StatusUnprocessableEntity
-	case e.Data.Account == history.CallsBack && try <= 2:
+	case strings.HasPrefix(e.Data.Account, history.CallsBack) && try <= 2:
 		return delay, http.StatusAccepted
 	default:
 		return delay, http.StatusOK
