@@ -49,8 +49,10 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 	if err != nil {
 		return Call{}, err
 	}
-	c, err := r.change(ctx, func() (*call.Call, error) { return r.find(ctx, method, key) }, func(c *call.Call, now call.Time) (*call.Call, error) {
+	c, err := r.changeByKey(ctx, method, key, func(c *call.Call, now call.Time) (*call.Call, error) {
 		switch amended := checkAmendments(c, answer.Amendments); {
+		case c.State == call.Cancelled && end.Failure != nil && proto.Equal(c.Attempt(c.Attempts).GetFailure(), end.Failure):
+			return c, nil // This rejection ended an attempt that had been asked to stop.
 		case c.State == call.Cancelled:
 			return nil, errCancelled
 		case amended != nil:

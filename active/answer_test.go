@@ -2,6 +2,7 @@ package active
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"strings"
 	"testing"
@@ -240,4 +241,18 @@ func TestAHandlerThatMayNotDeferFailsItsAttempt(t *testing.T) {
 		ticket := r.end(h, ErrDeferred, retrying)
 		wantMention(t, ticket.GetAttempts()[0].GetFailure().GetMessage(), "needs a once method and a callback timeout")
 	}
+}
+
+func TestARejectionThatEndsACancelledAttemptCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	defer close(release)
+	r := start(t, Config{Store: sqliteFile(t)}, handledBy(func(context.Context, *jobsv1.Job) error { <-release; return nil }))
+	r.await(r.once(&jobsv1.Job{Key: "a"}), activev1.State_STATE_RUNNING)
+	r.must(r.refund("a"))
+	for range 2 {
+		wantEqual(t, "state", r.must(r.complete("a", Answer{Rejection: status.Error(codes.FailedPrecondition, "no stock")})).State, Cancelled)
+	}
+	_, err := r.complete("a", Answer{Rejection: status.Error(codes.FailedPrecondition, "another")})
+	wantError(t, err, codes.FailedPrecondition, "CANCELLED")
 }

@@ -55,7 +55,10 @@ type Query struct {
 // Find returns the call of a once method with a key, or NOT_FOUND. Like those
 // of the runtime's other operations on calls, its errors are fit to return from an RPC.
 func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
-	c, err := r.find(ctx, method, key)
+	if err := checkName("key", key); err != nil {
+		return Call{}, err
+	}
+	c, err := r.store.Find(ctx, method, key)
 	if err != nil {
 		return Call{}, r.rpcError(ctx, err)
 	}
@@ -76,13 +79,6 @@ func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Cal
 		calls = append(calls, r.callOf(ctx, c))
 	}
 	return calls, next, err
-}
-
-func (r *Runtime) find(ctx context.Context, method, key string) (*call.Call, error) {
-	if err := checkName("key", key); err != nil {
-		return nil, err
-	}
-	return r.store.Find(ctx, method, key)
 }
 
 func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {

@@ -28,9 +28,17 @@ func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), t
 	return r.queue.Edit(ctx, c, transition)
 }
 
-// changeOnce is change for the call of a once method, as a servant sees it.
+// changeByKey is change for the call of a once method.
+func (r *Runtime) changeByKey(ctx context.Context, method, key string, transition call.Transition) (*call.Call, error) {
+	if err := checkName("key", key); err != nil {
+		return nil, err
+	}
+	return r.change(ctx, func() (*call.Call, error) { return r.queue.FindFirst(ctx, method, key) }, transition)
+}
+
+// changeOnce is changeByKey as a servant sees it.
 func (r *Runtime) changeOnce(ctx context.Context, method, key string, transition call.Transition) (Call, error) {
-	c, err := r.change(ctx, func() (*call.Call, error) { return r.find(ctx, method, key) }, transition)
+	c, err := r.changeByKey(ctx, method, key, transition)
 	if err != nil {
 		return Call{}, r.rpcError(ctx, err)
 	}

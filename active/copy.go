@@ -13,8 +13,8 @@ import (
 
 // Copy copies every call of a store that no server uses into an empty one, of
 // either kind, with ticket ids, deduplication and the feed's cursors intact.
-// The target gets all of
-// them or none. If progress is not nil, it is told how many are done.
+// The target gets all of them or none. If progress is not nil, it is told how
+// many are done.
 func Copy(ctx context.Context, from, to string, progress func(done, total int)) error {
 	// Otherwise a typo would create an empty store, and that would be copied with success.
 	if err := checkExists(ctx, from); err != nil {

@@ -219,7 +219,7 @@ func (r *rig) follow(cursor string) (<-chan Event, <-chan error) {
 
 func TestSlowFollowersHoldUpNobodyAndMissNothing(t *testing.T) {
 	acrossReplicas(t, Config{}, func(t *testing.T, front, back *rig) {
-		front.endOfFeed() // The rig's store is not upgraded yet, and its feed begins when it is.
+		front.endOfFeed()               // The rig's store is not upgraded yet, and its feed begins when it is.
 		slow := make([]<-chan Event, 8) // More than may read the store at once.
 		for i := range slow {
 			slow[i], _ = front.follow("")

@@ -137,6 +137,37 @@ func TestARateHoldsEvenly(t *testing.T) {
 	}
 }
 
+// On PostgreSQL time passes between the reading of a rate and the plan, in which a start can come free.
+func TestOwnersTakeTurnsUnderARate(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store string) {
+		const owners, laps = 20, 3
+		started := make(chan string, owners*laps)
+		r := start(t, Config{Store: store}, handledBy(func(_ context.Context, job *jobsv1.Job) error {
+			select {
+			case started <- job.GetOwner():
+			default:
+			}
+			return nil
+		}))
+		r.setLimit(&activev1.Limit{Method: limited, MaxPerSecond: 30})
+		r.pause()
+		r.flood(owners*(laps+1), func(i int) *jobsv1.Job { return &jobsv1.Job{Key: strconv.Itoa(i), Owner: strconv.Itoa(i % owners)} })
+		r.resume()
+		for i := 0; len(started) < cap(started); i++ {
+			r.runFor("9", "late"+strconv.Itoa(i))
+		}
+		turns := map[string]int{}
+		for range cap(started) {
+			turns[<-started]++
+		}
+		for i := range owners {
+			if n := turns[strconv.Itoa(i)]; n < laps-1 || n > laps+1 {
+				t.Fatalf("the owners' turns in %d laps: %v", laps, turns)
+			}
+		}
+	})
+}
+
 func TestAFullOwnerIsRefusedUntilACallFinishes(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store, Workers: 1})

@@ -60,13 +60,25 @@ func withShop(t *testing.T, config Config, orders int, backend func(order int, a
 			return err
 		}))
 		s.pause()
-		for first := 0; first < orders; first += 100 {
-			s.flood(100, func(i int) *jobsv1.Job { return distinctKeys(first + i) })
-		}
+		s.place(0, orders, "owner", 1)
 		s.began = time.Now()
 		s.resume()
 		test(t, s)
 	})
+}
+
+// place submits orders by the hundred, from a number on, for some accounts in turn.
+func (s *shop) place(first, orders int, prefix string, accounts int) {
+	for at := first; at < first+orders; at += 100 {
+		s.flood(100, func(i int) *jobsv1.Job {
+			return &jobsv1.Job{Key: strconv.Itoa(at + i), Owner: prefix + strconv.Itoa((at+i)%accounts)}
+		})
+	}
+}
+
+func (s *shop) unfinished() int64 {
+	pool := s.describe()
+	return pool.GetQueued() + pool.GetRunning() + pool.GetRetrying()
 }
 
 // at waits for a time, and returns what the backend has had by then.
@@ -132,7 +144,7 @@ func TestADeadBackendIsSparedAndCatchesUp(t *testing.T) {
 		if late, _ := s.at(outage); early > 500 || late-early < 25 || late-early > 35 {
 			t.Errorf("the backend got %d requests in 17 s, and %d in the next 30", early, late-early)
 		}
-		wantEqual(t, "a new call waits for", s.get(s.run("late")).GetWaitingFor(), activev1.Wait_WAIT_PACING)
+		wantEqual(t, "a new call waits for", s.get(s.runFor("owner0", "late")).GetWaitingFor(), activev1.Wait_WAIT_PACING)
 		_, confirmed := s.at(outage + 10*time.Second)
 		wantEqual(t, "confirmed 10 s after the backend's return", confirmed, 5001)
 		wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 1)
@@ -170,7 +182,7 @@ func TestPacingEndsThePausesOfAnOutageButNotThoseAskedFor(t *testing.T) {
 	}
 	withShop(t, Config{}, 300, backend, func(t *testing.T, s *shop) {
 		s.at(32 * time.Second) // These are too few to be paced, and now pause for half a minute.
-		s.flood(100, func(i int) *jobsv1.Job { return distinctKeys(300 + i) })
+		s.place(300, 100, "owner", 1)
 		_, confirmed := s.at(43 * time.Second)
 		wantEqual(t, "confirmed", confirmed, 399)
 		wantEqual(t, "requests for the order that asked for a pause", failures[0], 1)
@@ -204,4 +216,77 @@ func TestBadOrdersDoNotSlowTheOthers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestBadAccountsDoNotSlowAGoodOne(t *testing.T) {
+	t.Parallel()
+	for name, bad := range map[string]struct {
+		err              error
+		orders, accounts int
+	}{
+		"one is throttled": {errThrottled, 300, 1},
+		"three fail":       {errPassing, 600, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			backend := func(order int, _ time.Duration) error {
+				if order < bad.orders {
+					return bad.err
+				}
+				return nil
+			}
+			withShop(t, Config{}, 0, backend, func(t *testing.T, s *shop) {
+				s.place(0, bad.orders, "bad", bad.accounts)
+				before, _ := s.at(5 * time.Second)
+				s.place(1000, 500, "good", 1)
+				requests, confirmed := s.at(12 * time.Second)
+				wantEqual(t, "good orders confirmed", confirmed, 500)
+				if failed := requests - before - confirmed; failed > 10 {
+					t.Errorf("the bad orders made %d requests in 7 s", failed)
+				}
+			})
+		})
+	}
+}
+
+func TestAnOutageOfManyAccountsIsProbedOnceASecondAtNoCost(t *testing.T) {
+	const outage = 10 * time.Minute
+	backend := func(_ int, at time.Duration) error {
+		if at < outage {
+			return errDown
+		}
+		return nil
+	}
+	withShop(t, Config{MaxAttempts: 3}, 0, backend, func(t *testing.T, s *shop) {
+		s.ctx = t.Context()
+		s.place(0, 500, "owner", 250)
+		early, _ := s.at(5 * time.Second)
+		if late, _ := s.at(65 * time.Second); late-early < 55 || late-early > 80 {
+			t.Errorf("the backend got %d requests in a minute", late-early)
+		}
+		// A new process has to find out for itself, and must not find the attempts used up.
+		s.at(outage - 10*time.Second)
+		s.stop()
+		s.rig = s.restart()
+		_, confirmed := s.at(outage + 10*time.Second)
+		wantEqual(t, "confirmed", confirmed, 500)
+	})
+}
+
+func TestASecondOutageIsPacedToo(t *testing.T) {
+	backend := func(_ int, at time.Duration) error {
+		if at > 200*time.Second && at < 206*time.Second {
+			return nil
+		}
+		return errDown
+	}
+	withShop(t, Config{MaxAttempts: 3}, 500, backend, func(t *testing.T, s *shop) {
+		s.ctx = t.Context()
+		s.at(199 * time.Second)
+		s.setLimit(&activev1.Limit{Method: limited, MaxPerSecond: 10}) // So the backlog outlasts the recovery.
+		s.at(206 * time.Second)
+		s.setLimit(&activev1.Limit{Method: limited})
+		_, confirmed := s.at(230 * time.Second)
+		wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 2)
+		wantEqual(t, "orders that have not failed", s.unfinished()+int64(confirmed), 500)
+	})
 }

@@ -79,7 +79,7 @@ type rig struct {
 	setup
 	handlers chan *handler // as they start
 	tap      atomic.Pointer[tap]
-	afterGet atomic.Pointer[func(*call.Call)] // sees each call that is read by its ticket
+	afterGet atomic.Pointer[func(*call.Call)] // sees each call that a change reads by its ticket
 	shutDown func()                           // ends Run's context
 	ended    chan struct{}                    // closed once Run has returned
 	runErr   error
@@ -224,11 +224,13 @@ func (r *rig) commit(ctx context.Context, s store.Store, batch *plan.Batch) (*pl
 	return s.Commit(ctx, batch)
 }
 
-func (r *rig) read(c *call.Call, err error) (*call.Call, error) {
-	if see := r.afterGet.Load(); see != nil && err == nil {
-		(*see)(c)
+func (r *rig) read(ctx context.Context, s store.Store, seqs []int64, bytes int) ([]*call.Call, error) {
+	calls, err := s.GetSome(ctx, seqs, bytes)
+	// The background jobs read with room for many calls.
+	if see := r.afterGet.Load(); see != nil && len(calls) == 1 && bytes == 1 {
+		(*see)(calls[0])
 	}
-	return c, err
+	return calls, err
 }
 
 type tappedStore struct {
@@ -240,8 +242,8 @@ func (s tappedStore) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan,
 	return s.rig.commit(ctx, s.Store, batch)
 }
 
-func (s tappedStore) Get(ctx context.Context, seq int64) (*call.Call, error) {
-	return s.rig.read(s.Store.Get(ctx, seq))
+func (s tappedStore) GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error) {
+	return s.rig.read(ctx, s.Store, seqs, bytes)
 }
 
 type tappedShared struct {
@@ -253,8 +255,8 @@ func (s tappedShared) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan
 	return s.rig.commit(ctx, s.Shared, batch)
 }
 
-func (s tappedShared) Get(ctx context.Context, seq int64) (*call.Call, error) {
-	return s.rig.read(s.Shared.Get(ctx, seq))
+func (s tappedShared) GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error) {
+	return s.rig.read(ctx, s.Shared, seqs, bytes)
 }
 
 func (r *rig) check(err error) {

@@ -143,7 +143,10 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 }
 
 func (s *ticketService) edit(ctx context.Context, id string, transition call.Transition) (*activev1.Ticket, error) {
-	c, err := s.change(ctx, func() (*call.Call, error) { return s.get(ctx, id) }, transition)
+	if id == "" {
+		return nil, errNoID
+	}
+	c, err := s.change(ctx, func() (*call.Call, error) { return s.queue.GetFirst(ctx, id) }, transition)
 	return s.answer(ctx, c, err)
 }
 

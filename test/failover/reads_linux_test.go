@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -69,6 +72,10 @@ func orderAmidReads(t *testing.T, r *replica, shop *shop, stored int64) {
 	for id, began := stored+1, time.Now(); len(accepted) < 10 || time.Since(began) < pastTimeout; id++ {
 		if _, err := r.Order(within(t, patience), smallOrder(id)); err != nil {
 			t.Fatalf("after %d orders, one got %v", len(accepted), err)
+		}
+		// A change begins with a read, which must not wait in that queue either.
+		if _, err := client.CancelOrder(within(t, patience), &ordersv1.CancelOrderRequest{OrderId: 1}); status.Code(err) != codes.FailedPrecondition {
+			t.Fatalf("after %d orders, a cancel that is too late got %v", len(accepted), err)
 		}
 		if !r.ready() {
 			t.Fatalf("after %d orders, the replica is not ready", len(accepted))

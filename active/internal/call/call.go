@@ -48,7 +48,7 @@ type Call struct {
 	Keyed   bool // False if the method has no key. Such a call is in no line.
 	Key     string
 	Group   string
-	Once    bool
+	Once    bool // It is the only call of its method and key. It is kept for ever, and makes events.
 	Request []byte
 	Trace   string // The caller's span.
 
@@ -56,8 +56,8 @@ type Call struct {
 	Revision int64
 	// Attempts counts every attempt that has started.
 	Attempts int32
-	// Spent counts attempts against MaxAttempts. A shutdown refunds one, and
-	// RetryTicket resets it.
+	// Spent counts attempts against MaxAttempts. One that ends in a shutdown or
+	// during pacing is refunded, and RetryTicket resets the count.
 	Spent int32
 	// Position orders the calls of one line.
 	Position int64

@@ -39,6 +39,8 @@ type End struct {
 	Pause time.Duration
 	// Asked is the part of the pause that the handler has asked for.
 	Asked time.Duration
+	// Free keeps the attempt from counting against MaxAttempts.
+	Free bool
 }
 
 // Accepted returns the first revision of a new call, with its ticket id.
@@ -102,9 +104,10 @@ func (c *Call) Ended(end End, now Time) *Call {
 		return next
 	}
 	next.record(end, now)
-	if end.Outcome == activev1.Outcome_OUTCOME_RELEASED {
+	if end.Free {
 		next.Spent--
-	} else {
+	}
+	if end.Outcome != activev1.Outcome_OUTCOME_RELEASED {
 		next.Suspect = lostTwice(next.History)
 	}
 

@@ -31,6 +31,8 @@ type Batch struct {
 	Places map[Lane]Place
 	// Room is how many attempts may start of each method that has such a bound.
 	Room map[string]int
+	// Held names, by method, groups that may start nothing.
+	Held map[string][]string
 	// LaneBytes bounds what is read from a lane: no further call is read once the
 	// sizes of those before it add up to this much.
 	LaneBytes int

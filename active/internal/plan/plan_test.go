@@ -107,7 +107,7 @@ func (s *shelf) snapshot(b *Batch) *Snapshot {
 	}
 	for _, method := range b.Metered() {
 		byGroup, _ := s.count(method, running)
-		snapshot.Meters[method] = Meter{Running: byGroup}
+		snapshot.Meters[method] = Meter{Running: byGroup, At: snapshot.Now}
 	}
 	for _, reading := range b.Readings(snapshot) {
 		snapshot.Ready[reading.Lane] = s.read(reading)

@@ -11,6 +11,9 @@ import (
 type Meter struct {
 	Running   map[string]int // By group.
 	NextStart call.Time      // When the method's rate allows another start.
+	// At is when the meter was read. Rates go by it and not by the snapshot's time,
+	// or the plan could find room for which the store has read no calls.
+	At call.Time
 }
 
 // Metered names the methods whose meters the batch needs.
@@ -67,9 +70,9 @@ func (b *Batch) room(method string, snapshot *Snapshot) *Room {
 		room.Total = min(room.Total, bound)
 	}
 	if perSecond := limits.Whole.GetMaxPerSecond(); perSecond > 0 {
-		room.Total = min(room.Total, rate(perSecond).allows(meter.NextStart, snapshot.Now))
+		room.Total = min(room.Total, rate(perSecond).allows(meter.NextStart, meter.At))
 	}
-	if limits.Each != nil || limits.Groups != nil {
+	if limits.Each != nil || limits.Groups != nil || b.Held[method] != nil {
 		room.Groups = make(map[string]int, len(limits.Groups)+len(meter.Running))
 	}
 	for group, l := range limits.Groups {
@@ -85,6 +88,9 @@ func (b *Batch) room(method string, snapshot *Snapshot) *Room {
 		if most := limits.MaxRunning(group); most > 0 && !limits.Paused(group) {
 			room.Groups[group] = most - count
 		}
+	}
+	for _, group := range b.Held[method] {
+		room.Groups[group] = 0
 	}
 	if most := int(limits.Whole.GetMaxRunning()); most > 0 {
 		room.Total = min(room.Total, most-running)
@@ -133,11 +139,11 @@ func (p *planner) meter() {
 		}
 		if r := rate(p.batch.Limits.Of(method).Whole.GetMaxPerSecond()); r > 0 {
 			starts := p.plan.Starts(method)
-			next := r.next(meter.NextStart, p.now).Add(r.timeFor(starts))
+			next := r.next(meter.NextStart, meter.At).Add(r.timeFor(starts))
 			if starts > 0 {
 				p.plan.NextStarts[method] = next
 			}
-			if next > p.now {
+			if next > meter.At {
 				p.again(next.Sub(p.now))
 			}
 		}

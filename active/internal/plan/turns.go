@@ -67,8 +67,7 @@ type Reading struct {
 	Room
 }
 
-// Readings returns what to read for the idle workers. The snapshot must have its
-// meters and, if there are any, its time.
+// Readings returns what to read for the idle workers. The snapshot must have its meters.
 func (b *Batch) Readings(snapshot *Snapshot) (readings []Reading) {
 	rooms := b.rooms(snapshot)
 	for _, lane := range b.Lanes {
@@ -94,8 +93,12 @@ func (r Reading) Turns(heads func(from string) iter.Seq2[string, call.Time]) (tu
 		seen := 0
 		for group, due := range heads(from) {
 			seen++
-			inLap := group >= r.From && due <= r.LapStart
-			if r.Of(group) > 0 && (inLap != newLap || (!newLap && seen > LapPatience)) {
+			owed := group >= r.From && due <= r.LapStart // The old lap still owes it a turn.
+			served := owed || seen > LapPatience
+			if newLap {
+				served = !owed
+			}
+			if served && r.Of(group) > 0 {
 				turns = append(turns, Turn{Group: group, NewLap: newLap})
 			}
 			if len(turns) == r.Total {

@@ -27,23 +27,39 @@ func (q *Queue) keepRingingAlarms(ctx context.Context) {
 // ringAlarms moves on the calls that have changed by time alone. Until then they
 // cost nothing but their rows.
 func (q *Queue) ringAlarms(ctx context.Context) error {
-	for q.Failure() == nil {
-		seqs, err := q.store.Alarms(ctx, q.store.Now(), maxBatch)
-		if err == nil {
-			err = q.editEach(ctx, seqs, q.alarm)
-		}
-		if err != nil || len(seqs) < maxBatch {
+	for last := q.store.Now(); q.Failure() == nil; {
+		now := q.store.Now()
+		if more, err := q.ring(ctx, 0, now); err != nil || !more {
 			return err
 		}
+		// A great many have rung at once. Those that ring meanwhile need not wait for them.
+		if _, err := q.ring(ctx, last, now); err != nil {
+			return err
+		}
+		last = now
 	}
 	return nil
+}
+
+// ring handles the earliest alarms between two times, and reports whether there may be more.
+func (q *Queue) ring(ctx context.Context, after, now call.Time) (more bool, _ error) {
+	seqs, err := q.store.Alarms(ctx, after, now, maxBatch)
+	if err != nil {
+		return false, err
+	}
+	return len(seqs) == maxBatch, q.editEach(ctx, seqs, q.alarm)
 }
 
 // alarm ends the attempt of a call whose answer is overdue. Any other call needs
 // only to be stored again, since the planner applies start and expiry times to each.
 func (q *Queue) alarm(rung *call.Call) *request {
 	if rung.State != call.Awaiting {
-		return newEdit(rung, func(c *call.Call, _ call.Time) (*call.Call, error) { return c.Refiled(), nil })
+		return newEdit(rung, func(c *call.Call, _ call.Time) (*call.Call, error) {
+			if c.Revision != rung.Revision {
+				return c, nil // This plan or another replica has stored it again.
+			}
+			return c.Refiled(), nil
+		})
 	}
 	end := q.failed(rung, activev1.Outcome_OUTCOME_STALLED, codes.DeadlineExceeded, fmt.Sprintf("no answer or heartbeat for %v", rung.Patience))
 	r := newEdit(rung, func(c *call.Call, now call.Time) (*call.Call, error) {

@@ -184,7 +184,8 @@ func (a *Attempt) storeEnd(end call.End, done func(error)) {
 }
 
 // endedHere reports whether the stored call holds an end of the attempt that this
-// process wrote, in a commit whose reply was lost. Others only end it as lost.
+// process wrote, in a commit whose reply was lost. An answer that came through
+// another replica in just that time passes for one too, and is then counted twice.
 func (a *Attempt) endedHere(stored *call.Call) bool {
 	mine, theirs := a.Call.Attempt(a.Call.Attempts), stored.Attempt(a.Call.Attempts)
 	return theirs.GetEndTime() != nil && theirs.GetOutcome() != activev1.Outcome_OUTCOME_LOST && proto.Equal(mine.GetStartTime(), theirs.GetStartTime())

@@ -14,16 +14,14 @@ import (
 
 const (
 	// publishPause spaces out the passes that make new events readable.
-	publishPause = 100 * time.Millisecond
-	// maxFeedReaders is how many of the background jobs' connections callers may use at once.
-	maxFeedReaders = 2
+	publishPause   = 100 * time.Millisecond
 	entriesPerRead = 64
 )
 
 // feed is what this process knows of the stored feed, which holds no reader's state.
 type feed struct {
-	unpublished signal        // It is raised by a commit with events.
-	readers     chan struct{} // It holds a token for each caller's read under way.
+	unpublished signal // It is raised by a commit with events.
+	readers     slots
 
 	mu    sync.Mutex
 	last  int64
@@ -31,7 +29,7 @@ type feed struct {
 }
 
 func newFeed() *feed {
-	return &feed{unpublished: make(signal, 1), readers: make(chan struct{}, maxFeedReaders), grown: make(chan struct{})}
+	return &feed{unpublished: make(signal, 1), readers: make(slots, maxFeedReaders), grown: make(chan struct{})}
 }
 
 // growth returns a channel that is closed once the feed may have more than it has now.
@@ -85,6 +83,9 @@ type FeedQuery struct {
 // Events returns events and the cursor to go on from. While there is none, it
 // waits until patience ends, which may be nil for never.
 func (q *Queue) Events(ctx context.Context, query FeedQuery, patience <-chan time.Time) (events []Event, next call.Cursor, err error) {
+	if _, err := placeOf(query.After); err != nil {
+		return nil, "", err // A mistyped cursor must not upgrade the store.
+	}
 	for {
 		growth := q.feed.growth()
 		err = q.asFeedReader(ctx, func() (err error) {
@@ -128,16 +129,12 @@ func (q *Queue) EndOfFeed(ctx context.Context) (end call.Cursor, err error) {
 // asFeedReader reads once it is the caller's turn. Reading needs an upgraded
 // store, since a build of schema 1 writes no events.
 func (q *Queue) asFeedReader(ctx context.Context, read func() error) error {
-	select {
-	case q.feed.readers <- struct{}{}:
-		defer func() { <-q.feed.readers }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if err := q.Upgrade(ctx); err != nil {
-		return err
-	}
-	return read()
+	return q.feed.readers.use(ctx, func() error {
+		if err := q.Upgrade(ctx); err != nil {
+			return err
+		}
+		return read()
+	})
 }
 
 // readEvents returns no events only if it has reached the end of the feed.

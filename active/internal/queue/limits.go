@@ -71,9 +71,13 @@ const countCost = 250 * time.Nanosecond
 // needed, so that a large group is not counted for each arrival. Plans keep them
 // up to date, but for what other replicas do.
 type groupCounts struct {
-	tag     int64 // That of the limits at which the counts were cut short.
-	counts  map[plan.Group]int64
-	expires map[plan.Group]time.Time
+	tag    int64 // That of the limits at which the counts were cut short.
+	counts map[plan.Group]groupCount
+}
+
+type groupCount struct {
+	calls   int64
+	expires time.Time
 }
 
 // known returns the counts that still hold of the groups that a batch touches.
@@ -84,8 +88,8 @@ func (g *groupCounts) known(batch *plan.Batch, now time.Time) map[plan.Group]int
 	}
 	known := map[plan.Group]int64{}
 	add := func(c *call.Call) {
-		if group := plan.GroupOf(c); now.Before(g.expires[group]) {
-			known[group] = g.counts[group]
+		if count := g.counts[plan.GroupOf(c)]; now.Before(count.expires) {
+			known[plan.GroupOf(c)] = count.calls
 		}
 	}
 	for _, edit := range batch.Edits {
@@ -102,20 +106,16 @@ func (g *groupCounts) known(batch *plan.Batch, now time.Time) map[plan.Group]int
 func (g *groupCounts) keep(batch *plan.Batch, planned *plan.Plan, began time.Time) {
 	for group, count := range planned.Unfinished {
 		if g.counts == nil {
-			g.counts, g.expires = map[plan.Group]int64{}, map[plan.Group]time.Time{}
+			g.counts = map[plan.Group]groupCount{}
 		}
+		expires := g.counts[group].expires
 		if _, known := batch.Counted[group]; !known {
-			g.expires[group] = began.Add(max(tick, 20*countCost*time.Duration(count)))
+			expires = began.Add(max(tick, 20*countCost*time.Duration(count)))
 		}
-		g.counts[group] = count
+		g.counts[group] = groupCount{count, expires}
 	}
 }
 
 func (g *groupCounts) prune(now time.Time) {
-	for group, expires := range g.expires {
-		if now.After(expires) {
-			delete(g.counts, group)
-			delete(g.expires, group)
-		}
-	}
+	maps.DeleteFunc(g.counts, func(_ plan.Group, count groupCount) bool { return now.After(count.expires) })
 }

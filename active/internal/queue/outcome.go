@@ -97,12 +97,15 @@ func (a *Attempt) judgeReturn(err error) call.End {
 func (q *Queue) failed(c *call.Call, outcome activev1.Outcome, code codes.Code, message string) call.End {
 	end := call.End{Outcome: outcome, Failure: &activev1.Failure{Code: int32(code), Message: text.Clip(message, text.MaxNote)}}
 	// The budget of a method that this build lacks is for another build to enforce.
-	switch method, known := q.methods[c.Method]; {
+	method, known := q.methods[c.Method]
+	// An outage is not the call's fault, but the death of its process may be.
+	end.Free = known && method.pacer.active() && outcome != activev1.Outcome_OUTCOME_LOST
+	switch {
 	case known && method.follows != "":
 		end.Next, end.Pause = call.Retrying, q.config.Backoff.after(c.Spent) // A subscriber must miss no event.
 	case !retryable(code):
 		end.Next = call.Rejected
-	case known && c.Spent >= method.MaxAttempts && !method.pacer.active(): // An outage is not the call's fault.
+	case known && c.Spent >= method.MaxAttempts && !end.Free:
 		end.Next = call.Exhausted
 	default:
 		end.Next, end.Pause = call.Retrying, q.config.Backoff.after(c.Spent)
@@ -111,7 +114,7 @@ func (q *Queue) failed(c *call.Call, outcome activev1.Outcome, code codes.Code, 
 }
 
 func released() call.End {
-	return call.End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: call.Queued}
+	return call.End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: call.Queued, Free: true}
 }
 
 func retryable(code codes.Code) bool {

@@ -1,11 +1,8 @@
 package queue
 
 import (
-	"math"
 	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
 const (
@@ -14,32 +11,46 @@ const (
 	paceAt = 320
 	// throttleWeight makes a backend that throttles a quarter of the calls reach that score.
 	throttleWeight = 3
-	// remembered is how many failed calls the pacer knows again, at least.
+	// remembered bounds what the pacer knows of failed calls, and of their groups.
 	remembered = 4096
 
-	// calm is how long after the last trouble pacing can end.
+	// doubtAt is how many first attempts of a group must fail in a row for it to be doubted.
+	doubtAt = 16
+	// maxDoubted bounds what doubted groups add to a claim. If more fail, the backend is at fault.
+	maxDoubted = 64
+
+	// calm is how long the backend must have been well for pacing to end.
 	calm = 3 * time.Second
-	// burst is the longest time for which starts are saved up.
-	burst = 50 * time.Millisecond
 )
 
 // A pacer slows one method down while its backend turns calls away.
 //
 // It keeps a score, which a call's first failure raises and each healthy answer
-// lowers. So neither bad orders, however often they are retried, nor a small
-// share of failures ever starts it.
+// lowers. So a small share of failures never starts the pacing, and nor do a few
+// hundred bad calls, however often they are retried.
+//
+// More bad calls than that must not hold the good ones back. So retries, and the
+// calls of groups that only fail, are doubted, and how they fare sets a pace of
+// its own. Any call may start at that pace. The others also have a second one.
 type pacer struct {
 	mu    sync.Mutex
 	score int
 	// failed holds the recent failures, the newer ones first.
 	failed [2]map[failure]bool
+	// streaks holds, by group, the first attempts that have failed in a row.
+	streaks map[string]int
 
-	healthy, failing                       recent
-	streak                                 int // Failures since the last healthy answer.
-	lastHealthy, lastTrouble, lastThrottle time.Time
+	doubted, trusted pace
+	offered          *pace     // The one whose room the last batch was given.
+	since            time.Time // When pacing started. It is zero unless the method is paced.
+	wellSince        time.Time // The first healthy answer since the last trouble, or zero.
+}
 
-	since  time.Time     // When pacing started.
-	starts *rate.Limiter // It is nil unless the method is paced.
+// A try is what the pacer knows of an attempt.
+type try struct {
+	seq   int64
+	group string
+	first bool
 }
 
 type failure struct {
@@ -47,33 +58,55 @@ type failure struct {
 	throttled bool
 }
 
+// An allowance is what a paced method may start.
+type allowance struct {
+	starts int
+	// trustedOnly excludes retries, and the calls of the doubted groups.
+	trustedOnly   bool
+	doubtedGroups []string
+}
+
+func (p *pacer) paceOf(t try) *pace {
+	if t.first && p.streaks[t.group] < doubtAt {
+		return &p.trusted
+	}
+	return &p.doubted
+}
+
 // succeed notes a healthy answer, which a rejection is too.
-func (p *pacer) succeed(now time.Time) {
+func (p *pacer) succeed(t try, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.score, p.streak, p.lastHealthy = max(p.score-1, 0), 0, now
-	p.healthy.add(now)
+	p.score = max(p.score-1, 0)
+	delete(p.streaks, t.group)
+	p.paceOf(t).succeed(now)
+	if p.wellSince.IsZero() {
+		p.wellSince = now
+	}
 }
 
 // fail notes a failure that will be retried, and reports whether it starts the pacing.
-func (p *pacer) fail(f failure, now time.Time) (started bool) {
+func (p *pacer) fail(t try, throttled bool, now time.Time) (started bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.streak++
-	p.failing.add(now)
-	if f.throttled {
-		p.lastThrottle = now
+	if p.paceOf(t).fail(throttled, now) {
+		p.wellSince = time.Time{}
 	}
-	if f.throttled || p.failing.perSecond(now) > p.healthy.perSecond(now) {
-		p.lastTrouble = now
+	if t.first {
+		if p.streaks == nil || len(p.streaks) == remembered {
+			p.streaks = map[string]int{}
+		}
+		p.streaks[t.group]++
 	}
-	if p.remember(f) {
-		if p.score++; f.throttled {
+	if p.remember(failure{t.seq, throttled}) {
+		if p.score++; throttled {
 			p.score += throttleWeight - 1
 		}
 	}
-	if started = p.starts == nil && p.score >= paceAt; started {
-		p.since, p.lastTrouble, p.starts = now, now, rate.NewLimiter(1, 1)
+	if started = p.since.IsZero() && p.score >= paceAt; started {
+		p.since, p.wellSince = now, time.Time{}
+		p.doubted.begin(now)
+		p.trusted.begin(now)
 	}
 	return started
 }
@@ -94,65 +127,56 @@ func (p *pacer) remember(f failure) bool {
 func (p *pacer) end(now time.Time) (lasted time.Duration, ended bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.starts == nil || !p.lastHealthy.After(p.lastTrouble) || now.Sub(p.lastTrouble) < calm {
+	if p.since.IsZero() || p.wellSince.IsZero() || now.Sub(p.wellSince) < calm {
 		return 0, false
 	}
-	p.score, p.starts = 0, nil
-	return now.Sub(p.since), true
+	lasted = now.Sub(p.since)
+	// The failures are forgotten, so that the same backlog can show a second outage.
+	p.score, p.failed, p.streaks, p.since = 0, [2]map[failure]bool{}, nil, time.Time{}
+	return lasted, true
 }
 
 func (p *pacer) active() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.starts != nil
+	return !p.since.IsZero()
 }
 
-// room returns how many attempts may start now, if the method is paced.
-func (p *pacer) room(now time.Time) (room int, paced bool) {
+// allow returns what may start now, if the method is paced.
+func (p *pacer) allow(now time.Time) (_ allowance, paced bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.starts == nil {
-		return 0, false
+	if p.offered = nil; p.since.IsZero() {
+		return allowance{}, false
 	}
-	perSecond := p.pace(now)
-	p.starts.SetLimitAt(now, rate.Limit(perSecond))
-	p.starts.SetBurstAt(now, 1+int(perSecond*burst.Seconds()))
-	return max(int(p.starts.TokensAt(now)), 0), true
+	// One probe a second is enough, so the doubted calls give up theirs while the others fail.
+	forDoubted := p.doubted.room(max(1-p.trusted.excess(now), 0.05), now)
+	forTrusted := p.trusted.room(1, now)
+	if p.offered = &p.doubted; forDoubted > 0 {
+		return allowance{starts: forDoubted}, true
+	}
+	p.offered = &p.trusted
+	a := allowance{starts: forTrusted, trustedOnly: true}
+	for group, streak := range p.streaks {
+		if streak >= doubtAt && len(a.doubtedGroups) < maxDoubted {
+			a.doubtedGroups = append(a.doubtedGroups, group)
+		}
+	}
+	return a, true
 }
 
-// pace returns the starts a second: one, and a multiple of the recent healthy answers.
-//
-// Just after a throttle the multiple is 1.2, so the backend turns away one request in
-// six. It rises, slowly at first, while none is throttled. Each failure in a row takes
-// off a tenth, so a backend that was fast and is now dead is soon left alone.
-func (p *pacer) pace(now time.Time) float64 {
-	multiple := min(1.2+0.2*math.Pow(now.Sub(p.lastThrottle).Seconds(), 3), 5)
-	return 1 + multiple*p.healthy.perSecond(now)*math.Pow(0.9, float64(p.streak))
-}
-
-// take notes that attempts have started. It returns how soon the next one may, or
-// zero if it may at once.
+// take notes that attempts have started under the last allowance. It returns how
+// soon another is worth asking for, or zero if this one was not used up.
 func (p *pacer) take(starts int, now time.Time) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.starts == nil {
+	if p.offered == nil {
 		return 0
 	}
-	p.starts.ReserveN(now, min(starts, p.starts.Burst()))
-	if lacking := 1 - p.starts.TokensAt(now); lacking > 0 {
-		return time.Duration(lacking/float64(p.starts.Limit())*float64(time.Second)) + time.Millisecond
+	p.offered.take(starts, now)
+	doubted, trusted := p.doubted.wait(now), p.trusted.wait(now)
+	if p.offered == &p.trusted && trusted == 0 {
+		return doubted // No trusted call waits.
 	}
-	return 0
-}
-
-// recent measures how often something happens. Each event fades away over about a second.
-type recent struct {
-	sum float64
-	at  time.Time
-}
-
-func (r *recent) add(now time.Time) { r.sum, r.at = r.perSecond(now)+1, now }
-
-func (r *recent) perSecond(now time.Time) float64 {
-	return r.sum * math.Exp(-max(now.Sub(r.at), 0).Seconds())
+	return min(doubted, max(trusted, time.Millisecond))
 }

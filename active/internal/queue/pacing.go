@@ -49,11 +49,11 @@ func troubleOf(report pool.Report, end call.End) trouble {
 
 // pace tells the method's pacer how an attempt went.
 func (q *Queue) pace(c *call.Call, end call.End, why trouble) {
-	switch m := q.methods[c.Method]; {
+	switch m, t := q.methods[c.Method], (try{c.Seq, c.Group, c.Attempts == 1}); {
 	case !m.Pace:
 	case why == rejected || end.Next == call.Succeeded || end.Next == call.Awaiting:
-		m.pacer.succeed(time.Now())
-	case why != "" && m.pacer.fail(failure{c.Seq, why == throttled}, time.Now()):
+		m.pacer.succeed(t, time.Now())
+	case why != "" && m.pacer.fail(t, why == throttled, time.Now()):
 		q.config.Logger.Warn("pacing starts: so many calls fail that the rest are slowed down, and further failures are logged at debug level",
 			"method", m.Name, "cause", string(why), "reason", end.Failure.GetMessage())
 	}

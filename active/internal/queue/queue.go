@@ -99,6 +99,7 @@ type Queue struct {
 	watches  watches
 	clock    *clockWatch
 	feed     *feed
+	urgent   slots  // For the reads that changes and subscribers make.
 	alarmDue signal // It is raised when an alarm should not wait for the next tick.
 
 	// These follow the store's settings, by at most a tick.
@@ -127,6 +128,7 @@ func New(ctx context.Context, config Config) (*Queue, error) {
 		watches:  watches{bySeq: map[int64]*watch{}},
 		clock:    newClockWatch(config.Logger),
 		feed:     newFeed(),
+		urgent:   make(slots, maxUrgentReaders),
 		alarmDue: make(signal, 1),
 		settled:  make(chan struct{}),
 		closed:   make(chan struct{}),
@@ -154,8 +156,10 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 	jobs.Go(func() { q.keepReconciling(background) })
 	jobs.Go(func() { q.keepMendingDueTimes(background) })
 	jobs.Go(func() { q.keepPublishing(background) })
-	jobs.Go(func() { q.upgradeForMethods(background) })
 	for _, m := range q.methods {
+		if m.needsUpgrade() {
+			jobs.Go(func() { q.keepUpgraded(background, m) })
+		}
 		if m.follows != "" {
 			jobs.Go(func() { q.keepRelaying(background, m) })
 		}

@@ -41,7 +41,7 @@ func (q *Queue) EventOf(ctx context.Context, c *call.Call) (Event, error) {
 	if err := proto.Unmarshal(c.Request, &delivery); err != nil {
 		return Event{}, fmt.Errorf("the stored event is damaged: %w", err)
 	}
-	subject, err := q.store.Get(ctx, delivery.GetSeq())
+	subject, err := q.getFirst(ctx, delivery.GetSeq())
 	if err != nil {
 		q.warn(ctx, "could not read the call of an event", err)
 		return Event{}, errors.New("the event could not be read from the store") // The store's own words are not for tickets.

@@ -69,18 +69,18 @@ func (q *Queue) onceUpgraded(transition call.Transition) call.Transition {
 // needsUpgrade reports whether the method's calls are held until the store is upgraded.
 func (m *method) needsUpgrade() bool { return m.Patience > 0 || m.follows != "" }
 
-// upgradeForMethods upgrades the store as soon as it can, if a method waits for that.
-func (q *Queue) upgradeForMethods(ctx context.Context) {
-	for _, m := range q.methods {
-		for first := true; m.needsUpgrade() && !q.upgraded.Load(); first = false {
-			if !first && !rest(ctx, time.Second) {
-				return
-			}
-			if err := q.Upgrade(ctx); !errors.Is(err, store.ErrOlderReplica) {
-				q.warn(ctx, "could not upgrade the store", err)
-			} else if first {
-				q.config.Logger.Warn("this replica starts no calls of a method until every replica of the older release has stopped", "method", m.Name)
-			}
+// keepUpgraded upgrades the store as soon as it can, if a method waits for that.
+// It then keeps watch, since a failover or a restore can undo the upgrade.
+func (q *Queue) keepUpgraded(ctx context.Context, m *method) {
+	warned := false
+	for pause := time.Duration(0); rest(ctx, pause); pause = time.Second {
+		err := q.Upgrade(ctx)
+		blocked := errors.Is(err, store.ErrOlderReplica)
+		if !blocked {
+			q.warn(ctx, "could not upgrade the store", err)
+		} else if !warned {
+			q.config.Logger.Warn("this replica starts no calls of a method until every replica of the older release has stopped", "method", m.Name)
 		}
+		warned = blocked
 	}
 }

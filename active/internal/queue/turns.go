@@ -27,7 +27,9 @@ func newTurns(q *Queue) turns {
 
 // open says which calls a batch's workers may take.
 func (t *turns) open(batch *plan.Batch) {
-	batch.Places, batch.Room = t.places, map[string]int{}
+	batch.Places, batch.Room, batch.Held = t.places, map[string]int{}, map[string][]string{}
+	closed := map[plan.Lane]bool{}
+	onProbation := t.attempts.onProbation()
 	for name, method := range t.methods {
 		room := len(batch.Workers)
 		if method.needsUpgrade() && !t.upgraded.Load() {
@@ -36,14 +38,16 @@ func (t *turns) open(batch *plan.Batch) {
 		if method.follows != "" {
 			room = min(room, max(t.config.Workers/subscriberShare, 1)-int(method.running.Load()))
 		}
-		if pace, paced := method.pacer.room(time.Now()); paced {
-			room = min(room, pace)
+		allowed, paced := method.pacer.allow(time.Now())
+		if paced {
+			room = min(room, allowed.starts)
 		}
-		batch.Room[name] = room
+		batch.Room[name], batch.Held[name] = room, allowed.doubtedGroups
+		closed[plan.Lane{Method: name, Kind: plan.Retries}] = allowed.trustedOnly
+		closed[plan.Lane{Method: name, Kind: plan.Suspects}] = allowed.trustedOnly || onProbation
 	}
-	onProbation := t.attempts.onProbation()
 	for _, lane := range t.lanes {
-		if batch.Room[lane.Method] > 0 && (lane.Kind != plan.Suspects || !onProbation) {
+		if batch.Room[lane.Method] > 0 && !closed[lane] {
 			batch.Lanes = append(batch.Lanes, lane)
 		}
 	}

@@ -27,19 +27,6 @@ func (q *Queue) Watch(ctx context.Context, id string) iter.Seq2[*call.Call, erro
 	}
 }
 
-// Get returns the call with a ticket id, or store.ErrNotFound.
-func (q *Queue) Get(ctx context.Context, id string) (*call.Call, error) {
-	seq, ok := call.SeqOf(id)
-	if !ok {
-		return nil, call.ErrNotFound
-	}
-	c, err := q.store.Get(ctx, seq)
-	if err == nil && c.ID != id {
-		return nil, call.ErrNotFound
-	}
-	return c, err
-}
-
 // await returns the call once it is another than seen, even if the queue has closed since it came.
 func (q *Queue) await(ctx context.Context, w *watch, seen *call.Call) (*call.Call, error) {
 	var err error

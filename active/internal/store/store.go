@@ -72,8 +72,10 @@ type Background interface {
 	// GetSome returns those of the calls that exist, in the order asked for. It
 	// stops once their sizes add up to bytes.
 	GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error)
-	// Alarms returns at most limit calls whose alarm has rung, earliest first.
-	Alarms(ctx context.Context, now call.Time, limit int) ([]int64, error)
+	// FindFirst is Find, ahead of any callers that wait to read.
+	FindFirst(ctx context.Context, method, key string) (*call.Call, error)
+	// Alarms returns at most limit calls whose alarm has rung since a time, earliest first.
+	Alarms(ctx context.Context, after, now call.Time, limit int) ([]int64, error)
 	// Publish makes the events committed so far readable, and returns the number of the last entry.
 	Publish(context.Context) (int64, error)
 	// Entries returns at most limit entries of the feed, from the one with a number on.

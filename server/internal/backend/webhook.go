@@ -79,7 +79,7 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 	code := response.StatusCode
 	answered := strings.TrimSpace(fmt.Sprintf("the webhook answered %d %s", code, http.StatusText(code)))
 	reason, pause := backendFailed, retryAfter(response.Header, time.Now())
-	if code == http.StatusTooManyRequests {
+	if code == http.StatusTooManyRequests || (code == http.StatusServiceUnavailable && pause > 0) {
 		reason = fault.Throttled
 	}
 	failed := func(did, said string) error { return w.failed(reason, pause, did, said) }

@@ -17,11 +17,16 @@ func (s *Store) GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.C
 		WHERE bytes_before < $2::bigint `+asAsked, seqs, bytes)
 }
 
+// FindFirst implements store.Store.
+func (s *Store) FindFirst(ctx context.Context, method, key string) (*call.Call, error) {
+	return s.one(ctx, s.background, isOnceCall, key, method)
+}
+
 // Alarms implements store.Store.
-func (s *Store) Alarms(ctx context.Context, now call.Time, limit int) (seqs []int64, err error) {
+func (s *Store) Alarms(ctx context.Context, after, now call.Time, limit int) (seqs []int64, err error) {
 	err = s.briefly(ctx, s.background, func(q *script) {
-		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE alarm > 0 AND alarm <= $1::bigint ORDER BY alarm LIMIT $2::bigint)`, int64(now), limit).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
+		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE alarm > 0 AND alarm > $1::bigint AND alarm <= $2::bigint ORDER BY alarm LIMIT $3::bigint)`,
+			int64(after), int64(now), limit).QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
 	})
 	return seqs, err
 }

@@ -59,7 +59,6 @@ func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (
 	first.Queue(s.limits)
 	snapshot := first.snapshot(batch)
 	if batch.Metered() != nil {
-		first.readClock(snapshot, batch)
 		if err := first.send(ctx, conn); err != nil {
 			return nil, err
 		}

@@ -17,6 +17,7 @@ const lastEntry = `SELECT number FROM orderd_feed ORDER BY number DESC LIMIT 1`
 // or a reader would pass a number whose commit is still to come. So whoever holds
 // the feed's lock numbers the rows that have become visible. Two events of one
 // call keep their order, since the second draws its id after the first's commit.
+// The feed begins with the upgrade, so events before it are dropped.
 func (s *Store) Publish(ctx context.Context) (last int64, err error) {
 	err = s.briefly(ctx, s.background, func(q *script) {
 		q.Queue(s.limits)
@@ -24,7 +25,8 @@ func (s *Store) Publish(ctx context.Context) (last int64, err error) {
 		q.Queue(`
 			WITH visible AS (DELETE FROM orderd_unpublished RETURNING *)
 			INSERT INTO orderd_feed (number, time, events)
-			SELECT (` + lastEntry + `) + row_number() OVER (ORDER BY id), time, events FROM visible`)
+			SELECT (` + lastEntry + `) + row_number() OVER (ORDER BY id), time, events FROM visible
+			WHERE (SELECT oldest_schema FROM orderd_settings) > 1`)
 		q.Queue(lastEntry).QueryRow(func(row pgx.Row) error { return row.Scan(&last) })
 	})
 	return last, err

@@ -63,7 +63,7 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	check(s.Stats(ctx))
 	check(s.Versions(ctx, []int64{running.Seq}))
 	check(s.Sweep(ctx, store.Cutoffs{Calls: s.Now(), Events: 1}, 10))
-	check(s.Alarms(ctx, s.Now(), 10))
+	check(s.Alarms(ctx, 0, s.Now(), 10))
 	last, err := s.Publish(ctx)
 	d.Check(err)
 	check(s.Entries(ctx, last, 10))

@@ -99,7 +99,7 @@ func Describe(url string) string {
 	return fmt.Sprintf("database %s on %s", config.ConnConfig.Database, config.ConnConfig.Host)
 }
 
-// clock is the database's time as a store.Time.
+// clock is the database's time as a call.Time.
 const clock = `(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 
 // steering leaves PostgreSQL's planner only index lookups in nested loops, and has

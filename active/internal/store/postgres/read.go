@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
@@ -34,16 +35,18 @@ const rowBytes = `coalesce(octet_length(request), 0) + coalesce(octet_length(det
 
 // Get implements store.Store.
 func (s *Store) Get(ctx context.Context, seq int64) (*call.Call, error) {
-	return s.one(ctx, `seq = $1::bigint`, seq)
+	return s.one(ctx, s.readers, `seq = $1::bigint`, seq)
 }
 
 // Find implements store.Store.
 func (s *Store) Find(ctx context.Context, method, key string) (*call.Call, error) {
-	return s.one(ctx, `key = $1::text AND once AND method = $2::text`, key, method)
+	return s.one(ctx, s.readers, isOnceCall, key, method)
 }
 
-func (s *Store) one(ctx context.Context, where string, args ...any) (*call.Call, error) {
-	calls, err := s.readCalls(ctx, s.readers, `SELECT `+store.Columns+writtenBy+fromCalls+`WHERE `+where, args...)
+const isOnceCall = `key = $1::text AND once AND method = $2::text`
+
+func (s *Store) one(ctx context.Context, pool *pgxpool.Pool, where string, args ...any) (*call.Call, error) {
+	calls, err := s.readCalls(ctx, pool, `SELECT `+store.Columns+writtenBy+fromCalls+`WHERE `+where, args...)
 	if len(calls) == 0 {
 		return nil, cmp.Or(err, call.ErrNotFound)
 	}

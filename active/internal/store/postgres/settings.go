@@ -25,6 +25,7 @@ func (s *Store) Settings(ctx context.Context) (settings store.Settings, err erro
 }
 
 // Upgrade implements store.Store. The migration's triggers refuse older builds from then on.
+// It locks no table, since it would then wait for a dump, and every commit with it.
 func (s *Store) Upgrade(ctx context.Context) (raised bool, err error) {
 	const older = `EXISTS (SELECT FROM orderd_leases WHERE schema < $1::bigint AND expires > clock_timestamp())`
 	var blocked bool
@@ -33,20 +34,15 @@ func (s *Store) Upgrade(ctx context.Context) (raised bool, err error) {
 	}
 	// The first check takes no lock, so asking again and again does not slow the older replica.
 	if err = s.briefly(ctx, s.background, check); err == nil && !blocked {
-		err = s.writeDurably(ctx, s.background, func(q *script) {
+		err = s.changeSettings(ctx, func(q *script) {
 			q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
-			q.Queue(`SELECT pg_advisory_xact_lock(` + feedLock + `)`) // Publish takes the feed's tables in the other order.
+			q.Queue(`SELECT pg_advisory_xact_lock(` + feedLock + `)`)
 			check(q)
 			q.each(func(pgx.Rows) error { raised = true; return nil }, `
-				UPDATE orderd_settings SET oldest_schema = $1::bigint WHERE oldest_schema < $1::bigint AND NOT `+older+`
-				RETURNING set_config('orderd.raised', 'yes', true)`, schema)
-			q.Queue(`
-				DO $$ BEGIN IF current_setting('orderd.raised', true) = 'yes' THEN
-					DROP INDEX IF EXISTS orderd_live_ready;
-					TRUNCATE orderd_unpublished, orderd_feed;
-					INSERT INTO orderd_feed (number, time) VALUES (1, 0);
-				END IF; END $$`)
-			q.Queue(barrier) // Another replica may have raised it, in a commit that the standby lacks.
+				WITH raised AS (
+					UPDATE orderd_settings SET oldest_schema = $1::bigint WHERE oldest_schema < $1::bigint AND NOT `+older+` RETURNING true
+				), discarded AS (DELETE FROM orderd_unpublished WHERE EXISTS (SELECT FROM raised))
+				SELECT FROM raised`, schema)
 		})
 	}
 	if err == nil && blocked && !raised {
@@ -57,7 +53,7 @@ func (s *Store) Upgrade(ctx context.Context) (raised bool, err error) {
 
 // Subscribe implements store.Store.
 func (s *Store) Subscribe(ctx context.Context, name string, at call.Cursor) error {
-	return s.writeDurably(ctx, s.background, func(q *script) { q.subscribe(name, at) })
+	return s.changeSettings(ctx, func(q *script) { q.subscribe(name, at) })
 }
 
 func (s *script) subscribe(name string, at call.Cursor) {
@@ -68,7 +64,7 @@ func (s *script) subscribe(name string, at call.Cursor) {
 // none of them claims after it has returned.
 func (s *Store) SetPaused(ctx context.Context, paused bool) error {
 	defer s.announce()
-	return s.writeDurably(ctx, s.background, func(q *script) {
+	return s.changeSettings(ctx, func(q *script) {
 		q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
 		q.setPaused(paused)
 	})
@@ -81,7 +77,7 @@ func (s *script) setPaused(paused bool) {
 // ReplaceLimits implements store.Store. Like a pause, it waits for the commits under way.
 func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set) (replaced bool, err error) {
 	defer s.announce()
-	err = s.writeDurably(ctx, s.background, func(q *script) {
+	err = s.changeSettings(ctx, func(q *script) {
 		q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
 		q.each(func(pgx.Rows) error { replaced = true; return nil },
 			setLimits+` WHERE limits_tag = $3::bigint RETURNING true`, next.Encode(), next.Tag(), old.Tag())
@@ -93,9 +89,18 @@ const setLimits = `UPDATE orderd_settings SET limits = $1::bytea, limits_tag = $
 
 // Remember implements store.Store.
 func (s *Store) Remember(ctx context.Context, fact string) error {
-	return s.writeDurably(ctx, s.background, func(q *script) { q.remember(fact) })
+	return s.changeSettings(ctx, func(q *script) { q.remember(fact) })
 }
 
 func (s *script) remember(fact string) {
 	s.Queue(`INSERT INTO orderd_facts VALUES ($1::text) ON CONFLICT DO NOTHING`, fact)
+}
+
+// changeSettings waits for the standby even if there is nothing to write. That may be
+// because another replica has made the change, in a commit that the standby lacks.
+func (s *Store) changeSettings(ctx context.Context, write func(*script)) error {
+	return s.writeDurably(ctx, s.background, func(q *script) {
+		write(q)
+		q.Queue(barrier)
+	})
 }

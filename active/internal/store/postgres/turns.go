@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -27,9 +28,9 @@ const selectTurns = `
 				(SELECT grp, due, 1` + fromLane + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
 				UNION ALL
 				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromLane + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
-			SELECT turn_group, coalesce(($10::bigint[])[array_position($9::text[], lane_method || ' ' || turn_group COLLATE "C")], others) AS room
+			SELECT turn_group, coalesce(($9::jsonb -> (lane_method || ' ' || turn_group))::bigint, others) AS room
 			FROM heads
-			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $11::integer)) head,
+			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $10::integer)) head,
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
 		LIMIT wanted) turns`
 
@@ -49,7 +50,7 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 			rooms[reading.Method+" "+group] = room
 		}
 	}
-	groups := slices.Collect(maps.Keys(rooms))
+	roomsJSON, _ := json.Marshal(rooms) // This type always encodes.
 	s.each(func(row pgx.Rows) error {
 		var number int
 		var turn plan.Turn
@@ -76,7 +77,7 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 				`+fromLane+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
 			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
 			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
-		WHERE NOT `+halted+` AND bytes_before < $12::bigint`,
+		WHERE NOT `+halted+` AND bytes_before < $11::bigint`,
 		batch.Claimant.Owner, batch.Limits.Tag(),
 		column(readings, func(r plan.Reading) string { return r.Method }),
 		column(readings, func(r plan.Reading) int32 { return int32(r.Kind) }),
@@ -84,8 +85,7 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 		column(readings, func(r plan.Reading) string { return r.From }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.Others) }),
-		groups, column(groups, func(group string) int64 { return int64(rooms[group]) }),
-		plan.LapPatience, max(batch.LaneBytes, 1))
+		string(roomsJSON), plan.LapPatience, max(batch.LaneBytes, 1))
 }
 
 // readMeters locks the meters that it can, and then reads those. It takes two
@@ -96,11 +96,11 @@ func (s *script) readMeters(snapshot *plan.Snapshot, methods []string) {
 		s.Queue(`SELECT pg_try_advisory_xact_lock(`+meterLock+`) FROM (SELECT $1::text AS metered) method`, method).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&locked) })
 		s.Queue(`
-			SELECT coalesce(json_object_agg(grp, count), '{}'), coalesce((SELECT next_start FROM orderd_rates WHERE method = $1::text), 0)
+			SELECT coalesce(json_object_agg(grp, count), '{}'), coalesce((SELECT next_start FROM orderd_rates WHERE method = $1::text), 0), `+clock+`
 			FROM (SELECT grp, count(*) FROM orderd_live WHERE state = 2 AND method = $1::text GROUP BY grp) running`, method,
 		).QueryRow(func(row pgx.Row) error {
 			var meter plan.Meter
-			err := row.Scan(&meter.Running, &meter.NextStart)
+			err := row.Scan(&meter.Running, &meter.NextStart, &meter.At)
 			if locked {
 				snapshot.Meters[method] = meter
 			}

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
@@ -15,10 +16,19 @@ func (s *Store) GetSome(ctx context.Context, seqs []int64, bytes int) (calls []*
 	return calls, err
 }
 
+// FindFirst implements store.Store.
+func (s *Store) FindFirst(ctx context.Context, method, key string) (*call.Call, error) {
+	var calls []*call.Call
+	if err := s.query(ctx, s.background, findOnce, []any{key, method}, collect(&calls, 1)); err != nil || calls == nil {
+		return nil, cmp.Or(err, call.ErrNotFound)
+	}
+	return calls[0], nil
+}
+
 // Alarms implements store.Store.
-func (s *Store) Alarms(ctx context.Context, now call.Time, limit int) (seqs []int64, err error) {
-	err = s.query(ctx, s.background, `SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE alarm > 0 AND alarm <= ? ORDER BY alarm LIMIT ?`,
-		[]any{int64(now), limit}, collectSeqs(&seqs))
+func (s *Store) Alarms(ctx context.Context, after, now call.Time, limit int) (seqs []int64, err error) {
+	err = s.query(ctx, s.background, `SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE alarm > ? AND alarm <= ? AND alarm > 0 ORDER BY alarm LIMIT ?`,
+		[]any{int64(after), int64(now), limit}, collectSeqs(&seqs))
 	return seqs, err
 }
 

@@ -29,7 +29,7 @@ func (w *writer) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 		return
 	}
 	for _, method := range batch.Metered() {
-		meter := plan.Meter{Running: w.running(method)}
+		meter := plan.Meter{Running: w.running(method), At: snapshot.Now}
 		w.query(func(row *sql.Rows) error { return row.Scan(&meter.NextStart) }, `SELECT next_start FROM rates WHERE method = ?`, method)
 		snapshot.Meters[method] = meter
 	}

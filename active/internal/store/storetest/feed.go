@@ -9,6 +9,13 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
+// Upgrade makes the feed begin.
+func (d *Driver) Upgrade() {
+	d.Helper()
+	_, err := d.Store.Upgrade(d.Context())
+	d.Check(err)
+}
+
 // Feed publishes the feed and returns all of it, having checked its numbers.
 func (d *Driver) Feed() []store.Entry {
 	d.Helper()
@@ -39,6 +46,7 @@ func (d *Driver) ExpectEvents(want ...call.Event) {
 }
 
 func feed(d *Driver) {
+	d.Upgrade()
 	d.Add(Call(Put, "a"), Call(Get, "b"))
 	running := d.Claim(2)
 	once := running[0].Seq
@@ -51,6 +59,7 @@ func feed(d *Driver) {
 }
 
 func sweepFeed(d *Driver) {
+	d.Upgrade()
 	var events []call.Event
 	for _, key := range []string{"a", "b", "c"} {
 		events = append(events, call.Event{Seq: d.Edit(d.Add(Call(Put, key))[0], Cancel).Seq, State: call.Cancelled})
@@ -72,6 +81,8 @@ func sweepFeed(d *Driver) {
 func upgrade(d *Driver) {
 	for i, key := range []string{"before", "after"} {
 		cancelled := d.Edit(d.Add(Call(Put, key))[0], Cancel)
+		d.Feed()
+		unpublished := d.Edit(d.Add(Call(Put, key+", unpublished"))[0], Cancel)
 		raised, err := d.Store.Upgrade(d.Context())
 		d.Check(err)
 		d.restart()
@@ -80,7 +91,7 @@ func upgrade(d *Driver) {
 		if raised != (i == 0) || !settings.Upgraded {
 			d.Errorf("upgrade %d: raised %v, and the settings are %+v", i, raised, settings)
 		}
-		d.ExpectEvents([]call.Event{{Seq: cancelled.Seq, State: call.Cancelled}}[:i]...)
+		d.ExpectEvents([]call.Event{{Seq: cancelled.Seq, State: call.Cancelled}, {Seq: unpublished.Seq, State: call.Cancelled}}[:2*i]...)
 	}
 }
 

@@ -157,12 +157,15 @@ func alarms(d *Driver) {
 	added := d.Add(scheduled, expiring, Call(Put, "plain"))
 	expect := func(after time.Duration, limit int, want ...int64) {
 		d.Helper()
-		if got, err := d.Store.Alarms(d.Context(), now.Add(after), limit); err != nil || !slices.Equal(got, want) {
+		if got, err := d.Store.Alarms(d.Context(), 0, now.Add(after), limit); err != nil || !slices.Equal(got, want) {
 			d.Errorf("after %v the alarms are %v (%v), want %v", after, got, err, want)
 		}
 	}
 	expect(time.Minute, 9)
 	expect(9*time.Hour, 2, awaiting.Seq, added[1].Seq)
+	if got, err := d.Store.Alarms(d.Context(), added[1].Alarm(now), now.Add(9*time.Hour), 9); err != nil || !slices.Equal(got, []int64{added[0].Seq}) {
+		d.Errorf("the alarms after the expiry are %v (%v), want only the start", got, err)
+	}
 	d.Expect(d.Claim(9), added[1:]...)
 	d.Edit(awaiting, Cancel)
 	expect(9*time.Hour, 9, added[0].Seq)

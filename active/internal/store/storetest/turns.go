@@ -95,7 +95,7 @@ func retryLane(d *Driver) {
 	resting := d.End(failed[2], call.Retrying)
 	fresh := d.Add(Of("a a")...)
 	d.Expect(d.Claim(9), fresh[0], failed[0], fresh[1], failed[1])
-	if got, err := d.Store.Alarms(d.Context(), resting.Due, 9); err != nil || !slices.Equal(got, []int64{resting.Seq}) {
+	if got, err := d.Store.Alarms(d.Context(), 0, resting.Due, 9); err != nil || !slices.Equal(got, []int64{resting.Seq}) {
 		d.Errorf("the alarms are %v (%v), want that of the resting call", got, err)
 	}
 }

@@ -1,0 +1,71 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+// How many of the background jobs' connections callers may use at once.
+const (
+	maxFeedReaders   = 2
+	maxUrgentReaders = 4
+)
+
+// slots holds a token for each of some kind of read that is under way.
+type slots chan struct{}
+
+// use reads once it is the caller's turn.
+func (s slots) use(ctx context.Context, read func() error) error {
+	select {
+	case s <- struct{}{}:
+		defer func() { <-s }()
+		return read()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Get returns the call with a ticket id, or call.ErrNotFound.
+func (q *Queue) Get(ctx context.Context, id string) (*call.Call, error) {
+	return byID(ctx, id, q.store.Get)
+}
+
+// GetFirst is Get for a change, which must not wait behind a crowd of readers.
+func (q *Queue) GetFirst(ctx context.Context, id string) (*call.Call, error) {
+	return byID(ctx, id, q.getFirst)
+}
+
+// FindFirst is GetFirst for the once call of a method and key.
+func (q *Queue) FindFirst(ctx context.Context, method, key string) (c *call.Call, err error) {
+	err = q.urgent.use(ctx, func() (err error) {
+		c, err = q.store.FindFirst(ctx, method, key)
+		return err
+	})
+	return c, err
+}
+
+func (q *Queue) getFirst(ctx context.Context, seq int64) (*call.Call, error) {
+	var calls []*call.Call
+	err := q.urgent.use(ctx, func() (err error) {
+		calls, err = q.store.GetSome(ctx, []int64{seq}, 1)
+		return err
+	})
+	if err != nil || len(calls) == 0 {
+		return nil, cmp.Or(err, call.ErrNotFound)
+	}
+	return calls[0], nil
+}
+
+func byID(ctx context.Context, id string, get func(context.Context, int64) (*call.Call, error)) (*call.Call, error) {
+	seq, ok := call.SeqOf(id)
+	if !ok {
+		return nil, call.ErrNotFound
+	}
+	c, err := get(ctx, seq)
+	if err == nil && c.ID != id {
+		return nil, call.ErrNotFound
+	}
+	return c, err
+}
