@@ -12,6 +12,7 @@
 //     will have in memory before it is decoded. It waits its turn for both.
 //   - A large reply takes its length until the caller has read it. It cannot
 //     wait, because it is in memory already.
+//   - A refusal takes a place while its connection is stuck in a write. See backlog.go.
 //
 // A call for which there is no room gets RESOURCE_EXHAUSTED with RetryInfo. No
 // connection may hold all of a total, and one that sits on a part that others
@@ -40,6 +41,9 @@ const (
 	// patience is how long a request waits for its turn, and how long a peer may
 	// leave a message unfinished while others need the room.
 	patience = 10 * time.Second
+	// usualProbes is how many health calls a connection may keep without counting
+	// as a hoarder. A client watches health, and may check it too.
+	usualProbes = 2
 )
 
 // A resource is something of which there is a fixed total.
@@ -56,6 +60,8 @@ const (
 	requestBytes
 	decodedBytes
 	replyBytes
+	// unreadRefusals are calls that never got a slot, and whose status awaits a write.
+	unreadRefusals
 
 	resourceCount
 )
@@ -64,13 +70,15 @@ var limits = [resourceCount]struct {
 	total, perConn int64
 	what           string
 }{
-	probeSlots:    {maxGRPCConns + 1024, 1024, "health and reflection calls"},
-	readSlots:     {20_000, 16 << 10, "reads and watches"},
-	changeSlots:   {10_000, 8 << 10, "calls"},
-	waitingPlaces: {1024, 512, "large requests"},
-	requestBytes:  {8 << 20, 4 << 20, "large requests"},
-	decodedBytes:  {48 << 20, 32 << 20, "large requests"},
-	replyBytes:    {12 << 20, 8 << 20, "unread replies"},
+	// The usual probes of a full port fit, so only hoarders can use this total up.
+	probeSlots:     {usualProbes*maxGRPCConns + 1024, 1024, "health and reflection calls"},
+	readSlots:      {20_000, 16 << 10, "reads and watches"},
+	changeSlots:    {10_000, 8 << 10, "calls"},
+	waitingPlaces:  {1024, 512, "large requests"},
+	requestBytes:   {8 << 20, 4 << 20, "large requests"},
+	decodedBytes:   {48 << 20, 32 << 20, "large requests"},
+	replyBytes:     {12 << 20, 8 << 20, "unread replies"},
+	unreadRefusals: {8 << 10, 8 << 10, "unread refusals"},
 }
 
 // Budget holds the totals that all listeners and servers made from it share.
@@ -119,6 +127,22 @@ func (b *Budget) reclaim(r resource, inNeed *conn) {
 			b.drop(c, causeHoarding)
 		}
 	}
+}
+
+// dropEarliest closes the connection for which since returns the earliest time,
+// among those for which it returns true. It reports whether there was one.
+func (b *Budget) dropEarliest(cause string, since func(*conn) (time.Time, bool)) bool {
+	var chosen *conn
+	var earliest time.Time
+	for _, c := range b.openConns() {
+		if at, ok := since(c); ok && (chosen == nil || at.Before(earliest)) {
+			chosen, earliest = c, at
+		}
+	}
+	if chosen != nil {
+		b.drop(chosen, cause)
+	}
+	return chosen != nil
 }
 
 func (b *Budget) openConns() []*conn {

@@ -2,17 +2,22 @@ package budget
 
 import (
 	"context"
+	"io"
+	"net"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding/gzip"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -205,6 +210,55 @@ func TestWatchesAndProbesLeaveSlotsForOrders(t *testing.T) {
 		synctest.Wait()
 		_, err = prober.Check(t.Context(), nil)
 		must(t, err)
+	})
+}
+
+func TestTheUsualProbesOfAFullPortLeaveRoomForAnother(t *testing.T) {
+	withRig(t, 10, func(t *testing.T, r rig) {
+		const ofTheOthers = usualProbes * (maxGRPCConns - 1)
+		if !r.free[probeSlots].TryAcquire(ofTheOthers) {
+			t.Fatal("connections that hoard nothing can take every slot")
+		}
+		defer r.free[probeSlots].Release(ofTheOthers)
+		conn := r.dial()
+		for range usualProbes {
+			r.begin(t.Context(), conn, watchHealth, new(emptypb.Empty))
+		}
+		_, err := healthv1.NewHealthClient(r.dial()).Check(t.Context(), nil)
+		must(t, err)
+	})
+}
+
+func TestRequestsWithUnsentBodiesMakeWayForAProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipe := bufconn.Listen(4 << 10)
+		web := &http.Server{Handler: http.NotFoundHandler(), ConnState: TrackHTTP}
+		go func() { _ = web.Serve(New(prometheus.NewRegistry()).Listen(pipe, 2)) }()
+		defer web.Close()
+		send := func(socket net.Conn, text string) {
+			_, _ = io.WriteString(socket, text) // A closed socket shows in answered.
+			time.Sleep(time.Second)
+		}
+		open := func(text string) net.Conn {
+			socket, err := pipe.Dial()
+			must(t, err)
+			send(socket, text)
+			return socket
+		}
+		answered := func(socket net.Conn) bool {
+			_, err := socket.Read(make([]byte, 1))
+			return err == nil
+		}
+		const head = "GET /healthz HTTP/1.1\r\nHost: memory\r\nContent-Length: "
+		older, newer := open(head+"1\r\n\r\n"), open(head+"1\r\n\r\n")
+		if !answered(open(head + "0\r\n\r\n")) {
+			t.Error("the probe got no answer")
+		}
+		send(older, "x")
+		send(newer, "x")
+		if answered(older) || !answered(newer) {
+			t.Error("the older request should have made way, and no other")
+		}
 	})
 }
 

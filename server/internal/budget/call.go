@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/internal/fault"
@@ -27,8 +26,7 @@ type call struct {
 }
 
 func newCall(ctx context.Context, m method) *call {
-	caller, _ := peer.FromContext(ctx)
-	return &call{method: m, ctx: ctx, claim: claim{conn: connAt(caller.LocalAddr)}}
+	return &call{method: m, ctx: ctx, claim: claim{conn: connOf(ctx)}}
 }
 
 // admit takes the call's slot, and more of them if its headers are large.
@@ -77,8 +75,10 @@ func (c *call) refusal(r resource) error {
 }
 
 func (c *call) end() {
-	if c.lastReply != nil {
+	if c.admitted {
 		c.passSlots(c.slots, c.lastReply)
+	} else {
+		c.conn.holdRefusal()
 	}
 	c.release()
 }

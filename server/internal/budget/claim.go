@@ -2,14 +2,14 @@ package budget
 
 import "time"
 
-// A claim is what one call or one reply holds. Its connection's mutex guards it.
+// A claim is what one call, one reply or one backlog holds. Its connection's mutex guards it.
 type claim struct {
 	conn *conn
 	held [resourceCount]int64
 	// owedSince is when the server began to wait for the peer to send a request
 	// or to read a reply. It is zero while the peer owes nothing.
 	owedSince time.Time
-	// unread is set while the claim is a reply's that gRPC has yet to write.
+	// unread is set while the claim is for something that gRPC has yet to write.
 	unread bool
 	// written is closed when unread ends. It is nil unless somebody waits for that.
 	written chan struct{}
@@ -54,13 +54,19 @@ func (c *claim) whenWritten() <-chan struct{} {
 	return c.written
 }
 
-// passSlots moves the slots of a call that has ended to its last reply, if that
-// is still unread. gRPC keeps the whole stream in memory until then.
+// passSlots moves the slots of a call that has ended to what its status must
+// wait for: its last reply, if it has one that is still unread, or else a write
+// in progress. gRPC keeps the whole stream in memory until then.
 func (c *claim) passSlots(slots resource, reply *claim) {
 	c.conn.mu.Lock()
 	defer c.conn.mu.Unlock()
-	if reply.unread {
-		reply.held[slots], c.held[slots] = c.held[slots], 0
+	heir := reply
+	if reply == nil || !reply.unread {
+		heir = c.conn.backlogLocked()
+	}
+	if heir != nil {
+		heir.held[slots] += c.held[slots]
+		c.held[slots] = 0
 	}
 }
 

@@ -4,9 +4,11 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/peer"
 )
 
 // conn is a connection, with its share of each total and what it holds of them.
@@ -15,9 +17,13 @@ type conn struct {
 	listener *listener
 	free     [resourceCount]*semaphore.Weighted
 
+	writeState atomic.Int32
+	readAhead  int // bytes that were read during writes; only Read uses it
+
 	mu       sync.Mutex
+	backlog  *claim // what is held until the write in progress returns, or nil
 	claims   map[*claim]struct{}
-	users    int // open requests and calls, other than probes
+	users    int // open calls, other than probes
 	lastUsed time.Time
 }
 
@@ -43,6 +49,12 @@ type connAddr struct {
 func (c *conn) LocalAddr() net.Addr { return connAddr{c.Conn.LocalAddr(), c} }
 
 func connAt(local net.Addr) *conn { return local.(connAddr).conn }
+
+// connOf returns the connection of a gRPC call.
+func connOf(ctx context.Context) *conn {
+	caller, _ := peer.FromContext(ctx)
+	return connAt(caller.LocalAddr)
+}
 
 // Close also gives back what unread replies hold, since gRPC drops those without notice.
 func (c *conn) Close() error {
@@ -74,7 +86,6 @@ func (c *conn) idleSince() (since time.Time, idle bool) {
 // hoards reports whether the connection holds some of r without a good reason:
 // for a message that the peer has owed for too long, or for a pile of probes.
 func (c *conn) hoards(r resource) bool {
-	const usualProbes = 2 // A client watches health, and may check it too.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var held int64

@@ -13,6 +13,10 @@ const (
 	maxHTTPConns = 512
 )
 
+// userTimeout is how long a peer may leave what was sent to it unacknowledged.
+// gRPC would set this to its keepalive timeout, but only on a bare [net.TCPConn].
+const userTimeout = 20 * time.Second
+
 // Connections returns how many connections each port may hold, so that file
 // descriptors are left for the store and for the backends of so many workers.
 func Connections(workers int) (grpcConns, httpConns int) {
@@ -50,6 +54,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if l.open.Load() < l.limit || l.dropIdlest() {
+			setUserTimeout(accepted, userTimeout)
 			return newConn(accepted, l), nil
 		}
 		l.budget.dropped.WithLabelValues(causeFull).Inc()
@@ -58,27 +63,19 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) dropIdlest() (dropped bool) {
-	var idlest *conn
-	var earliest time.Time
-	for _, c := range l.budget.openConns() {
-		if since, idle := c.idleSince(); idle && c.listener == l && (idlest == nil || since.Before(earliest)) {
-			idlest, earliest = c, since
-		}
-	}
-	if idlest != nil {
-		l.budget.drop(idlest, causeIdle)
-	}
-	return idlest != nil
+	return l.budget.dropEarliest(causeIdle, func(c *conn) (time.Time, bool) {
+		since, idle := c.idleSince()
+		return since, idle && c.listener == l
+	})
 }
 
 // TrackHTTP is the ConnState of an [http.Server] on a listener from
-// [Budget.Listen]. It tells the listener which connections are idle.
-func TrackHTTP(accepted net.Conn, state http.ConnState) {
+// [Budget.Listen]. A connection counts as idle since a request last began or
+// ended on it. An open request does not protect it, or strangers could fill the
+// port with requests whose bodies they never send.
+func TrackHTTP(accepted net.Conn, _ http.ConnState) {
 	c := connAt(accepted.LocalAddr())
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.users, c.lastUsed = 0, time.Now()
-	if state == http.StateActive {
-		c.users = 1
-	}
+	c.lastUsed = time.Now()
 }

@@ -55,6 +55,16 @@ func (servant) WatchTicket(request *activev1.WatchTicketRequest, stream grpc.Ser
 	return err
 }
 
+// forbidden is the method that guard refuses, as the check of a token would.
+const forbidden = ordersv1.OrderService_CancelOrder_FullMethodName
+
+func guard(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	if info.FullMethod == forbidden {
+		return nil, status.Error(codes.Unauthenticated, "no token")
+	}
+	return next(ctx, request)
+}
+
 // rig is a real gRPC server on connections in memory, so that time can be fake.
 type rig struct {
 	*Budget
@@ -66,7 +76,7 @@ type rig struct {
 func withRig(t *testing.T, conns int, test func(*testing.T, rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig{New(prometheus.NewRegistry()), t, bufconn.Listen(64 << 10)}
-		server := NewServer()
+		server := NewServer(grpc.UnaryInterceptor(guard))
 		ordersv1.RegisterOrderServiceServer(server, servant{})
 		activev1.RegisterTicketServiceServer(server, servant{})
 		healthv1.RegisterHealthServer(server, health.NewServer())

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
@@ -18,15 +19,16 @@ import (
 // costs next to nothing. A unary interceptor therefore gets a nil request.
 type Server struct {
 	*grpc.Server
-	streams map[string]method // by full name
+	methods map[string]method // by full name
 }
 
 // NewServer is like [grpc.NewServer].
 func NewServer(options ...grpc.ServerOption) *Server {
-	s := &Server{streams: map[string]method{}}
+	s := &Server{methods: map[string]method{}}
 	s.Server = grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(encodedReplies{}),
 		grpc.ChainStreamInterceptor(s.interceptStream),
+		grpc.InTapHandle(s.noteUnknown),
 		// This is what a caller can send of a request that the server is not
 		// reading yet. HTTP/2 starts every stream with it, and grpc-go allows no less.
 		grpc.StaticStreamWindowSize(64 << 10),
@@ -40,10 +42,11 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, servant any) {
 	budgeted.Methods = slices.Clone(desc.Methods)
 	for i, unary := range desc.Methods {
 		info := &grpc.UnaryServerInfo{Server: servant, FullMethod: "/" + desc.ServiceName + "/" + unary.MethodName}
-		budgeted.Methods[i].Handler = unaryHandler(describe(desc.ServiceName, unary.MethodName), info, unary.Handler)
+		s.methods[info.FullMethod] = describe(desc.ServiceName, unary.MethodName)
+		budgeted.Methods[i].Handler = unaryHandler(s.methods[info.FullMethod], info, unary.Handler)
 	}
 	for _, stream := range desc.Streams {
-		s.streams["/"+desc.ServiceName+"/"+stream.StreamName] = describe(desc.ServiceName, stream.StreamName)
+		s.methods["/"+desc.ServiceName+"/"+stream.StreamName] = describe(desc.ServiceName, stream.StreamName)
 	}
 	s.Server.RegisterService(&budgeted, servant)
 }
@@ -79,16 +82,16 @@ func describe(service, name string) method {
 // unaryHandler turns a generated handler inside out: that one would read the
 // request first, and only then run the interceptors.
 func unaryHandler(m method, info *grpc.UnaryServerInfo, generated grpc.MethodHandler) grpc.MethodHandler {
-	serve := func(ctx context.Context, _ any) (any, error) {
-		c := newCall(ctx, m)
-		defer c.end()
-		reply, err := generated(info.Server, ctx, c.receive, nil)
-		if err != nil {
-			return nil, err
-		}
-		return c.encode(reply)
-	}
 	return func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		c := newCall(ctx, m)
+		defer c.end() // also if an interceptor refuses the call
+		serve := func(ctx context.Context, _ any) (any, error) {
+			reply, err := generated(info.Server, ctx, c.receive, nil)
+			if err != nil {
+				return nil, err
+			}
+			return c.encode(reply)
+		}
 		if intercept == nil {
 			return serve(ctx, nil)
 		}
@@ -96,10 +99,19 @@ func unaryHandler(m method, info *grpc.UnaryServerInfo, generated grpc.MethodHan
 	}
 }
 
+// noteUnknown counts the refusal of an unknown method, which gRPC makes by itself
+// without running any handler or interceptor.
+func (s *Server) noteUnknown(ctx context.Context, info *tap.Info) (context.Context, error) {
+	if _, known := s.methods[info.FullMethodName]; !known {
+		connOf(ctx).holdRefusal()
+	}
+	return ctx, nil
+}
+
 // interceptStream comes first, so that other interceptors see plain messages. It
 // takes nothing until they have let the handler ask for its request.
 func (s *Server) interceptStream(servant any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-	c := newCall(stream.Context(), s.streams[info.FullMethod])
+	c := newCall(stream.Context(), s.methods[info.FullMethod])
 	defer c.end()
 	return next(servant, budgetedStream{stream, c})
 }
