@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // capacity is how many lines may wait. Past it the oldest is dropped, since the
@@ -47,9 +49,10 @@ func (h *Handler) WithGroup(name string) slog.Handler {
 	return &Handler{next: h.next.WithGroup(name), queue: h.queue}
 }
 
-// Handle queues a record.
+// Handle queues a record. Of ctx it keeps only the ids of the trace, because a
+// call's context holds on to the whole call, with its headers and its request.
 func (h *Handler) Handle(ctx context.Context, record slog.Record) error {
-	h.queue.push(&line{ctx, h.next, snapshot(record)})
+	h.queue.push(&line{trace.SpanContextFromContext(ctx), h.next, snapshot(record)})
 	return nil
 }
 
@@ -71,7 +74,7 @@ func (h *Handler) Flush(limit time.Duration) {
 }
 
 type line struct {
-	ctx     context.Context
+	span    trace.SpanContext
 	handler slog.Handler
 	record  slog.Record
 }
@@ -121,7 +124,8 @@ func (q *queue) shift() *line {
 // drain runs only while there are lines, so a Handler needs no closing.
 func (q *queue) drain() {
 	for l := q.pop(); l != nil; l = q.pop() {
-		if err := l.handler.Handle(l.ctx, l.record); err != nil {
+		ctx := trace.ContextWithSpanContext(context.Background(), l.span)
+		if err := l.handler.Handle(ctx, l.record); err != nil {
 			q.dropped.Add(1)
 		} else if dropped := q.dropped.Load(); dropped > q.announced {
 			slog.New(q.root).Warn("log lines were dropped, because the log was not being read", "lines", dropped-q.announced)

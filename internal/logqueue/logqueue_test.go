@@ -1,14 +1,19 @@
 package logqueue
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // A valve is a log's reader that takes nothing until it is opened.
@@ -69,6 +74,34 @@ func TestLinesThatCannotBeWrittenAreCounted(t *testing.T) {
 	}
 	if queue.Dropped() != 3 {
 		t.Errorf("%d lines were dropped, want 3", queue.Dropped())
+	}
+}
+
+// A contextSpy is a handler that passes on the context of each line.
+type contextSpy struct {
+	slog.Handler
+	seen chan context.Context
+}
+
+func (s contextSpy) Handle(ctx context.Context, _ slog.Record) error {
+	s.seen <- ctx
+	return nil
+}
+
+func TestAWaitingLineKeepsItsTraceAndNotItsCall(t *testing.T) {
+	type callKey struct{}
+	call := new([1 << 10]byte)
+	kept := weak.Make(call)
+	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}})
+	spy := contextSpy{slog.NewTextHandler(io.Discard, nil), make(chan context.Context)}
+	slog.New(Wrap(spy)).InfoContext(trace.ContextWithSpanContext(context.WithValue(t.Context(), callKey{}, call), span), "refused")
+
+	runtime.GC()
+	if kept.Value() != nil {
+		t.Error("the call is still in memory")
+	}
+	if got := trace.SpanContextFromContext(<-spy.seen); !got.Equal(span) {
+		t.Errorf("the line has the span %v, want %v", got, span)
 	}
 }
 
