@@ -2,12 +2,16 @@ package backend
 
 import (
 	"encoding/json"
+	"fmt"
 	"html"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/orderd/orderd/active"
 )
 
 func TestOnlyTheSecretsOfAURLAreHidden(t *testing.T) {
@@ -31,6 +35,16 @@ func TestOnlyTheSecretsOfAURLAreHidden(t *testing.T) {
 		if got := secrets.hide(test.said); got != test.want {
 			t.Errorf("with %s, %q became %q, want %q", test.url, test.said, got, test.want)
 		}
+	}
+}
+
+func TestAPageThatConfirmsDoesNotPutTheQueryInTheReceipt(t *testing.T) {
+	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "<html><body>Sign in to see %s</body></html>", r.URL)
+	})
+	order, _ := newRig(t, Config{FulfillURL: address + "/orders?key=hunter2"}, active.Config{}).settle(plain(1))
+	if got, want := order.GetReceipt(), "<html><body>Sign in to see /orders?…</body></html>"; got != want {
+		t.Errorf("the receipt is %q, want %q", got, want)
 	}
 }
 

@@ -103,7 +103,7 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 			active.Logger(ctx).Warn("the webhook answered 200 with an HTML page, which counts as success even if a proxy or " +
 				"a login page sent it: set --strict-replies to retry such answers")
 		})
-		return text.Clip(body, text.MaxReply), nil
+		return text.Clip(w.redactor.hide(body), text.MaxReply), nil
 	case page && (confirms || rejects):
 		return "", failed(answered+" with an HTML page, which is not a backend's answer", "")
 	case code == http.StatusAccepted && w.callsBack:
