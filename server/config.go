@@ -74,6 +74,12 @@ type Config struct {
 	OnListen func(grpcAddr, httpAddr string) `kong:"-"`
 }
 
+// These repeat the defaults in the tags above, which cannot name a constant.
+const (
+	defaultEventRetention = 168 * time.Hour
+	defaultMaxAttempts    = 100
+)
+
 // DefaultConfig returns the settings of orderd run with no flags. It does not
 // read the environment.
 func DefaultConfig() Config {
@@ -111,7 +117,7 @@ func (c *Config) check() error {
 // eventRetention takes zero for the default, since a program that fills in each
 // field by itself may be older than this one.
 func (c *Config) eventRetention() time.Duration {
-	return cmp.Or(c.EventRetention, DefaultConfig().EventRetention)
+	return cmp.Or(c.EventRetention, defaultEventRetention)
 }
 
 // paces is off by default for whoever has changed the attempts, and so counts on orders failing by them.
@@ -119,7 +125,7 @@ func (c *Config) paces() bool {
 	if c.Pace != nil {
 		return *c.Pace
 	}
-	return c.MaxAttempts == DefaultConfig().MaxAttempts
+	return c.MaxAttempts == defaultMaxAttempts
 }
 
 func (c *Config) fulfils() bool {

@@ -78,6 +78,16 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 	}
 }
 
+func TestAConfigWithoutTheNewerFieldsGetsTheirDefaults(t *testing.T) {
+	config := DefaultConfig()
+	want := config.EventRetention
+	config.EventRetention = 0
+	must(t, config.check())
+	if config.eventRetention() != want || !config.paces() {
+		t.Errorf("events are kept for %v and pacing is %v, want %v and true", config.eventRetention(), config.paces(), want)
+	}
+}
+
 // The guards are asked directly, so that no test listens off loopback.
 func TestOffLoopbackNeedsCredentials(t *testing.T) {
 	for _, test := range []struct {

@@ -2,6 +2,7 @@ package test
 
 import (
 	"encoding/json"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"google.golang.org/grpc"
 
 	"github.com/orderd/orderd/internal/testcert"
 	"github.com/orderd/orderd/internal/testenv"
@@ -102,6 +105,7 @@ func TestSlipsOnTheCommandLineGetOneLine(t *testing.T) {
 	wantRefusal(t, "--drain", serveFlags(store, "--drain=8")...)
 	wantRefusal(t, "--log-level", serveFlags(store, "--log-level=loud")...)
 	wantRefusal(t, "--workers must", serveFlags(store, "--workers=0")...)
+	wantRefusal(t, "--event-retention must", serveFlags(store, "--event-retention=0s")...)
 	wantRefusal(t, "--admin-token", serveFlags(store, "--admin-token=")...)
 	wantRefusal(t, "--fulfill-url is empty", serveFlags(store, "--fulfill-url", "")...)
 	wantRefusal(t, "--webhook-secret is empty", serveFlags(store, "--webhook-secret=")...)
@@ -118,6 +122,17 @@ func TestNoBackendIsAWarningUnlessAskedFor(t *testing.T) {
 	server.AwaitLog(`level=WARN msg="no fulfilment backend`)
 	server.Restart("--no-backend")
 	server.AwaitLog(`level=INFO msg="no fulfilment backend`)
+}
+
+func TestTheHealthCommandDoesNotBlameTLSForAnAnswer(t *testing.T) {
+	port, err := net.Listen("tcp", "127.0.0.1:0")
+	noError(t, err)
+	bare := grpc.NewServer()
+	go func() { _ = bare.Serve(port) }()
+	defer bare.Stop()
+	if line := wantRefusal(t, "unknown service", "health", "--listen", port.Addr().String()); strings.Contains(line, "TLS") {
+		t.Errorf("the server answered, and the advice is about TLS: %s", line)
+	}
 }
 
 func TestTheHealthCommandSpeaksMutualTLS(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
@@ -62,7 +63,7 @@ func (c *healthCommand) Run(ctx context.Context) error {
 	reply, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
 	if err != nil {
 		cause := status.Convert(err).Message()
-		if c.TLSCert == "" && connected.Load() {
+		if c.TLSCert == "" && connected.Load() && status.Code(err) == codes.Unavailable {
 			cause += "; if the server uses TLS, set --tls-cert and --tls-key"
 		}
 		return fmt.Errorf("no answer from %s: %s", c.Listen, cause)

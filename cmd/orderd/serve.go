@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -40,6 +41,10 @@ func (*serveCommand) AfterApply(command *kong.Context) error {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
+	// The server takes zero for a field that a program left out. Here somebody typed it.
+	if c.EventRetention == 0 {
+		return errors.New("--event-retention must be more than 0s")
+	}
 	setDefaultLog(c.LogLevel, c.LogFormat)
 	surviveHangUps()
 
