@@ -47,9 +47,17 @@ func TestAStoreThatHasHadABackendNeedsOne(t *testing.T) {
 
 func TestANewStoreIsAnnouncedOnce(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store string) {
+		want := strings.Split(filepath.Base(store), "?")[0]
+		if filepath.IsAbs(store) { // A file is named by its full path, even if the flag is relative.
+			here, err := os.Getwd()
+			noError(t, err)
+			want = "store=" + store
+			store, err = filepath.Rel(here, store)
+			noError(t, err)
+		}
 		server := harness.Start(t, "--store", store, "--no-backend")
-		if said := regexp.MustCompile(`created a new.*`).FindString(server.Log()); !strings.Contains(said, strings.Split(filepath.Base(store), "?")[0]) {
-			t.Errorf("the log says %q of the new store", said)
+		if said := regexp.MustCompile(`created a new.*`).FindString(server.Log()); !strings.Contains(said, want) {
+			t.Errorf("the log says %q of the new store, want %q in it", said, want)
 		}
 		if server.Restart(); strings.Contains(server.Log(), "created a new") {
 			t.Error("the store is announced as new after a restart")
