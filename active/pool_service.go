@@ -86,6 +86,9 @@ func (s *poolService) checkLimit(l *activev1.Limit) error {
 
 func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 	stats, err := s.store.Stats(ctx)
+	if err == nil && stats.AwaitStandby != nil {
+		err = stats.AwaitStandby(ctx)
+	}
 	if err != nil {
 		return nil, s.rpcError(ctx, err)
 	}

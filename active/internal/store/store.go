@@ -174,6 +174,9 @@ type Backlog struct {
 type Stats struct {
 	Paused bool
 	Limits limit.Set
+	// AwaitStandby is nil unless a failover could still undo Paused or Limits.
+	// It returns once that can no longer happen.
+	AwaitStandby func(context.Context) error
 	// Tally has an entry for every method that has a call, finished or not.
 	Tally call.Tally
 	// Oldest holds, for each method, the sequence numbers of its oldest queued,

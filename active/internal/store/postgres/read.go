@@ -117,7 +117,14 @@ func source(scan store.Scan) string {
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]int64{}}
 	err := s.briefly(ctx, s.readers, func(q *script) {
-		q.each(func(row pgx.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) }, `SELECT paused, limits FROM orderd_settings`)
+		q.each(func(row pgx.Rows) error {
+			var xid *int64
+			err := row.Scan(&stats.Paused, &stats.Limits, &xid)
+			if !s.replicated.covers(xid) {
+				stats.AwaitStandby = func(ctx context.Context) error { return s.awaitStandby(ctx, s.readers) }
+			}
+			return err
+		}, `SELECT paused, limits`+writtenBy+`FROM (SELECT *, xmin AS written FROM orderd_settings) settings`)
 		q.each(func(row pgx.Rows) error {
 			var oldest []int64
 			method, err := scanTally(row, stats.Tally, &oldest)

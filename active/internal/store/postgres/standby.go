@@ -46,10 +46,11 @@ const barrier = `SELECT FROM orderd_settings FOR KEY SHARE`
 // one. It is zero until it is known. Each renewal of the lease moves it on.
 type horizon struct{ xid atomic.Int64 }
 
-// covers compares ids as PostgreSQL does, in a circle of 32 bits.
-func (h *horizon) covers(xid int64) bool {
+// covers compares ids as PostgreSQL does, in a circle of 32 bits. The id is nil if
+// there is no synchronous standby to wait for.
+func (h *horizon) covers(xid *int64) bool {
 	known := h.xid.Load()
-	return known != 0 && int32(xid-known) < 0
+	return xid == nil || known != 0 && int32(*xid-known) < 0
 }
 
 // writeDurably runs a transaction that writes, and then moves the horizon on.
@@ -64,6 +65,11 @@ func (s *Store) writeDurably(ctx context.Context, pool *pgxpool.Pool, write func
 		s.replicated.xid.Store(oldest)
 	}
 	return err
+}
+
+// awaitStandby returns once the standby has every commit that is visible now.
+func (s *Store) awaitStandby(ctx context.Context, pool *pgxpool.Pool) error {
+	return s.writeDurably(ctx, pool, func(q *script) { q.Queue(barrier) })
 }
 
 // writtenBy is the last column of a query for readReplicated. It is the id of the
@@ -81,12 +87,12 @@ func readReplicated[T any](ctx context.Context, s *Store, pool *pgxpool.Pool,
 			var xid *int64
 			value, err := scan(row, &xid)
 			found = append(found, value)
-			replicated = replicated && (xid == nil || s.replicated.covers(*xid))
+			replicated = replicated && s.replicated.covers(xid)
 			return err
 		}, query, args...)
 	})
 	if err == nil && !replicated {
-		err = s.writeDurably(ctx, pool, func(q *script) { q.Queue(barrier) })
+		err = s.awaitStandby(ctx, pool)
 	}
 	if err != nil {
 		return nil, err
