@@ -8,7 +8,7 @@ import (
 )
 
 func TestANegativeSettingIsNamedByItsField(t *testing.T) {
-	for _, field := range strings.Fields("Workers HeartbeatTimeout Timeout MaxAttempts RetryMin RetryMax QueueLimit Lease Retention") {
+	for field := range strings.FieldsSeq("Workers HeartbeatTimeout Timeout MaxAttempts RetryMin RetryMax QueueLimit Lease Retention") {
 		config := Config{Store: "jobs.db"}
 		reflect.ValueOf(&config).Elem().FieldByName(field).SetInt(-1)
 		_, err := config.withDefaults()

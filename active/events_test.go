@@ -76,7 +76,7 @@ func TestAReaderThatChangesReplicasSeesEachEventOnce(t *testing.T) {
 func TestPagesOfLargeCallsAreShortAndMissNothing(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store})
-		for _, key := range strings.Fields("a b c d e") {
+		for key := range strings.FieldsSeq("a b c d e") {
 			r.once(&jobsv1.Job{Key: key, Name: strings.Repeat("x", 400<<10), ExpireTime: in(-time.Hour)})
 		}
 		r.endOfFeed()

@@ -3,6 +3,7 @@
 package test
 
 import (
+	"runtime"
 	"strconv"
 	"syscall"
 	"testing"
@@ -40,7 +41,9 @@ func TestSIGTERMThatReachesTheCommandTooCostsNoAttempt(t *testing.T) {
 					noError(t, syscall.Kill(-group, syscall.SIGTERM))
 				} else {
 					noError(t, syscall.Kill(-group, syscall.SIGTERM))
-					for syscall.Kill(group, 0) == nil { // until orderd has collected its exit status
+					// The process is gone once orderd has collected its exit status.
+					for syscall.Kill(group, 0) == nil {
+						runtime.Gosched()
 					}
 					server.Terminate()
 				}

@@ -46,9 +46,9 @@ func TestOrderctlSchedulesAndSaysWhyOrdersWait(t *testing.T) {
 	ctl.start("order", "retrying", "--account=unlucky", "--wait").AwaitLog("retrying at")
 	ctl.start("order", "running", "--account=slow", "--wait").AwaitLog("attempt 1 running")
 	ctl.start("order", "queued", "--account=a", "--wait").AwaitLog("queued, waiting for a free worker")
-	ctl.run(0, "list").prints(`^queued .* a free worker$`, `^running .*:\d\d$`, `^retrying .* its next attempt +\S`, `^pre .* its start time$`)
+	ctl.run(0, "list").prints(`^queued .* a free worker$`, `^running .*:\d\d$`, `^retrying .*:\d\d +\S`, `^pre .* its start time$`)
 	ctl.run(0, "pool", "pause")
-	ctl.run(0, "ticket", "list", "--key=queued").prints("the end of a pause")
+	ctl.run(0, "list").prints(`^ORDER .* CREATED +REASON$`, `^queued .* waiting for the end of a pause$`)
 	ctl.run(0, "cancel", "pre", "--reason=changed her mind").prints(`Status +cancelled`, `Reason +changed her mind`)
 }
 

@@ -99,8 +99,8 @@ func explain(err error) *failure {
 	case codes.DeadlineExceeded:
 		return &failure{exitUnavailable, "timed out: " + message, "What the server has accepted goes on. Run the command again, or raise --timeout."}
 	case codes.ResourceExhausted:
-		if queueFull(refusal) {
-			return &failure{exitUnavailable, message, "Try again later. orderctl pool shows the backlog."}
+		if noRoomNow(refusal) {
+			return &failure{exitUnavailable, message, "Try again later. If the queue is full, orderctl pool shows the backlog."}
 		}
 		return &failure{exit: exitUsage, message: message}
 	case codes.Unimplemented:
@@ -152,8 +152,8 @@ func adviceToExtend(expired orderNumber) string {
 	return "To allow a retry, run: " + commandFor("amend --force --expire-time WHEN", expired)
 }
 
-// queueFull tells a refusal that will pass from a message that is too large.
-func queueFull(err error) bool {
+// noRoomNow tells a full queue or a busy server from a message that is too large.
+func noRoomNow(err error) bool {
 	_, later := fault.Pause(err)
 	return later && status.Code(err) == codes.ResourceExhausted
 }

@@ -32,10 +32,10 @@ func (c *exportCommand) Run(ctx context.Context, a app) error {
 // lastReleasedField is the number of the last field that OrderDetails had in the first release.
 const lastReleasedField = 15
 
-// exportLine writes the fields that the first release lacks only where the order
-// uses them. That release's import refuses a field that it does not know, and a
-// script that changes an orderId would be contradicted by a copy in orderNumber.
-// It clears what it leaves out.
+// exportLine leaves out the newer fields that the order does not use, because the
+// first release's import refuses fields that it does not know. It also leaves out
+// an orderNumber that only repeats the orderId, so that a script may change the id.
+// It clears those fields in the order that it is given.
 func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
 	_, order.OrderNumber = naming.Fields(order.GetOrderNumber())
 	order.WaitingFor = activev1.Wait_WAIT_UNSPECIFIED

@@ -168,7 +168,7 @@ func (m *importer) submit(ctx context.Context, line orderLine) error {
 				m.finished.Add(1)
 			}
 			return nil
-		case queueFull(err):
+		case noRoomNow(err):
 			// A file may be far longer than the queue, so this wait outlasts the client's patience.
 			pause, _ := fault.Pause(err)
 			select {

@@ -35,7 +35,7 @@ func (c *retryCommand) Validate() error {
 	return nil
 }
 
-// A heldOrder is one that an outage has held up, or whose notification it has.
+// A heldOrder is an order that an outage has held up. It also stands for an order's undelivered notification.
 type heldOrder struct {
 	OrderID     int64       `json:"orderId,string"`
 	OrderNumber orderNumber `json:"orderNumber"`

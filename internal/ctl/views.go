@@ -17,13 +17,22 @@ import (
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
-var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTEMPTS", "CREATED", "WAITING FOR", "REASON"}
+var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTEMPTS", "CREATED", "REASON"}
 
 func orderRow(order *ordersv1.OrderDetails) []string {
 	return []string{
 		string(numberOf(order)), brief(order.GetAccount()), word(order.GetStatus()), total(order),
-		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), waitingFor(order.GetWaitingFor()), brief(order.GetReason()),
+		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), reasonOrWait(order.GetReason(), order.GetWaitingFor()),
 	}
+}
+
+// reasonOrWait lets a list say why an order is not moving, without a column
+// that would shift those that scripts read.
+func reasonOrWait(reason string, wait activev1.Wait) string {
+	if reason != "" || wait == activev1.Wait_WAIT_UNSPECIFIED {
+		return brief(reason)
+	}
+	return "waiting for " + waitingFor(wait)
 }
 
 func (c *console) showOrder(order *ordersv1.OrderDetails) { c.show(order, orderTable(order)) }
@@ -64,12 +73,12 @@ func total(order *ordersv1.OrderDetails) string {
 	return strings.TrimSpace(number(order.GetTotal()) + " " + order.GetCurrency())
 }
 
-var ticketHeading = []string{"TICKET", "METHOD", "KEY", "GROUP", "STATE", "ATTEMPTS", "CREATED", "WAITING FOR", "FAILURE"}
+var ticketHeading = []string{"TICKET", "METHOD", "KEY", "GROUP", "STATE", "ATTEMPTS", "CREATED", "FAILURE"}
 
 func ticketRow(ticket *activev1.Ticket) []string {
 	return []string{
 		ticket.GetId(), path.Base(ticket.GetMethod()), brief(ticket.GetKey()), brief(ticket.GetGroup()), word(ticket.GetState()),
-		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), waitingFor(ticket.GetWaitingFor()), brief(ticket.GetFailure().GetMessage()),
+		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), brief(ticket.GetFailure().GetMessage()),
 	}
 }
 

@@ -76,7 +76,10 @@ func (r *Request) answer() *ordersv1.OrderDetails {
 const Callback = "callback"
 
 // An order is for Quantity of one item, and for AmendedQuantity once it is amended.
-const Quantity, AmendedQuantity = 2, 3
+const (
+	Quantity        = 2
+	AmendedQuantity = 3
+)
 
 // The start of an account's name tells the backend how to treat its orders. Accounts
 // take turns, so a single one with all of those orders would fall far behind.
