@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -22,11 +23,13 @@ func TestAHangingDiskIsAnOutageLikeAnyOther(t *testing.T) {
 	mend := testenv.DelaySyscall(t, r.PID(), "fdatasync", 30*time.Minute)
 
 	// The first of these calls is in the commit that hangs, and the others come after it.
-	ctx := within(t, patience)
+	ctx := within(t, 2*patience)
 	wantOutage(t, "Order", errorOf(r.Order(ctx, smallOrder(2))))
 	wantOutage(t, "a later Order", errorOf(r.Order(ctx, smallOrder(3))))
 	wantOutage(t, "CancelOrder", errorOf(r.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1})))
 	wantOutage(t, "PausePool", errorOf(r.PausePool(ctx, nil)))
+	limit := &activev1.Limit{Method: ordersv1.OrderService_Order_FullMethodName, MaxRunning: 1}
+	wantOutage(t, "SetLimit", errorOf(r.SetLimit(ctx, &activev1.SetLimitRequest{Limit: limit})))
 	if ready, up := r.ready(), r.metric("orderd_store_up"); ready || up != 0 {
 		t.Errorf("ready is %v and orderd_store_up is %v, want false and 0", ready, up)
 	}

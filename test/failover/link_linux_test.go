@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
 )
@@ -70,15 +71,41 @@ func TestLargeResultsAreStoredOverASlowLink(t *testing.T) {
 	awaitConfirmed(t, database, orders)
 }
 
-// awaitConfirmed asks the database itself, as reads through orderd would load the link.
+func TestLargeEventsAreReadOverASlowLink(t *testing.T) {
+	t.Parallel()
+	const orders = 5
+	database := testenv.Postgres(t)
+	relay := testenv.NewRelay(t, database)
+	r := start(t, relay.URL, "--no-backend")
+	cursor := insist(t, r.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}).GetNextCursor()
+	for _, id := range upTo(orders) {
+		r.place(largeOrder(id))
+	}
+	awaitConfirmed(t, database, orders)
+	insist(t, r.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}) // Every event is readable after this.
+
+	relay.Throttle(1.4 * megabit)
+	read := 0
+	eventually(t, "every event is read", func() bool {
+		if page, err := r.ListOrderEvents(within(t, patience), &ordersv1.ListOrderEventsRequest{Cursor: cursor}); err == nil {
+			cursor, read = page.GetNextCursor(), read+len(page.GetEvents())
+		}
+		return read == orders
+	})
+}
+
+// awaitConfirmed fails once no further order is confirmed, however long all of them take.
+// It asks the database itself, as reads through orderd would load the link.
 func awaitConfirmed(t *testing.T, database string, orders int64) {
 	t.Helper()
 	db := openStore(t, database)
-	var confirmed int64
-	if !expect(t, "every order is confirmed", func() bool {
-		noError(t, db.QueryRow(`SELECT count(*) FROM orderd_outcomes WHERE state = 4`).Scan(&confirmed))
-		return confirmed == orders
-	}) {
-		t.Fatalf("%d of %d orders are confirmed", confirmed, orders)
+	for confirmed := int64(0); confirmed < orders; {
+		before := confirmed
+		if !expect(t, "another order is confirmed", func() bool {
+			noError(t, db.QueryRow(`SELECT count(*) FROM orderd_outcomes WHERE state = 4`).Scan(&confirmed))
+			return confirmed > before
+		}) {
+			t.Fatalf("%d of %d orders are confirmed", confirmed, orders)
+		}
 	}
 }

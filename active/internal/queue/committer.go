@@ -34,7 +34,7 @@ type committer struct {
 }
 
 func newCommitter(q *Queue) *committer {
-	return &committer{Queue: q, turns: newTurns(q), gatherer: gatherer{yield: runtime.Gosched}, budget: budget{maxBatchBytes}}
+	return &committer{Queue: q, turns: newTurns(q), gatherer: gatherer{yield: runtime.Gosched}}
 }
 
 func (m *committer) run(ctx context.Context) {
@@ -61,7 +61,7 @@ func (m *committer) run(ctx context.Context) {
 // pass commits one batch.
 func (m *committer) pass(ctx context.Context) {
 	m.gatherer.gather(&m.inbox)
-	w, more := m.inbox.take(m.budget.bytes)
+	w, more := m.inbox.take(m.budget.bytes())
 	var workers []int64
 	if !m.stopping.Load() && m.attempts.mayStart() {
 		workers = m.pool.Idle(maxBatch)
@@ -121,7 +121,7 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, len(w.edits)), Arrivals: make([]*call.Call, len(w.arrivals)), QueueLimit: m.config.Limit,
-		Claimant: m.claimant, Workers: workers, LaneBytes: m.budget.bytes, Probe: m.Failure() != nil,
+		Claimant: m.claimant, Workers: workers, LaneBytes: m.budget.bytes(), Probe: m.Failure() != nil,
 		Steps: map[*call.Call]plan.Step{}, Limits: *m.limits.Load(),
 	}
 	for i, r := range w.edits {

@@ -208,7 +208,7 @@ func (q *Queue) withCalls(ctx context.Context, bare []Event, query FeedQuery) (e
 			seqs = append(seqs, event.Seq)
 		}
 	}
-	found, err := q.store.GetSome(ctx, seqs, query.Bytes)
+	found, covered, err := q.getSome(ctx, seqs, query.Bytes)
 	if err != nil {
 		return nil, "", err
 	}
@@ -216,8 +216,7 @@ func (q *Queue) withCalls(ctx context.Context, bare []Event, query FeedQuery) (e
 	for _, c := range found {
 		calls[c.Seq] = c
 	}
-	// The store stops no sooner than this loop does, so a call that is absent does not exist.
-	for bytes := 0; len(bare) > 0 && bytes < query.Bytes; bare = bare[1:] {
+	for bytes := 0; len(bare) > 0 && bytes < query.Bytes && !slices.Contains(seqs[covered:], bare[0].Seq); bare = bare[1:] {
 		event := bare[0]
 		if next, event.Call = event.Cursor, calls[event.Seq]; event.Call == nil {
 			continue

@@ -61,19 +61,19 @@ func TestACallerThatLeavesTakesItsCallAlong(t *testing.T) {
 
 // The link takes a fixed time for each byte, and a commit that needs too long fails.
 func TestTheBudgetSettlesOnWhatTheLinkCarries(t *testing.T) {
-	b := budget{maxBatchBytes}
+	var b budget
 	for _, bytesPerSecond := range []int{10 << 10, 100 << 20, 1 << 10, 500 << 10} {
 		failures := 0
 		var took time.Duration
 		for range 50 {
 			var err error
-			if took = time.Duration(b.bytes) * time.Second / time.Duration(bytesPerSecond); took > storeTimeout {
+			if took = time.Duration(b.bytes()) * time.Second / time.Duration(bytesPerSecond); took > storeTimeout {
 				took, err, failures = storeTimeout, context.DeadlineExceeded, failures+1
 			}
 			b.adapt(took, true, err)
 		}
-		if failures > 4 || took > slowCommit || (took < quickCommit && b.bytes < maxBatchBytes) {
-			t.Errorf("at %d bytes a second: %d failures, and in the end %d bytes in %v", bytesPerSecond, failures, b.bytes, took)
+		if failures > 4 || took > slowTransfer || (took < quickTransfer && b.bytes() < maxBatchBytes) {
+			t.Errorf("at %d bytes a second: %d failures, and in the end %d bytes in %v", bytesPerSecond, failures, b.bytes(), took)
 		}
 	}
 }

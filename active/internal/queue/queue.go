@@ -102,6 +102,8 @@ type Queue struct {
 	urgent   slots  // For the reads that changes and subscribers make.
 	alarmDue signal // It is raised when an alarm should not wait for the next tick.
 
+	readBudget budget // For reads of several calls. The committer has one of its own.
+
 	// These follow the store's settings, by at most a tick.
 	paused, upgraded atomic.Bool
 	limits           atomic.Pointer[limit.Set]

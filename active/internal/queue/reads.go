@@ -3,6 +3,9 @@ package queue
 import (
 	"cmp"
 	"context"
+	"iter"
+	"slices"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 )
@@ -68,4 +71,31 @@ func byID(ctx context.Context, id string, get func(context.Context, int64) (*cal
 		return nil, call.ErrNotFound
 	}
 	return c, err
+}
+
+// getAll yields, a few at a time and oldest first, those of the calls that exist.
+func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call, error] {
+	return func(yield func([]*call.Call, error) bool) {
+		for slices.Sort(seqs); len(seqs) > 0; {
+			calls, covered, err := q.getSome(ctx, seqs[:min(len(seqs), maxBatch)], maxBatchBytes)
+			if !yield(calls, err) || err != nil {
+				return
+			}
+			seqs = seqs[covered:]
+		}
+	}
+}
+
+// getSome reads as many of the calls as bytes and the link to the store allow. Of
+// the first covered of them, those that it does not return do not exist.
+func (q *Queue) getSome(ctx context.Context, seqs []int64, bytes int) (calls []*call.Call, covered int, err error) {
+	began := time.Now()
+	calls, err = q.store.GetSome(ctx, seqs, min(bytes, q.readBudget.bytes()))
+	if covered = len(seqs); len(calls) > 0 {
+		covered = slices.Index(seqs, calls[len(calls)-1].Seq) + 1
+	}
+	if ctx.Err() == nil { // A caller that leaves says nothing about the link.
+		q.readBudget.adapt(time.Since(began), covered < len(seqs), err)
+	}
+	return calls, covered, err
 }

@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -105,21 +104,4 @@ func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call
 		failure = cmp.Or(q.askAll(ctx, edits), failure)
 	}
 	return failure
-}
-
-// getAll yields, a few at a time and oldest first, those of the calls that exist.
-func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call, error] {
-	return func(yield func([]*call.Call, error) bool) {
-		for slices.Sort(seqs); len(seqs) > 0; {
-			asked := seqs[:min(len(seqs), maxBatch)]
-			calls, err := q.store.GetSome(ctx, asked, maxBatchBytes)
-			if !yield(calls, err) || err != nil {
-				return
-			}
-			if len(calls) > 0 {
-				asked = asked[:slices.Index(asked, calls[len(calls)-1].Seq)+1]
-			}
-			seqs = seqs[len(asked):]
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/limit"
@@ -25,10 +26,20 @@ func (s *Store) Settings(ctx context.Context) (settings store.Settings, err erro
 	return settings, err
 }
 
+// settingsTimeout is how long a change to the settings waits for a disk that does not answer.
+const settingsTimeout = 5 * time.Second
+
+// changeSettings has a timeout of its own, since the caller behind it may have no deadline.
+func (s *Store) changeSettings(ctx context.Context, body func(*writer)) error {
+	ctx, cancel := context.WithTimeout(ctx, settingsTimeout)
+	defer cancel()
+	return s.writer.write(ctx, body)
+}
+
 // Upgrade implements store.Store. The file's lock says that no other build is using it.
 func (s *Store) Upgrade(ctx context.Context) (bool, error) {
 	var raised bool
-	err := s.writer.write(ctx, func(w *writer) {
+	err := s.changeSettings(ctx, func(w *writer) {
 		if raised = w.exec(`UPDATE settings SET oldest_schema = ?1 WHERE oldest_schema < ?1`, schema) > 0; raised {
 			w.exec(`DROP INDEX IF EXISTS calls_ready`)
 			w.exec(`DELETE FROM feed`)
@@ -40,7 +51,7 @@ func (s *Store) Upgrade(ctx context.Context) (bool, error) {
 
 // Subscribe implements store.Store.
 func (s *Store) Subscribe(ctx context.Context, name string, at call.Cursor) error {
-	return s.writer.write(ctx, func(w *writer) { w.subscribe(name, at) })
+	return s.changeSettings(ctx, func(w *writer) { w.subscribe(name, at) })
 }
 
 func (w *writer) subscribe(name string, at call.Cursor) {
@@ -49,7 +60,7 @@ func (w *writer) subscribe(name string, at call.Cursor) {
 
 // SetPaused implements store.Store.
 func (s *Store) SetPaused(ctx context.Context, paused bool) error {
-	return s.writer.write(ctx, func(w *writer) { w.setPaused(paused) })
+	return s.changeSettings(ctx, func(w *writer) { w.setPaused(paused) })
 }
 
 func (w *writer) setPaused(paused bool) { w.exec(`UPDATE settings SET paused = ?`, paused) }
@@ -57,7 +68,7 @@ func (w *writer) setPaused(paused bool) { w.exec(`UPDATE settings SET paused = ?
 // ReplaceLimits implements store.Store.
 func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set) (bool, error) {
 	var replaced bool
-	err := s.writer.write(ctx, func(w *writer) {
+	err := s.changeSettings(ctx, func(w *writer) {
 		replaced = w.exec(setLimits+` WHERE limits_tag = ?`, next.Encode(), next.Tag(), old.Tag()) > 0
 	})
 	return err == nil && replaced, err
@@ -67,7 +78,7 @@ const setLimits = `UPDATE settings SET limits = ?, limits_tag = ?`
 
 // Remember implements store.Store.
 func (s *Store) Remember(ctx context.Context, fact string) error {
-	return s.writer.write(ctx, func(w *writer) { w.remember(fact) })
+	return s.changeSettings(ctx, func(w *writer) { w.remember(fact) })
 }
 
 func (w *writer) remember(fact string) { w.exec(`INSERT OR IGNORE INTO facts VALUES (?)`, fact) }
