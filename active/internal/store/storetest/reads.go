@@ -129,7 +129,10 @@ func filters(d *Driver) {
 func pageBytes(d *Driver) {
 	big := Call(Get, "")
 	big.Request = make([]byte, 256<<10)
-	calls := d.Add(slices.Repeat([]*call.Call{big}, 17)...)
+	var calls []*call.Call
+	for range 17 { // Like the queue, the test keeps a commit small enough for the store's timeouts.
+		calls = append(calls, d.Add(big)...)
+	}
 	page, err := d.Store.List(d.Context(), store.Filter{Limit: 1000})
 	d.Check(err)
 	if size := len(page.Calls) * len(big.Request); !page.More || size >= 4<<20 {
