@@ -36,31 +36,27 @@ func noteFiles(path string) (files, error) {
 	return f, nil
 }
 
-var errFileGone = errors.New("was deleted, moved or replaced under the running server")
-
 // check returns an error unless each name still leads to the file that is open.
-func (f files) check() error {
+func (f files) check() (walBytes int64, _ error) {
 	for suffix, opened := range f.opened {
 		switch current, err := os.Stat(f.path + suffix); {
 		case errors.Is(err, os.ErrNotExist), err == nil && !os.SameFile(opened, current):
-			return fmt.Errorf(`%s %w; read "Deleted files" in docs/sqlite.md before you stop it`, f.path+suffix, errFileGone)
+			return 0, fmt.Errorf(`%s was deleted, moved or replaced under the running server; read "Deleted files" in docs/sqlite.md before you stop it`, f.path+suffix)
 		case err != nil:
-			return err
+			return 0, err
+		case suffix == walSuffix:
+			walBytes = current.Size()
 		}
 	}
-	return nil
+	return walBytes, nil
 }
 
 // crowded reports whether the disk will soon lack the room for a checkpoint, which
 // may grow the store by as much as the WAL holds. A WAL that has filled the disk
 // could never be emptied.
-func (f files) crowded() bool {
-	wal, err := os.Stat(f.path + walSuffix)
-	if err != nil {
-		return false
-	}
+func (f files) crowded(walBytes int64) bool {
 	free, err := freeBytes(filepath.Dir(f.path))
-	return err == nil && free < 2*wal.Size()
+	return err == nil && free < 2*walBytes
 }
 
 // explainDamage adds what to do to SQLite's "malformed".

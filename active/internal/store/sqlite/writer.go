@@ -33,6 +33,8 @@ type writer struct {
 	statements map[string]*sql.Stmt
 	// err is the first error of the transaction. Once it is set, exec and query do nothing.
 	err error
+	// misplaced is what the last check of the files found wrong.
+	misplaced error
 }
 
 func openWriter(ctx context.Context, path string) (*writer, error) {
@@ -97,26 +99,35 @@ func (w *writer) write(ctx context.Context, body func(*writer)) error {
 // transact runs body in a transaction, which commits unless w.err gets set.
 // Statements are short and run without a context, which would cost a goroutine each.
 func (w *writer) transact(body func()) error {
-	// The files are checked first, so that nothing is written beside a second server,
-	// and again afterwards, so that no commit is reported that went to a deleted file.
-	w.err = w.files.check()
+	if w.misplaced != nil && w.tendFiles() != nil {
+		return w.misplaced
+	}
 	w.exec(`BEGIN IMMEDIATE`)
 	body()
 	w.exec(`COMMIT`)
 	err := w.err
-	if w.err = nil; err == nil {
-		err = w.files.check()
-	} else {
+	if w.err = nil; err != nil {
 		w.exec(`ROLLBACK`) // This fails harmlessly if no transaction is open.
+		w.err = nil
 	}
-	// A checkpoint also saves the commits that only a deleted WAL holds.
-	if errors.Is(err, errFileGone) || w.files.crowded() {
-		w.emptyWAL()
+	// The files are checked last, so that no commit is reported that went to a deleted one.
+	if w.tendFiles() != nil {
+		return w.misplaced
 	}
 	if codeOf(err) == sqlite3.SQLITE_CONSTRAINT {
 		return fmt.Errorf("%w: %w", store.ErrRefused, err)
 	}
 	return explainDamage(err)
+}
+
+// tendFiles checks the files. It empties a WAL that is about to fill the disk, and
+// one that may have been deleted, which saves the commits that only it holds.
+func (w *writer) tendFiles() error {
+	var walBytes int64
+	if walBytes, w.misplaced = w.files.check(); w.misplaced != nil || w.files.crowded(walBytes) {
+		w.emptyWAL()
+	}
+	return w.misplaced
 }
 
 // emptyWAL moves as much of the WAL into the store as it can without waiting for readers.
