@@ -3,6 +3,8 @@ package sqlite
 import (
 	"bytes"
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
@@ -42,9 +44,7 @@ func (w *writer) execute(writes plan.Writes) {
 			w.exec(`UPDATE calls SET request = ? WHERE seq = ?`, update.New.Request, update.New.Seq)
 		}
 	}
-	for _, c := range writes.Inserts {
-		w.insert(c, writes.Now)
-	}
+	w.insert(writes.Inserts, writes.Now)
 	if len(writes.Events) > 0 {
 		w.exec(`INSERT INTO feed (time, events) VALUES (?, ?)`, int64(writes.Now), call.EncodeEvents(writes.Events))
 	}
@@ -68,13 +68,27 @@ func (w *writer) update(c *call.Call, now call.Time) {
 		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)), c.Seq)
 }
 
-func (w *writer) insert(c *call.Call, now call.Time) {
-	w.exec(`
-		INSERT INTO calls (`+store.Columns+`, line, alarm)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?)`,
-		c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
-		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)))
+// inserts holds the statement for each number of rows, up to a size past which
+// larger statements save nothing. OR ROLLBACK spares SQLite a journal for undoing
+// the statement alone.
+var inserts = func() (statements [17]string) {
+	const row = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?)`
+	for rows := 1; rows < len(statements); rows++ {
+		statements[rows] = `INSERT OR ROLLBACK INTO calls (` + store.Columns + `, line, alarm) VALUES ` + strings.Repeat(row+`, `, rows-1) + row
+	}
+	return statements
+}()
+
+func (w *writer) insert(calls []*call.Call, now call.Time) {
+	for rows := range slices.Chunk(calls, len(inserts)-1) {
+		values := make([]any, 0, 21*len(rows))
+		for _, c := range rows {
+			values = append(values, c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
+				int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
+				c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)))
+		}
+		w.exec(inserts[len(rows)], values...)
+	}
 }
 
 // lineOf is empty for a finished call, which keeps it out of the index of lines.
