@@ -1,7 +1,9 @@
 package failover
 
 import (
+	"bytes"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -92,6 +94,26 @@ func TestLargeEventsAreReadOverASlowLink(t *testing.T) {
 		}
 		return read == orders
 	})
+}
+
+// The dashboard reads the metrics every two seconds, which must not fill a slow link.
+func TestMetricsDoNotFetchAWaitingOrder(t *testing.T) {
+	t.Parallel()
+	relay := testenv.NewRelay(t, testenv.Postgres(t))
+	r := start(t, relay.URL, "--no-backend")
+	r.pause()
+	r.place(largeOrder(1))
+	var fetched atomic.Bool
+	relay.Silence(func(sent []byte) bool {
+		fetched.CompareAndSwap(false, bytes.Contains(sent, bytes.Repeat([]byte("x"), 100)))
+		return false
+	})
+	eventually(t, "the order has an age", func() bool {
+		return r.metric("orderd_oldest_call_age_seconds", ordersv1.OrderService_Order_FullMethodName) > 0
+	})
+	if fetched.Load() {
+		t.Error("the order was read from the database")
+	}
 }
 
 // awaitConfirmed fails once no further order is confirmed, however long all of them take.

@@ -188,20 +188,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		gauge(callsDesc, float64(counts.Retrying), method, "retrying")
 		gauge(callsDesc, float64(counts.Scheduled), method, "scheduled")
 		gauge(callsDesc, float64(counts.Awaiting), method, "awaiting")
-		gauge(oldestDesc, q.ageOf(ctx, stats.Oldest[method]).Seconds(), method)
+		gauge(oldestDesc, q.longestWait(stats.Oldest[method]).Seconds(), method)
 	}
 }
 
-// ageOf returns the longest that one of the calls has been waiting.
-func (q *Queue) ageOf(ctx context.Context, seqs []int64) (oldest time.Duration) {
-	for _, seq := range seqs {
-		since := call.TimeOf(seq)
-		if c, err := q.store.Get(ctx, seq); err == nil {
-			since = c.WaitingSince()
-		}
-		oldest = max(oldest, q.clock.age(since, q.store.Now()))
+func (q *Queue) longestWait(starts []call.Time) (longest time.Duration) {
+	for _, since := range starts {
+		longest = max(longest, q.clock.age(since, q.store.Now()))
 	}
-	return oldest
+	return longest
 }
 
 // NoteLateAnswer logs and counts an answer to a call that was cancelled.

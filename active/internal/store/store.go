@@ -179,7 +179,14 @@ type Stats struct {
 	AwaitStandby func(context.Context) error
 	// Tally has an entry for every method that has a call, finished or not.
 	Tally call.Tally
-	// Oldest holds, for each method, the sequence numbers of its oldest queued,
-	// running and retrying call, as far as there are any.
-	Oldest map[string][]int64
+	// Oldest holds, for each method, since when its oldest queued, running and
+	// retrying call have been waiting, as far as there are any.
+	Oldest map[string][]call.Time
+}
+
+// AddOldest adds a stored call to Oldest. Stats are read every few seconds, so
+// they must not fetch a call's request, which may be large.
+func (s *Stats) AddOldest(method string, seq int64, detail []byte) {
+	c := call.Call{Seq: seq, Detail: call.DecodeDetail(detail)}
+	s.Oldest[method] = append(s.Oldest[method], c.WaitingSince())
 }

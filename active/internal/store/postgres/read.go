@@ -115,7 +115,7 @@ func source(scan store.Scan) string {
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]int64{}}
+	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]call.Time{}}
 	err := s.briefly(ctx, s.readers, func(q *script) {
 		q.each(func(row pgx.Rows) error {
 			var xid *int64
@@ -126,17 +126,18 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 			return err
 		}, `SELECT paused, limits`+writtenBy+`FROM (SELECT *, xmin AS written FROM orderd_settings) settings`)
 		q.each(func(row pgx.Rows) error {
-			var oldest []int64
-			method, err := scanTally(row, stats.Tally, &oldest)
-			if len(oldest) > 0 {
-				stats.Oldest[method] = oldest
+			var seq *int64
+			var detail []byte
+			method, err := scanTally(row, stats.Tally, &seq, &detail)
+			if seq != nil {
+				stats.AddOldest(method, *seq, detail)
 			}
 			return err
 		}, `
-			SELECT *, ARRAY(
-				SELECT seq FROM (VALUES (1::smallint, queued), (2::smallint, running), (3::smallint, retrying)) states(wanted, count),
-				LATERAL (SELECT seq FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first)
-			FROM (`+foldTallies+` FROM orderd_tallies GROUP BY method) tally`)
+			SELECT * FROM (`+foldTallies+` FROM orderd_tallies GROUP BY method) tally LEFT JOIN LATERAL (
+				SELECT seq, detail FROM (VALUES (1::smallint, queued), (2::smallint, running), (3::smallint, retrying)) states(wanted, count),
+				LATERAL (SELECT seq, detail FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first
+			) oldest ON true`)
 	})
 	return stats, err
 }

@@ -75,19 +75,22 @@ func listQuery(filter store.Filter, tally call.Tally) (string, []any) {
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string][]int64{}}
+	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string][]call.Time{}}
 	err := s.query(ctx, s.readers, `SELECT paused, limits FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) })
 	for method, counts := range stats.Tally {
 		if err != nil || counts.Total() == 0 {
 			continue
 		}
-		var oldest []int64
 		err = s.query(ctx, s.readers, `
-			SELECT seq FROM (SELECT (SELECT min(seq) FROM calls WHERE state = column1 AND method = ?) AS seq FROM (VALUES (1), (2), (3)))
-			WHERE seq IS NOT NULL`, []any{method}, collectSeqs(&oldest))
-		if oldest != nil {
-			stats.Oldest[method] = oldest
-		}
+			SELECT seq, detail FROM (VALUES (1), (2), (3))
+			CROSS JOIN calls ON seq = (SELECT min(seq) FROM calls WHERE state = column1 AND method = ?)`,
+			[]any{method}, func(row *sql.Rows) error {
+				var seq int64
+				var detail []byte
+				err := row.Scan(&seq, &detail)
+				stats.AddOldest(method, seq, detail)
+				return err
+			})
 	}
 	return stats, err
 }

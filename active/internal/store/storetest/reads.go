@@ -62,7 +62,7 @@ func (d *Driver) fill() (calls []*call.Call) {
 // expectStats takes the calls newest first.
 func (d *Driver) expectStats(calls []*call.Call) {
 	d.Helper()
-	tally, oldest := call.Tally{}, map[string][]int64{}
+	tally, oldest := call.Tally{}, map[string][]call.Time{}
 	for _, state := range call.States {
 		seen := map[string]bool{}
 		for _, c := range slices.Backward(calls) {
@@ -70,7 +70,7 @@ func (d *Driver) expectStats(calls []*call.Call) {
 				continue
 			}
 			if tally.Add(c.Method, state, 1); state >= call.Queued && state <= call.Retrying && !seen[c.Method] {
-				oldest[c.Method], seen[c.Method] = append(oldest[c.Method], c.Seq), true
+				oldest[c.Method], seen[c.Method] = append(oldest[c.Method], c.WaitingSince()), true
 			}
 		}
 	}
