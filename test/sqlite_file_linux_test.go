@@ -47,7 +47,7 @@ func TestAStoreThatHasHadABackendNeedsOne(t *testing.T) {
 
 func TestANewStoreIsAnnouncedOnce(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store string) {
-		want := strings.Split(filepath.Base(store), "?")[0]
+		want, _, _ := strings.Cut(filepath.Base(store), "?")
 		if filepath.IsAbs(store) { // A file is named by its full path, even if the flag is relative.
 			here, err := os.Getwd()
 			noError(t, err)
