@@ -24,12 +24,14 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 				w.execute(planned.Writes)
 			}
 		})
-		if err == nil {
-			s.tallying.Lock()
-			defer s.tallying.Unlock()
-			s.tally.Merge(planned.Tally)
+		if err != nil {
+			clear(w.revisions)
+			return err
 		}
-		return err
+		s.tallying.Lock()
+		defer s.tallying.Unlock()
+		s.tally.Merge(planned.Tally)
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -59,7 +61,16 @@ func (w *writer) execute(writes plan.Writes) {
 	}
 }
 
+func (w *writer) noteRevision(c *call.Call) {
+	if c.State == call.Running {
+		w.revisions[c.Seq] = c.Revision
+	} else {
+		delete(w.revisions, c.Seq)
+	}
+}
+
 func (w *writer) update(c *call.Call, now call.Time) {
+	w.noteRevision(c)
 	w.exec(`
 		UPDATE calls SET state = ?, revision = ?, attempts = ?, spent = ?, position = ?, due = ?,
 			suspect = ?, owner = ?, finished = ?, detail = ?, line = nullif(?, ''), alarm = ?
@@ -83,6 +94,7 @@ func (w *writer) insert(calls []*call.Call, now call.Time) {
 	for rows := range slices.Chunk(calls, len(inserts)-1) {
 		values := make([]any, 0, 21*len(rows))
 		for _, c := range rows {
+			w.noteRevision(c)
 			values = append(values, c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
 				int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
 				c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)))

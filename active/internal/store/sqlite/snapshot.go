@@ -32,21 +32,21 @@ func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
 	for _, c := range read {
 		w.countLine(snapshot, c)
 	}
-	if len(check) > 0 {
-		revisions := make(map[int64]int64, len(check))
-		for _, c := range check {
-			snapshot.Calls[c.Seq], revisions[c.Seq] = c, c.Revision
+	objects := make([]string, len(check))
+	for i, c := range check {
+		if w.revisions[c.Seq] == c.Revision {
+			snapshot.Calls[c.Seq], objects[i] = c, c.Object()
+		} else {
+			read = append(read, c)
 		}
+	}
+	if len(check) > 0 {
 		w.query(func(row *sql.Rows) error {
-			var seq int64
-			err := row.Scan(&seq)
-			read = append(read, snapshot.Calls[seq])
+			var i int
+			err := row.Scan(&i)
+			read = append(read, check[i])
 			return err
-		}, `
-			SELECT known.key FROM json_each(?) known WHERE NOT EXISTS (
-				SELECT 1 FROM calls WHERE seq = known.key + 0 AND revision = known.value
-					AND NOT EXISTS (SELECT 1 FROM calls other WHERE other.line = calls.line AND other.seq <> calls.seq))`,
-			toJSON(revisions))
+		}, `SELECT key FROM json_each(?) object WHERE (SELECT 1 FROM calls WHERE line = object.value LIMIT 1 OFFSET 1)`, toJSON(objects))
 	}
 	if len(read) == 0 {
 		return
@@ -104,7 +104,7 @@ func (w *writer) countLine(snapshot *plan.Snapshot, c *call.Call) {
 }
 
 // toJSON makes one argument of many values, for json_each.
-func toJSON[T []string | []int64 | map[int64]int64](values T) string {
+func toJSON[T string | int64](values []T) string {
 	encoded, _ := json.Marshal(values) // These types always encode.
 	return string(encoded)
 }

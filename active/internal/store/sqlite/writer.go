@@ -33,6 +33,9 @@ type writer struct {
 	statements map[string]*sql.Stmt
 	// err is the first error of the transaction. Once it is set, exec and query do nothing.
 	err error
+	// revisions holds that of each running call, by sequence number, to save looking
+	// it up. It is emptied when a commit fails, and a call that it lacks is read.
+	revisions map[int64]int64
 	// misplaced is what the last check of the files found wrong.
 	misplaced error
 }
@@ -47,7 +50,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}}
+	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}, revisions: map[int64]int64{}}
 	if err = migrate(ctx, db); err == nil {
 		w.files, err = noteFiles(path)
 	}
