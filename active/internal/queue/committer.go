@@ -103,6 +103,9 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 		m.config.Logger.Info("the store works again")
 	}
 
+	for i, r := range w.arrivals {
+		m.answer(r, planned.Arrived[i])
+	}
 	for i, r := range w.edits {
 		if c := planned.Edited[i].Call; planned.Edited[i].EndsAttempt {
 			m.count(c, c.Attempts)
@@ -112,9 +115,6 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 	}
 	m.dispatch(planned)
 	m.turns.advance(batch, planned)
-	for i, r := range w.arrivals {
-		m.answer(r, planned.Arrived[i])
-	}
 	return planned, nil
 }
 
