@@ -29,17 +29,28 @@ func newCall(ctx context.Context, m method) *call {
 	return &call{method: m, ctx: ctx, claim: claim{conn: connOf(ctx)}}
 }
 
-// admit takes the call's slot, and more of them if its headers are large.
-func (c *call) admit() error {
+type headerSlotsKey struct{}
+
+// withHeaderSlots notes how many further slots a call's headers need, if any.
+// Later on, they could be read only by copying them.
+func withHeaderSlots(ctx context.Context, headers metadata.MD) context.Context {
 	const perHeader = 128 // for its place in a map
 	size := 0
-	headers, _ := metadata.FromIncomingContext(c.ctx)
 	for name, values := range headers {
 		for _, value := range values {
 			size += perHeader + len(name) + len(value)
 		}
 	}
-	n := int64(1 + size/smallInMemory)
+	if size < smallInMemory {
+		return ctx
+	}
+	return context.WithValue(ctx, headerSlotsKey{}, int64(size/smallInMemory))
+}
+
+// admit takes the call's slot, and more of them if its headers are large.
+func (c *call) admit() error {
+	extra, _ := c.ctx.Value(headerSlotsKey{}).(int64)
+	n := 1 + extra
 	if !c.conn.tryTake(c.slots, n) {
 		return c.refusal(c.slots)
 	}

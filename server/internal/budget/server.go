@@ -28,7 +28,7 @@ func NewServer(options ...grpc.ServerOption) *Server {
 	s.Server = grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(encodedReplies{}),
 		grpc.ChainStreamInterceptor(s.interceptStream),
-		grpc.InTapHandle(s.noteUnknown),
+		grpc.InTapHandle(s.tap),
 		// This is what a caller can send of a request that the server is not
 		// reading yet. HTTP/2 starts every stream with it, and grpc-go allows no less.
 		grpc.StaticStreamWindowSize(64 << 10),
@@ -99,13 +99,13 @@ func unaryHandler(m method, info *grpc.UnaryServerInfo, generated grpc.MethodHan
 	}
 }
 
-// noteUnknown counts the refusal of an unknown method, which gRPC makes by itself
-// without running any handler or interceptor.
-func (s *Server) noteUnknown(ctx context.Context, info *tap.Info) (context.Context, error) {
+// tap sees each call first. It counts the refusal of an unknown method, which gRPC
+// makes by itself without running any handler or interceptor.
+func (s *Server) tap(ctx context.Context, info *tap.Info) (context.Context, error) {
 	if _, known := s.methods[info.FullMethodName]; !known {
 		connOf(ctx).holdRefusal()
 	}
-	return ctx, nil
+	return withHeaderSlots(ctx, info.Header), nil
 }
 
 // interceptStream comes first, so that other interceptors see plain messages. It
