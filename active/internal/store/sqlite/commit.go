@@ -3,6 +3,7 @@ package sqlite
 import (
 	"bytes"
 	"context"
+	"database/sql/driver"
 	"slices"
 	"strings"
 
@@ -73,7 +74,7 @@ func (w *writer) update(c *call.Call, now call.Time) {
 	w.noteRevision(c)
 	w.exec(`
 		UPDATE calls SET state = ?, revision = ?, attempts = ?, spent = ?, position = ?, due = ?,
-			suspect = ?, owner = ?, finished = ?, detail = ?, line = nullif(?, ''), alarm = ?
+			suspect = ?, owner = ?, finished = ?, detail = ?, line = ?, alarm = ?
 		WHERE seq = ?`,
 		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
 		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)), c.Seq)
@@ -83,7 +84,7 @@ func (w *writer) update(c *call.Call, now call.Time) {
 // larger statements save nothing. OR ROLLBACK spares SQLite a journal for undoing
 // the statement alone.
 var inserts = func() (statements [17]string) {
-	const row = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?)`
+	const row = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	for rows := 1; rows < len(statements); rows++ {
 		statements[rows] = `INSERT OR ROLLBACK INTO calls (` + store.Columns + `, line, alarm) VALUES ` + strings.Repeat(row+`, `, rows-1) + row
 	}
@@ -103,10 +104,10 @@ func (w *writer) insert(calls []*call.Call, now call.Time) {
 	}
 }
 
-// lineOf is empty for a finished call, which keeps it out of the index of lines.
-func lineOf(c *call.Call) string {
-	if c.State.Final() {
-		return ""
+// lineOf is null for a call that is in no line, which keeps it out of the index of lines.
+func lineOf(c *call.Call) driver.Value {
+	if c.State.Final() || !c.Keyed {
+		return nil
 	}
 	return c.Object()
 }
