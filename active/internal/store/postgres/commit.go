@@ -21,6 +21,8 @@ type committer struct {
 	// backlog is as it was last counted, plus this process's changes since.
 	backlog   call.Tally
 	nextCount time.Time
+	// anyDue is set if the lanes held a call when they were last looked at.
+	anyDue bool
 }
 
 // The backlog is counted this often, or as seldom as it takes to block commits
@@ -31,7 +33,7 @@ const (
 )
 
 // Commit implements store.Store, in two round trips: one to take the snapshot,
-// and one to write the plan. If a limit needs a meter, the lanes take a third.
+// and one to write the plan. Sometimes the lanes take a third.
 func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Plan, err error) {
 	err = s.use(ctx, s.writer, func(conn *pgx.Conn) error {
 		if planned, err = s.commit(ctx, conn, batch); refused(err) {
@@ -53,40 +55,49 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Pl
 }
 
 func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Plan, error) {
+	snapshot, err := s.begin(ctx, conn, batch)
+	if err != nil {
+		return nil, err
+	}
+	s.setClock(snapshot.Now)
+	snapshot.Sequence, snapshot.Backlog = s.sequence, s.backlog
+	planned := batch.Plan(snapshot)
+	s.sequence = planned.Sequence
+
+	var last script
+	last.execute(planned.Writes)
+	last.Queue(`COMMIT`)
+	return planned, last.send(ctx, conn)
+}
+
+// begin opens the transaction and takes its snapshot. Reading the lanes is costly
+// even when they are empty, so it waits for a round trip of its own unless the
+// last commit found calls in them. It also has to wait for any meters.
+func (s *Store) begin(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Snapshot, error) {
 	var first script
 	// Each statement must see what was committed before the locks were taken.
 	first.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	first.Queue(s.limits)
 	snapshot := first.snapshot(batch)
-	if batch.Metered() != nil {
-		if err := first.send(ctx, conn); err != nil {
-			return nil, err
-		}
-		first = script{}
+	first.findDue(&s.anyDue, batch.Lanes)
+	lanesAtOnce := s.anyDue && batch.Metered() == nil
+	if lanesAtOnce {
+		first.readLanes(snapshot, batch)
 	}
-	first.readLanes(snapshot, batch)
 	first.readClock(snapshot, batch)
 	began := time.Now()
-	counting := len(batch.Arrivals) > 0 && began.After(s.nextCount)
-	if counting {
+	if len(batch.Arrivals) > 0 && began.After(s.nextCount) {
 		s.backlog = first.backlog()
+		first.then(func() { s.nextCount = began.Add(min(max(10*time.Since(began), countEvery), countAtLeast)) })
 	}
-	if err := first.send(ctx, conn); err != nil {
-		return nil, err
+	if err := first.send(ctx, conn); err != nil || lanesAtOnce || !s.anyDue {
+		return snapshot, err
 	}
-	if counting {
-		s.nextCount = began.Add(min(max(10*time.Since(began), countEvery), countAtLeast))
-	}
-	s.setClock(snapshot.Now)
-
-	snapshot.Sequence, snapshot.Backlog = s.sequence, s.backlog
-	planned := batch.Plan(snapshot)
-	s.sequence = planned.Sequence
 
 	var second script
-	second.execute(planned.Writes)
-	second.Queue(`COMMIT`)
-	return planned, second.send(ctx, conn)
+	second.readLanes(snapshot, batch)
+	second.readClock(snapshot, batch)
+	return snapshot, second.send(ctx, conn)
 }
 
 // refused reports a data exception, a broken constraint or an exceeded limit.

@@ -34,6 +34,18 @@ const selectTurns = `
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
 		LIMIT wanted) turns`
 
+// findDue finds out whether any of the lanes holds a call.
+func (s *script) findDue(found *bool, lanes []plan.Lane) {
+	if len(lanes) > 0 {
+		s.Queue(`
+			SELECT EXISTS (
+				SELECT FROM unnest($1::text[], $2::integer[]) lane(lane_method, lane_kind), LATERAL (SELECT`+fromLane+inTurnOrder+`LIMIT 1) head)`,
+			column(lanes, func(lane plan.Lane) string { return lane.Method }),
+			column(lanes, func(lane plan.Lane) int32 { return int32(lane.Kind) }),
+		).QueryRow(func(row pgx.Row) error { return row.Scan(found) })
+	}
+}
+
 // readLanes locks the calls whose turn it is.
 //
 // A locked row is the latest version, but its request is read as of the start of
