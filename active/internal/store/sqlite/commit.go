@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"bytes"
 	"context"
 	"database/sql/driver"
 	"slices"
@@ -41,13 +40,12 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 }
 
 func (w *writer) execute(writes plan.Writes) {
-	for _, update := range writes.Updates {
-		w.update(update.New, writes.Now)
-		if !bytes.Equal(update.Old.Request, update.New.Request) {
-			w.exec(`UPDATE calls SET request = ? WHERE seq = ?`, update.New.Request, update.New.Seq)
-		}
+	updated := make([]*call.Call, len(writes.Updates))
+	for i, update := range writes.Updates {
+		updated[i] = update.New
 	}
-	w.insert(writes.Inserts, writes.Now)
+	w.put(updates, updated, writes.Now)
+	w.put(inserts, writes.Inserts, writes.Now)
 	if len(writes.Events) > 0 {
 		w.exec(`INSERT INTO feed (time, events) VALUES (?, ?)`, int64(writes.Now), call.EncodeEvents(writes.Events))
 	}
@@ -62,45 +60,44 @@ func (w *writer) execute(writes plan.Writes) {
 	}
 }
 
-func (w *writer) noteRevision(c *call.Call) {
-	if c.State == call.Running {
-		w.revisions[c.Seq] = c.Revision
-	} else {
-		delete(w.revisions, c.Seq)
-	}
-}
+// An update is written as an insert that meets its row, because SQLite can then
+// make many in one statement, which costs far less than a statement each.
+var (
+	inserts = forEachSize(``)
+	updates = forEachSize(`
+		ON CONFLICT (seq) DO UPDATE SET request = excluded.request, state = excluded.state, revision = excluded.revision,
+			attempts = excluded.attempts, spent = excluded.spent, position = excluded.position, due = excluded.due,
+			suspect = excluded.suspect, owner = excluded.owner, finished = excluded.finished, detail = excluded.detail,
+			line = excluded.line, alarm = excluded.alarm`)
+)
 
-func (w *writer) update(c *call.Call, now call.Time) {
-	w.noteRevision(c)
-	w.exec(`
-		UPDATE calls SET state = ?, revision = ?, attempts = ?, spent = ?, position = ?, due = ?,
-			suspect = ?, owner = ?, finished = ?, detail = ?, line = ?, alarm = ?
-		WHERE seq = ?`,
-		int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-		c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)), c.Seq)
-}
+const rowsPerStatement, valuesPerRow = 16, 21
 
-// inserts holds the statement for each number of rows, up to a size past which
-// larger statements save nothing. OR ROLLBACK spares SQLite a journal for undoing
-// the statement alone.
-var inserts = func() (statements [17]string) {
-	const row = `(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
-	for rows := 1; rows < len(statements); rows++ {
-		statements[rows] = `INSERT OR ROLLBACK INTO calls (` + store.Columns + `, line, alarm) VALUES ` + strings.Repeat(row+`, `, rows-1) + row
+// forEachSize returns the statement that inserts one call, the one for two, and so
+// on. OR ROLLBACK spares SQLite a journal for undoing the statement alone.
+func forEachSize(ending string) (statements []string) {
+	row := `(?` + strings.Repeat(`, ?`, valuesPerRow-1) + `)`
+	for more := range rowsPerStatement {
+		statements = append(statements, `INSERT OR ROLLBACK INTO calls (`+store.Columns+`, line, alarm) VALUES `+row+strings.Repeat(`, `+row, more)+ending)
 	}
 	return statements
-}()
+}
 
-func (w *writer) insert(calls []*call.Call, now call.Time) {
-	for rows := range slices.Chunk(calls, len(inserts)-1) {
-		values := make([]any, 0, 21*len(rows))
+// put stores calls with the statements of inserts or of updates.
+func (w *writer) put(statements []string, calls []*call.Call, now call.Time) {
+	for rows := range slices.Chunk(calls, rowsPerStatement) {
+		values := make([]any, 0, valuesPerRow*len(rows))
 		for _, c := range rows {
-			w.noteRevision(c)
+			if c.State == call.Running {
+				w.revisions[c.Seq] = c.Revision
+			} else {
+				delete(w.revisions, c.Seq)
+			}
 			values = append(values, c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
 				int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
 				c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)))
 		}
-		w.exec(inserts[len(rows)], values...)
+		w.exec(statements[len(rows)-1], values...)
 	}
 }
 
