@@ -5,12 +5,22 @@ import (
 	"errors"
 )
 
-// hadBackend is what a store remembers once a fulfilment backend has served it.
-const hadBackend = "orderd has had a fulfilment backend"
+// What a store remembers of the servers that have run on it.
+const (
+	hadBackend   = "orderd has had a fulfilment backend"
+	hadCallbacks = "orderd has had a callback timeout"
+)
 
 // guardStore keeps a forgotten flag from confirming real orders that nobody fulfils.
 func (s *server) guardStore(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx) // A server that is told to stop now must not take that for a failure.
+	if err := s.requireBackend(ctx); err != nil {
+		return err
+	}
+	return s.warnOfLostCallbacks(ctx)
+}
+
+func (s *server) requireBackend(ctx context.Context) error {
 	had, err := s.runtime.Remembers(ctx, hadBackend)
 	switch {
 	case err != nil:
@@ -23,4 +33,18 @@ func (s *server) guardStore(ctx context.Context) error {
 	default:
 		return nil
 	}
+}
+
+// warnOfLostCallbacks does not refuse, since a shop may well stop using callbacks.
+func (s *server) warnOfLostCallbacks(ctx context.Context) error {
+	had, err := s.runtime.Remembers(ctx, hadCallbacks)
+	switch {
+	case err != nil:
+		return err
+	case !had && s.config.CallbackTimeout > 0:
+		return s.runtime.Remember(ctx, hadCallbacks)
+	case had && s.config.CallbackTimeout == 0 && s.config.FulfillURL != "":
+		s.log.Warn("this store has had --callback-timeout and it is not set, so the backend's 202 now confirms an order, even one that waits for a callback")
+	}
+	return nil
 }
