@@ -14,6 +14,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/test/internal/harness"
 )
 
 // When a commit's wait for the standby is cancelled, PostgreSQL shows its change
@@ -38,6 +39,8 @@ type change struct {
 	// final is the state in which the change leaves the order for good, if any.
 	final  activev1.State
 	pauses bool
+	// unreleased marks an RPC that the release lacks.
+	unreleased bool
 }
 
 var changes = []change{
@@ -55,10 +58,10 @@ var changes = []change{
 	{name: "PausePool", pauses: true, arrange: func(*trial) {}, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.PausePool(ctx, nil))
 	}},
-	{name: "CompleteOrder", arrange: (*trial).failForGood, flags: oneAttempt, ask: func(ctx context.Context, _ *trial, r *replica) error {
+	{name: "CompleteOrder", unreleased: true, arrange: (*trial).failForGood, flags: oneAttempt, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.CompleteOrder(ctx, &ordersv1.CompleteOrderRequest{OrderId: 1, Answer: &ordersv1.CompleteOrderRequest_Receipt{}}))
 	}},
-	{name: "AmendOrder", arrange: (*trial).queueOrder, ask: func(ctx context.Context, _ *trial, r *replica) error {
+	{name: "AmendOrder", unreleased: true, arrange: (*trial).queueOrder, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 1, Currency: "EUR"}}))
 	}},
 	{name: "a result", arrange: (*trial).runOrder, final: succeeded},
@@ -86,7 +89,9 @@ func tryChangesWithoutStandby(t *testing.T, cancelAfter time.Duration) {
 	pair := testenv.NewPair(t, testenv.Synchronous)
 	var trials []*trial
 	for _, change := range changes {
-		trials = append(trials, newTrial(t, pair, change))
+		if !change.unreleased || !harness.AgainstRelease() {
+			trials = append(trials, newTrial(t, pair, change))
+		}
 	}
 
 	pair.Cut()
@@ -157,8 +162,15 @@ func newTrial(t *testing.T, pair *testenv.Pair, change change) *trial {
 	tr.first = start(t, tr.database, flags...)
 	tr.arrange(tr)
 	tr.second = start(t, tr.database, flags...)
+	if tr.ticket != "" {
+		// A call may read the order before it changes it. Unless the replica has already
+		// learnt that the standby has the order, the cut would stop the call at that read.
+		tr.first.order(1)
+	}
 	tr.before = tr.contents(pair.Primary)
-	tr.cursor = insist(t, tr.second.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}).GetNextCursor()
+	if !harness.AgainstRelease() {
+		tr.cursor = insist(t, tr.second.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}).GetNextCursor()
+	}
 
 	watching, cancel := context.WithCancel(t.Context())
 	var watchers sync.WaitGroup
@@ -239,13 +251,15 @@ func (tr *trial) askAgain(calls *sync.WaitGroup) {
 		if tr.final == 0 {
 			continue
 		}
-		for _, cursor := range []string{tr.cursor, "now"} {
-			calls.Go(func() {
-				page, err := r.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor, Wait: durationpb.New(time.Minute)})
-				if tr.wantUnfinished("ListOrderEvents on "+which, len(page.GetEvents()) > 0, err); err == nil {
-					tr.cursorsDuringCut <- page.GetNextCursor()
-				}
-			})
+		if !harness.AgainstRelease() {
+			for _, cursor := range []string{tr.cursor, "now"} {
+				calls.Go(func() {
+					page, err := r.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor, Wait: durationpb.New(time.Minute)})
+					if tr.wantUnfinished("ListOrderEvents on "+which, len(page.GetEvents()) > 0, err); err == nil {
+						tr.cursorsDuringCut <- page.GetNextCursor()
+					}
+				})
+			}
 		}
 		calls.Go(func() {
 			page, err := r.ListOrders(ctx, nil)
@@ -305,6 +319,9 @@ func (tr *trial) finish() {
 		return
 	}
 	tr.first.awaitState(tr.final, 1)
+	if harness.AgainstRelease() {
+		return
+	}
 	tr.wantOneEventAfter(tr.cursor)
 	for len(tr.cursorsDuringCut) > 0 {
 		tr.wantOneEventAfter(<-tr.cursorsDuringCut)
