@@ -51,7 +51,9 @@ func backendScript(t *testing.T, body string) (path string) {
 func TestTheWatchdogDemoRunsAsDocumented(t *testing.T) {
 	t.Chdir(harness.Root())
 	orderctl := harness.Binary(t, "./cmd/orderctl")
-	server := harness.StartEnv(t, []string{"ORDERD_NODE=shop"}, strings.Fields(backendsPageBlock(t, "go run ./cmd/orderd "))...)
+	// The page's own store would stay in the checkout, and the next run would find the order done.
+	flags := append(strings.Fields(backendsPageBlock(t, "go run ./cmd/orderd ")), "--store="+filepath.Join(t.TempDir(), "orderd.db"))
+	server := harness.StartEnv(t, []string{"ORDERD_NODE=shop"}, flags...)
 	shopper := newShopper(t, server)
 	args, documented, _ := strings.Cut(backendsPageBlock(t, "$ go run ./cmd/orderctl "), "\n")
 	cmd := exec.CommandContext(shopper.ctx, orderctl, strings.Fields(args)...)
