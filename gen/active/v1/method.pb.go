@@ -55,7 +55,10 @@ type Method struct {
 	// The google.protobuf.Timestamp request field after which no attempt starts.
 	// The call is then cancelled if no attempt has touched it, and otherwise fails,
 	// unless the attempt in progress settles it.
-	ExpireTime    string `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime string `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// What errors call a once method's call, in lower case. With "order", a repeat of
+	// an erased one gets the reason ORDER_ERASED. The default is "call".
+	Noun          string `protobuf:"bytes,11,opt,name=noun,proto3" json:"noun,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,6 +163,13 @@ func (x *Method) GetExpireTime() string {
 	return ""
 }
 
+func (x *Method) GetNoun() string {
+	if x != nil {
+		return x.Noun
+	}
+	return ""
+}
+
 var file_active_v1_method_proto_extTypes = []protoimpl.ExtensionInfo{
 	{
 		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
@@ -185,7 +195,7 @@ var File_active_v1_method_proto protoreflect.FileDescriptor
 
 const file_active_v1_method_proto_rawDesc = "" +
 	"\n" +
-	"\x16active/v1/method.proto\x12\tactive.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe1\x02\n" +
+	"\x16active/v1/method.proto\x12\tactive.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf5\x02\n" +
 	"\x06Method\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
@@ -199,7 +209,8 @@ const file_active_v1_method_proto_rawDesc = "" +
 	"start_time\x18\t \x01(\tR\tstartTime\x12\x1f\n" +
 	"\vexpire_time\x18\n" +
 	" \x01(\tR\n" +
-	"expireTime:K\n" +
+	"expireTime\x12\x12\n" +
+	"\x04noun\x18\v \x01(\tR\x04noun:K\n" +
 	"\x06method\x12\x1e.google.protobuf.MethodOptions\x18ݛ\x03 \x01(\v2\x11.active.v1.MethodR\x06methodB8Z6github.com/orderd/orderd/gen/active/v1;activev1b\x06proto3"
 
 var (

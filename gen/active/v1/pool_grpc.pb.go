@@ -29,7 +29,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Shows and steers the queue and the pool. Admins only.
+// Shows and steers the queue and the pool.
 type PoolServiceClient interface {
 	// Returns the shared queue and the pool of the replica that answers.
 	GetPool(ctx context.Context, in *GetPoolRequest, opts ...grpc.CallOption) (*Pool, error)
@@ -95,7 +95,7 @@ func (c *poolServiceClient) SetLimit(ctx context.Context, in *SetLimitRequest, o
 // All implementations must embed UnimplementedPoolServiceServer
 // for forward compatibility.
 //
-// Shows and steers the queue and the pool. Admins only.
+// Shows and steers the queue and the pool.
 type PoolServiceServer interface {
 	// Returns the shared queue and the pool of the replica that answers.
 	GetPool(context.Context, *GetPoolRequest) (*Pool, error)

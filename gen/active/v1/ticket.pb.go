@@ -871,7 +871,9 @@ type RetryTicketRequest struct {
 	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	// Also reopen a call that succeeded, as when a proxy answered in the backend's
 	// place. Its result is dropped.
-	Resend        bool `protobuf:"varint,3,opt,name=resend,proto3" json:"resend,omitempty"`
+	Resend bool `protobuf:"varint,3,opt,name=resend,proto3" json:"resend,omitempty"`
+	// For the audit trail.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -925,6 +927,13 @@ func (x *RetryTicketRequest) GetResend() bool {
 		return x.Resend
 	}
 	return false
+}
+
+func (x *RetryTicketRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 var File_active_v1_ticket_proto protoreflect.FileDescriptor
@@ -985,11 +994,12 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"\atickets\x18\x01 \x03(\v2\x11.active.v1.TicketR\atickets\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"%\n" +
 	"\x13CancelTicketRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"R\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"j\n" +
 	"\x12RetryTicketRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
-	"\x06resend\x18\x03 \x01(\bR\x06resend*\xad\x01\n" +
+	"\x06resend\x18\x03 \x01(\bR\x06resend\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason*\xad\x01\n" +
 	"\x04Wait\x12\x14\n" +
 	"\x10WAIT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vWAIT_WORKER\x10\x01\x12\x15\n" +

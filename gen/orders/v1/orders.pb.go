@@ -310,7 +310,9 @@ type OrderDetails struct {
 	// Why an unfinished order is not running.
 	WaitingFor v1.Wait `protobuf:"varint,20,opt,name=waiting_for,json=waitingFor,proto3,enum=active.v1.Wait" json:"waiting_for,omitempty"`
 	// How often AmendOrder has changed it.
-	AmendCount    int32 `protobuf:"varint,21,opt,name=amend_count,json=amendCount,proto3" json:"amend_count,omitempty"`
+	AmendCount int32 `protobuf:"varint,21,opt,name=amend_count,json=amendCount,proto3" json:"amend_count,omitempty"`
+	// EraseOrder or the retention has removed what it said about people.
+	Erased        bool `protobuf:"varint,22,opt,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -492,6 +494,13 @@ func (x *OrderDetails) GetAmendCount() int32 {
 	return 0
 }
 
+func (x *OrderDetails) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
 type FindOrderDetailsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
@@ -616,7 +625,13 @@ type ListOrdersRequest struct {
 	PageSize  int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Created at or after this time.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// Created before this time.
+	Until *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	// Finished at or after this time.
+	FinishedSince *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=finished_since,json=finishedSince,proto3" json:"finished_since,omitempty"`
+	// Finished before this time.
+	FinishedUntil *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=finished_until,json=finishedUntil,proto3" json:"finished_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +697,27 @@ func (x *ListOrdersRequest) GetPageToken() string {
 func (x *ListOrdersRequest) GetSince() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Since
+	}
+	return nil
+}
+
+func (x *ListOrdersRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *ListOrdersRequest) GetFinishedSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishedSince
+	}
+	return nil
+}
+
+func (x *ListOrdersRequest) GetFinishedUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FinishedUntil
 	}
 	return nil
 }
@@ -812,12 +848,176 @@ func (x *CancelOrderRequest) GetReason() string {
 	return ""
 }
 
+type OrderBatchRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Orders        []*OrderRequest        `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderBatchRequest) Reset() {
+	*x = OrderBatchRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderBatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderBatchRequest) ProtoMessage() {}
+
+func (x *OrderBatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderBatchRequest.ProtoReflect.Descriptor instead.
+func (*OrderBatchRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *OrderBatchRequest) GetOrders() []*OrderRequest {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+type OrderBatchResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each order, in the request's order.
+	Results       []*OrderResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderBatchResponse) Reset() {
+	*x = OrderBatchResponse{}
+	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderBatchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderBatchResponse) ProtoMessage() {}
+
+func (x *OrderBatchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderBatchResponse.ProtoReflect.Descriptor instead.
+func (*OrderBatchResponse) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *OrderBatchResponse) GetResults() []*OrderResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// What became of one order of a batch.
+type OrderResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the order is stored.
+	TicketId string `protobuf:"bytes,1,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
+	// Otherwise, the error that Order would have returned.
+	Failure *v1.Failure `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Its ErrorInfo's reason, such as "QUEUE_FULL".
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Its RetryInfo's delay, if it is worth sending again.
+	RetryDelay    *durationpb.Duration `protobuf:"bytes,4,opt,name=retry_delay,json=retryDelay,proto3" json:"retry_delay,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderResult) Reset() {
+	*x = OrderResult{}
+	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderResult) ProtoMessage() {}
+
+func (x *OrderResult) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderResult.ProtoReflect.Descriptor instead.
+func (*OrderResult) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *OrderResult) GetTicketId() string {
+	if x != nil {
+		return x.TicketId
+	}
+	return ""
+}
+
+func (x *OrderResult) GetFailure() *v1.Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *OrderResult) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *OrderResult) GetRetryDelay() *durationpb.Duration {
+	if x != nil {
+		return x.RetryDelay
+	}
+	return nil
+}
+
 type AmendOrderRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The whole order as it should be, under the same id and account.
 	Order *OrderRequest `protobuf:"bytes,1,opt,name=order,proto3" json:"order,omitempty"`
 	// Admins only.
 	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	// For the audit trail.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// If set and not the order's, the answer is FAILED_PRECONDITION.
 	AmendCount    *int32 `protobuf:"varint,4,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -826,7 +1026,7 @@ type AmendOrderRequest struct {
 
 func (x *AmendOrderRequest) Reset() {
 	*x = AmendOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	mi := &file_orders_v1_orders_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +1038,7 @@ func (x *AmendOrderRequest) String() string {
 func (*AmendOrderRequest) ProtoMessage() {}
 
 func (x *AmendOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	mi := &file_orders_v1_orders_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +1051,7 @@ func (x *AmendOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendOrderRequest.ProtoReflect.Descriptor instead.
 func (*AmendOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{8}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AmendOrderRequest) GetOrder() *OrderRequest {
@@ -866,6 +1066,13 @@ func (x *AmendOrderRequest) GetForce() bool {
 		return x.Force
 	}
 	return false
+}
+
+func (x *AmendOrderRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 func (x *AmendOrderRequest) GetAmendCount() int32 {
@@ -894,7 +1101,7 @@ type CompleteOrderRequest struct {
 
 func (x *CompleteOrderRequest) Reset() {
 	*x = CompleteOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	mi := &file_orders_v1_orders_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1113,7 @@ func (x *CompleteOrderRequest) String() string {
 func (*CompleteOrderRequest) ProtoMessage() {}
 
 func (x *CompleteOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	mi := &file_orders_v1_orders_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1126,7 @@ func (x *CompleteOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteOrderRequest.ProtoReflect.Descriptor instead.
 func (*CompleteOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{9}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CompleteOrderRequest) GetOrderId() int64 {
@@ -999,7 +1206,7 @@ type HeartbeatOrderRequest struct {
 
 func (x *HeartbeatOrderRequest) Reset() {
 	*x = HeartbeatOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	mi := &file_orders_v1_orders_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1218,7 @@ func (x *HeartbeatOrderRequest) String() string {
 func (*HeartbeatOrderRequest) ProtoMessage() {}
 
 func (x *HeartbeatOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	mi := &file_orders_v1_orders_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1231,7 @@ func (x *HeartbeatOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatOrderRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{10}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HeartbeatOrderRequest) GetOrderId() int64 {
@@ -1048,6 +1255,59 @@ func (x *HeartbeatOrderRequest) GetProgress() string {
 	return ""
 }
 
+type EraseOrderRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
+	// In place of order_id; see OrderRequest.
+	OrderNumber   string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseOrderRequest) Reset() {
+	*x = EraseOrderRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseOrderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseOrderRequest) ProtoMessage() {}
+
+func (x *EraseOrderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseOrderRequest.ProtoReflect.Descriptor instead.
+func (*EraseOrderRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *EraseOrderRequest) GetOrderId() int64 {
+	if x != nil {
+		return x.OrderId
+	}
+	return 0
+}
+
+func (x *EraseOrderRequest) GetOrderNumber() string {
+	if x != nil {
+		return x.OrderNumber
+	}
+	return ""
+}
+
 // An order has reached a final status, or was reopened.
 type OrderEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1064,7 +1324,7 @@ type OrderEvent struct {
 
 func (x *OrderEvent) Reset() {
 	*x = OrderEvent{}
-	mi := &file_orders_v1_orders_proto_msgTypes[11]
+	mi := &file_orders_v1_orders_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1336,7 @@ func (x *OrderEvent) String() string {
 func (*OrderEvent) ProtoMessage() {}
 
 func (x *OrderEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[11]
+	mi := &file_orders_v1_orders_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1349,7 @@ func (x *OrderEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderEvent.ProtoReflect.Descriptor instead.
 func (*OrderEvent) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{11}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *OrderEvent) GetCursor() string {
@@ -1135,7 +1395,7 @@ type ListOrderEventsRequest struct {
 
 func (x *ListOrderEventsRequest) Reset() {
 	*x = ListOrderEventsRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[12]
+	mi := &file_orders_v1_orders_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1407,7 @@ func (x *ListOrderEventsRequest) String() string {
 func (*ListOrderEventsRequest) ProtoMessage() {}
 
 func (x *ListOrderEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[12]
+	mi := &file_orders_v1_orders_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1420,7 @@ func (x *ListOrderEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrderEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListOrderEventsRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{12}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListOrderEventsRequest) GetCursor() string {
@@ -1195,7 +1455,7 @@ type ListOrderEventsResponse struct {
 
 func (x *ListOrderEventsResponse) Reset() {
 	*x = ListOrderEventsResponse{}
-	mi := &file_orders_v1_orders_proto_msgTypes[13]
+	mi := &file_orders_v1_orders_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1467,7 @@ func (x *ListOrderEventsResponse) String() string {
 func (*ListOrderEventsResponse) ProtoMessage() {}
 
 func (x *ListOrderEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[13]
+	mi := &file_orders_v1_orders_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1480,7 @@ func (x *ListOrderEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrderEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListOrderEventsResponse) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{13}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListOrderEventsResponse) GetEvents() []*OrderEvent {
@@ -1248,7 +1508,7 @@ type WatchOrderEventsRequest struct {
 
 func (x *WatchOrderEventsRequest) Reset() {
 	*x = WatchOrderEventsRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	mi := &file_orders_v1_orders_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1520,7 @@ func (x *WatchOrderEventsRequest) String() string {
 func (*WatchOrderEventsRequest) ProtoMessage() {}
 
 func (x *WatchOrderEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	mi := &file_orders_v1_orders_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1533,7 @@ func (x *WatchOrderEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOrderEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchOrderEventsRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{14}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchOrderEventsRequest) GetCursor() string {
@@ -1307,7 +1567,7 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x03sku\x18\x01 \x01(\tR\x03sku\x12\x1a\n" +
 	"\bquantity\x18\x02 \x01(\x03R\bquantity\x12\x1d\n" +
 	"\n" +
-	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xab\a\n" +
+	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xc3\a\n" +
 	"\fOrderDetails\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\x12%\n" +
@@ -1337,7 +1597,8 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\vwaiting_for\x18\x14 \x01(\x0e2\x0f.active.v1.WaitR\n" +
 	"waitingFor\x12\x1f\n" +
 	"\vamend_count\x18\x15 \x01(\x05R\n" +
-	"amendCount\x1a;\n" +
+	"amendCount\x12\x16\n" +
+	"\x06erased\x18\x16 \x01(\bR\x06erased\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
@@ -1348,14 +1609,17 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"expireTime\"O\n" +
 	"\x0fGetOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
-	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xc6\x01\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xfe\x02\n" +
 	"\x11ListOrdersRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12)\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x11.orders.v1.StatusR\x06status\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x120\n" +
-	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"m\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12A\n" +
+	"\x0efinished_since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\rfinishedSince\x12A\n" +
+	"\x0efinished_until\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\rfinishedUntil\"m\n" +
 	"\x12ListOrdersResponse\x12/\n" +
 	"\x06orders\x18\x01 \x03(\v2\x17.orders.v1.OrderDetailsR\x06orders\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x80\x01\n" +
@@ -1363,10 +1627,21 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x14\n" +
 	"\x05force\x18\x03 \x01(\bR\x05force\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"\x8e\x01\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"D\n" +
+	"\x11OrderBatchRequest\x12/\n" +
+	"\x06orders\x18\x01 \x03(\v2\x17.orders.v1.OrderRequestR\x06orders\"F\n" +
+	"\x12OrderBatchResponse\x120\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.orders.v1.OrderResultR\aresults\"\xac\x01\n" +
+	"\vOrderResult\x12\x1b\n" +
+	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12,\n" +
+	"\afailure\x18\x02 \x01(\v2\x12.active.v1.FailureR\afailure\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12:\n" +
+	"\vretry_delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryDelay\"\xa6\x01\n" +
 	"\x11AmendOrderRequest\x12-\n" +
 	"\x05order\x18\x01 \x01(\v2\x17.orders.v1.OrderRequestR\x05order\x12\x14\n" +
-	"\x05force\x18\x02 \x01(\bR\x05force\x12$\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12$\n" +
 	"\vamend_count\x18\x04 \x01(\x05H\x00R\n" +
 	"amendCount\x88\x01\x01B\x0e\n" +
 	"\f_amend_count\"\xd0\x01\n" +
@@ -1382,7 +1657,10 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x15HeartbeatOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
-	"\bprogress\x18\x03 \x01(\tR\bprogress\"\xae\x01\n" +
+	"\bprogress\x18\x03 \x01(\tR\bprogress\"Q\n" +
+	"\x11EraseOrderRequest\x12\x19\n" +
+	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xae\x01\n" +
 	"\n" +
 	"OrderEvent\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12)\n" +
@@ -1406,21 +1684,25 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x10STATUS_CONFIRMED\x10\x03\x12\x13\n" +
 	"\x0fSTATUS_REJECTED\x10\x04\x12\x11\n" +
 	"\rSTATUS_FAILED\x10\x05\x12\x14\n" +
-	"\x10STATUS_CANCELLED\x10\x062\xbf\a\n" +
-	"\fOrderService\x12\x9a\x01\n" +
-	"\x05Order\x12\x17.orders.v1.OrderRequest\x1a\x16.google.protobuf.Empty\"`\xea\xdd\x19Y\n" +
+	"\x10STATUS_CANCELLED\x10\x062\xe0\b\n" +
+	"\fOrderService\x12\xa1\x01\n" +
+	"\x05Order\x12\x17.orders.v1.OrderRequest\x1a\x16.google.protobuf.Empty\"g\xea\xdd\x19`\n" +
 	"\border_id\x12\aaccount\x18\x01\"\x1bgoogle.protobuf.StringValueB\forder_numberJ\n" +
-	"start_timeR\vexpire_time\x90\x02\x02\x12\x8e\x01\n" +
+	"start_timeR\vexpire_timeZ\x05order\x90\x02\x02\x12\x8e\x01\n" +
 	"\x10FindOrderDetails\x12\".orders.v1.FindOrderDetailsRequest\x1a\x11.active.v1.Ticket\"C\xea\xdd\x19?\n" +
 	"\border_id\"\x16orders.v1.OrderDetails8\x03B\forder_numberR\vexpire_time\x12D\n" +
 	"\bGetOrder\x12\x1a.orders.v1.GetOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x01\x12N\n" +
 	"\n" +
-	"ListOrders\x12\x1c.orders.v1.ListOrdersRequest\x1a\x1d.orders.v1.ListOrdersResponse\"\x03\x90\x02\x01\x12J\n" +
+	"ListOrders\x12\x1c.orders.v1.ListOrdersRequest\x1a\x1d.orders.v1.ListOrdersResponse\"\x03\x90\x02\x01\x12N\n" +
+	"\n" +
+	"OrderBatch\x12\x1c.orders.v1.OrderBatchRequest\x1a\x1d.orders.v1.OrderBatchResponse\"\x03\x90\x02\x02\x12J\n" +
 	"\vCancelOrder\x12\x1d.orders.v1.CancelOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12H\n" +
 	"\n" +
 	"AmendOrder\x12\x1c.orders.v1.AmendOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12N\n" +
 	"\rCompleteOrder\x12\x1f.orders.v1.CompleteOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12P\n" +
-	"\x0eHeartbeatOrder\x12 .orders.v1.HeartbeatOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12]\n" +
+	"\x0eHeartbeatOrder\x12 .orders.v1.HeartbeatOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12H\n" +
+	"\n" +
+	"EraseOrder\x12\x1c.orders.v1.EraseOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12]\n" +
 	"\x0fListOrderEvents\x12!.orders.v1.ListOrderEventsRequest\x1a\".orders.v1.ListOrderEventsResponse\"\x03\x90\x02\x01\x12T\n" +
 	"\x10WatchOrderEvents\x12\".orders.v1.WatchOrderEventsRequest\x1a\x15.orders.v1.OrderEvent\"\x03\x90\x02\x010\x01B8Z6github.com/orderd/orderd/gen/orders/v1;ordersv1b\x06proto3"
 
@@ -1437,7 +1719,7 @@ func file_orders_v1_orders_proto_rawDescGZIP() []byte {
 }
 
 var file_orders_v1_orders_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_orders_v1_orders_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_orders_v1_orders_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_orders_v1_orders_proto_goTypes = []any{
 	(Status)(0),                     // 0: orders.v1.Status
 	(*OrderRequest)(nil),            // 1: orders.v1.OrderRequest
@@ -1448,73 +1730,89 @@ var file_orders_v1_orders_proto_goTypes = []any{
 	(*ListOrdersRequest)(nil),       // 6: orders.v1.ListOrdersRequest
 	(*ListOrdersResponse)(nil),      // 7: orders.v1.ListOrdersResponse
 	(*CancelOrderRequest)(nil),      // 8: orders.v1.CancelOrderRequest
-	(*AmendOrderRequest)(nil),       // 9: orders.v1.AmendOrderRequest
-	(*CompleteOrderRequest)(nil),    // 10: orders.v1.CompleteOrderRequest
-	(*HeartbeatOrderRequest)(nil),   // 11: orders.v1.HeartbeatOrderRequest
-	(*OrderEvent)(nil),              // 12: orders.v1.OrderEvent
-	(*ListOrderEventsRequest)(nil),  // 13: orders.v1.ListOrderEventsRequest
-	(*ListOrderEventsResponse)(nil), // 14: orders.v1.ListOrderEventsResponse
-	(*WatchOrderEventsRequest)(nil), // 15: orders.v1.WatchOrderEventsRequest
-	nil,                             // 16: orders.v1.OrderRequest.MetadataEntry
-	nil,                             // 17: orders.v1.OrderDetails.MetadataEntry
-	(*structpb.Struct)(nil),         // 18: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil),   // 19: google.protobuf.Timestamp
-	(v1.Wait)(0),                    // 20: active.v1.Wait
-	(*durationpb.Duration)(nil),     // 21: google.protobuf.Duration
-	(*emptypb.Empty)(nil),           // 22: google.protobuf.Empty
-	(*v1.Ticket)(nil),               // 23: active.v1.Ticket
+	(*OrderBatchRequest)(nil),       // 9: orders.v1.OrderBatchRequest
+	(*OrderBatchResponse)(nil),      // 10: orders.v1.OrderBatchResponse
+	(*OrderResult)(nil),             // 11: orders.v1.OrderResult
+	(*AmendOrderRequest)(nil),       // 12: orders.v1.AmendOrderRequest
+	(*CompleteOrderRequest)(nil),    // 13: orders.v1.CompleteOrderRequest
+	(*HeartbeatOrderRequest)(nil),   // 14: orders.v1.HeartbeatOrderRequest
+	(*EraseOrderRequest)(nil),       // 15: orders.v1.EraseOrderRequest
+	(*OrderEvent)(nil),              // 16: orders.v1.OrderEvent
+	(*ListOrderEventsRequest)(nil),  // 17: orders.v1.ListOrderEventsRequest
+	(*ListOrderEventsResponse)(nil), // 18: orders.v1.ListOrderEventsResponse
+	(*WatchOrderEventsRequest)(nil), // 19: orders.v1.WatchOrderEventsRequest
+	nil,                             // 20: orders.v1.OrderRequest.MetadataEntry
+	nil,                             // 21: orders.v1.OrderDetails.MetadataEntry
+	(*structpb.Struct)(nil),         // 22: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),   // 23: google.protobuf.Timestamp
+	(v1.Wait)(0),                    // 24: active.v1.Wait
+	(*v1.Failure)(nil),              // 25: active.v1.Failure
+	(*durationpb.Duration)(nil),     // 26: google.protobuf.Duration
+	(*emptypb.Empty)(nil),           // 27: google.protobuf.Empty
+	(*v1.Ticket)(nil),               // 28: active.v1.Ticket
 }
 var file_orders_v1_orders_proto_depIdxs = []int32{
 	2,  // 0: orders.v1.OrderRequest.items:type_name -> orders.v1.Item
-	16, // 1: orders.v1.OrderRequest.metadata:type_name -> orders.v1.OrderRequest.MetadataEntry
-	18, // 2: orders.v1.OrderRequest.payload:type_name -> google.protobuf.Struct
-	19, // 3: orders.v1.OrderRequest.start_time:type_name -> google.protobuf.Timestamp
-	19, // 4: orders.v1.OrderRequest.expire_time:type_name -> google.protobuf.Timestamp
+	20, // 1: orders.v1.OrderRequest.metadata:type_name -> orders.v1.OrderRequest.MetadataEntry
+	22, // 2: orders.v1.OrderRequest.payload:type_name -> google.protobuf.Struct
+	23, // 3: orders.v1.OrderRequest.start_time:type_name -> google.protobuf.Timestamp
+	23, // 4: orders.v1.OrderRequest.expire_time:type_name -> google.protobuf.Timestamp
 	2,  // 5: orders.v1.OrderDetails.items:type_name -> orders.v1.Item
-	17, // 6: orders.v1.OrderDetails.metadata:type_name -> orders.v1.OrderDetails.MetadataEntry
+	21, // 6: orders.v1.OrderDetails.metadata:type_name -> orders.v1.OrderDetails.MetadataEntry
 	0,  // 7: orders.v1.OrderDetails.status:type_name -> orders.v1.Status
-	19, // 8: orders.v1.OrderDetails.create_time:type_name -> google.protobuf.Timestamp
-	19, // 9: orders.v1.OrderDetails.finish_time:type_name -> google.protobuf.Timestamp
-	19, // 10: orders.v1.OrderDetails.retry_time:type_name -> google.protobuf.Timestamp
-	18, // 11: orders.v1.OrderDetails.payload:type_name -> google.protobuf.Struct
-	19, // 12: orders.v1.OrderDetails.start_time:type_name -> google.protobuf.Timestamp
-	19, // 13: orders.v1.OrderDetails.expire_time:type_name -> google.protobuf.Timestamp
-	20, // 14: orders.v1.OrderDetails.waiting_for:type_name -> active.v1.Wait
-	19, // 15: orders.v1.FindOrderDetailsRequest.expire_time:type_name -> google.protobuf.Timestamp
+	23, // 8: orders.v1.OrderDetails.create_time:type_name -> google.protobuf.Timestamp
+	23, // 9: orders.v1.OrderDetails.finish_time:type_name -> google.protobuf.Timestamp
+	23, // 10: orders.v1.OrderDetails.retry_time:type_name -> google.protobuf.Timestamp
+	22, // 11: orders.v1.OrderDetails.payload:type_name -> google.protobuf.Struct
+	23, // 12: orders.v1.OrderDetails.start_time:type_name -> google.protobuf.Timestamp
+	23, // 13: orders.v1.OrderDetails.expire_time:type_name -> google.protobuf.Timestamp
+	24, // 14: orders.v1.OrderDetails.waiting_for:type_name -> active.v1.Wait
+	23, // 15: orders.v1.FindOrderDetailsRequest.expire_time:type_name -> google.protobuf.Timestamp
 	0,  // 16: orders.v1.ListOrdersRequest.status:type_name -> orders.v1.Status
-	19, // 17: orders.v1.ListOrdersRequest.since:type_name -> google.protobuf.Timestamp
-	3,  // 18: orders.v1.ListOrdersResponse.orders:type_name -> orders.v1.OrderDetails
-	1,  // 19: orders.v1.AmendOrderRequest.order:type_name -> orders.v1.OrderRequest
-	0,  // 20: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
-	19, // 21: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 22: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
-	21, // 23: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
-	12, // 24: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
-	1,  // 25: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
-	4,  // 26: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
-	5,  // 27: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
-	6,  // 28: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
-	8,  // 29: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
-	9,  // 30: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
-	10, // 31: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
-	11, // 32: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
-	13, // 33: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
-	15, // 34: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
-	22, // 35: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
-	23, // 36: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
-	3,  // 37: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
-	7,  // 38: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
-	3,  // 39: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
-	3,  // 40: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
-	3,  // 41: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
-	3,  // 42: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
-	14, // 43: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
-	12, // 44: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
-	35, // [35:45] is the sub-list for method output_type
-	25, // [25:35] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	23, // 17: orders.v1.ListOrdersRequest.since:type_name -> google.protobuf.Timestamp
+	23, // 18: orders.v1.ListOrdersRequest.until:type_name -> google.protobuf.Timestamp
+	23, // 19: orders.v1.ListOrdersRequest.finished_since:type_name -> google.protobuf.Timestamp
+	23, // 20: orders.v1.ListOrdersRequest.finished_until:type_name -> google.protobuf.Timestamp
+	3,  // 21: orders.v1.ListOrdersResponse.orders:type_name -> orders.v1.OrderDetails
+	1,  // 22: orders.v1.OrderBatchRequest.orders:type_name -> orders.v1.OrderRequest
+	11, // 23: orders.v1.OrderBatchResponse.results:type_name -> orders.v1.OrderResult
+	25, // 24: orders.v1.OrderResult.failure:type_name -> active.v1.Failure
+	26, // 25: orders.v1.OrderResult.retry_delay:type_name -> google.protobuf.Duration
+	1,  // 26: orders.v1.AmendOrderRequest.order:type_name -> orders.v1.OrderRequest
+	0,  // 27: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
+	23, // 28: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
+	3,  // 29: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
+	26, // 30: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
+	16, // 31: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
+	1,  // 32: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
+	4,  // 33: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
+	5,  // 34: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
+	6,  // 35: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
+	9,  // 36: orders.v1.OrderService.OrderBatch:input_type -> orders.v1.OrderBatchRequest
+	8,  // 37: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
+	12, // 38: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
+	13, // 39: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
+	14, // 40: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
+	15, // 41: orders.v1.OrderService.EraseOrder:input_type -> orders.v1.EraseOrderRequest
+	17, // 42: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
+	19, // 43: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
+	27, // 44: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
+	28, // 45: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
+	3,  // 46: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
+	7,  // 47: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
+	10, // 48: orders.v1.OrderService.OrderBatch:output_type -> orders.v1.OrderBatchResponse
+	3,  // 49: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
+	3,  // 50: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
+	3,  // 51: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
+	3,  // 52: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
+	3,  // 53: orders.v1.OrderService.EraseOrder:output_type -> orders.v1.OrderDetails
+	18, // 54: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
+	16, // 55: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
+	44, // [44:56] is the sub-list for method output_type
+	32, // [32:44] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_orders_v1_orders_proto_init() }
@@ -1522,8 +1820,8 @@ func file_orders_v1_orders_proto_init() {
 	if File_orders_v1_orders_proto != nil {
 		return
 	}
-	file_orders_v1_orders_proto_msgTypes[8].OneofWrappers = []any{}
-	file_orders_v1_orders_proto_msgTypes[9].OneofWrappers = []any{
+	file_orders_v1_orders_proto_msgTypes[11].OneofWrappers = []any{}
+	file_orders_v1_orders_proto_msgTypes[12].OneofWrappers = []any{
 		(*CompleteOrderRequest_Receipt)(nil),
 		(*CompleteOrderRequest_Rejection)(nil),
 	}
@@ -1533,7 +1831,7 @@ func file_orders_v1_orders_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_orders_v1_orders_proto_rawDesc), len(file_orders_v1_orders_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,10 +25,12 @@ const (
 	OrderService_FindOrderDetails_FullMethodName = "/orders.v1.OrderService/FindOrderDetails"
 	OrderService_GetOrder_FullMethodName         = "/orders.v1.OrderService/GetOrder"
 	OrderService_ListOrders_FullMethodName       = "/orders.v1.OrderService/ListOrders"
+	OrderService_OrderBatch_FullMethodName       = "/orders.v1.OrderService/OrderBatch"
 	OrderService_CancelOrder_FullMethodName      = "/orders.v1.OrderService/CancelOrder"
 	OrderService_AmendOrder_FullMethodName       = "/orders.v1.OrderService/AmendOrder"
 	OrderService_CompleteOrder_FullMethodName    = "/orders.v1.OrderService/CompleteOrder"
 	OrderService_HeartbeatOrder_FullMethodName   = "/orders.v1.OrderService/HeartbeatOrder"
+	OrderService_EraseOrder_FullMethodName       = "/orders.v1.OrderService/EraseOrder"
 	OrderService_ListOrderEvents_FullMethodName  = "/orders.v1.OrderService/ListOrderEvents"
 	OrderService_WatchOrderEvents_FullMethodName = "/orders.v1.OrderService/WatchOrderEvents"
 )
@@ -52,6 +54,9 @@ type OrderServiceClient interface {
 	GetOrder(ctx context.Context, in *GetOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
 	// Lists orders, newest first.
 	ListOrders(ctx context.Context, in *ListOrdersRequest, opts ...grpc.CallOption) (*ListOrdersResponse, error)
+	// Submits up to 1000 orders, in 256 KiB. Each is accepted or refused on its own,
+	// as by Order, but once one has found no room, its account's later ones get none.
+	OrderBatch(ctx context.Context, in *OrderBatchRequest, opts ...grpc.CallOption) (*OrderBatchResponse, error)
 	// Cancels an order that no attempt has touched. After that the backend may
 	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
 	CancelOrder(ctx context.Context, in *CancelOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
@@ -69,6 +74,10 @@ type OrderServiceClient interface {
 	// Tells the watchdog that the backend is still working on an order that is
 	// PROCESSING. Any other gets FAILED_PRECONDITION.
 	HeartbeatOrder(ctx context.Context, in *HeartbeatOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
+	// Removes what a finished order says about people, for good. Its id, status,
+	// total, currency and times stay, so it can never be accepted or run again.
+	// Its unfinished lookups are cancelled.
+	EraseOrder(ctx context.Context, in *EraseOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
 	// Returns the events after a cursor, oldest first. A reader that passes each
 	// next_cursor on sees every event once, whichever replicas it asks.
 	ListOrderEvents(ctx context.Context, in *ListOrderEventsRequest, opts ...grpc.CallOption) (*ListOrderEventsResponse, error)
@@ -124,6 +133,16 @@ func (c *orderServiceClient) ListOrders(ctx context.Context, in *ListOrdersReque
 	return out, nil
 }
 
+func (c *orderServiceClient) OrderBatch(ctx context.Context, in *OrderBatchRequest, opts ...grpc.CallOption) (*OrderBatchResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderBatchResponse)
+	err := c.cc.Invoke(ctx, OrderService_OrderBatch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *orderServiceClient) CancelOrder(ctx context.Context, in *CancelOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OrderDetails)
@@ -158,6 +177,16 @@ func (c *orderServiceClient) HeartbeatOrder(ctx context.Context, in *HeartbeatOr
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OrderDetails)
 	err := c.cc.Invoke(ctx, OrderService_HeartbeatOrder_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *orderServiceClient) EraseOrder(ctx context.Context, in *EraseOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OrderDetails)
+	err := c.cc.Invoke(ctx, OrderService_EraseOrder_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -212,6 +241,9 @@ type OrderServiceServer interface {
 	GetOrder(context.Context, *GetOrderRequest) (*OrderDetails, error)
 	// Lists orders, newest first.
 	ListOrders(context.Context, *ListOrdersRequest) (*ListOrdersResponse, error)
+	// Submits up to 1000 orders, in 256 KiB. Each is accepted or refused on its own,
+	// as by Order, but once one has found no room, its account's later ones get none.
+	OrderBatch(context.Context, *OrderBatchRequest) (*OrderBatchResponse, error)
 	// Cancels an order that no attempt has touched. After that the backend may
 	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
 	CancelOrder(context.Context, *CancelOrderRequest) (*OrderDetails, error)
@@ -229,6 +261,10 @@ type OrderServiceServer interface {
 	// Tells the watchdog that the backend is still working on an order that is
 	// PROCESSING. Any other gets FAILED_PRECONDITION.
 	HeartbeatOrder(context.Context, *HeartbeatOrderRequest) (*OrderDetails, error)
+	// Removes what a finished order says about people, for good. Its id, status,
+	// total, currency and times stay, so it can never be accepted or run again.
+	// Its unfinished lookups are cancelled.
+	EraseOrder(context.Context, *EraseOrderRequest) (*OrderDetails, error)
 	// Returns the events after a cursor, oldest first. A reader that passes each
 	// next_cursor on sees every event once, whichever replicas it asks.
 	ListOrderEvents(context.Context, *ListOrderEventsRequest) (*ListOrderEventsResponse, error)
@@ -256,6 +292,9 @@ func (UnimplementedOrderServiceServer) GetOrder(context.Context, *GetOrderReques
 func (UnimplementedOrderServiceServer) ListOrders(context.Context, *ListOrdersRequest) (*ListOrdersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListOrders not implemented")
 }
+func (UnimplementedOrderServiceServer) OrderBatch(context.Context, *OrderBatchRequest) (*OrderBatchResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OrderBatch not implemented")
+}
 func (UnimplementedOrderServiceServer) CancelOrder(context.Context, *CancelOrderRequest) (*OrderDetails, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelOrder not implemented")
 }
@@ -267,6 +306,9 @@ func (UnimplementedOrderServiceServer) CompleteOrder(context.Context, *CompleteO
 }
 func (UnimplementedOrderServiceServer) HeartbeatOrder(context.Context, *HeartbeatOrderRequest) (*OrderDetails, error) {
 	return nil, status.Error(codes.Unimplemented, "method HeartbeatOrder not implemented")
+}
+func (UnimplementedOrderServiceServer) EraseOrder(context.Context, *EraseOrderRequest) (*OrderDetails, error) {
+	return nil, status.Error(codes.Unimplemented, "method EraseOrder not implemented")
 }
 func (UnimplementedOrderServiceServer) ListOrderEvents(context.Context, *ListOrderEventsRequest) (*ListOrderEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListOrderEvents not implemented")
@@ -367,6 +409,24 @@ func _OrderService_ListOrders_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _OrderService_OrderBatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OrderBatchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).OrderBatch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_OrderBatch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).OrderBatch(ctx, req.(*OrderBatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _OrderService_CancelOrder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CancelOrderRequest)
 	if err := dec(in); err != nil {
@@ -439,6 +499,24 @@ func _OrderService_HeartbeatOrder_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _OrderService_EraseOrder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseOrderRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).EraseOrder(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_EraseOrder_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).EraseOrder(ctx, req.(*EraseOrderRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _OrderService_ListOrderEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListOrderEventsRequest)
 	if err := dec(in); err != nil {
@@ -492,6 +570,10 @@ var OrderService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _OrderService_ListOrders_Handler,
 		},
 		{
+			MethodName: "OrderBatch",
+			Handler:    _OrderService_OrderBatch_Handler,
+		},
+		{
 			MethodName: "CancelOrder",
 			Handler:    _OrderService_CancelOrder_Handler,
 		},
@@ -506,6 +588,10 @@ var OrderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "HeartbeatOrder",
 			Handler:    _OrderService_HeartbeatOrder_Handler,
+		},
+		{
+			MethodName: "EraseOrder",
+			Handler:    _OrderService_EraseOrder_Handler,
 		},
 		{
 			MethodName: "ListOrderEvents",

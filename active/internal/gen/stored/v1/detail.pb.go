@@ -44,6 +44,7 @@ type Detail struct {
 	Amendments    int32  `protobuf:"varint,106,opt,name=amendments,proto3" json:"amendments,omitempty"`
 	FirstDigest   []byte `protobuf:"bytes,107,opt,name=first_digest,json=firstDigest,proto3" json:"first_digest,omitempty"`
 	NotBefore     int64  `protobuf:"varint,108,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
+	Erased        bool   `protobuf:"varint,109,opt,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,11 +177,18 @@ func (x *Detail) GetNotBefore() int64 {
 	return 0
 }
 
+func (x *Detail) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
 var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xde\x03\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xf6\x03\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
@@ -198,7 +206,8 @@ const file_stored_v1_detail_proto_rawDesc = "" +
 	"amendments\x12!\n" +
 	"\ffirst_digest\x18k \x01(\fR\vfirstDigest\x12\x1d\n" +
 	"\n" +
-	"not_before\x18l \x01(\x03R\tnotBeforeBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
+	"not_before\x18l \x01(\x03R\tnotBefore\x12\x16\n" +
+	"\x06erased\x18m \x01(\bR\x06erasedBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
 
 var (
 	file_stored_v1_detail_proto_rawDescOnce sync.Once
