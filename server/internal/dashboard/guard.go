@@ -2,9 +2,10 @@ package dashboard
 
 import (
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/orderd/orderd/server/internal/origin"
 )
 
 const (
@@ -17,7 +18,6 @@ const (
 // guard keeps other sites from using an operator's browser against the dashboard.
 func (d *Dashboard) guard(next http.Handler) http.Handler {
 	next = http.MaxBytesHandler(next, maxForm)
-	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentPolicy)
@@ -28,31 +28,15 @@ func (d *Dashboard) guard(next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 
 		switch {
-		case d.config.IsAdmin == nil && !isLoopback(r.Host):
-			// Any site can point a name of its own at 127.0.0.1, and is then same-origin.
+		case d.config.IsAdmin == nil && !origin.IsLoopback(r):
 			http.Error(w, "Without tokens the dashboard answers only to localhost and loopback addresses. "+
 				"Set --admin-token to reach it by another name.", http.StatusForbidden)
-		case origins.Check(r) != nil || embeddedElsewhere(r):
+		case origin.IsForeign(r):
 			http.Error(w, "The dashboard refuses requests made by another site.", http.StatusForbidden)
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-func isLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return addr.IsLoopback()
-	}
-	return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
-}
-
-// embeddedElsewhere reports whether another site's page is fetching or framing
-// this one. Following a link, as from an alert, is neither.
-func embeddedElsewhere(r *http.Request) bool {
-	site := r.Header.Get("Sec-Fetch-Site")
-	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
 // localPath returns target if it stays on this site, and else the overview.
