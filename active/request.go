@@ -3,15 +3,14 @@ package active
 import (
 	"crypto/sha256"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/window"
 )
 
 // maxName bounds a key or a group, which must fit an index entry.
@@ -67,32 +66,10 @@ func checkName(field, name string) error {
 	return nil
 }
 
-// windowOf returns a request's start and expiry times, rounded inwards to the store's microseconds.
+// windowOf returns a request's start and expiry times, which are zero if it has none.
 func (m *method) windowOf(request proto.Message) (start, expire call.Time, err error) {
-	if start, err = timeIn(request, m.start, time.Microsecond-1); err != nil {
-		return 0, 0, err
-	}
-	switch expire, err = timeIn(request, m.expire, 0); {
-	case err != nil:
-		return 0, 0, err
-	case expire == 0 && m.expire != nil && request.ProtoReflect().Has(m.expire):
-		// This is a program's zero time far more often than a wish to have the call cancelled.
-		return 0, 0, fault.Field(string(m.expire.Name()), "must be after 1970; leave it unset for none")
-	case expire != 0 && expire <= start:
-		return 0, 0, fault.Field(string(m.expire.Name()), "must be after %s", m.start.Name())
-	}
-	return start, expire, nil
-}
-
-func timeIn(request proto.Message, field protoreflect.FieldDescriptor, rounding time.Duration) (call.Time, error) {
-	if field == nil || !request.ProtoReflect().Has(field) {
-		return 0, nil
-	}
-	stamp, _ := request.ProtoReflect().Get(field).Message().Interface().(*timestamppb.Timestamp)
-	if !stamp.IsValid() {
-		return 0, fault.Field(string(field.Name()), "is not a valid time")
-	}
-	return call.At(stamp.AsTime().Add(rounding)), nil
+	from, to, err := window.Of(request, m.start, m.expire)
+	return call.At(from), call.At(to), err
 }
 
 // difference names a field in which two requests for one object differ, or is

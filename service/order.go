@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"math/big"
 	"slices"
 	"strconv"
 
@@ -12,6 +11,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/ordercheck"
 )
 
 var statuses = map[active.State]ordersv1.Status{
@@ -46,7 +46,7 @@ func detailsOf(request *ordersv1.OrderRequest) *ordersv1.OrderDetails {
 		Items:       request.GetItems(),
 		Currency:    request.GetCurrency(),
 		Metadata:    request.GetMetadata(),
-		Total:       totalOf(request.GetItems()).Int64(),
+		Total:       ordercheck.Total(request.GetItems()).Int64(),
 	}
 }
 
@@ -79,13 +79,4 @@ func reasonOf(ticket *activev1.Ticket) string {
 		}
 	}
 	return ""
-}
-
-// totalOf is exact, so that whether a total fits does not depend on the order of the items.
-func totalOf(items []*ordersv1.Item) *big.Int {
-	var total, line, quantity, price big.Int
-	for _, item := range items {
-		total.Add(&total, line.Mul(quantity.SetInt64(item.GetQuantity()), price.SetInt64(item.GetUnitPrice())))
-	}
-	return &total
 }

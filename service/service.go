@@ -19,6 +19,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/ordercheck"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -120,8 +121,8 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 		return nil, fault.Field("status", "is not a known status")
 	}
 	if query.Group != "" {
-		if problem := nameProblem(query.Group); problem != "" {
-			return nil, fault.Field("account", "%s", problem)
+		if err := ordercheck.Name("account", query.Group); err != nil {
+			return nil, err
 		}
 	}
 	calls, next, err := s.runtime.List(ctx, query, request)
@@ -136,8 +137,8 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 }
 
 // onOrder applies one of the runtime's operations to the call that is an order.
-func onOrder(request named, do func(key string) (active.Call, error)) (active.Call, error) {
-	key, err := keyOf(request)
+func onOrder(request ordercheck.Named, do func(key string) (active.Call, error)) (active.Call, error) {
+	key, err := ordercheck.Key(request)
 	if err != nil {
 		return active.Call{}, err
 	}

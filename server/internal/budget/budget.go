@@ -28,10 +28,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/orderd/orderd/internal/ordercheck"
 )
 
 // MaxRequestBytes is the length of the largest request.
-const MaxRequestBytes = 256 << 10
+const MaxRequestBytes = ordercheck.MaxRequestBytes
 
 const (
 	// smallBytes is the length of request, and of reply, that a slot covers.

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/orderd/orderd/internal/amount"
 )
 
 var formats = template.FuncMap{
@@ -119,32 +121,17 @@ func relative(t *timestamppb.Timestamp) string {
 }
 
 // money writes an amount of minor units as "1,025.98 EUR".
-func money(amount int64, currency string) string {
-	written := humanize.Comma(amount)
-	if digits := minorDigits(currency); digits > 0 {
+func money(minor int64, currency string) string {
+	written := humanize.Comma(minor)
+	if digits := amount.MinorDigits(currency); digits > 0 {
 		unit := int64(math.Pow10(digits))
-		whole, fraction := amount/unit, amount%unit
+		whole, fraction := minor/unit, minor%unit
 		written = fmt.Sprintf("%s.%0*d", humanize.Comma(max(whole, -whole)), digits, max(fraction, -fraction))
-		if amount < 0 {
+		if minor < 0 {
 			written = "-" + written
 		}
 	}
 	return strings.TrimSpace(written + " " + currency)
-}
-
-// minorDigits follows ISO 4217. The CLDR data in x/text follows what is
-// customary to show, which would make some totals a hundred times too large.
-func minorDigits(currency string) int {
-	switch currency {
-	case "", "BIF", "CLP", "DJF", "GNF", "ISK", "JPY", "KMF", "KRW", "PYG", "RWF", "UGX", "UYI", "VND", "VUV", "XAF", "XOF", "XPF":
-		return 0
-	case "BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND":
-		return 3
-	case "CLF", "UYW":
-		return 4
-	default:
-		return 2
-	}
 }
 
 // percent returns part as a share of whole, from 0 to 100 in tenths.

@@ -1,20 +1,22 @@
-package service
+package ordercheck
 
 import (
 	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/naming"
 )
 
-// named is a request that names an order.
-type named interface {
+// Named is a request that names an order.
+type Named interface {
 	GetOrderId() int64
 	GetOrderNumber() string
 }
 
-// keyOf returns the key of the order that a request names, by either field.
-func keyOf(request named) (string, error) {
+// Key returns the key of the order that a request names, by either field.
+func Key(request Named) (string, error) {
 	id, number := request.GetOrderId(), request.GetOrderNumber()
 	if id < 0 || (id == 0 && number == "") {
 		return "", fault.Field("order_id", "must be positive")
@@ -22,9 +24,9 @@ func keyOf(request named) (string, error) {
 	if number == "" {
 		return strconv.FormatInt(id, 10), nil
 	}
-	switch key, problem := naming.Key(number), nameProblem(number); {
-	case problem != "":
-		return "", fault.Field("order_number", "%s", problem)
+	switch key, err := naming.Key(number), Name("order_number", number); {
+	case err != nil:
+		return "", err
 	case key == "0":
 		return "", fault.Field("order_number", "must not be all zeros")
 	case key == "." || key == "..": // No URL could name it.
@@ -36,12 +38,15 @@ func keyOf(request named) (string, error) {
 	}
 }
 
-// storedName returns the two fields as they are stored. The id is set whenever the
-// order has one, since the runtime takes the key from it. The number is set only
-// if it says more than the id.
-func storedName(request named) (id int64, number string) {
-	if request.GetOrderNumber() == "" {
-		return request.GetOrderId(), ""
+// Name checks a field that holds an account, a sku or an order number.
+func Name(field, name string) error {
+	switch {
+	case name == "":
+		return fault.Field(field, "is required")
+	case len(name) > maxNameBytes:
+		return fault.Field(field, "has %d bytes, and the limit is %d", len(name), maxNameBytes)
+	case strings.ContainsFunc(name, unicode.IsControl):
+		return fault.Field(field, "must not contain control characters")
 	}
-	return naming.Fields(request.GetOrderNumber())
+	return nil
 }
