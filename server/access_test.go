@@ -19,6 +19,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 type role int
@@ -28,9 +29,10 @@ const (
 	nobody role = 1 << iota
 	client
 	warehouse
+	viewer
 	admin
 
-	anyToken = client | warehouse | admin
+	anyToken = client | warehouse | viewer | admin
 	anyone   = nobody | anyToken
 )
 
@@ -44,28 +46,31 @@ var admittedRoles = map[string]role{
 	"/orders.v1.OrderService/Order":                                  client | admin,
 	"/orders.v1.OrderService/FindOrderDetails":                       client | admin,
 	"/orders.v1.OrderService/GetOrder":                               anyToken,
-	"/orders.v1.OrderService/ListOrders":                             client | admin,
+	"/orders.v1.OrderService/ListOrders":                             client | viewer | admin,
 	"/orders.v1.OrderService/CancelOrder":                            client | admin,
 	"/active.v1.TicketService/GetTicket":                             anyToken,
 	"/active.v1.TicketService/WatchTicket":                           anyToken,
 	"/active.v1.TicketService/CancelTicket":                          client | admin,
-	"/active.v1.TicketService/ListTickets":                           admin,
+	"/active.v1.TicketService/ListTickets":                           viewer | admin,
 	"/active.v1.TicketService/RetryTicket":                           admin,
-	"/active.v1.PoolService/GetPool":                                 admin,
+	"/active.v1.PoolService/GetPool":                                 viewer | admin,
 	"/active.v1.PoolService/PausePool":                               admin,
 	"/active.v1.PoolService/ResumePool":                              admin,
 	"/active.v1.PoolService/SetLimit":                                admin,
 	"/orders.v1.OrderService/AmendOrder":                             client | admin,
-	"/orders.v1.OrderService/ListOrderEvents":                        client | admin,
-	"/orders.v1.OrderService/WatchOrderEvents":                       client | admin,
+	"/orders.v1.OrderService/ListOrderEvents":                        client | viewer | admin,
+	"/orders.v1.OrderService/WatchOrderEvents":                       client | viewer | admin,
 	"/orders.v1.OrderService/CompleteOrder":                          warehouse | admin,
 	"/orders.v1.OrderService/HeartbeatOrder":                         warehouse | admin,
+	"/orders.v1.OrderService/OrderBatch":                             client | admin,
+	"/orders.v1.OrderService/EraseOrder":                             admin,
 }
 
 func guardedConfig(t *testing.T) Config {
 	config := testConfig(t)
 	config.ClientTokens, config.ClientTokenFile = []string{"shop"}, writeFile(t, "till\n")
 	config.BackendTokens, config.BackendTokenFile = []string{"dock"}, writeFile(t, "crane\n")
+	config.ViewerTokens, config.ViewerTokenFile = []string{"desk"}, writeFile(t, "the-help-desk-token Help desk\n")
 	config.AdminTokens, config.AdminTokenFile = []string{"ops"}, writeFile(t, "boss\n")
 	return config
 }
@@ -100,11 +105,16 @@ func TestEveryMethodAsEveryRole(t *testing.T) {
 			"": nobody, "Bearer ": nobody, "Bearer op": nobody, "Bearer opss": nobody, "ops": nobody, "Basic ops": nobody,
 			"Bearer shop": client, "Bearer till": client,
 			"Bearer dock": warehouse, "Bearer crane": warehouse,
+			"Bearer desk": viewer, "Bearer the-help-desk-token": viewer, "Bearer the-help-desk-token Help desk": nobody,
 			"Bearer ops": admin, "bearer boss": admin,
 		} {
 			want := admitted
-			if has&roles == 0 {
-				want = map[role]codes.Code{nobody: codes.Unauthenticated, client: codes.PermissionDenied, warehouse: codes.PermissionDenied}[has]
+			switch {
+			case has&roles != 0:
+			case has == nobody:
+				want = codes.Unauthenticated
+			default:
+				want = codes.PermissionDenied
 			}
 			if got := callEmpty(authorized(t, authorization), t, guarded, method); got != want {
 				t.Errorf("%s with %q: %v, want %v", method, authorization, got, want)
@@ -177,9 +187,14 @@ func TestClientsSeeNoStacksAndCancelNoOrderTickets(t *testing.T) {
 	}
 	polled, err := tickets.GetTicket(shop, &activev1.GetTicketRequest{Id: id})
 	must(t, err)
+	viewed, err := tickets.ListTickets(authorized(t, "Bearer desk"), &activev1.ListTicketsRequest{})
+	must(t, err)
 	hasStack := func(attempt *activev1.Attempt) bool { return attempt.GetStack() != "" }
 	if slices.ContainsFunc(slices.Concat(watched.GetAttempts(), polled.GetAttempts()), hasStack) {
 		t.Errorf("a client saw a stack:\n%v\n%v", watched, polled)
+	}
+	if slices.ContainsFunc(viewed.GetTickets()[0].GetAttempts(), hasStack) {
+		t.Errorf("a viewer saw a stack:\n%v", viewed)
 	}
 	if _, err := tickets.CancelTicket(shop, &activev1.CancelTicketRequest{Id: id}); status.Code(err) != codes.PermissionDenied {
 		t.Errorf("a client cancelling an order's ticket: %v", err)
@@ -207,6 +222,29 @@ func TestOnlyAdminsUseForce(t *testing.T) {
 	}
 }
 
+func TestARefusalSaysWhichTokensWouldDo(t *testing.T) {
+	conn := start(t, guardedConfig(t)).dial(t)
+	for _, test := range []struct{ token, method, reason, needs string }{
+		{"desk", ordersv1.OrderService_Order_FullMethodName, "WRONG_ROLE", "a client token or an admin token"},
+		{"dock", ordersv1.OrderService_ListOrders_FullMethodName, "WRONG_ROLE", "a client token or a viewer token or an admin token"},
+		{"shop", activev1.PoolService_GetPool_FullMethodName, "ADMIN_ONLY", "a viewer token or an admin token"},
+		{"desk", activev1.PoolService_PausePool_FullMethodName, "ADMIN_ONLY", "an admin token"},
+	} {
+		err := conn.Invoke(authorized(t, "Bearer "+test.token), test.method, &emptypb.Empty{}, &emptypb.Empty{})
+		if fault.ReasonOf(err) != test.reason || status.Convert(err).Message() != test.method+" needs "+test.needs {
+			t.Errorf("%+v: %s, %v", test, fault.ReasonOf(err), err)
+		}
+	}
+}
+
+func TestAViewerTokenAloneShutsOutStrangers(t *testing.T) {
+	config := testConfig(t)
+	config.ViewerTokens = []string{"desk"}
+	if got := callEmpty(t.Context(), t, start(t, config).dial(t), activev1.PoolService_PausePool_FullMethodName); got != codes.Unauthenticated {
+		t.Errorf("PausePool without a token: %v", got)
+	}
+}
+
 func TestABackendTokenAloneShutsOutStrangers(t *testing.T) {
 	config := testConfig(t)
 	config.BackendTokens = []string{"dock"}
@@ -227,6 +265,7 @@ func TestTokensLeaveOnlyProbesAndMetricsOpenOverHTTP(t *testing.T) {
 		{"/", "", false},
 		{"/", "Bearer shop", false},
 		{"/", "Bearer dock", false},
+		{"/", "Bearer desk", true},
 		{"/", "Bearer ops", true},
 	} {
 		if got := server.httpStatus(t, test.path, "Authorization", test.authorization); (got == http.StatusOK) != test.open {

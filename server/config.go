@@ -49,11 +49,13 @@ type Config struct {
 	MaxAbandoned     int           `group:"Workers" default:"256" help:"Handlers that may stay stuck after they were replaced. One more, and the server exits 1."`
 
 	ClientTokens     []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
-	ClientTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line."`
+	ClientTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line with an optional name. SIGHUP reads it again."`
 	BackendTokens    []string `group:"Access" name:"backend-token" placeholder:"TOKEN" help:"Bearer token that may get, complete and send heartbeats for orders. Repeatable."`
-	BackendTokenFile string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line."`
+	BackendTokenFile string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line with an optional name. SIGHUP reads it again."`
+	ViewerTokens     []string `group:"Access" name:"viewer-token" placeholder:"TOKEN" help:"Bearer token that may look at orders, the audit trail and the dashboard, and change nothing. Repeatable."`
+	ViewerTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of viewer tokens, one on each line with an optional name. SIGHUP reads it again."`
 	AdminTokens      []string `group:"Access" name:"admin-token" placeholder:"TOKEN" help:"Bearer token that may do everything. Repeatable. While no token is set, every caller is an admin."`
-	AdminTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line."`
+	AdminTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line with an optional name. SIGHUP reads it again."`
 	TLSCert          string   `group:"Access" placeholder:"FILE" help:"PEM certificate chain for both ports. A renewed one is picked up without a restart."`
 	TLSKey           string   `group:"Access" placeholder:"FILE" help:"PEM key of the certificate."`
 	TLSClientCA      string   `group:"Access" placeholder:"FILE" help:"PEM authorities. Every caller must show a certificate that one of them signed."`
@@ -130,10 +132,6 @@ func (c *Config) paces() bool {
 
 func (c *Config) fulfils() bool {
 	return c.FulfillURL != "" || c.FulfillCommand != "" || c.Backend != nil
-}
-
-func (c *Config) hasTokens() bool {
-	return len(c.ClientTokens)+len(c.BackendTokens)+len(c.AdminTokens) > 0 || c.ClientTokenFile != "" || c.BackendTokenFile != "" || c.AdminTokenFile != ""
 }
 
 // resolve returns the address that a flag names, unless strangers could reach

@@ -22,6 +22,7 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 	defer taken.Close()
 	pair, other := testcert.NewAuthority(t), testcert.NewAuthority(t)
 	prose := writeFile(t, "\nhunter2 is the token\n")
+	header := writeFile(t, "\nBearer hunter2\n")
 
 	for want, spoil := range map[string]func(*Config){
 		"--listen must not be empty":       func(c *Config) { c.Listen = "" },
@@ -34,7 +35,7 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 		"--event-retention must":           func(c *Config) { c.EventRetention = -time.Hour },
 		"--callback-timeout must":          func(c *Config) { c.CallbackTimeout = -time.Hour },
 		"--notify-url: not a URL":          func(c *Config) { c.NotifyURL = "shop/hunter2" },
-		"--backend-token-file: line 2 of":  func(c *Config) { c.BackendTokenFile = prose },
+		"--backend-token-file: line 2 of":  func(c *Config) { c.BackendTokenFile = header },
 		"also a backend token":             func(c *Config) { c.ClientTokens, c.BackendTokens = []string{"hunter2"}, []string{"hunter2"} },
 		"--lease must":                     func(c *Config) { c.Lease = time.Millisecond },
 		"--workers must":                   func(c *Config) { c.Workers = 0 },
@@ -50,9 +51,13 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 		"--no-backend contradicts":         func(c *Config) { c.NoBackend, c.Backend = true, service.Default{} },
 		"--fulfill-command":                func(c *Config) { c.FulfillCommand = prose + ".missing" },
 		"--webhook-secret-file: open":      func(c *Config) { c.WebhookSecretFile = prose + ".missing" },
+		"--webhook-secret-file: line 2 of": func(c *Config) { c.WebhookSecretFile = prose },
+		"--viewer-token-file: open":        func(c *Config) { c.ViewerTokenFile = prose + ".missing" },
+		"put a # comment in it":            func(c *Config) { c.AdminTokens, c.ViewerTokenFile = []string{"hunter2"}, writeFile(t, "\n") },
+		"has two names":                    func(c *Config) { c.AdminTokenFile = writeFile(t, "hunter2 Ada\nhunter2 Bo\n") },
 		"--admin-token must be printable":  func(c *Config) { c.AdminTokens = []string{"Bearer hunter2"} },
 		"--client-token must be printable": func(c *Config) { c.ClientTokens = []string{""} },
-		"--admin-token-file: line 2 of":    func(c *Config) { c.AdminTokenFile = prose },
+		"--admin-token-file: line 2 of":    func(c *Config) { c.AdminTokenFile = header },
 		"is empty but for":                 func(c *Config) { c.ClientTokenFile = writeFile(t, "\n#hunter2\n") },
 		"also an admin token":              func(c *Config) { c.ClientTokens, c.AdminTokens = []string{"hunter2"}, []string{"hunter2"} },
 		"must be set together":             func(c *Config) { c.TLSCert = pair.CertFile },
@@ -151,7 +156,7 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 		"blanks and spaces": "\n  one\t\n\n \ntwo\u00a0\n\n",
 		"comments":          "# the shop\none\n#retired\ntwo\n",
 	} {
-		got, err := secrets("--client-token", []string{"flag\n"}, writeFile(t, content))
+		got, err := secrets("--webhook-secret", []string{"flag\n"}, writeFile(t, content))
 		if err != nil || !slices.Equal(got, []string{"flag", "one", "two"}) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}

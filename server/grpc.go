@@ -48,6 +48,9 @@ func newCallMetrics(registry prometheus.Registerer) *grpcprom.ServerMetrics {
 // that every caller passes.
 func (s *server) newGRPC(options ...grpc.ServerOption) (*budget.Server, error) {
 	g := budget.NewServer(append(s.grpcOptions(), options...)...)
+	if s.tokens != nil {
+		g.AfterRequest = s.tokens.Recheck
+	}
 	if err := s.runtime.Mount(g); err != nil {
 		g.Stop()
 		return nil, err

@@ -38,7 +38,7 @@ func newRegistry() *prometheus.Registry {
 }
 
 func (s *server) newDashboard(services grpc.ClientConnInterface) *dashboard.Dashboard {
-	board := dashboard.Config{
+	return dashboard.New(dashboard.Config{
 		Services:         services,
 		Metrics:          s.runtimeMetrics,
 		Backlogs:         s.runtime.Backlogs,
@@ -47,11 +47,8 @@ func (s *server) newDashboard(services grpc.ClientConnInterface) *dashboard.Dash
 		Timeout:          s.config.Timeout,
 		Version:          version.String(),
 		Logger:           s.log,
-	}
-	if s.tokens != nil {
-		board.IsAdmin = s.tokens.IsAdmin
-	}
-	return dashboard.New(board)
+		Tokens:           s.tokens,
+	})
 }
 
 func (s *server) routes(board http.Handler) http.Handler {

@@ -7,7 +7,6 @@ import (
 
 	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors"
-	grpcauth "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/selector"
@@ -43,7 +42,7 @@ func newChain(metrics *grpcprom.ServerMetrics, log *slog.Logger, tokens *auth.To
 	c.addIf(wanted, logging.UnaryServerInterceptor(logger, options...), logging.StreamServerInterceptor(logger, options...))
 
 	if tokens != nil {
-		c.addIf(auth.Guarded, grpcauth.UnaryServerInterceptor(tokens.Authorize), grpcauth.StreamServerInterceptor(tokens.Authorize))
+		c.add(tokens.InterceptUnary, tokens.InterceptStream)
 	}
 
 	onPanic := recovery.WithRecoveryHandlerContext(func(ctx context.Context, value any) error {

@@ -39,6 +39,8 @@ const flushTimeout = time.Second
 // An error means that the server could not start, or that more than
 // MaxAbandoned handlers are stuck. Only exiting frees what those hold.
 //
+// If a token file is set, Run catches SIGHUP and reads the token files again.
+//
 // Traces are exported if the standard OTEL_ variables ask for them.
 func Run(ctx context.Context, config Config) (err error) {
 	if err := config.check(); err != nil {
@@ -49,7 +51,12 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	s := newServer(config)
 	defer s.guardLog()()
-	if err := s.loadCredentials(); err != nil {
+	stopFollowing, err := s.followTokens()
+	if err != nil {
+		return err
+	}
+	defer stopFollowing()
+	if err := s.loadCertificates(); err != nil {
 		return err
 	}
 	// The store comes last, so that a start that fails leaves it untouched.
@@ -199,10 +206,10 @@ func (s *server) announce(ports listeners) {
 	}
 }
 
-func (s *server) loadCredentials() (err error) {
+func (s *server) loadCertificates() (err error) {
 	c := &s.config
-	if s.tokens, err = c.tokens(); err != nil || c.TLSCert == "" {
-		return err
+	if c.TLSCert == "" {
+		return nil
 	}
 	s.tls, err = certs.Follow(certs.Files{Cert: c.TLSCert, Key: c.TLSKey, ClientCA: c.TLSClientCA}, s.log)
 	return err

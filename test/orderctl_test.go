@@ -188,7 +188,7 @@ func TestOrderctlTokensAndMutualTLS(t *testing.T) {
 	tlsFlags := []string{"--tls-cert", servers.CertFile, "--tls-key", servers.KeyFile}
 	server := harness.Start(t, append(tlsFlags, "--client-token", clientToken, "--admin-token", adminToken)...)
 	ctl := operator{t, server.Addr}
-	trust, admin := "--tls-ca="+authority.CertFile, "--token-file="+importFile(t, "\ufeff# rotated today\r\n"+adminToken+"\r\nolder\r\n")
+	trust, admin := "--tls-ca="+authority.CertFile, "--token-file="+importFile(t, "\ufeff# rotated today\r\n"+adminToken+" Ada Lovelace\r\nolder\r\n")
 	const briefly = "--connect-timeout=300ms"
 
 	ctl.run(6, "list", admin, briefly).warns("add --tls")

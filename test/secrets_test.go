@@ -6,8 +6,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
@@ -50,6 +56,30 @@ func TestTokensAndWebhookSecretsStayOutOfLogs(t *testing.T) {
 	t.Setenv("ORDERD_ADMIN_TOKEN", hush)
 	t.Setenv("ORDERD_STORE", "postgres://shop:"+hush+"@db.invalid/shop")
 	wantHushed(t, mustRun(t, "--help"))
+}
+
+func TestSIGHUPReadsTheTokenFilesAgain(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "admin.tokens")
+	save := func(content string) { noError(t, os.WriteFile(file, []byte(content), 0o600)) }
+	save("old-" + hush + " Ada\n")
+	server := harness.Start(t, "--log-level=debug", "--admin-token-file", file)
+	api := stubsOf(t, server.Conn())
+	old, fresh := api.withHeader("authorization", "Bearer old-"+hush), api.withHeader("authorization", "Bearer new-"+hush)
+
+	save("new-" + hush + " Ada\nBearer " + hush + "\n")
+	noError(t, syscall.Kill(server.PID(), syscall.SIGHUP))
+	server.AwaitLog("ERROR.*token files not reloaded.*--admin-token-file: line 2 of")
+	old.order(1)
+
+	save("new-" + hush + " Ada\n")
+	noError(t, syscall.Kill(server.PID(), syscall.SIGHUP))
+	server.AwaitLog("token files reloaded")
+	fresh.order(2)
+	if _, err := old.tryOrder(3); status.Code(err) != codes.Unauthenticated {
+		t.Errorf("an order with the removed token: %v", err)
+	}
+	server.Stop()
+	wantHushed(t, server.Log())
 }
 
 func TestPasswordsStayOutOfRefusals(t *testing.T) {

@@ -58,13 +58,14 @@ func (c *serveCommand) Run(ctx context.Context) error {
 }
 
 // surviveHangUps catches SIGHUP, which comes from a closed terminal or a log
-// rotation. signal.Ignore would do too, but commands would inherit that.
+// rotation. signal.Ignore would do too, but commands would inherit that. The
+// server catches it as well, but only if it has token files to read again.
 func surviveHangUps() {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	go func() {
 		for range hangUps {
-			slog.Info("serving on after SIGHUP; settings are read only at start-up")
+			slog.Info("serving on after SIGHUP; of the settings, only token files are read again")
 		}
 	}()
 }

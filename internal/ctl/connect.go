@@ -138,8 +138,8 @@ func readToken(path string) (string, error) {
 		return "", err
 	}
 	for line := range strings.Lines(content) {
-		if token := strings.TrimSpace(line); token != "" && !strings.HasPrefix(token, "#") {
-			return token, nil
+		if words := strings.Fields(line); len(words) > 0 && !strings.HasPrefix(words[0], "#") {
+			return words[0], nil // The rest is the token's name.
 		}
 	}
 	return "", errors.New(path + " holds no token")

@@ -19,6 +19,10 @@ import (
 // costs next to nothing. A unary interceptor therefore gets a nil request.
 type Server struct {
 	*grpc.Server
+	// AfterRequest, if set, can still refuse a unary call once its request has been
+	// read. It gets the context that the interceptors made.
+	AfterRequest func(context.Context) error
+
 	methods map[string]method // by full name
 }
 
@@ -43,7 +47,7 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, servant any) {
 	for i, unary := range desc.Methods {
 		info := &grpc.UnaryServerInfo{Server: servant, FullMethod: "/" + desc.ServiceName + "/" + unary.MethodName}
 		s.methods[info.FullMethod] = describe(desc.ServiceName, unary.MethodName)
-		budgeted.Methods[i].Handler = unaryHandler(s.methods[info.FullMethod], info, unary.Handler)
+		budgeted.Methods[i].Handler = s.unaryHandler(s.methods[info.FullMethod], info, unary.Handler)
 	}
 	for _, stream := range desc.Streams {
 		s.methods["/"+desc.ServiceName+"/"+stream.StreamName] = describe(desc.ServiceName, stream.StreamName)
@@ -81,12 +85,18 @@ func describe(service, name string) method {
 
 // unaryHandler turns a generated handler inside out: that one would read the
 // request first, and only then run the interceptors.
-func unaryHandler(m method, info *grpc.UnaryServerInfo, generated grpc.MethodHandler) grpc.MethodHandler {
+func (s *Server) unaryHandler(m method, info *grpc.UnaryServerInfo, generated grpc.MethodHandler) grpc.MethodHandler {
 	return func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		c := newCall(ctx, m)
 		defer c.end() // also if an interceptor refuses the call
 		serve := func(ctx context.Context, _ any) (any, error) {
-			reply, err := generated(info.Server, ctx, c.receive, nil)
+			receive := func(request any) error {
+				if err := c.receive(request); err != nil || s.AfterRequest == nil {
+					return err
+				}
+				return s.AfterRequest(ctx)
+			}
+			reply, err := generated(info.Server, ctx, receive, nil)
 			if err != nil {
 				return nil, err
 			}

@@ -12,17 +12,22 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active"
+	"github.com/orderd/orderd/server/internal/auth"
 )
 
-func TestEveryPageAndActionNeedsTheAdminToken(t *testing.T) {
-	s := newSite(t, withToken)
-	pages := append(s.fill("acme"), "/find?q=1", "/notifications", "/nowhere")
-	ticket := s.await(s.place(6, "acme", "defer"), retrying)
-	actions := []string{
-		"/pool/resume", "/pool/pause", "/orders/6/cancel", "/orders/6/complete", "/notifications/retry",
-		"/accounts/pause?account=acme", "/accounts/resume?account=acme",
+// actionsOn returns the path of every action.
+func actionsOn(order, ticket string) []string {
+	return []string{
+		"/pool/resume", "/pool/pause", "/notifications/retry", "/accounts/pause?account=acme", "/accounts/resume?account=acme",
+		"/orders/" + order + "/cancel", "/orders/" + order + "/complete", "/orders/" + order + "/erase",
 		"/tickets/" + ticket + "/retry", "/tickets/" + ticket + "/cancel",
 	}
+}
+
+func TestEveryPageAndActionNeedsAToken(t *testing.T) {
+	s := newSite(t, withToken)
+	pages := append(s.fill("acme"), "/find?q=1", "/notifications", "/audit", "/nowhere")
+	ticket := s.await(s.place(6, "acme", "defer"), retrying)
 
 	for _, header := range []map[string]string{
 		nil,
@@ -33,7 +38,7 @@ func TestEveryPageAndActionNeedsTheAdminToken(t *testing.T) {
 		for _, page := range pages {
 			s.send(http.MethodGet, page, "", header).is(http.StatusUnauthorized, "Sign in").lacks("node-a", "v1.2.3", "EUR")
 		}
-		for _, action := range actions {
+		for _, action := range actionsOn("6", ticket) {
 			s.send(http.MethodPost, action, "", header).is(http.StatusUnauthorized)
 		}
 	}
@@ -45,12 +50,48 @@ func TestEveryPageAndActionNeedsTheAdminToken(t *testing.T) {
 	s.get("/static/base.css").is(http.StatusOK)
 }
 
+func TestAViewerSeesEveryPageWithoutButtonsOrStacks(t *testing.T) {
+	s := newNotifyingSite(t, withToken)
+	pages := append(s.fill("acme"), "/notifications", "/orders?account=other", "/orders/6")
+	s.await(s.place(6, "acme", "panic"), failed)
+	admin := map[string]string{"Authorization": "Bearer " + adminToken}
+	s.send(http.MethodPost, "/accounts/pause?account=other", "", admin).is(http.StatusOK)
+	s.place(7, "other", "")
+	s.countBacklogs(t.Context())
+	s.send(http.MethodGet, "/orders/6", "", admin).is(http.StatusOK, `class="stack"`, `id="retry"`, "Ada")
+
+	s.post("/sign-in", "token="+viewerToken).is(http.StatusOK, "Help desk", ">viewer<").lacks(markup)
+	pages = append(pages, "/tickets/"+s.await(s.notificationOf("1"), retrying))
+	for _, steer := range []string{"/pool/pause", "/pool/resume"} {
+		for _, page := range pages {
+			shown := s.get(page).is(http.StatusOK).lacks("popover", `class="stack"`)
+			if forms := strings.Count(shown.body, `method="post"`); forms != 1 {
+				t.Errorf("%s has %d forms that post, want only that to sign out:\n%s", page, forms, shown.body)
+			}
+		}
+		s.send(http.MethodPost, steer, "", admin).is(http.StatusOK)
+	}
+}
+
+func TestAViewersPostsAreRefused(t *testing.T) {
+	s := newSite(t, withToken)
+	ticket := s.await(s.place(1, "acme", "fail"), failed)
+	s.post("/sign-in", "token="+viewerToken).is(http.StatusOK)
+	for _, action := range actionsOn("1", ticket) {
+		for _, form := range []string{"", "force=true&amend_count=0&answer=confirm"} {
+			s.post(action, form).is(http.StatusForbidden, "Your token does not allow that", "an admin token")
+		}
+	}
+	s.get("/orders/1").is(http.StatusOK, "Failed", "acme")
+}
+
 func TestSessionRunsFromSignInToSignOut(t *testing.T) {
 	var log bytes.Buffer
 	s := newSite(t, withToken, func(_ *active.Config, c *Config) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
 	s.post("/sign-in", "token=a-client-token").is(http.StatusUnauthorized, "not an admin token").lacks("a-client-token")
 	s.post("/sign-in", "next=/pool&token=+"+adminToken+"%0A").isAt("/pool").is(http.StatusOK, "Sign out")
 	s.post("/pool/pause", "").is(http.StatusOK, "Paused")
+	s.post("/accounts/pause?account=acme", "").is(http.StatusOK, "acme")
 
 	address, err := url.Parse(s.server.URL)
 	check(t, err)
@@ -61,45 +102,67 @@ func TestSessionRunsFromSignInToSignOut(t *testing.T) {
 	if strings.Contains(log.String()+cookie, "-token") {
 		t.Errorf("a token is in the cookie %s or in the log:\n%s", cookie, &log)
 	}
-	if !strings.Contains(log.String(), "sign-in refused") || !strings.Contains(log.String(), "path=/pool/pause") {
-		t.Errorf("the log lacks the refusal or the action:\n%s", &log)
+	if !strings.Contains(log.String(), "sign-in refused") || strings.Contains(log.String(), "acme") {
+		t.Errorf("the log lacks the refusal, or holds an account:\n%s", &log)
 	}
 }
 
 func TestSessionEndsWithTimeOrWithItsToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		valid := adminToken
-		d := New(Config{IsAdmin: func(token string) bool { return token == valid }})
-		form := httptest.NewRequest(http.MethodPost, "https://orders.example/sign-in", strings.NewReader("token="+adminToken))
-		form.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		response := httptest.NewRecorder()
-		d.ServeHTTP(response, form)
-		cookie, err := http.ParseSetCookie(response.Header().Get("Set-Cookie"))
-		check(t, err)
-		if !cookie.HttpOnly || !cookie.Secure || cookie.SameSite != http.SameSiteLaxMode {
-			t.Errorf("the cookie is not protected: %s", cookie)
+		tokens := staffTokens()
+		d := New(Config{Tokens: tokens})
+		signIn := func() (roleNow func() auth.Role) {
+			form := httptest.NewRequest(http.MethodPost, "https://orders.example/sign-in", strings.NewReader("token="+adminToken))
+			form.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+			response := httptest.NewRecorder()
+			d.ServeHTTP(response, form)
+			cookie, err := http.ParseSetCookie(response.Header().Get("Set-Cookie"))
+			check(t, err)
+			if !cookie.HttpOnly || !cookie.Secure || cookie.SameSite != http.SameSiteLaxMode {
+				t.Errorf("the cookie is not protected: %s", cookie)
+			}
+			visit := httptest.NewRequest(http.MethodGet, "/", nil)
+			visit.AddCookie(cookie)
+			return func() auth.Role {
+				if _, caller := d.identify(visit); mayLook(caller) {
+					return caller.Role
+				}
+				return ""
+			}
 		}
 
-		visit := httptest.NewRequest(http.MethodGet, "/", nil)
-		visit.AddCookie(cookie)
+		role := signIn()
 		time.Sleep(sessionLife - time.Second)
-		if _, ok := d.adminToken(visit); !ok {
+		if role() != auth.Admin {
 			t.Error("the session ended early")
 		}
-		valid = "another"
-		if _, ok := d.adminToken(visit); ok {
-			t.Error("the session outlived its token")
-		}
-		valid = adminToken
 		time.Sleep(time.Second)
-		if _, ok := d.adminToken(visit); ok {
+		if role() != "" {
 			t.Error("the session outlived its time")
+		}
+
+		role = signIn()
+		for _, change := range []struct {
+			what   string
+			tokens []auth.Token
+			want   auth.Role
+		}{
+			{"read again", staff, auth.Admin},
+			{"made a viewer's", []auth.Token{{Secret: adminToken, Role: auth.Viewer}}, auth.Viewer},
+			{"made a client's", []auth.Token{{Secret: adminToken, Role: auth.Client}}, ""},
+			{"removed", nil, ""},
+			{"put back", staff, ""},
+		} {
+			check(t, tokens.Replace(change.tokens))
+			if got := role(); got != change.want {
+				t.Errorf("after its token was %s, the session has the role %q, want %q", change.what, got, change.want)
+			}
 		}
 	})
 }
 
 func TestHostNamesOtherThanLoopbackNeedTokens(t *testing.T) {
-	open, guarded := New(Config{}), New(Config{IsAdmin: func(string) bool { return false }})
+	open, guarded := New(Config{}), New(Config{Tokens: staffTokens()})
 	answers := func(d *Dashboard, host string) bool {
 		request, response := httptest.NewRequest(http.MethodGet, "/static/icon.svg", nil), httptest.NewRecorder()
 		request.Host = host
@@ -143,7 +206,7 @@ func TestOtherSitesMayOnlyLink(t *testing.T) {
 }
 
 func TestRedirectsStayOnTheSite(t *testing.T) {
-	d := New(Config{IsAdmin: func(string) bool { return true }})
+	d := New(Config{Tokens: staffTokens()})
 	for next, want := range map[string]string{
 		"/orders?account=a%2Fb": "/orders?account=a%2Fb",
 		"":                      "/",
@@ -153,7 +216,7 @@ func TestRedirectsStayOnTheSite(t *testing.T) {
 		`/a/../\other.example`:  "/",
 		"/\t/other.example":     "/",
 	} {
-		request := httptest.NewRequest(http.MethodPost, "/sign-in", strings.NewReader("next="+url.QueryEscape(next)))
+		request := httptest.NewRequest(http.MethodPost, "/sign-in", strings.NewReader("token="+adminToken+"&next="+url.QueryEscape(next)))
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		response := httptest.NewRecorder()
 		d.ServeHTTP(response, request)

@@ -14,9 +14,34 @@ import (
 	"github.com/orderd/orderd/internal/text"
 )
 
-// action makes a change, logs who made it, and returns to the page that asked.
-func (d *Dashboard) action(change func(*http.Request) error) http.Handler {
+// changes are the methods that buttons call, by the names that routes and templates use.
+var changes = map[string]string{
+	"CancelOrder":   ordersv1.OrderService_CancelOrder_FullMethodName,
+	"CompleteOrder": ordersv1.OrderService_CompleteOrder_FullMethodName,
+	"EraseOrder":    ordersv1.OrderService_EraseOrder_FullMethodName,
+	"CancelTicket":  activev1.TicketService_CancelTicket_FullMethodName,
+	"RetryTicket":   activev1.TicketService_RetryTicket_FullMethodName,
+	"PausePool":     activev1.PoolService_PausePool_FullMethodName,
+	"ResumePool":    activev1.PoolService_ResumePool_FullMethodName,
+	"SetLimit":      activev1.PoolService_SetLimit_FullMethodName,
+}
+
+func methodOf(change string) string {
+	method, known := changes[change]
+	if !known {
+		panic("no button calls " + change) // Only a typo in a route or a template can cause this.
+	}
+	return method
+}
+
+// action makes a change, and returns to the page that asked.
+func (d *Dashboard) action(name string, change func(*http.Request) error) http.Handler {
+	method := methodOf(name)
 	return d.handle(func(w http.ResponseWriter, r *http.Request) error {
+		// The service would refuse too, but an action with a bad form or nothing to do never calls it.
+		if err := d.roleOf(r).Check(method); err != nil {
+			return err
+		}
 		// Otherwise the change would be made without the fields that were lost.
 		if err := r.ParseForm(); err != nil {
 			return status.Errorf(codes.InvalidArgument, "The form could not be read: %v.", err)
@@ -24,7 +49,6 @@ func (d *Dashboard) action(change func(*http.Request) error) http.Handler {
 		if err := change(r); err != nil {
 			return err
 		}
-		d.config.Logger.Info("dashboard action", "path", r.URL.RequestURI(), "peer", r.RemoteAddr)
 		http.Redirect(w, r, backTo(r), http.StatusSeeOther)
 		return nil
 	})
@@ -67,6 +91,11 @@ func (d *Dashboard) completeOrder(r *http.Request) error {
 	return err
 }
 
+func (d *Dashboard) eraseOrder(r *http.Request) error {
+	_, err := d.api.EraseOrder(r.Context(), &ordersv1.EraseOrderRequest{OrderNumber: pathID(r)})
+	return err
+}
+
 func (d *Dashboard) cancelTicket(r *http.Request) error {
 	_, err := d.api.CancelTicket(r.Context(), &activev1.CancelTicketRequest{Id: pathID(r)})
 	return err
@@ -74,7 +103,7 @@ func (d *Dashboard) cancelTicket(r *http.Request) error {
 
 func (d *Dashboard) retryTicket(r *http.Request) error {
 	_, err := d.api.RetryTicket(r.Context(), &activev1.RetryTicketRequest{
-		Id: pathID(r), Force: posted(r, "force") == "true", Resend: posted(r, "resend") == "true",
+		Id: pathID(r), Force: posted(r, "force") == "true", Resend: posted(r, "resend") == "true", Reason: posted(r, "reason"),
 	})
 	return err
 }

@@ -23,14 +23,18 @@ type call struct {
 	Number string // as the shop spelled it
 }
 
-// callOf reads the order if it must, since a ticket's key drops the zeros of 000123.
 func (d *Dashboard) callOf(ctx context.Context, ticket *activev1.Ticket) call {
-	if _, numeric := naming.OrderID(ticket.GetKey()); numeric {
-		if order, err := d.getOrder(ctx, ticket.GetKey()); err == nil {
-			return call{ticket, order.GetOrderNumber()}
+	return call{ticket, d.numberOf(ctx, ticket.GetKey())}
+}
+
+// numberOf reads the order if it must, since a key drops the zeros of 000123.
+func (d *Dashboard) numberOf(ctx context.Context, key string) string {
+	if _, numeric := naming.OrderID(key); numeric {
+		if order, err := d.getOrder(ctx, key); err == nil {
+			return order.GetOrderNumber()
 		}
 	}
-	return call{ticket, ticket.GetKey()} // A lookup may name an order that does not exist.
+	return key // A lookup may name an order that does not exist.
 }
 
 func (d *Dashboard) listCalls(ctx context.Context, request *activev1.ListTicketsRequest) (calls []call, nextPage string, err error) {

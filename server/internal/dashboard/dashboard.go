@@ -22,6 +22,7 @@ import (
 	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/server/internal/auth"
 )
 
 //go:embed static templates
@@ -29,7 +30,7 @@ var files embed.FS
 
 // Config is what a dashboard shows and who may see it.
 type Config struct {
-	// Services reaches OrderService, TicketService and PoolService.
+	// Services reaches OrderService, TicketService, PoolService and AuditService.
 	Services grpc.ClientConnInterface
 	// Metrics are the runtime's, which the charts and the counts of calls come from.
 	Metrics prometheus.Gatherer
@@ -42,9 +43,9 @@ type Config struct {
 
 	Version string
 	Logger  *slog.Logger
-	// IsAdmin is nil while no token is set. Everyone is an admin then, and only
+	// Tokens is nil while no token is set. Everyone is an admin then, and only
 	// loopback host names are answered.
-	IsAdmin func(token string) bool
+	Tokens *auth.Tokens
 }
 
 // Dashboard is the handler for everything under "/". It guards itself. Its
@@ -62,6 +63,7 @@ type api struct {
 	ordersv1.OrderServiceClient
 	activev1.TicketServiceClient
 	activev1.PoolServiceClient
+	activev1.AuditServiceClient
 }
 
 // New returns a dashboard.
@@ -71,33 +73,36 @@ func New(config Config) *Dashboard {
 		ordersv1.NewOrderServiceClient(config.Services),
 		activev1.NewTicketServiceClient(config.Services),
 		activev1.NewPoolServiceClient(config.Services),
+		activev1.NewAuditServiceClient(config.Services),
 	}}
 	d.backlogs.wanted = make(chan struct{}, 1)
 
-	admin := http.NewServeMux()
-	admin.Handle("GET /{$}", d.handle(d.overview))
-	admin.Handle("GET /find", d.handle(d.find))
-	admin.Handle("GET /orders", d.handle(d.orders))
-	admin.Handle("GET /orders/{id...}", d.handle(d.order)) // An order number may hold slashes.
-	admin.Handle("GET /tickets", d.handle(d.tickets))
-	admin.Handle("GET /tickets/{id}", d.handle(d.ticket))
-	admin.Handle("GET /notifications", d.handle(d.notifications))
-	admin.Handle("GET /pool", d.handle(d.pool))
-	admin.Handle("GET /", d.handle(noSuchPage))
-	admin.Handle("POST /orders/{id}/cancel", d.action(d.cancelOrder))
-	admin.Handle("POST /orders/{id}/complete", d.action(d.completeOrder))
-	admin.Handle("POST /notifications/retry", d.action(d.retryNotifications))
-	admin.Handle("POST /tickets/{id}/cancel", d.action(d.cancelTicket))
-	admin.Handle("POST /tickets/{id}/retry", d.action(d.retryTicket))
-	admin.Handle("POST /pool/pause", d.action(d.pause))
-	admin.Handle("POST /pool/resume", d.action(d.resume))
-	admin.Handle("POST /accounts/pause", d.action(d.setAccountPaused(true)))
-	admin.Handle("POST /accounts/resume", d.action(d.setAccountPaused(false)))
+	pages := http.NewServeMux()
+	pages.Handle("GET /{$}", d.handle(d.overview))
+	pages.Handle("GET /find", d.handle(d.find))
+	pages.Handle("GET /orders", d.handle(d.orders))
+	pages.Handle("GET /orders/{id...}", d.handle(d.order)) // An order number may hold slashes.
+	pages.Handle("GET /tickets", d.handle(d.tickets))
+	pages.Handle("GET /tickets/{id}", d.handle(d.ticket))
+	pages.Handle("GET /notifications", d.handle(d.notifications))
+	pages.Handle("GET /pool", d.handle(d.pool))
+	pages.Handle("GET /audit", d.handle(d.audit))
+	pages.Handle("GET /", d.handle(noSuchPage))
+	pages.Handle("POST /orders/{id}/cancel", d.action("CancelOrder", d.cancelOrder))
+	pages.Handle("POST /orders/{id}/complete", d.action("CompleteOrder", d.completeOrder))
+	pages.Handle("POST /orders/{id}/erase", d.action("EraseOrder", d.eraseOrder))
+	pages.Handle("POST /notifications/retry", d.action("RetryTicket", d.retryNotifications))
+	pages.Handle("POST /tickets/{id}/cancel", d.action("CancelTicket", d.cancelTicket))
+	pages.Handle("POST /tickets/{id}/retry", d.action("RetryTicket", d.retryTicket))
+	pages.Handle("POST /pool/pause", d.action("PausePool", d.pause))
+	pages.Handle("POST /pool/resume", d.action("ResumePool", d.resume))
+	pages.Handle("POST /accounts/pause", d.action("SetLimit", d.setAccountPaused(true)))
+	pages.Handle("POST /accounts/resume", d.action("SetLimit", d.setAccountPaused(false)))
 
 	all := http.NewServeMux()
 	all.Handle("GET /static/{file}", http.FileServerFS(files))
-	all.Handle("/", d.adminsOnly(admin))
-	if config.IsAdmin != nil {
+	all.Handle("/", d.signedIn(pages))
+	if config.Tokens != nil {
 		all.HandleFunc("POST /sign-in", d.signIn)
 		all.HandleFunc("POST /sign-out", d.signOut)
 	}

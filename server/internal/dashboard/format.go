@@ -19,6 +19,7 @@ import (
 
 var formats = template.FuncMap{
 	"ago":       ago,
+	"deed":      deed,
 	"code":      func(c int32) string { return code.Code(c).String() },
 	"count":     humanize.Comma,
 	"due":       due,

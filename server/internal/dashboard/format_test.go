@@ -34,7 +34,7 @@ func TestFormats(t *testing.T) {
 
 func TestTimelineIsToScale(t *testing.T) {
 	at := func(second int64) *timestamppb.Timestamp { return &timestamppb.Timestamp{Seconds: second} }
-	steps := timeline(&activev1.Ticket{Attempts: []*activev1.Attempt{
+	steps := attemptSteps(&activev1.Ticket{Attempts: []*activev1.Attempt{
 		{StartTime: at(100), EndTime: at(150), Stack: "first"},
 		{StartTime: at(160), EndTime: at(160), Stack: "second"},
 		{StartTime: at(175)},

@@ -28,7 +28,7 @@ func (d *Dashboard) guard(next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 
 		switch {
-		case d.config.IsAdmin == nil && !origin.IsLoopback(r):
+		case d.config.Tokens == nil && !origin.IsLoopback(r):
 			http.Error(w, "Without tokens the dashboard answers only to localhost and loopback addresses. "+
 				"Set --admin-token to reach it by another name.", http.StatusForbidden)
 		case origin.IsForeign(r):

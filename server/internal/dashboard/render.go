@@ -6,12 +6,14 @@ import (
 	"html/template"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/internal/text"
+	"github.com/orderd/orderd/server/internal/auth"
 )
 
 // storeTimeout is how long a page waits for the store before it says so.
@@ -25,13 +27,25 @@ var (
 	ticketPage        = parse("ticket.html")
 	searchPage        = parse("search.html")
 	poolPage          = parse("pool.html")
+	auditPage         = parse("audit.html")
 	signInPage        = parse("signin.html")
 	errorPage         = parse("error.html")
 )
 
-func parse(page string) *template.Template {
-	return template.Must(template.New("layout.html").Funcs(formats).
-		ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/limits.html", "templates/"+page))
+// A page has a template for each role, so that any part of it can ask what the
+// visitor may do. Each is parsed when it is first needed.
+type page map[auth.Role]func() *template.Template
+
+func parse(name string) page {
+	p := page{}
+	for _, role := range auth.Roles {
+		may := func(change string) bool { return role.May(methodOf(change)) }
+		p[role] = sync.OnceValue(func() *template.Template {
+			return template.Must(template.New("layout.html").Funcs(formats).Funcs(template.FuncMap{"may": may}).
+				ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/limits.html", "templates/"+name))
+		})
+	}
+	return p
 }
 
 // frame is what the layout shows around a page's own view.
@@ -39,16 +53,16 @@ type frame struct {
 	View    any
 	Section string // the first part of the path
 	Version string
-	Tokens  bool
-	Live    bool // whether fetching the page again is harmless
+	Caller  *auth.Caller // nil unless somebody has signed in
+	Live    bool         // whether fetching the page again is harmless
 }
 
-func (d *Dashboard) render(w http.ResponseWriter, r *http.Request, code int, page *template.Template, view any) {
+func (d *Dashboard) render(w http.ResponseWriter, r *http.Request, code int, page page, view any) {
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	var body bytes.Buffer
-	err := page.Execute(&body, frame{
+	err := page[d.roleOf(r)]().Execute(&body, frame{
 		View: view, Section: section, Version: d.config.Version,
-		Tokens: d.config.IsAdmin != nil, Live: r.Method == http.MethodGet,
+		Caller: callerOf(r), Live: r.Method == http.MethodGet,
 	})
 	if err != nil {
 		d.config.Logger.Error("dashboard page not rendered", "path", r.URL.Path, "error", err)
@@ -81,6 +95,10 @@ func explain(err error) (code int, title string) {
 		return http.StatusNotFound, "Not found"
 	case codes.InvalidArgument:
 		return http.StatusBadRequest, "That request is not valid"
+	case codes.Unauthenticated:
+		return http.StatusUnauthorized, "You have been signed out"
+	case codes.PermissionDenied:
+		return http.StatusForbidden, "Your token does not allow that"
 	case codes.FailedPrecondition:
 		return http.StatusConflict, "Nothing was changed"
 	case codes.ResourceExhausted:

@@ -62,7 +62,11 @@ func (d *Dashboard) unpadded(ctx context.Context, typed string) string {
 func (d *Dashboard) matchOrder(ctx context.Context, query string) (match, error) {
 	order, err := d.getOrder(ctx, query)
 	number := order.GetOrderNumber()
-	return match{"Order", number, orderPath(number), label(order.GetStatus()) + ", for " + order.GetAccount()}, err
+	whose := "for " + order.GetAccount()
+	if order.GetErased() {
+		whose = "and erased"
+	}
+	return match{"Order", number, orderPath(number), label(order.GetStatus()) + ", " + whose}, err
 }
 
 func (d *Dashboard) matchTicket(ctx context.Context, query string) (match, error) {

@@ -28,6 +28,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/server/internal/auth"
 	"github.com/orderd/orderd/service"
 )
 
@@ -51,6 +52,8 @@ func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (strin
 		return "", fault.Later(codes.Unavailable, fault.Unreachable, time.Hour, "connection refused")
 	case do == "defer":
 		return "", fault.Later(codes.Unavailable, "BUSY", time.Hour, "busy %s", markup)
+	case do == "panic":
+		panic("out of boxes")
 	case do == "call back":
 		return "", active.ErrDeferred
 	case do == "hang", do == "stall once" && active.Current(ctx).Number == 1:
@@ -86,15 +89,40 @@ type site struct {
 	shop    *shop
 	orders  ordersv1.OrderServiceClient
 	tickets activev1.TicketServiceClient
+	pools   activev1.PoolServiceClient
 	stop    func() // ends the runtime and closes its store
 }
 
 type option func(*active.Config, *Config)
 
-const adminToken = "the-admin-token"
+const (
+	adminToken  = "the-admin-token"
+	viewerToken = "the-viewer-token"
+)
 
-func withToken(_ *active.Config, c *Config) {
-	c.IsAdmin = func(token string) bool { return token == adminToken }
+var staff = []auth.Token{
+	{Secret: adminToken, Role: auth.Admin, Name: "Ada"},
+	{Secret: viewerToken, Role: auth.Viewer, Name: "Help desk " + markup},
+	{Secret: "a-client-token", Role: auth.Client},
+}
+
+func staffTokens() *auth.Tokens {
+	tokens := new(auth.Tokens)
+	if err := tokens.Replace(staff); err != nil {
+		panic(err)
+	}
+	return tokens
+}
+
+func withToken(_ *active.Config, c *Config) { c.Tokens = staffTokens() }
+
+// asAdmin adds the admin's token to the calls that a test makes by itself.
+type asAdmin struct{}
+
+func (asAdmin) RequireTransportSecurity() bool { return false }
+
+func (asAdmin) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + adminToken}, nil
 }
 
 func withHeartbeatTimeout(limit time.Duration) option {
@@ -133,14 +161,21 @@ func startSite(t *testing.T, notifies bool, options []option) *site {
 		check(t, service.Notify(t.Context(), runtime, s.shop.notify))
 	}
 
-	rpc := grpc.NewServer()
+	var guards []grpc.ServerOption
+	if config.Tokens != nil {
+		guards = append(guards, grpc.UnaryInterceptor(config.Tokens.InterceptUnary), grpc.StreamInterceptor(config.Tokens.InterceptStream))
+	}
+	rpc := grpc.NewServer(guards...)
 	check(t, runtime.Mount(rpc))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	plain := grpc.WithTransportCredentials(insecure.NewCredentials())
+	conn, err := grpc.NewClient(listener.Addr().String(), plain)
 	check(t, err)
 	config.Services = conn
-	s.orders, s.tickets = ordersv1.NewOrderServiceClient(conn), activev1.NewTicketServiceClient(conn)
+	own, err := grpc.NewClient(listener.Addr().String(), plain, grpc.WithPerRPCCredentials(asAdmin{}))
+	check(t, err)
+	s.orders, s.tickets, s.pools = ordersv1.NewOrderServiceClient(own), activev1.NewTicketServiceClient(own), activev1.NewPoolServiceClient(own)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -149,6 +184,7 @@ func startSite(t *testing.T, notifies bool, options []option) *site {
 	s.stop = sync.OnceFunc(func() {
 		cancel()
 		conn.Close()
+		own.Close()
 		rpc.Stop()
 		running.Wait()
 		check(t, runtime.Close())
@@ -187,7 +223,7 @@ func (s *site) submit(request *ordersv1.OrderRequest) (ticket string) {
 
 func (s *site) stored(number string) *ordersv1.OrderDetails {
 	s.t.Helper()
-	order, err := s.getOrder(s.t.Context(), number)
+	order, err := s.orders.GetOrder(s.t.Context(), &ordersv1.GetOrderRequest{OrderNumber: number})
 	check(s.t, err)
 	return order
 }
@@ -235,7 +271,7 @@ func (s *site) fill(account string) []string {
 
 func (s *site) paused() bool {
 	s.t.Helper()
-	pool, err := s.api.GetPool(s.t.Context(), &activev1.GetPoolRequest{})
+	pool, err := s.pools.GetPool(s.t.Context(), &activev1.GetPoolRequest{})
 	check(s.t, err)
 	return pool.GetPaused()
 }

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/naming"
@@ -17,16 +15,7 @@ type ticketView struct {
 	Order         *ordersv1.OrderDetails // nil unless the call is an order
 	Answer        *ordersv1.OrderDetails // nil unless the call is a lookup that succeeded
 	Notifications []*activev1.Ticket     // the order's latest
-	Timeline      []step
-	Dropped       int // attempts that the ticket no longer keeps
-}
-
-// A step is an attempt, placed on the stretch of time that the timeline covers.
-type step struct {
-	*activev1.Attempt
-	Took        time.Duration
-	Left, Width float64 // percent
-	ShowStack   bool
+	Timeline      timeline
 }
 
 func (v ticketView) Rejected() bool {
@@ -71,7 +60,7 @@ func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string
 	if err != nil {
 		return err
 	}
-	view := ticketView{Timeline: timeline(ticket, time.Now()), Dropped: int(ticket.GetAttemptCount()) - len(ticket.GetAttempts())}
+	view := ticketView{Timeline: timelineOf(ticket, nil, time.Now())}
 	if ticket.GetMethod() == orderMethod {
 		// Read second, so that a finished timeline never ends in "Processing".
 		if view.Order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
@@ -93,38 +82,4 @@ func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string
 	}
 	d.render(w, r, http.StatusOK, ticketPage, view)
 	return nil
-}
-
-// timeline lays the attempts out from the start of the first to the end of the
-// call, and unfolds the latest stack.
-func timeline(ticket *activev1.Ticket, now time.Time) []step {
-	orNow := func(t *timestamppb.Timestamp) time.Time {
-		if t == nil {
-			return now
-		}
-		return t.AsTime()
-	}
-	attempts := ticket.GetAttempts()
-	if len(attempts) == 0 {
-		return nil
-	}
-	origin := attempts[0].GetStartTime().AsTime()
-	whole := orNow(ticket.GetFinishTime()).Sub(origin)
-
-	const thinnest = 1.0 // so that an attempt of milliseconds shows beside a pause of minutes
-	steps := make([]step, len(attempts))
-	var latestStack *step
-	for i, attempt := range attempts {
-		start := attempt.GetStartTime().AsTime()
-		took := orNow(attempt.GetEndTime()).Sub(start)
-		width := max(percent(took, whole), thinnest)
-		steps[i] = step{Attempt: attempt, Took: took, Left: min(percent(start.Sub(origin), whole), 100-width), Width: width}
-		if attempt.GetStack() != "" {
-			latestStack = &steps[i]
-		}
-	}
-	if latestStack != nil {
-		latestStack.ShowStack = true
-	}
-	return steps
 }

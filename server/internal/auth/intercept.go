@@ -1,0 +1,160 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/orderd/orderd/active"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+var (
+	errNoToken   = fault.New(codes.Unauthenticated, "BAD_TOKEN", `this server needs the header "authorization: Bearer TOKEN"`)
+	errUnknown   = fault.New(codes.Unauthenticated, "BAD_TOKEN", "this server does not know that token")
+	errWithdrawn = fault.New(codes.Unauthenticated, "BAD_TOKEN", "the token was removed, or lost its role, while this call was open")
+)
+
+// isProbe reports whether a method is a health check, which needs no token.
+func isProbe(method string) bool { return strings.HasPrefix(method, "/grpc.health.v1.Health/") }
+
+// isLongPoll reports whether a unary method lets its caller ask for a wait.
+func isLongPoll(method string) bool {
+	return method == activev1.TicketService_GetTicket_FullMethodName || method == ordersv1.OrderService_ListOrderEvents_FullMethodName
+}
+
+// Bearer returns the token in the value of an authorization header.
+func Bearer(authorization string) (secret string, ok bool) {
+	scheme, secret, ok := strings.Cut(authorization, " ")
+	return secret, ok && strings.EqualFold(scheme, "Bearer")
+}
+
+// InterceptUnary is a [grpc.UnaryServerInterceptor]. Only a long poll takes a lock.
+func (t *Tokens) InterceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	if isProbe(info.FullMethod) {
+		return next(ctx, request)
+	}
+	ctx, err := t.admit(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	if !isLongPoll(info.FullMethod) {
+		return next(ctx, request)
+	}
+	var reply any
+	err = t.whileAllowed(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+		reply, err = next(ctx, request)
+		return err
+	})
+	return reply, err
+}
+
+// InterceptStream is a [grpc.StreamServerInterceptor].
+func (t *Tokens) InterceptStream(servant any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	if isProbe(info.FullMethod) {
+		return next(servant, stream)
+	}
+	ctx, err := t.admit(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	return t.whileAllowed(ctx, info.FullMethod, func(ctx context.Context) error {
+		return next(servant, admittedStream{stream, ctx})
+	})
+}
+
+// Recheck is for a unary call whose request has just arrived. The interceptor ran
+// before that, and a caller can hold a request back until its token is gone.
+func (t *Tokens) Recheck(ctx context.Context) error {
+	method, _ := grpc.Method(ctx)
+	if isProbe(method) || t.stillAllow(callerOf(ctx), method) {
+		return nil
+	}
+	return errWithdrawn
+}
+
+type callerKey struct{}
+
+func callerOf(admitted context.Context) *Caller { return admitted.Value(callerKey{}).(*Caller) }
+
+// admit returns the context in which a call runs, or its refusal.
+func (t *Tokens) admit(ctx context.Context, method string) (context.Context, error) {
+	headers := metadata.ValueFromIncomingContext(ctx, "authorization")
+	if len(headers) == 0 {
+		return nil, errNoToken
+	}
+	secret, ok := Bearer(headers[0])
+	if !ok {
+		return nil, errNoToken
+	}
+	caller := t.Identify(secret)
+	if caller == nil {
+		return nil, errUnknown
+	}
+	if err := caller.Role.Check(method); err != nil {
+		return nil, err
+	}
+	if caller.Role != Admin {
+		ctx = active.Restrict(ctx)
+	}
+	return context.WithValue(active.WithActor(ctx, caller.Name), callerKey{}, caller), nil
+}
+
+// A waitingCall is an open stream or long poll.
+type waitingCall struct {
+	caller *Caller
+	method string
+	end    context.CancelCauseFunc
+}
+
+// whileAllowed runs an admitted call in a context that [Tokens.Replace] can end.
+func (t *Tokens) whileAllowed(ctx context.Context, method string, serve func(context.Context) error) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	call := &waitingCall{callerOf(ctx), method, end}
+	defer t.track(call)()
+	// A Replace between admit and track has not seen this call.
+	if !t.stillAllow(call.caller, method) {
+		return errWithdrawn
+	}
+	err := serve(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errWithdrawn) {
+		return errWithdrawn
+	}
+	return err
+}
+
+func (t *Tokens) track(call *waitingCall) (forget func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.waiting == nil {
+		t.waiting = map[*waitingCall]struct{}{}
+	}
+	t.waiting[call] = struct{}{}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.waiting, call)
+	}
+}
+
+type admittedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s admittedStream) Context() context.Context { return s.ctx }
+
+// SendMsg also stops a handler that does not watch its context, as that of reflection.
+func (s admittedStream) SendMsg(reply any) error {
+	if errors.Is(context.Cause(s.ctx), errWithdrawn) {
+		return errWithdrawn
+	}
+	return s.ServerStream.SendMsg(reply)
+}

@@ -1,0 +1,94 @@
+// Package auth decides from its bearer token who a caller is and what it may do.
+//
+// One table, in this file, holds the rules. The HTTP routes and the dashboard
+// reach the services through the same interceptors as gRPC callers do, and the
+// dashboard asks [Role.May] which buttons to draw.
+package auth
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// Role is what a token stands for.
+type Role string
+
+// The roles.
+const (
+	Client  Role = "client"
+	Backend Role = "backend"
+	Viewer  Role = "viewer"
+	Admin   Role = "admin"
+)
+
+// Roles lists them all.
+var Roles = []Role{Client, Backend, Viewer, Admin}
+
+// allowed says who besides admins may call a method. It lists methods one by one,
+// so that a new one starts out for admins only. Within a method, force and stacks
+// are kept for admins by [active.Restrict].
+var allowed = map[string][]Role{
+	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {Client, Backend, Viewer},
+	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {Client, Backend, Viewer},
+
+	ordersv1.OrderService_GetOrder_FullMethodName:     {Client, Backend, Viewer},
+	activev1.TicketService_GetTicket_FullMethodName:   {Client, Backend, Viewer},
+	activev1.TicketService_WatchTicket_FullMethodName: {Client, Backend, Viewer},
+
+	ordersv1.OrderService_ListOrders_FullMethodName:       {Client, Viewer},
+	ordersv1.OrderService_ListOrderEvents_FullMethodName:  {Client, Viewer},
+	ordersv1.OrderService_WatchOrderEvents_FullMethodName: {Client, Viewer},
+
+	ordersv1.OrderService_Order_FullMethodName:            {Client},
+	ordersv1.OrderService_OrderBatch_FullMethodName:       {Client},
+	ordersv1.OrderService_FindOrderDetails_FullMethodName: {Client},
+	ordersv1.OrderService_CancelOrder_FullMethodName:      {Client},
+	ordersv1.OrderService_AmendOrder_FullMethodName:       {Client},
+	activev1.TicketService_CancelTicket_FullMethodName:    {Client},
+
+	ordersv1.OrderService_CompleteOrder_FullMethodName:  {Backend},
+	ordersv1.OrderService_HeartbeatOrder_FullMethodName: {Backend},
+
+	activev1.TicketService_ListTickets_FullMethodName:     {Viewer},
+	activev1.PoolService_GetPool_FullMethodName:           {Viewer},
+	activev1.AuditService_ListAuditEntries_FullMethodName: {Viewer},
+}
+
+// May reports whether the role may call a method, given by its full name.
+func (r Role) May(method string) bool {
+	return r == Admin || slices.Contains(allowed[method], r)
+}
+
+// Check is like [Role.May], but returns the refusal.
+func (r Role) Check(method string) error {
+	if r.May(method) {
+		return nil
+	}
+	var needed []string
+	for _, role := range Roles {
+		if role.May(method) {
+			needed = append(needed, role.token())
+		}
+	}
+	// Programs older than the viewer role expect ADMIN_ONLY from the methods that it shares with admins.
+	reason := "ADMIN_ONLY"
+	if Client.May(method) || Backend.May(method) {
+		reason = "WRONG_ROLE"
+	}
+	return fault.New(codes.PermissionDenied, reason, "%s needs %s", method, strings.Join(needed, " or "))
+}
+
+func (r Role) token() string {
+	if r == Admin {
+		return "an admin token"
+	}
+	return "a " + string(r) + " token"
+}
