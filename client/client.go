@@ -6,6 +6,7 @@
 //   - Retries that ride out a restart or a full queue, and repeat only what is
 //     safe to repeat.
 //   - [Future], the typed outcome of a call that runs in the background.
+//   - [Client.OrderBatch], which submits any number of orders in sequence.
 //   - [Client.Events], which follows the orders as they finish, through restarts.
 //   - [Client.Amend], [Client.Confirm] and [Client.Reject], which never act on
 //     contents that someone else has just replaced.
@@ -36,6 +37,7 @@ type Client struct {
 	Orders  ordersv1.OrderServiceClient
 	Tickets activev1.TicketServiceClient
 	Pool    activev1.PoolServiceClient
+	Audit   activev1.AuditServiceClient
 
 	conn     *grpc.ClientConn
 	patience patience
@@ -52,6 +54,7 @@ func New(config Config, options ...grpc.DialOption) (*Client, error) {
 		Orders:   ordersv1.NewOrderServiceClient(conn),
 		Tickets:  activev1.NewTicketServiceClient(conn),
 		Pool:     activev1.NewPoolServiceClient(conn),
+		Audit:    activev1.NewAuditServiceClient(conn),
 		conn:     conn,
 		patience: config.patience(),
 	}, nil

@@ -3,15 +3,16 @@ package client
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -26,21 +27,26 @@ type namedRequest interface {
 	GetOrderNumber() string
 }
 
+const serverTooOld = "SERVER_TOO_OLD"
+
 func tooOldFor(feature string) error {
-	return fault.New(codes.Unimplemented, "SERVER_TOO_OLD", "the server is too old for %s", feature)
+	return fault.New(codes.Unimplemented, serverTooOld, "the server is too old for %s", feature)
 }
 
 // addedMethods are the unary methods that the first release lacks.
 var addedMethods = map[string]string{
-	ordersv1.OrderService_AmendOrder_FullMethodName:      "amending orders",
-	ordersv1.OrderService_CompleteOrder_FullMethodName:   "completing orders",
-	ordersv1.OrderService_HeartbeatOrder_FullMethodName:  "heartbeats of orders",
-	ordersv1.OrderService_ListOrderEvents_FullMethodName: "the event feed",
-	activev1.PoolService_SetLimit_FullMethodName:         "limits and pauses of accounts",
+	ordersv1.OrderService_AmendOrder_FullMethodName:       "amending orders",
+	ordersv1.OrderService_CompleteOrder_FullMethodName:    "completing orders",
+	ordersv1.OrderService_HeartbeatOrder_FullMethodName:   "heartbeats of orders",
+	ordersv1.OrderService_ListOrderEvents_FullMethodName:  "the event feed",
+	ordersv1.OrderService_OrderBatch_FullMethodName:       "batches",
+	ordersv1.OrderService_EraseOrder_FullMethodName:       "erasing orders",
+	activev1.AuditService_ListAuditEntries_FullMethodName: "the audit trail",
+	activev1.PoolService_SetLimit_FullMethodName:          "limits and pauses of accounts",
 }
 
 // guardOlderServers makes whatever a server of the first release cannot do fail
-// with SERVER_TOO_OLD.
+// with SERVER_TOO_OLD, except for the filters of a list, which it applies itself.
 func guardOlderServers(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	send := func(request any) error { return invoke(ctx, method, request, reply, conn, options...) }
 	if feature, added := addedMethods[method]; added {
@@ -53,16 +59,45 @@ func guardOlderServers(ctx context.Context, method string, request, reply any, c
 	if named, ok := request.(namedRequest); ok && strings.HasPrefix(method, "/"+ordersv1.OrderService_ServiceDesc.ServiceName+"/") {
 		return sendNamed(named, send)
 	}
-	err := send(request)
-	if retry, _ := request.(*activev1.RetryTicketRequest); retry.GetResend() && Reason(err) == "NOT_RETRYABLE" {
-		// The first release refuses a resend as it does any retry. Only its answer to
-		// an order number tells it from a later one.
-		probe := &ordersv1.GetOrderRequest{OrderNumber: "any"}
-		if refusedField(invoke(ctx, ordersv1.OrderService_GetOrder_FullMethodName, probe, new(ordersv1.OrderDetails), conn)) == "order_id" {
-			return tooOldFor("resending")
+	switch request := request.(type) {
+	case *activev1.RetryTicketRequest:
+		return sendRetry(request, send, func() bool {
+			// Only its answer to an order number tells the first release from a later one.
+			probe := &ordersv1.GetOrderRequest{OrderNumber: "any"}
+			return fault.FieldOf(invoke(ctx, ordersv1.OrderService_GetOrder_FullMethodName, probe, new(ordersv1.OrderDetails), conn)) == "order_id"
+		})
+	case *ordersv1.ListOrdersRequest:
+		err := send(request)
+		if page, ok := reply.(*ordersv1.ListOrdersResponse); ok {
+			page.Orders = slices.DeleteFunc(page.Orders, func(order *ordersv1.OrderDetails) bool { return !passesNewFilters(order, request) })
 		}
+		return err
+	default:
+		return send(request)
+	}
+}
+
+// sendRetry allows for the first release, which would drop a reason, and which refuses a
+// resend as it does any retry.
+func sendRetry(retry *activev1.RetryTicketRequest, send func(request any) error, isFirstRelease func() bool) error {
+	if retry.GetReason() != "" && isFirstRelease() {
+		return tooOldFor("retrying with a reason")
+	}
+	err := send(retry)
+	if retry.GetResend() && Reason(err) == "NOT_RETRYABLE" && isFirstRelease() {
+		return tooOldFor("resending")
 	}
 	return err
+}
+
+// passesNewFilters applies the filters that the first release ignores. Asking a server for
+// its release would not do, because during an upgrade each page may come from another.
+func passesNewFilters(order *ordersv1.OrderDetails, list *ordersv1.ListOrdersRequest) bool {
+	return within(order.GetCreateTime(), nil, list.GetUntil()) && within(order.GetFinishTime(), list.GetFinishedSince(), list.GetFinishedUntil())
+}
+
+func within(at, since, until *timestamppb.Timestamp) bool {
+	return (since == nil || at != nil && !at.AsTime().Before(since.AsTime())) && (until == nil || at != nil && at.AsTime().Before(until.AsTime()))
 }
 
 // sendNamed keeps a server of the first release from misreading a request.
@@ -84,7 +119,7 @@ func sendNamed(named namedRequest, send func(request any) error) error {
 		return send(renamed(named, id, ""))
 	}
 	err := send(renamed(named, 0, number))
-	if refusedField(err) == "order_id" {
+	if fault.FieldOf(err) == "order_id" {
 		return tooOldFor(cmp.Or(feature, "order numbers"))
 	}
 	return err
@@ -125,14 +160,4 @@ func renamed(request namedRequest, id int64, number string) proto.Message {
 	message.Set(fields.ByName("order_id"), protoreflect.ValueOfInt64(id))
 	message.Set(fields.ByName("order_number"), protoreflect.ValueOfString(number))
 	return message.Interface()
-}
-
-// refusedField returns the field that an INVALID_ARGUMENT names, or "".
-func refusedField(err error) string {
-	for _, detail := range status.Convert(err).Details() {
-		if bad, ok := detail.(*errdetails.BadRequest); ok && len(bad.GetFieldViolations()) > 0 {
-			return bad.GetFieldViolations()[0].GetField()
-		}
-	}
-	return ""
 }

@@ -3,7 +3,10 @@ package client
 import (
 	"context"
 
+	"google.golang.org/grpc/codes"
+
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/naming"
 )
 
@@ -14,15 +17,23 @@ import (
 // An order that an attempt has touched needs force, and so an admin token. The
 // backend may have acted on it already, and may then answer as it did before.
 func (c *Client) Amend(ctx context.Context, orderNumber string, force bool, edit func(*ordersv1.OrderRequest)) (*ordersv1.OrderDetails, error) {
+	return c.AmendWithReason(ctx, orderNumber, force, "", edit)
+}
+
+// AmendWithReason is [Client.Amend] with a reason for the audit trail.
+func (c *Client) AmendWithReason(ctx context.Context, orderNumber string, force bool, reason string, edit func(*ordersv1.OrderRequest)) (*ordersv1.OrderDetails, error) {
 	current, err := c.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: orderNumber})
 	if err != nil {
 		return nil, err
+	}
+	if current.GetErased() { // There is nothing to edit, and the server would only miss the account.
+		return nil, fault.New(codes.FailedPrecondition, "ORDER_ERASED", "order %s has been erased", orderNumber)
 	}
 	order := RequestOf(current)
 	edit(order)
 	// Under another name, these contents would replace those of another order.
 	order.OrderId, order.OrderNumber = naming.Fields(orderNumber)
-	return c.Orders.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: order, Force: force, AmendCount: new(current.GetAmendCount())})
+	return c.Orders.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: order, Force: force, Reason: reason, AmendCount: new(current.GetAmendCount())})
 }
 
 // RequestOf returns the request that would place an order as it stands. The two

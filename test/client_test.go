@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/client"
@@ -216,4 +220,30 @@ func TestClientLetsTheReleaseDropNoField(t *testing.T) {
 	if _, err := c.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: "001"}); client.Reason(err) != "ORDER_NOT_FOUND" {
 		t.Errorf("looking for the scheduled order: got %v, want it not to be stored", err)
 	}
+}
+
+func TestClientGivesEachOrderOfABatchItsOwnResult(t *testing.T) {
+	t.Parallel()
+	onBothReleases(t, func(t *testing.T, server *harness.Server) {
+		c, ctx := patientClient(t, server.Addr)
+		results, err := c.OrderBatch(ctx, []*ordersv1.OrderRequest{
+			{OrderId: 1, Account: "a"},
+			{OrderId: 1, Account: "a", Currency: "EUR"},
+			{OrderId: 2},
+			{OrderId: 3, Account: strings.Repeat("x", 300<<10)},
+			{OrderId: 4, Account: "Zo\xeb"},
+			{OrderId: 1, Account: "a"},
+		})
+		var got []codes.Code
+		for _, result := range results {
+			got = append(got, status.Code(result.Err))
+		}
+		want := []codes.Code{codes.OK, codes.AlreadyExists, codes.InvalidArgument, codes.ResourceExhausted, codes.InvalidArgument, codes.OK}
+		if err != nil || !slices.Equal(got, want) || client.Reason(results[1].Err) != "CONFLICTING_CALL" {
+			t.Fatalf("got %v and %v, want %v", results, err, want)
+		}
+		if _, err := results[0].Future.Await(ctx); err != nil || results[5].Future.ID() != results[0].Future.ID() {
+			t.Errorf("got %v, and the tickets %s and %s for one order", err, results[0].Future.ID(), results[5].Future.ID())
+		}
+	})
 }

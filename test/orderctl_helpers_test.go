@@ -122,7 +122,12 @@ func (o ctlOutput) lists(field, want string) {
 
 func importFile(t *testing.T, content string) (path string) {
 	t.Helper()
-	path = filepath.Join(t.TempDir(), "orders.jsonl")
+	return namedFile(t, "orders.jsonl", content)
+}
+
+func namedFile(t *testing.T, name, content string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), name)
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -168,4 +173,14 @@ func newMoodyBackend(t *testing.T) *moodyBackend {
 	t.Cleanup(webhook.Close)
 	b.flag = "--fulfill-url=" + webhook.URL
 	return b
+}
+
+// onBothReleases runs a test against this checkout's server and against the released one.
+func onBothReleases(t *testing.T, test func(*testing.T, *harness.Server), flags ...string) {
+	for name, start := range map[string]func(testing.TB, ...string) *harness.Server{"current": harness.Start, "released": harness.StartReleased} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, start(t, flags...))
+		})
+	}
 }

@@ -189,7 +189,7 @@ func TestOrderctlImportTakesEverySpellingAsOneOrder(t *testing.T) {
 {"orderId":124,"orderNumber":"123","account":"a"}
 `)).prints("4 accepted, 2 bad").warns(`^line 5: .*differs in account`, `^line 6: .*another order`)
 	ctl.exportsExactly(`{"orderId":123,"orderNumber":"000000123","account":"a"}`)
-	ctl.run(2, "import", "--dry-run", importFile(t, `{"orderId":124,"orderNumber":"123","account":"a"}`)).warns("different orders")
+	ctl.run(2, "import", "--dry-run", importFile(t, `{"orderId":124,"orderNumber":"123","account":"a"}`)).warns("another order")
 }
 
 func TestOrderctlExportsAPlainOrderAsTheReleaseDid(t *testing.T) {

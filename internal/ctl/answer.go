@@ -2,6 +2,8 @@ package ctl
 
 import (
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/orderd/orderd/client"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -12,6 +14,13 @@ type completeCommand struct {
 	Receipt    *string `xor:"answer" required:"" placeholder:"TEXT" help:"Confirm the order, with this receipt."`
 	Reject     *string `xor:"answer" required:"" placeholder:"REASON" help:"Reject the order, for this reason."`
 	AmendCount *int32  `placeholder:"N" help:"Refuse unless the order has been amended exactly this often, as it had when the backend got it."`
+}
+
+func (c *completeCommand) Validate() error {
+	if c.Reject != nil && strings.TrimSpace(*c.Reject) == "" {
+		return errors.New("--reject needs a reason")
+	}
+	return nil
 }
 
 func (c *completeCommand) Run(ctx context.Context, a app) error {

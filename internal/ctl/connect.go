@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/client"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/textfile"
 )
 
@@ -151,6 +153,11 @@ func announceWaits(terminal *console) grpc.UnaryClientInterceptor {
 		err := invoke(ctx, method, request, reply, conn, options...)
 		if method != grpc_health_v1.Health_Check_FullMethodName && (noRoomNow(err) || status.Code(err) == codes.Unavailable) {
 			terminal.noteRarely("waiting for the server: %s", status.Convert(err).Message())
+		}
+		if batch, ok := reply.(*ordersv1.OrderBatchResponse); ok {
+			if i := slices.IndexFunc(batch.GetResults(), func(r *ordersv1.OrderResult) bool { return r.GetRetryDelay() != nil }); i >= 0 {
+				terminal.noteRarely("waiting for the server: %s", batch.GetResults()[i].GetFailure().GetMessage())
+			}
 		}
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/orderfile"
 	"github.com/orderd/orderd/internal/textfile"
 )
 
@@ -20,7 +21,7 @@ type contents struct {
 	Currency   string   `placeholder:"CODE" help:"Three letters, such as EUR. Required with prices."`
 	Metadata   metadata `placeholder:"KEY=VALUE" help:"Passed to the backend. Repeatable."`
 	Payload    payload  `placeholder:"JSON" help:"A JSON object for the backend, or @FILE to read one."`
-	StartTime  deadline `placeholder:"WHEN" help:"Start no attempt before then: 2h from now, 2026-12-25 or an RFC 3339 time."`
+	StartTime  deadline `placeholder:"WHEN" help:"Start no attempt before then: 2h from now, tomorrow, 2026-12-25 or an RFC 3339 time."`
 	ExpireTime deadline `placeholder:"WHEN" help:"Start no attempt after then."`
 }
 
@@ -53,7 +54,7 @@ func (c *contents) applyTo(order *ordersv1.OrderRequest) {
 // A payload is a JSON object, typed out or named as @FILE.
 type payload struct{ object *structpb.Struct }
 
-func (p *payload) UnmarshalText(text []byte) error {
+func (p *payload) UnmarshalText(text []byte) (err error) {
 	if path, named := strings.CutPrefix(string(text), "@"); named {
 		content, err := textfile.Read(path)
 		if err != nil {
@@ -68,11 +69,8 @@ func (p *payload) UnmarshalText(text []byte) error {
 	if !strings.HasPrefix(strings.TrimSpace(string(text)), "{") {
 		return errors.New(`give a JSON object such as '{"gift": true}', or @FILE for a file that holds one`)
 	}
-	p.object = new(structpb.Struct)
-	if err := unmarshalJSON(text, p.object); err != nil {
-		return fmt.Errorf("bad JSON: %w", err)
-	}
-	return checkPayloadNumbers(text)
+	p.object, err = orderfile.Payload(text)
+	return err
 }
 
 func payloadText(object *structpb.Struct) string {

@@ -60,6 +60,7 @@ type amendCommand struct {
 	contents
 	Clear []string `enum:"items,currency,metadata,payload,start-time,expire-time" placeholder:"FIELD" help:"Empty these first: ${enum}."`
 	Force bool     `help:"Also amend an order that was attempted. The backend may answer as it did before."`
+	auditReason
 }
 
 func (amendCommand) Help() string {
@@ -74,7 +75,7 @@ func (c *amendCommand) Validate() error {
 }
 
 func (c *amendCommand) Run(ctx context.Context, a app) error {
-	order, err := a.Amend(ctx, string(c.Number), c.Force, c.edit)
+	order, err := a.AmendWithReason(ctx, string(c.Number), c.Force, c.Reason, c.edit)
 	switch {
 	case fault.OverrideOf(err) == fault.Force:
 		return advised(err, "To amend it all the same, add --force. The backend may then answer as it did before.")

@@ -36,8 +36,10 @@ type commandLine struct {
 	Heartbeat     heartbeatCommand     `cmd:"" help:"Say that the backend is still working on an order."`
 	Events        eventsCommand        `cmd:"" help:"Print the orders that finished or were reopened, oldest first."`
 	Retry         retryCommand         `cmd:"" help:"Recover the orders that an outage held up."`
-	Import        importCommand        `cmd:"" help:"Submit the orders in a JSON Lines file. Safe to repeat."`
-	Export        exportCommand        `cmd:"" help:"Write orders to standard output as JSON Lines, newest first."`
+	Import        importCommand        `cmd:"" help:"Submit the orders in a JSON or CSV file. Safe to repeat."`
+	Export        exportCommand        `cmd:"" help:"Write orders to standard output as JSON Lines or CSV, newest first."`
+	Erase         eraseCommand         `cmd:"" help:"Remove for good what finished orders say about people."`
+	Audit         auditCommand         `cmd:"" help:"List who changed an order or steered the pool, newest first."`
 	Notifications notificationsCommand `cmd:"" help:"List, retry and cancel undelivered notifications."`
 	Ticket        ticketCommand        `cmd:"" help:"Follow and steer single calls."`
 	Pool          poolCommand          `cmd:"" help:"Show, pause and resume the workers."`
@@ -46,7 +48,8 @@ type commandLine struct {
 
 // singleValued are the flags that must have one value, and not an empty one.
 var singleValued = []string{
-	"account", "status", "since", "method", "key", "group", "state", "order",
+	"account", "status", "since", "method", "key", "group", "state", "order", "ticket",
+	"until", "finished-since", "finished-until",
 	"payload", "start-time", "expire-time", "cursor", "cursor-file", "rate", "running", "unfinished",
 }
 

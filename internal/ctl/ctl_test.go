@@ -57,6 +57,19 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 		"--key is empty":             {"ticket", "list", "--key", ""},
 		"such as 90m":                {"retry", "--failed", "--since=01/02/2026"},
 		`"confirmed"`:                {"list", "--status=done"},
+		"--column is for CSV":        {"import", "-", "--column=sku=Item"},
+		"is not FIELD=HEADER":        {"import", "-", "--csv", "--column=colour=Item"},
+		"sku is given twice":         {"import", "-", "--csv", "--column=sku=a", "--column=SKU=b"},
+		"--until must be after":      {"export", "--since=today", "--until=today"},
+		"--finished-until must be":   {"list", "--finished-since=1d", "--finished-until=2d"},
+		"--until is given twice":     {"list", "--until=1d", "--until=2d"},
+		`"-1d" is not a duration`:    {"list", "--since=-1d"},
+		`"1d-1h" is not a duration`:  {"list", "--since=1d-1h"},
+		"either their ids":           {"erase"},
+		"or else --account":          {"erase", "1", "--account=a"},
+		"--ticket is empty":          {"audit", "--ticket="},
+		"or --ticket, not both":      {"audit", "1", "--ticket=t"},
+		"--reject needs a reason":    {"complete", "1", "--reject="},
 		"from 1 to 1000":             {"import", "-", "--concurrency=0"},
 		`"20/x" is not a rate`:       {"limit", "--rate=20/x"},
 		`"20" is not a rate`:         {"limit", "--rate=20"},
@@ -98,8 +111,13 @@ func TestValues(t *testing.T) {
 		}
 	}
 	synctest.Test(t, func(t *testing.T) {
+		today, _ := time.ParseInLocation(time.DateOnly, time.Now().Format(time.DateOnly), time.Local)
 		for text, want := range map[string]time.Time{
 			"2h":                        time.Now().Add(-2 * time.Hour),
+			"1d":                        time.Now().Add(-24 * time.Hour),
+			"1d12h":                     time.Now().Add(-36 * time.Hour),
+			"today":                     today,
+			"Yesterday":                 today.AddDate(0, 0, -1),
 			"2026-12-25":                time.Date(2026, 12, 25, 0, 0, 0, 0, time.Local),
 			"2026-12-25T10:00:00+01:00": time.Date(2026, 12, 25, 9, 0, 0, 0, time.UTC),
 		} {
@@ -149,6 +167,14 @@ func TestEscape(t *testing.T) {
 	const text = "Zoë 👩‍🍳 \x1b[2J\r\n\x7f\u009b\u202e\u2028\xff"
 	if got, want := escape(text, goEscape), `Zoë 👩‍🍳 \x1b[2J\r\n\x7f\u009b\u202e\u2028`+"\ufffd"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestCSVCellsStayText(t *testing.T) {
+	var out strings.Builder
+	(&console{stdout: &out}).printCSV([]string{"=1+1", "+1", "-1", "@a", " =1", "\t=1", "＝1", "a=1", "two\r\n\"lines\"", "\x1b[2J\r=1"})
+	if want := `'=1+1,'+1,'-1,'@a,' =1,'\t=1,'＝1,a=1,"two` + "\n" + `""lines""",\x1b[2J\r=1` + "\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
 	}
 }
 

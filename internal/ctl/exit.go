@@ -47,6 +47,9 @@ func advised(err error, advice string) error {
 // serverTooOld is the reason that the client gives for what the first release cannot do.
 const serverTooOld = "SERVER_TOO_OLD"
 
+// orderErased is the reason for which an erased order can be neither changed nor sent again.
+const orderErased = "ORDER_ERASED"
+
 const adviceToUpgrade = "Nothing was changed. Upgrade orderd on every replica."
 
 // report prints err, if there is one, and returns the exit code.
@@ -80,6 +83,9 @@ func explain(err error) *failure {
 	message := refusal.GRPCStatus().Message()
 	if client.Reason(refusal) == serverTooOld {
 		return &failure{exitOther, message, adviceToUpgrade}
+	}
+	if client.Reason(refusal) == orderErased {
+		return &failure{exitConflict, message, "An erased order keeps its number and never runs again. A new order needs a new number."}
 	}
 	switch refusal.GRPCStatus().Code() {
 	case codes.InvalidArgument:
@@ -130,10 +136,16 @@ func explainCall(call *client.CallError) *failure {
 // verdict is the error of an order that ended other than confirmed.
 func verdict(order *ordersv1.OrderDetails) error {
 	id, reason := numberOf(order), order.GetReason()
+	if order.GetErased() {
+		reason = "its details have been erased"
+	}
 	switch order.GetStatus() {
 	case ordersv1.Status_STATUS_REJECTED:
 		return &failure{exit: exitRejected, message: fmt.Sprintf("order %s was rejected: %s", id, reason)}
 	case ordersv1.Status_STATUS_FAILED:
+		if order.GetErased() {
+			return &failure{exit: exitFailed, message: fmt.Sprintf("order %s failed: %s", id, reason)}
+		}
 		if expiredBy(order, order.GetFinishTime().AsTime()) {
 			return &failure{exitFailed, fmt.Sprintf("order %s failed: %s", id, reason), adviceToExtend(id)}
 		}

@@ -14,15 +14,26 @@ import (
 
 type exportCommand struct {
 	orderFilter
+	CSV bool `help:"Write CSV for a spreadsheet, one row per order. It has no items, so it cannot be imported."`
 }
 
 func (c *exportCommand) Run(ctx context.Context, a app) error {
+	if c.CSV && a.json {
+		return &failure{exit: exitUsage, message: "give --csv or --json, not both"}
+	} else if c.CSV {
+		a.printCSV(financeHeading)
+	}
 	for order, err := range a.allOrders(ctx, c.request(largestPage)) {
 		if err != nil {
 			a.note("The export is incomplete.")
 			return err
 		}
-		if a.printJSON(exportLine(order)); a.writeErr != nil {
+		if c.CSV {
+			a.printCSV(financeRow(order))
+		} else {
+			a.printJSON(exportLine(order))
+		}
+		if a.writeErr != nil {
 			return a.writeErr
 		}
 	}

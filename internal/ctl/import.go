@@ -1,37 +1,47 @@
 package ctl
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io"
+	"iter"
 	"os"
-	"sync/atomic"
-	"time"
+	"path/filepath"
+	"strings"
 
-	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/ordercheck"
+	"github.com/orderd/orderd/internal/orderfile"
 )
 
 type importCommand struct {
-	File        string `arg:"" help:"One order a line, or - for standard input. Exported orders are submitted whatever their status."`
-	Concurrency int    `default:"64" help:"How many orders to have in flight."`
-	DryRun      bool   `help:"Check the form of each line, and send nothing."`
+	File        string            `arg:"" help:"A JSON or CSV file, or - for standard input. Exported orders are submitted whatever their status."`
+	CSV         bool              `help:"Read CSV, one row per item. A name that ends in .csv or .tsv implies it."`
+	Column      orderfile.Columns `placeholder:"FIELD=HEADER" help:"Read a field from the CSV column with this header, as in sku='Lineitem sku'. Repeatable."`
+	Account     string            `help:"The account of the orders that name none."`
+	Currency    string            `placeholder:"CODE" help:"The currency of the orders that name none."`
+	Concurrency int               `default:"1000" help:"How many orders to have in flight, as one batch."`
+	DryRun      bool              `help:"Check each order as the server would, print the totals, and send nothing."`
+}
+
+func (importCommand) Help() string {
+	return "The CSV columns are order_number (or order_id), account, currency, sku, quantity, price (as 19.99), start_time, expire_time and metadata.KEY."
 }
 
 func (c *importCommand) Validate() error {
-	if c.Concurrency < 1 || c.Concurrency > 1000 {
-		return errors.New("--concurrency must be from 1 to 1000")
+	switch {
+	case c.Concurrency < 1 || c.Concurrency > ordercheck.MaxBatch:
+		return fmt.Errorf("--concurrency must be from 1 to %d", ordercheck.MaxBatch)
+	case len(c.Column) > 0 && !c.readsCSV():
+		return errors.New("--column is for CSV; add --csv")
 	}
 	return nil
+}
+
+func (c *importCommand) readsCSV() bool {
+	extension := strings.ToLower(filepath.Ext(c.File))
+	return c.CSV || extension == ".csv" || extension == ".tsv"
 }
 
 func (c *importCommand) Run(ctx context.Context, a app) error {
@@ -48,172 +58,113 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 		source = file
 	}
 
-	job := importer{app: a, dryRun: c.DryRun}
+	job := importer{app: a}
+	if c.DryRun {
+		job.rehearsal = newRehearsal()
+	}
 	stopProgress := a.showProgress("importing", size)
-	err := job.run(ctx, progressReader{source, a.console}, c.Concurrency)
+	stopped, unreadable := inBatches(ctx, c.entries(source, a.console), c.Concurrency, job.submit)
 	stopProgress()
-	if format, ok := errors.AsType[*otherFormat](err); ok {
-		return &failure{exitUsage, format.Error(), format.advice}
+	if unreadable != nil {
+		if job.importCounts == (importCounts{}) {
+			return &failure{exitUsage, unreadable.Error(), "Nothing was imported."}
+		}
+		stopped = &failure{exit: exitUsage, message: unreadable.Error()}
 	}
-
-	counts := struct {
-		Accepted int64 `json:"accepted"`
-		Bad      int64 `json:"bad"`
-		Complete bool  `json:"complete"`
-		DryRun   bool  `json:"dryRun,omitempty"`
-	}{job.accepted.Load(), job.bad.Load(), err == nil, c.DryRun}
-	switch {
-	case a.json:
-		a.printJSON(json.Marshal(counts))
-	case c.DryRun:
-		a.printf("%d would be submitted, %d bad.", counts.Accepted, counts.Bad)
-	default:
-		a.printf("%d accepted, %d bad.", counts.Accepted, counts.Bad)
-	}
-	if finished := job.finished.Load(); finished > 0 {
-		a.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
-			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", finished)
-	}
-	switch {
-	case err != nil:
-		a.note("The import stopped early. Running it again is safe: no order is stored twice.")
-		return err
-	case counts.Bad > 0 && c.DryRun:
-		return &failure{exit: exitUsage, message: "the lines named above would not be imported"}
-	case counts.Bad > 0:
-		return &failure{exitUsage, "the lines named above were not imported", "Correct them and import the file again: no order is stored twice."}
-	case counts.Accepted == 0:
-		a.note("The input holds no orders.")
-	}
-	return nil
+	job.printCounts(stopped == nil)
+	return c.conclude(a.console, job.importCounts, stopped)
 }
 
-type importer struct {
-	app
-	dryRun        bool
-	accepted, bad atomic.Int64
-	finished      atomic.Int64 // Accepted lines that carry a final status.
+func (c *importCommand) entries(source io.Reader, terminal *console) iter.Seq2[orderfile.Entry, error] {
+	defaults := orderfile.Defaults{Account: c.Account, Currency: c.Currency}
+	if !c.readsCSV() {
+		return orderfile.JSON(source, defaults)
+	}
+	return orderfile.CSV(source, defaults, c.Column, func(headers []string) {
+		terminal.note("Ignoring these columns: %s.", strings.Join(headers, ", "))
+	})
 }
 
-// run submits every line. Each order keeps to one lane, so of two lines that
-// name the same one the first wins, on every run.
-func (m *importer) run(ctx context.Context, source io.Reader, concurrency int) error {
-	group, ctx := errgroup.WithContext(ctx)
-	lanes := make([]chan orderLine, concurrency)
-	for i := range lanes {
-		lanes[i] = make(chan orderLine, 4)
-		group.Go(func() error { return m.drain(ctx, lanes[i]) })
-	}
-	// Not in the group: nothing can interrupt a read from a pipe or a terminal.
-	readErr := make(chan error, 1)
-	go func() {
-		readErr <- deal(ctx, source, lanes)
-		for _, lane := range lanes {
-			close(lane)
+// inBatches hands on the entries that have been read so far, so a slow pipe never waits
+// for a batch to fill. It returns what stopped the handling, or else the reading.
+func inBatches(ctx context.Context, entries iter.Seq2[orderfile.Entry, error], size int, handle func(context.Context, []orderfile.Entry) error) (stopped, unreadable error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	read := make(chan orderfile.Entry, size)
+	var readErr error
+	go func() { // Nobody waits for it, because nothing can interrupt a read from a pipe or a terminal.
+		defer close(read)
+		for entry, err := range entries {
+			if readErr = err; err != nil {
+				return
+			}
+			select {
+			case read <- entry:
+			case <-ctx.Done():
+				return
+			}
 		}
 	}()
-	if err := group.Wait(); err != nil {
-		return err
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err(), nil
+		case first, open := <-read:
+			if !open {
+				return ctx.Err(), readErr
+			}
+			batch := []orderfile.Entry{first}
+			for len(batch) < size && len(read) > 0 {
+				batch = append(batch, <-read)
+			}
+			if err := handle(ctx, batch); err != nil {
+				return err, nil
+			}
+		}
 	}
-	return <-readErr
 }
 
-func deal(ctx context.Context, source io.Reader, lanes []chan orderLine) error {
-	// Hashed, since ids that rise in steps of 100 would crowd into a few lanes.
-	seed := maphash.MakeSeed()
-	for line, err := range orderLines(source) {
-		if format, ok := errors.AsType[*otherFormat](err); ok {
-			return format
-		} else if err != nil {
-			return &failure{exit: exitUsage, message: fmt.Sprintf("line %d: %v", line.number, err)}
-		}
-		select {
-		case lanes[maphash.Comparable(seed, naming.Key(string(numberOf(line.order))))%uint64(len(lanes))] <- line:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+func (m *importer) printCounts(complete bool) {
+	totals := m.rehearsal.totals()
+	if m.json {
+		m.printJSON(json.Marshal(struct {
+			importCounts
+			Complete bool            `json:"complete"`
+			DryRun   bool            `json:"dryRun,omitempty"`
+			Totals   []currencyTotal `json:"totals,omitempty"`
+		}{m.importCounts, complete, m.rehearsal != nil, totals}))
+		return
+	}
+	verb, erased := "accepted", ""
+	if m.rehearsal != nil {
+		verb = "would be submitted"
+	}
+	if m.Erased > 0 {
+		erased = fmt.Sprintf(", %d skipped as erased", m.Erased)
+	}
+	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, erased)
+	m.printTable(totalsTable(totals))
+}
+
+// conclude gives the warnings that the counts call for, and the command's error.
+func (c *importCommand) conclude(terminal *console, counts importCounts, stopped error) error {
+	if counts.finished > 0 {
+		terminal.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
+			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", counts.finished)
+	}
+	if counts.Bad > 0 && counts.parsed == 0 && !c.readsCSV() {
+		terminal.note("The input was read as JSON. If it is CSV, add --csv. If it is compressed, unpack it first.")
+	}
+	switch {
+	case stopped != nil:
+		terminal.note("The import stopped early. Running it again is safe: no order is stored twice.")
+		return stopped
+	case counts.Bad > 0 && c.DryRun:
+		return &failure{exit: exitUsage, message: "the orders named above would not be imported"}
+	case counts.Bad > 0:
+		return &failure{exitUsage, "the orders named above were not imported", "Correct them and import the file again: no order is stored twice."}
+	case counts.parsed == 0:
+		terminal.note("The input holds no orders.")
 	}
 	return nil
-}
-
-func (m *importer) drain(ctx context.Context, lane <-chan orderLine) error {
-	for {
-		select {
-		case line, open := <-lane:
-			if !open {
-				return nil
-			}
-			if err := m.submit(ctx, line); err != nil {
-				return err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// submit counts a line as accepted or bad. An error is one that every other
-// line would meet as well.
-func (m *importer) submit(ctx context.Context, line orderLine) error {
-	if line.problem != nil {
-		m.refuse(line, line.problem.Error())
-		return nil
-	}
-	for {
-		err := m.send(ctx, line.order)
-		switch code := status.Code(err); {
-		case err == nil:
-			m.accepted.Add(1)
-			if line.finished {
-				m.finished.Add(1)
-			}
-			return nil
-		case noRoomNow(err):
-			// A file may be far longer than the queue, so this wait outlasts the client's patience.
-			pause, _ := fault.Pause(err)
-			select {
-			case <-time.After(cmp.Or(pause, time.Second)):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		case code == codes.InvalidArgument, code == codes.AlreadyExists, code == codes.ResourceExhausted, needsUpgrade(err):
-			m.refuse(line, status.Convert(err).Message())
-			return nil
-		default:
-			return err
-		}
-	}
-}
-
-func (m *importer) send(ctx context.Context, order *ordersv1.OrderRequest) error {
-	switch id, key := order.GetOrderId(), naming.Key(string(numberOf(order))); {
-	case !m.dryRun:
-		return place(order, func(order *ordersv1.OrderRequest) error {
-			_, err := m.Orders.Order(ctx, order)
-			return err
-		})
-	case id < 0 || key == "0" || order.GetAccount() == "":
-		return status.Error(codes.InvalidArgument, "an order needs a positive orderId or an orderNumber, and an account")
-	case id > 0 && key != number(id):
-		return status.Error(codes.InvalidArgument, "orderId and orderNumber name different orders")
-	default:
-		return nil
-	}
-}
-
-func (m *importer) refuse(line orderLine, why string) {
-	m.bad.Add(1)
-	m.note("line %d: %s", line.number, why)
-}
-
-// A progressReader advances the console's bar by the bytes read.
-type progressReader struct {
-	source  io.Reader
-	console *console
-}
-
-func (r progressReader) Read(p []byte) (int, error) {
-	n, err := r.source.Read(p)
-	r.console.advance(n)
-	return n, err
 }

@@ -74,7 +74,10 @@ func notificationRow(ticket *activev1.Ticket) []string {
 	}
 }
 
-type notificationsRetryCommand struct{ notificationFilter }
+type notificationsRetryCommand struct {
+	notificationFilter
+	auditReason
+}
 
 func (c *notificationsRetryCommand) Run(ctx context.Context, a app) error {
 	tickets, err := c.find(ctx, a, listing{}, activev1.State_STATE_RETRYING)
@@ -85,7 +88,7 @@ func (c *notificationsRetryCommand) Run(ctx context.Context, a app) error {
 	for i, ticket := range tickets {
 		held[i] = heldTicket(ticket)
 	}
-	return a.retryAll(ctx, held)
+	return a.retryAll(ctx, held, c.Reason)
 }
 
 type notificationsCancelCommand struct {

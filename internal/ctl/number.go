@@ -12,6 +12,7 @@ import (
 	"github.com/orderd/orderd/client"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/ordercheck"
 )
 
 // An orderNumber is what people call an order: the shop's own number, or an id in digits.
@@ -29,14 +30,8 @@ type orderArgument struct {
 	Number orderNumber `arg:"" name:"id" help:"The order's number, such as EU-2026-000123, or its id."`
 }
 
-// named is an order or a request for one.
-type named interface {
-	GetOrderId() int64
-	GetOrderNumber() string
-}
-
 // numberOf falls back on the id, which is all that a server of the first release gives.
-func numberOf(order named) orderNumber {
+func numberOf(order ordercheck.Named) orderNumber {
 	return orderNumber(cmp.Or(order.GetOrderNumber(), number(order.GetOrderId())))
 }
 
@@ -63,13 +58,21 @@ func commandFor(command string, order orderNumber) string {
 // number yet, it sends the id, which names the same order.
 func place(order *ordersv1.OrderRequest, send func(*ordersv1.OrderRequest) error) error {
 	err := send(order)
+	if plain := withoutZeros(order); plain != nil && needsUpgrade(err) {
+		return send(plain)
+	}
+	return err
+}
+
+// withoutZeros returns a copy of an order under its id, or nil unless its number is an id with leading zeros.
+func withoutZeros(order *ordersv1.OrderRequest) *ordersv1.OrderRequest {
 	id, spelled := naming.Fields(order.GetOrderNumber())
-	if id == 0 || spelled == "" || !needsUpgrade(err) {
-		return err
+	if id == 0 || spelled == "" {
+		return nil
 	}
 	order = proto.CloneOf(order)
 	order.OrderId, order.OrderNumber = id, ""
-	return send(order)
+	return order
 }
 
 // needsUpgrade reports whether a call was refused for a feature that some replica lacks.

@@ -3,6 +3,7 @@ package ctl
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"time"
 
@@ -31,7 +32,7 @@ func (c *orderCommand) Run(ctx context.Context, a app) error {
 		future, err = a.Order(ctx, request)
 		return err
 	})
-	if status.Code(err) == codes.AlreadyExists && (c.StartTime.relative || c.ExpireTime.relative) {
+	if status.Code(err) == codes.AlreadyExists && client.Reason(err) != orderErased && (c.StartTime.relative || c.ExpireTime.relative) {
 		return advised(err, "A duration gives another time on every run, so this may be your own order. Compare with: "+commandFor("get", c.Number))
 	} else if err != nil {
 		return err
@@ -144,13 +145,31 @@ func (a app) getOrder(ctx context.Context, name orderNumber) (*ordersv1.OrderDet
 }
 
 type orderFilter struct {
-	Account string   `help:"Only this account's."`
-	Status  *keyword `enum:"accepted,processing,confirmed,rejected,failed,cancelled" help:"Only with this status: ${enum}."`
-	Since   moment   `placeholder:"WHEN" help:"Only those created since then: 2h, 2026-12-25 or an RFC 3339 time."`
+	Account       string   `help:"Only this account's."`
+	Status        *keyword `enum:"accepted,processing,confirmed,rejected,failed,cancelled" help:"Only with this status: ${enum}."`
+	Since         moment   `placeholder:"WHEN" help:"Only those created since then: 2h, 1d, today, yesterday, 2026-12-25 or an RFC 3339 time."`
+	Until         moment   `placeholder:"WHEN" help:"Only those created before then. A day means its start."`
+	FinishedSince moment   `placeholder:"WHEN" help:"Only those that finished since then."`
+	FinishedUntil moment   `placeholder:"WHEN" help:"Only those that finished before then."`
+}
+
+// Validate refuses a range that nothing can be in, such as from a day until the same day.
+func (f orderFilter) Validate() error {
+	const advice = "a day means its start, so one day's orders are those from that day until the next"
+	switch {
+	case f.Until.notAfter(f.Since):
+		return errors.New("--until must be after --since; " + advice)
+	case f.FinishedUntil.notAfter(f.FinishedSince):
+		return errors.New("--finished-until must be after --finished-since; " + advice)
+	}
+	return nil
 }
 
 func (f orderFilter) request(pageSize int32) *ordersv1.ListOrdersRequest {
-	request := &ordersv1.ListOrdersRequest{Account: f.Account, Since: f.Since.timestamp(), PageSize: pageSize}
+	request := &ordersv1.ListOrdersRequest{
+		Account: f.Account, Since: f.Since.timestamp(), Until: f.Until.timestamp(),
+		FinishedSince: f.FinishedSince.timestamp(), FinishedUntil: f.FinishedUntil.timestamp(), PageSize: pageSize,
+	}
 	if f.Status != nil {
 		request.Status = ordersv1.Status(ordersv1.Status_value["STATUS_"+strings.ToUpper(string(*f.Status))])
 	}

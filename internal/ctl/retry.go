@@ -21,11 +21,12 @@ import (
 )
 
 type retryCommand struct {
-	Failed  bool   `help:"Queue again the orders whose attempts ran out. Never a rejected, cancelled or expired one."`
+	Failed  bool   `help:"Queue again the orders whose attempts ran out. Never a rejected, cancelled, expired or erased one."`
 	Waiting bool   `help:"Make due now the orders that wait for their next attempt."`
 	Since   moment `placeholder:"WHEN" help:"Only those whose last attempt failed since then: 2h, 2026-12-25 or an RFC 3339 time."`
 	Account string `help:"Only this account's."`
 	DryRun  bool   `help:"List the orders and change nothing."`
+	auditReason
 }
 
 func (c *retryCommand) Validate() error {
@@ -66,17 +67,17 @@ func (c *retryCommand) Run(ctx context.Context, a app) error {
 		a.showHeld(held)
 		return nil
 	}
-	return a.retryAll(ctx, held)
+	return a.retryAll(ctx, held, c.Reason)
 }
 
 // retryAll retries a list from its end, where the oldest are, and prints the counts.
-func (a app) retryAll(ctx context.Context, held []heldOrder) error {
+func (a app) retryAll(ctx context.Context, held []heldOrder, reason string) error {
 	var retried, movedOn, expired atomic.Int64
 	slices.Reverse(held)
 	err := inParallel(ctx, a.console, "retrying", held, func(ctx context.Context, order heldOrder) error {
 		// Without Force the server itself refuses a rejected or cancelled
 		// order, even one that became so after it was listed.
-		switch _, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: order.TicketID}); {
+		switch _, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: order.TicketID, Reason: reason}); {
 		case err == nil:
 			retried.Add(1)
 		case client.Reason(err) == fault.Expired:
@@ -143,7 +144,7 @@ func (c *retryCommand) find(ctx context.Context, a app) (held []heldOrder, err e
 			if err != nil {
 				return nil, err
 			}
-			if recent(order.GetFinishTime()) {
+			if recent(order.GetFinishTime()) && !order.GetErased() {
 				held = append(held, heldOrder{
 					OrderID: order.GetOrderId(), OrderNumber: numberOf(order), Account: order.GetAccount(),
 					TicketID: order.GetTicketId(), Reason: order.GetReason(), expired: expiredBy(order, time.Now()),

@@ -41,7 +41,7 @@ func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
 	if state := ticket.GetState(); state == activev1.State_STATE_SUCCEEDED || state == activev1.State_STATE_FAILED {
 		refusal := &failure{exit: exitConflict, message: "nothing changed: the call had already " + word(state)}
 		if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
-			if order, _ := a.getOrder(ctx, orderNumber(ticket.GetKey())); order.GetStatus() == ordersv1.Status_STATUS_FAILED {
+			if order, _ := a.getOrder(ctx, orderNumber(ticket.GetKey())); order.GetStatus() == ordersv1.Status_STATUS_FAILED && !order.GetErased() {
 				refusal.advice = "To end the order so that no retry ships it, run: " + commandFor("cancel --force", numberOf(order))
 			}
 		}
@@ -54,11 +54,12 @@ type ticketRetryCommand struct {
 	ticketArgument
 	Force  bool `help:"Also reopen a call that was rejected or cancelled."`
 	Resend bool `help:"Also reopen a call that succeeded, as when a proxy answered for the backend. Its result is dropped."`
+	auditReason
 }
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
-	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force, Resend: c.Resend})
-	if status.Code(err) == codes.FailedPrecondition {
+	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force, Resend: c.Resend, Reason: c.Reason})
+	if status.Code(err) == codes.FailedPrecondition && client.Reason(err) != orderErased {
 		return advised(err, c.advice(ctx, a, err))
 	}
 	return a.showTicket(ticket, err)

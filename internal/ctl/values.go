@@ -5,9 +5,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // An item is SKU:QUANTITY or SKU:QUANTITY:PRICE. In the latter the SKU may hold colons.
@@ -65,50 +62,4 @@ type keyword string
 func (k *keyword) UnmarshalText(text []byte) error {
 	*k = keyword(strings.ToLower(string(text)))
 	return nil
-}
-
-// A moment is a duration back from now, a local date, or an RFC 3339 time. The
-// zero value is the beginning of time.
-type moment struct{ time time.Time }
-
-func (m *moment) UnmarshalText(text []byte) error {
-	if ago, err := time.ParseDuration(string(text)); err == nil && ago >= 0 {
-		m.time = time.Now().Add(-ago)
-		return nil
-	}
-	var err error
-	m.time, err = parseTime(string(text))
-	return err
-}
-
-func (m moment) timestamp() *timestamppb.Timestamp {
-	if m.time.IsZero() {
-		return nil
-	}
-	return timestamppb.New(m.time)
-}
-
-// A deadline is like a moment, except that a duration counts forward from now.
-type deadline struct {
-	at       *timestamppb.Timestamp // Nil unless the flag was given.
-	relative bool
-}
-
-func (d *deadline) UnmarshalText(text []byte) error {
-	if wait, err := time.ParseDuration(string(text)); err == nil && wait >= 0 {
-		d.at, d.relative = timestamppb.New(time.Now().Add(wait)), true
-		return nil
-	}
-	at, err := parseTime(string(text))
-	d.at = timestamppb.New(at)
-	return err
-}
-
-func parseTime(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is not a duration such as 90m or 48h, a date such as 2026-12-25, or a time such as 2026-12-25T10:00:00Z", text)
 }

@@ -21,9 +21,17 @@ var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTE
 
 func orderRow(order *ordersv1.OrderDetails) []string {
 	return []string{
-		string(numberOf(order)), brief(order.GetAccount()), word(order.GetStatus()), total(order),
+		string(numberOf(order)), brief(accountOf(order)), word(order.GetStatus()), total(order),
 		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), reasonOrWait(order.GetReason(), order.GetWaitingFor()),
 	}
+}
+
+// accountOf marks an erased order where its account would be.
+func accountOf(order *ordersv1.OrderDetails) string {
+	if order.GetErased() {
+		return "(erased)"
+	}
+	return order.GetAccount()
 }
 
 // reasonOrWait lets a list say why an order is not moving, without a column
@@ -42,6 +50,9 @@ func orderTable(order *ordersv1.OrderDetails) table {
 	t.field("Order", string(numberOf(order)))
 	t.field("Account", order.GetAccount())
 	t.field("Status", word(order.GetStatus()))
+	if order.GetErased() {
+		t.field("Erased", "yes, so only its number, status, total and times are left")
+	}
 	t.field("Waiting for", waitingFor(order.GetWaitingFor()))
 	t.field("Reason", order.GetReason())
 	for _, item := range order.GetItems() {

@@ -30,6 +30,16 @@ func Field(field, format string, args ...any) error {
 	})
 }
 
+// FieldOf returns the field that an error of [Field] names, or "".
+func FieldOf(err error) string {
+	for _, detail := range status.Convert(err).Details() {
+		if bad, ok := detail.(*errdetails.BadRequest); ok && len(bad.GetFieldViolations()) > 0 {
+			return bad.GetFieldViolations()[0].GetField()
+		}
+	}
+	return ""
+}
+
 // Later is like New, with a RetryInfo that asks for a pause before the next try.
 func Later(code codes.Code, reason string, pause time.Duration, format string, args ...any) error {
 	return build(code, &errdetails.ErrorInfo{Reason: reason}, fmt.Sprintf(format, args...), &errdetails.RetryInfo{RetryDelay: durationpb.New(pause)})

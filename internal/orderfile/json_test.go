@@ -1,26 +1,42 @@
-package ctl
+package orderfile
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
-func readLines(t *testing.T, file string) (lines []orderLine) {
-	t.Helper()
-	for line, err := range orderLines(strings.NewReader(file)) {
+func collect(entries iter.Seq2[Entry, error]) (all []Entry, _ error) {
+	for entry, err := range entries {
 		if err != nil {
-			t.Fatal(err)
+			return all, err
 		}
-		lines = append(lines, line)
+		all = append(all, entry)
 	}
-	return lines
+	return all, nil
+}
+
+func readJSON(t *testing.T, file string) []Entry {
+	t.Helper()
+	entries, err := collect(JSON(strings.NewReader(file), Defaults{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return entries
+}
+
+func holds(entries []Entry, orders []*ordersv1.OrderRequest) bool {
+	return slices.EqualFunc(entries, orders, func(entry Entry, order *ordersv1.OrderRequest) bool {
+		return entry.Problem == nil && proto.Equal(entry.Order, order)
+	})
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -33,6 +49,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{OrderId: 9007199254740993, Account: "Zoë 🛒", Currency: "EUR", Items: []*ordersv1.Item{{Sku: "a", Quantity: 2, UnitPrice: 50}}},
 		{OrderId: 2, Account: "b", Metadata: map[string]string{"k": "v"}},
 	}
+	pretty := strings.NewReplacer("{", "{\n  ", `,"`, ",\n  \"")
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	utf16 := func(order unicode.Endianness) string {
 		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(crlf)
@@ -52,10 +69,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"big-endian UTF-16": utf16(unicode.BigEndian),
 		"proto names":       strings.NewReplacer("orderId", "order_id", "unitPrice", "unit_price").Replace(clean),
 		"quoted numbers":    strings.NewReplacer("9007199254740993", `"9007199254740993"`, ":2,", `:"2",`).Replace(clean),
+		"pandas":            strings.Replace(clean, `"quantity":2`, `"quantity":2.0`, 1),
+		"array":             "[" + strings.TrimSpace(first) + "," + strings.TrimSpace(second) + "]",
+		"pretty array":      "\ufeff[\r\n" + pretty.Replace(first+","+second) + "]\r\n",
+		"joined arrays":     "[]\n[" + first + "]\n[" + second + "]",
+		"pretty objects":    pretty.Replace(clean),
 		"exported":          strings.Replace(clean, "{", `{"total":"100","status":"STATUS_CONFIRMED","receipt":"ok",`, 1),
 	} {
-		got := readLines(t, file)
-		if !slices.EqualFunc(got, want, func(line orderLine, order *ordersv1.OrderRequest) bool { return proto.Equal(line.order, order) }) {
+		got := readJSON(t, file)
+		if !holds(got, want) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -77,7 +99,11 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 		`{"items":[{"quantity":1e3}]}`:           "the quantity 1e3",
 		`{"items":[{"unitPrice":12.00}]}`:        "the price 12.00 has a point or an exponent; prices are in minor units",
 		`{"items":[{},{"unit_price":"1.000"}]}`:  "the price 1.000",
-		`[{"orderId":1}]`:                        "not a whole JSON object",
+		`{"items":[{"quantity":2.5}]}`:           "the quantity 2.5",
+		`{"items":[{"quantity":"2.000"}]}`:       "the quantity 2.000",
+		`{"metadata":{"a":"b","gift":true}}`:     `metadata "gift" is true`,
+		`{"metadata":{"note":null}}`:             `metadata "note" is null`,
+		`{"metadata":{"k":"a","k":"b"}}`:         `duplicate map key "k"`,
 		"[INFO] exported":                        "not a whole JSON object",
 		"{":                                      "not a whole JSON object",
 		`{"orderId":9223372036854775808}`:        "invalid value for int64 field orderId",
@@ -91,30 +117,36 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 		"{\x00}\x00":                             "not UTF-8",
 		strings.Repeat(" ", 2*longestLine) + "x": "longer than 4 MiB",
 	} {
-		got := readLines(t, "\n"+bad+"\n"+`{"orderId":7}`)
-		if len(got) != 2 || got[0].number != 2 || got[1].number != 3 || got[1].order.GetOrderId() != 7 {
+		got := readJSON(t, "\n"+bad+"\n"+`{"orderId":7,"account":"a"}`)
+		if len(got) != 2 || got[0].Place != "line 2" || got[1].Place != "line 3" || got[1].Order.GetOrderId() != 7 {
 			t.Errorf("%.40q: got %v, want a problem on line 2 and order 7 on line 3", bad, got)
-		} else if problem := fmt.Sprint(got[0].problem); !strings.HasPrefix(problem, want) {
+		} else if problem := status.Convert(got[0].Problem).Message(); !strings.HasPrefix(problem, want) {
 			t.Errorf("%.40q: got %q, want %q", bad, problem, want)
 		}
 	}
 }
 
-func TestOtherFormatsAreNamedOnce(t *testing.T) {
+func TestABadOrderInAnArrayIsNamedAndPassed(t *testing.T) {
+	got := readJSON(t, "[\n {\"orderId\": 1}, null,\n\n {\n  \"orderId\": 7, \"account\": \"a\"}\n]")
+	var said []string
+	for _, entry := range got {
+		said = append(said, fmt.Sprintf("%s: %v", entry.Place, entry.Problem != nil))
+	}
+	if want := []string{"line 2, entry 1: true", "line 2, entry 2: true", "line 4, entry 3: false"}; !slices.Equal(said, want) {
+		t.Errorf("got %q, want %q", said, want)
+	}
+}
+
+func TestABrokenDocumentYieldsNoOrder(t *testing.T) {
 	const order = `{"orderId":1,"account":"a"}`
 	for file, want := range map[string]string{
-		"[" + order + "," + order + "]":                "a JSON array",
-		"\ufeff[\r\n" + order + "\r\n]\r\n":            "a JSON array",
-		"[" + order + ",\n" + order + "\n]":            "a JSON array",
-		"[" + strings.Repeat(order+",", 200_000) + "]": "a JSON array",
-		"{\n  \"orderId\": 1\n}\n":                     "pretty-printed JSON",
-		"order id;account\n1;a\n2;b\n":                 "CSV",
-		"\x1f\x8b\x08\x00\n\xff\n":                     "gzip",
+		"[\n" + order + "\n" + order + "\n]":        "line 3: bad JSON",
+		"[\n" + order + ",\n" + order + "\n":        "line 3: bad JSON: unexpected EOF",
+		"[" + order + "]\n\nDone.":                  "line 3: bad JSON",
+		"{\n\"orderId\": 1}\n{\n\"orderId\": 2,\n}": "line 5: bad JSON",
 	} {
-		var stdout, stderr strings.Builder
-		code := Run(t.Context(), []string{"import", "--dry-run", "-"}, strings.NewReader(file), &stdout, &stderr)
-		if said := stderr.String(); code != exitUsage || stdout.Len() > 0 || !strings.Contains(said, "looks like "+want) || strings.Count(said, "\n") != 2 {
-			t.Errorf("%.40q: exit %d, stdout %q, stderr %q; want %s", file, code, &stdout, said, want)
+		if got, err := collect(JSON(strings.NewReader(file), Defaults{})); len(got) > 0 || !strings.HasPrefix(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v and %v, want %s", file, got, err, want)
 		}
 	}
 }

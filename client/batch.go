@@ -1,0 +1,165 @@
+package client
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/ordercheck"
+)
+
+// An OrderResult is what [Client.Order] would have returned for one order of a batch.
+type OrderResult struct {
+	Future *Future[*wrapperspb.StringValue] // Set if the order is stored.
+	Err    error
+}
+
+// OrderBatch submits any number of orders, in as few calls as the server's limits allow,
+// and returns a result for each. They are accepted in the order given, except that
+// other accounts' orders may pass those that are waiting for room in the queue.
+//
+// An order that is refused for what it says does not affect the others. If trouble
+// that is not one order's own outlasts the client's patience, or cannot be waited out,
+// OrderBatch stops. It returns that error, which is also the Err of each order that
+// is left. Sending those again, or all, is safe.
+func (c *Client) OrderBatch(ctx context.Context, orders []*ordersv1.OrderRequest) ([]OrderResult, error) {
+	results := make([]OrderResult, len(orders))
+	open := make([]openOrder, len(orders))
+	for i, order := range orders {
+		open[i] = openOrder{order, &results[i]}
+	}
+	for len(open) > 0 {
+		n := batchLength(open)
+		if err := c.settle(ctx, open[:n]); err != nil {
+			for _, order := range open {
+				if !order.settled() {
+					order.result.Err = err
+				}
+			}
+			return results, err
+		}
+		open = open[n:]
+	}
+	return results, nil
+}
+
+// An openOrder is an order with the place for its result.
+type openOrder struct {
+	request *ordersv1.OrderRequest
+	result  *OrderResult
+}
+
+func (o openOrder) settled() bool { return *o.result != OrderResult{} }
+
+// record keeps an answer that is the order's own, and returns any other error.
+func (o openOrder) record(future *Future[*wrapperspb.StringValue], err error) error {
+	_, later := fault.Pause(err)
+	own := []codes.Code{codes.OK, codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.ResourceExhausted}
+	if later || !slices.Contains(own, status.Code(err)) && Reason(err) != serverTooOld {
+		return err
+	}
+	*o.result = OrderResult{future, err}
+	return nil
+}
+
+// batchLength returns how many of the first orders go into one call, which is at least one.
+func batchLength(open []openOrder) int {
+	open = open[:min(len(open), ordercheck.MaxBatch)]
+	accounts, size := map[string]string{}, 0
+	for i, order := range open {
+		size += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(order.request))
+		key, _ := ordercheck.Key(order.request)
+		// Of two orders with one number the first must win, even if its account alone has no room.
+		account, repeated := accounts[key]
+		if size > ordercheck.MaxRequestBytes || repeated && key != "" && account != order.request.GetAccount() {
+			return max(i, 1)
+		}
+		accounts[key] = order.request.GetAccount()
+	}
+	return len(open)
+}
+
+// settle sends a batch, and then again what is worth another try, until each order has its result.
+func (c *Client) settle(ctx context.Context, batch []openOrder) error {
+	trouble := outage{patience: c.patience}
+	for {
+		request := new(ordersv1.OrderBatchRequest)
+		for _, order := range batch {
+			request.Orders = append(request.Orders, order.request)
+		}
+		response, err := c.Orders.OrderBatch(ctx, request)
+		switch {
+		case refusedAsABatch(err):
+			return c.settleSingly(ctx, batch)
+		case err != nil:
+			return err
+		case len(response.GetResults()) != len(batch):
+			return status.Errorf(codes.Internal, "the server gave %d results for %d orders", len(response.GetResults()), len(batch))
+		}
+		var left []openOrder
+		var cause error
+		for i, result := range response.GetResults() {
+			if err := batch[i].record(c.outcomeOf(result)); err != nil {
+				if left = append(left, batch[i]); cause == nil || !worthRepeating(err) {
+					cause = err
+				}
+			}
+		}
+		if cause == nil || !worthRepeating(cause) {
+			return cause
+		}
+		if len(left) < len(batch) { // A queue that moves is no outage.
+			trouble = outage{patience: c.patience}
+		}
+		if err := trouble.wait(ctx, cause); err != nil {
+			return err
+		}
+		batch = left
+	}
+}
+
+// refusedAsABatch reports whether the orders may fare better one by one. The first
+// release has no batches. And a single order that is too large, or cannot be encoded
+// or decoded, spoils the whole request.
+func refusedAsABatch(err error) bool {
+	_, later := fault.Pause(err)
+	return !later && slices.Contains([]codes.Code{codes.Unimplemented, codes.ResourceExhausted, codes.InvalidArgument, codes.Internal}, status.Code(err))
+}
+
+func worthRepeating(err error) bool {
+	_, later := fault.Pause(err)
+	return later || status.Code(err) == codes.Unavailable
+}
+
+// settleSingly waits for each answer before it sends the next order, which keeps their sequence.
+func (c *Client) settleSingly(ctx context.Context, batch []openOrder) error {
+	for _, order := range batch {
+		if _, err := proto.Marshal(order.request); err != nil {
+			order.result.Err = fault.New(codes.InvalidArgument, "INVALID_FIELD", "the order cannot be encoded: %v", err)
+		} else if err := order.record(c.Order(ctx, order.request)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) outcomeOf(result *ordersv1.OrderResult) (*Future[*wrapperspb.StringValue], error) {
+	code, message := codes.Code(result.GetFailure().GetCode()), result.GetFailure().GetMessage()
+	switch {
+	case result.GetTicketId() != "":
+		return Follow[*wrapperspb.StringValue](c, result.GetTicketId()), nil
+	case code == codes.OK:
+		return nil, status.Error(codes.Internal, "the server gave an order neither a ticket nor a failure")
+	case result.GetRetryDelay() != nil:
+		return nil, fault.Later(code, result.GetReason(), result.GetRetryDelay().AsDuration(), "%s", message)
+	default:
+		return nil, fault.New(code, result.GetReason(), "%s", message)
+	}
+}

@@ -1,0 +1,129 @@
+package orderfile
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+)
+
+// longestLine holds the largest order that export can write, with every
+// character of it escaped.
+const longestLine = 4 << 20
+
+// documentStart matches the start of an array of orders, or of a pretty-printed order.
+var documentStart = regexp.MustCompile(`^\s*(\[\s*[{\]]|\{\s*[\r\n]\s*")`)
+
+// JSON yields the orders of a file that has one on each line, or holds arrays of
+// them or pretty-printed ones. It ends after an error.
+func JSON(file io.Reader, defaults Defaults) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		reader := bufio.NewReaderSize(decoded(file), longestLine)
+		read := readLines
+		if documentStart.Match(firstTwoMarks(reader)) {
+			read = readDocument
+		}
+		if err := read(reader, defaults, func(entry Entry) bool { return yield(entry, nil) }); err != nil {
+			yield(Entry{}, err)
+		}
+	}
+}
+
+// firstTwoMarks peeks as far as the second byte that is not white space. To peek any
+// further could keep the first order of a pipe waiting for the next.
+func firstTwoMarks(reader *bufio.Reader) (start []byte) {
+	for marks := 0; marks < 2; {
+		longer, err := reader.Peek(len(start) + 1)
+		if start = longer; err != nil {
+			break
+		}
+		if start[len(start)-1] > ' ' {
+			marks++
+		}
+	}
+	return start
+}
+
+// readLines yields each line that is not blank as soon as it has arrived.
+func readLines(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) error {
+	for number := 1; ; number++ {
+		line, err := reader.ReadSlice('\n')
+		entry := Entry{Place: fmt.Sprintf("line %d", number), Bytes: len(line)}
+		// Files that were joined have a byte-order mark at each seam.
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
+		for errors.Is(err, bufio.ErrBufferFull) {
+			entry.Problem = fmt.Errorf("longer than %d MiB; put each order on a line of its own", longestLine>>20)
+			_, err = reader.ReadSlice('\n')
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		if entry.Problem == nil && len(line) > 0 {
+			entry.Problem = entry.parseObject(line, defaults)
+		}
+		if (entry.Order != nil || entry.Problem != nil) && !yield(entry) || err != nil {
+			return nil
+		}
+	}
+}
+
+// readDocument yields nothing unless the whole file is well formed. After a missing
+// bracket or quote, there is no telling where the next order begins.
+func readDocument(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) error {
+	content, err := readWhole(reader)
+	if err != nil {
+		return err
+	}
+	objects, err := splitDocument(content)
+	if err != nil {
+		return err
+	}
+	line, counted := 1, 0
+	for i, object := range objects {
+		line += bytes.Count(content[counted:object.start], []byte("\n"))
+		entry := Entry{Place: fmt.Sprintf("line %d, entry %d", line, i+1), Bytes: object.start - counted}
+		entry.Problem, counted = entry.parseObject(content[object.start:object.end], defaults), object.start
+		if !yield(entry) {
+			break
+		}
+	}
+	return nil
+}
+
+// A span is a range of a file's bytes.
+type span struct{ start, end int }
+
+// splitDocument finds the values at the top level, and in place of an array its elements.
+func splitDocument(content []byte) (objects []span, err error) {
+	values := json.NewDecoder(bytes.NewReader(content))
+	for {
+		var value json.RawMessage
+		if err := values.Decode(&value); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			at := len(bytes.TrimRight(content, " \t\r\n"))
+			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+				at = max(int(syntax.Offset)-1, 0)
+			}
+			return nil, fmt.Errorf("line %d: bad JSON: %w; correct it, or give one order a line as jq -c writes them",
+				1+bytes.Count(content[:at], []byte("\n")), err)
+		}
+		start := int(values.InputOffset()) - len(value)
+		if value[0] != '[' {
+			objects = append(objects, span{start, start + len(value)})
+			continue
+		}
+		// The array is well formed, so reading it again cannot fail.
+		elements := json.NewDecoder(bytes.NewReader(value))
+		for _, _ = elements.Token(); elements.More(); {
+			var element json.RawMessage
+			_ = elements.Decode(&element)
+			end := start + int(elements.InputOffset())
+			objects = append(objects, span{end - len(element), end})
+		}
+	}
+}
