@@ -2,7 +2,6 @@ package active
 
 import (
 	"context"
-	"errors"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -49,8 +48,10 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 	if err != nil {
 		return Call{}, err
 	}
-	c, err := r.changeByKey(ctx, method, key, func(c *call.Call, now call.Time) (*call.Call, error) {
+	c, err := r.changeByKey(ctx, method, key, actionOf(ctx, end.Failure.GetMessage()), func(c *call.Call, now call.Time) (*call.Call, error) {
 		switch amended := checkAmendments(c, answer.Amendments); {
+		case c.Erased:
+			return nil, r.erasedError(codes.FailedPrecondition, c)
 		case c.State == call.Cancelled && end.Failure != nil && proto.Equal(c.Attempt(c.Attempts).GetFailure(), end.Failure):
 			return c, nil // This rejection ended an attempt that had been asked to stop.
 		case c.State == call.Cancelled:
@@ -67,13 +68,10 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 			return nil, alreadyAnswered(c)
 		}
 	})
-	if errors.Is(err, errCancelled) {
+	if c != nil && c.State == call.Cancelled && err != nil {
 		r.queue.NoteLateAnswer(c, answer.Rejection == nil)
 	}
-	if err != nil {
-		return Call{}, r.rpcError(ctx, err)
-	}
-	return r.callOf(ctx, c), nil
+	return r.reply(ctx, c, err)
 }
 
 func (r *Runtime) endOf(method string, answer Answer) (end call.End, err error) {
@@ -93,7 +91,7 @@ func (r *Runtime) endOf(method string, answer Answer) (end call.End, err error) 
 // running or whose answer was deferred. Any other gets FAILED_PRECONDITION.
 func (r *Runtime) Beat(ctx context.Context, method, key, note string) (Call, error) {
 	note = text.Clip(note, text.MaxNote)
-	return r.changeOnce(ctx, method, key, func(c *call.Call, now call.Time) (*call.Call, error) {
+	return r.changeOnce(ctx, method, key, nil, func(c *call.Call, now call.Time) (*call.Call, error) {
 		if !c.State.InAttempt() {
 			return nil, fault.New(codes.FailedPrecondition, "NOT_RUNNING", "no attempt of the call is in progress")
 		}

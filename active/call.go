@@ -1,11 +1,13 @@
 package active
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
@@ -43,6 +45,8 @@ type Call struct {
 	Request proto.Message
 	// Amendments counts the times that [Runtime.Amend] has replaced the request.
 	Amendments int
+	// Erased is set once [Runtime.Erase] or a retention has erased the call.
+	Erased bool
 }
 
 // Query selects calls. Fields that are set must all match.
@@ -50,6 +54,11 @@ type Query struct {
 	Method string // the full gRPC name
 	Group  string
 	States []State
+	// Until, if not nil, leaves out the calls accepted at that time or later.
+	Until *timestamppb.Timestamp
+	// FinishedSince and FinishedUntil select a once method's calls that finished at
+	// or after the one, and before the other. Either may be nil.
+	FinishedSince, FinishedUntil *timestamppb.Timestamp
 }
 
 // Find returns the call of a once method with a key, or NOT_FOUND. Like those
@@ -59,16 +68,22 @@ func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 		return Call{}, err
 	}
 	c, err := r.store.Find(ctx, method, key)
-	if err != nil {
-		return Call{}, r.rpcError(ctx, err)
-	}
-	return r.callOf(ctx, c), nil
+	return r.reply(ctx, c, err)
 }
 
 // List returns a page of calls, newest first, and the token of the next page if
 // there is one.
 func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Call, next string, err error) {
 	filter := store.Filter{Method: query.Method, Group: query.Group}
+	var until call.Time
+	if err := cmp.Or(
+		readBound(&until, "until", query.Until),
+		readBound(&filter.FinishedSince, "finished_since", query.FinishedSince),
+		readBound(&filter.FinishedUntil, "finished_until", query.FinishedUntil),
+	); err != nil {
+		return nil, "", err
+	}
+	filter.Before = call.FirstSeq(until)
 	if len(query.States) > 0 {
 		if filter.States = storedStates(func(state State) bool { return slices.Contains(query.States, state) }); filter.States == nil {
 			return nil, "", nil
@@ -81,8 +96,16 @@ func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Cal
 	return calls, next, err
 }
 
+// reply returns a call, or an error, as a servant sees it.
+func (r *Runtime) reply(ctx context.Context, c *call.Call, err error) (Call, error) {
+	if err != nil {
+		return Call{}, r.rpcError(ctx, err)
+	}
+	return r.callOf(ctx, c), nil
+}
+
 func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {
-	c := Call{State: stateOf(stored.State), Ticket: r.ticketOf(ctx, stored), Amendments: int(stored.Amendments)}
+	c := Call{State: stateOf(stored.State), Ticket: r.ticketOf(ctx, stored), Amendments: int(stored.Amendments), Erased: stored.Erased}
 	if m := r.methods[stored.Method]; m != nil {
 		c.Request = m.decode(stored.Request)
 	}

@@ -13,36 +13,45 @@ import (
 // call, which is then held from its read until its commit.
 const maxChanging = 32
 
-// change waits for its turn, reads a call and applies a transition to it.
-func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), transition call.Transition) (*call.Call, error) {
+// inTurn makes a change once fewer than maxChanging others are under way.
+func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error)) (*call.Call, error) {
 	select {
 	case r.changing <- struct{}{}:
 		defer func() { <-r.changing }()
+		return change()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	c, err := read()
-	if err != nil {
-		return nil, err
-	}
-	return r.queue.Edit(ctx, c, transition)
+}
+
+// change reads a call and applies a transition to it. The action may be nil, for a
+// change that is not audited.
+func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), action *call.Action, transition call.Transition) (*call.Call, error) {
+	return r.inTurn(ctx, func() (*call.Call, error) {
+		c, err := read()
+		if err != nil {
+			return nil, err
+		}
+		return r.queue.Edit(ctx, c, transition, action)
+	})
 }
 
 // changeByKey is change for the call of a once method.
-func (r *Runtime) changeByKey(ctx context.Context, method, key string, transition call.Transition) (*call.Call, error) {
+func (r *Runtime) changeByKey(ctx context.Context, method, key string, action *call.Action, transition call.Transition) (*call.Call, error) {
+	return r.change(ctx, func() (*call.Call, error) { return r.findFirst(ctx, method, key) }, action, transition)
+}
+
+func (r *Runtime) findFirst(ctx context.Context, method, key string) (*call.Call, error) {
 	if err := checkName("key", key); err != nil {
 		return nil, err
 	}
-	return r.change(ctx, func() (*call.Call, error) { return r.queue.FindFirst(ctx, method, key) }, transition)
+	return r.queue.FindFirst(ctx, method, key)
 }
 
 // changeOnce is changeByKey as a servant sees it.
-func (r *Runtime) changeOnce(ctx context.Context, method, key string, transition call.Transition) (Call, error) {
-	c, err := r.changeByKey(ctx, method, key, transition)
-	if err != nil {
-		return Call{}, r.rpcError(ctx, err)
-	}
-	return r.callOf(ctx, c), nil
+func (r *Runtime) changeOnce(ctx context.Context, method, key string, action *call.Action, transition call.Transition) (Call, error) {
+	c, err := r.changeByKey(ctx, method, key, action, transition)
+	return r.reply(ctx, c, err)
 }
 
 // checkAmendments refuses a change that was meant for an earlier request of the call.

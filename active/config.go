@@ -49,6 +49,8 @@ type Config struct {
 	Retention time.Duration
 	// EventRetention is how long the feed keeps an event. Default: 7 days.
 	EventRetention time.Duration
+	// AuditRetention is how long the audit trail keeps an entry. Default: 365 days.
+	AuditRetention time.Duration
 	// CallbackTimeout lets the handlers of once methods return [ErrDeferred]. It is
 	// the longest silence of the wait that follows. Default: they may not.
 	CallbackTimeout time.Duration
@@ -87,9 +89,11 @@ func (c Config) withDefaults() (Config, error) {
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	c.Retention = cmp.Or(c.Retention, 24*time.Hour)
 	c.EventRetention = cmp.Or(c.EventRetention, 7*24*time.Hour)
+	c.AuditRetention = cmp.Or(c.AuditRetention, 365*24*time.Hour)
 	return c, settings.Runtime{
 		Store: c.Store, Workers: c.Workers, MaxAttempts: c.MaxAttempts, MaxAbandoned: c.MaxAbandoned, QueueLimit: c.QueueLimit,
 		HeartbeatTimeout: c.HeartbeatTimeout, Timeout: c.Timeout, RetryMin: c.RetryMin, RetryMax: c.RetryMax,
-		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention, EventRetention: c.EventRetention, CallbackTimeout: c.CallbackTimeout,
+		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention, EventRetention: c.EventRetention, AuditRetention: c.AuditRetention,
+		CallbackTimeout: c.CallbackTimeout,
 	}.Check(settings.Fields)
 }

@@ -79,14 +79,6 @@ func restricted(ctx context.Context) bool {
 	return ctx.Value(restrictedKey{}) != nil
 }
 
-// WithActor names the caller of an RPC, for the audit trail. Call it from an
-// interceptor. A caller that has no name goes by "anonymous".
-func WithActor(ctx context.Context, name string) context.Context {
-	return context.WithValue(ctx, actorKey{}, name)
-}
-
-type actorKey struct{}
-
 // run is what a handler's context holds.
 type run struct {
 	*queue.Attempt

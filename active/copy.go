@@ -12,7 +12,7 @@ import (
 )
 
 // Copy copies every call of a store that no server uses into an empty one, of
-// either kind, with ticket ids, deduplication and the feed's cursors intact.
+// either kind, with ticket ids, deduplication, the feed's cursors and the audit trail intact.
 // The target gets all of them or none. If progress is not nil, it is told how
 // many are done.
 func Copy(ctx context.Context, from, to string, progress func(done, total int)) error {
@@ -54,6 +54,7 @@ func contentsOf(ctx context.Context, source store.Store, total int, progress fun
 			progress(done, total)
 		}
 	})
+	contents.Audit = auditOf(ctx, source)
 	// The feed of a store that was never upgraded lacks the older release's events, and has no readers.
 	if contents.Settings, err = source.Settings(ctx); err == nil && contents.Upgraded {
 		contents.Feed = feedOf(ctx, source)
@@ -79,6 +80,18 @@ func feedOf(ctx context.Context, source store.Store) iter.Seq2[[]store.Entry, er
 				return
 			}
 			from = entries[len(entries)-1].Number + 1
+		}
+	}
+}
+
+func auditOf(ctx context.Context, source store.Store) iter.Seq2[[]call.AuditEntry, error] {
+	return func(yield func([]call.AuditEntry, error) bool) {
+		for filter := (store.AuditFilter{Limit: maxPageSize}); ; {
+			entries, err := source.Audit(ctx, filter)
+			if !yield(entries, err) || len(entries) < maxPageSize {
+				return
+			}
+			filter.Before = entries[len(entries)-1].Number
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (r *Runtime) Cancel(ctx context.Context, method, key string, how Cancellati
 		return Call{}, errForce
 	}
 	reason := text.Clip(how.Reason, text.MaxNote)
-	return r.changeOnce(ctx, method, key, func(c *call.Call, now call.Time) (*call.Call, error) {
+	return r.changeOnce(ctx, method, key, actionOf(ctx, reason), func(c *call.Call, now call.Time) (*call.Call, error) {
 		switch settled := c.State == call.Succeeded || c.State == call.Rejected; {
 		case settled && how.Force:
 			return nil, alreadyAnswered(c)
@@ -59,6 +59,8 @@ type Amendment struct {
 	Force bool
 	// Amendments, if not nil, must be the call's count of them so far.
 	Amendments *int32
+	// Reason is for the audit trail.
+	Reason string
 }
 
 // Amend replaces the request of a once method's call, or fails with
@@ -67,20 +69,23 @@ type Amendment struct {
 //
 // Afterwards the method takes both the first request and the current one as repeats.
 func (r *Runtime) Amend(ctx context.Context, method string, amendment Amendment) (Call, error) {
-	p, request := r.methods[method], amendment.Request
-	switch {
-	case p == nil || request == nil || request.ProtoReflect().Descriptor() != p.request.Descriptor():
-		return Call{}, fault.New(codes.Internal, "INTERNAL", "the amendment is no request of an active method %s", method)
-	case amendment.Force && restricted(ctx):
+	request := amendment.Request
+	p, err := r.proxyFor(method, request)
+	if err != nil {
+		return Call{}, err
+	}
+	if amendment.Force && restricted(ctx) {
 		return Call{}, errForce
 	}
 	wanted, err := p.newCall(ctx, request)
 	if err != nil {
 		return Call{}, err
 	}
-	return r.changeOnce(ctx, method, wanted.Key, func(c *call.Call, _ call.Time) (*call.Call, error) {
+	return r.changeOnce(ctx, method, wanted.Key, actionOf(ctx, amendment.Reason), func(c *call.Call, _ call.Time) (*call.Call, error) {
 		current := p.decode(c.Request)
 		switch {
+		case c.Erased:
+			return nil, r.erasedError(codes.FailedPrecondition, c)
 		case p.difference(current, request) == "":
 			return c, nil
 		case c.Group != wanted.Group:

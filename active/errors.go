@@ -20,9 +20,17 @@ import (
 // outagePause is short because the next try may well reach another replica.
 const outagePause = 250 * time.Millisecond
 
-// rpcError is the one place where errors become gRPC's. What a database says
-// goes to the log, never to the caller.
+// rpcError returns the error with which the RPC in ctx is to end.
 func (r *Runtime) rpcError(ctx context.Context, err error) error {
+	if _, converted := status.FromError(err); converted {
+		return err
+	}
+	return pushBack(ctx, r.statusOf(ctx, err))
+}
+
+// statusOf is the one place where errors become gRPC's. What a database says
+// goes to the log, never to the caller.
+func (r *Runtime) statusOf(ctx context.Context, err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
 	}
@@ -47,11 +55,13 @@ func (r *Runtime) rpcError(ctx context.Context, err error) error {
 	if r.queue.Failure() == nil { // an outage is logged once, by the queue
 		r.config.Logger.Warn("the store failed a request", "error", err)
 	}
-	return later(ctx, codes.Unavailable, "STORE_UNAVAILABLE", outagePause, "the store is unavailable")
+	return fault.Later(codes.Unavailable, "STORE_UNAVAILABLE", outagePause, "the store is unavailable")
 }
 
-// later asks for a pause twice: in RetryInfo, and in the trailer that gRPC's own retries read.
-func later(ctx context.Context, code codes.Code, reason string, pause time.Duration, format string, args ...any) error {
-	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(pause.Milliseconds(), 10)))
-	return fault.Later(code, reason, pause, format, args...)
+// pushBack repeats the pause that an error asks for in the trailer that gRPC's own retries read.
+func pushBack(ctx context.Context, err error) error {
+	if pause, asked := fault.Pause(err); asked {
+		_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(pause.Milliseconds(), 10)))
+	}
+	return err
 }

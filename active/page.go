@@ -30,7 +30,7 @@ const (
 	// maxListing leaves half of a store's readers to lookups, since a list is the
 	// one read that can be slow.
 	maxListing = 2
-	// A token is the sequence number of the last call on its page.
+	// A token is the number of the last call or audit entry on its page.
 	tokenFormat = "p%016x"
 )
 
@@ -50,7 +50,7 @@ func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (cal
 		return nil, "", r.rpcError(ctx, err)
 	}
 	if found.More {
-		next = fmt.Sprintf(tokenFormat, found.Calls[len(found.Calls)-1].Seq)
+		next = tokenAfter(found.Calls[len(found.Calls)-1].Seq)
 	}
 	return found.Calls, next, nil
 }
@@ -66,18 +66,36 @@ func narrow(filter *store.Filter, page Page) (err error) {
 	if filter.Limit, err = pageSize(page.GetPageSize()); err != nil {
 		return err
 	}
-	if token := page.GetPageToken(); token != "" {
-		_, err := fmt.Sscanf(token, tokenFormat, &filter.Before)
-		if err != nil || filter.Before <= 0 || token != fmt.Sprintf(tokenFormat, filter.Before) {
-			return fault.Field("page_token", "is not a next_page_token of this list")
-		}
+	if before, err := parseToken(page.GetPageToken()); err != nil {
+		return err
+	} else if before != 0 {
+		filter.Before = min(before, cmp.Or(filter.Before, before))
 	}
-	if since := page.GetSince(); since != nil {
-		if !since.IsValid() {
-			return fault.Field("since", "is not a valid time")
-		}
-		// Rounded up, as the store counts in microseconds.
-		filter.Since = call.At(since.AsTime().Add(time.Microsecond - 1))
+	return readBound(&filter.Since, "since", page.GetSince())
+}
+
+func tokenAfter(number int64) string { return fmt.Sprintf(tokenFormat, number) }
+
+// parseToken is the inverse of tokenAfter. It returns zero for no token.
+func parseToken(token string) (number int64, _ error) {
+	if token == "" {
+		return 0, nil
 	}
+	if _, err := fmt.Sscanf(token, tokenFormat, &number); err != nil || number <= 0 || token != tokenAfter(number) {
+		return 0, fault.Field("page_token", "is not a next_page_token of this list")
+	}
+	return number, nil
+}
+
+// readBound converts one end of a period, unless it is nil. It rounds up, as the store
+// counts in microseconds, and never yields zero, which would mean no bound.
+func readBound(into *call.Time, field string, bound *timestamppb.Timestamp) error {
+	if bound == nil {
+		return nil
+	}
+	if !bound.IsValid() {
+		return fault.Field(field, "is not a valid time")
+	}
+	*into = max(call.At(bound.AsTime().Add(time.Microsecond-1)), 1)
 	return nil
 }

@@ -1,13 +1,16 @@
 package active
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"math"
 	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -35,7 +38,7 @@ func (s *poolService) ResumePool(ctx context.Context, _ *activev1.ResumePoolRequ
 }
 
 func (s *poolService) setPaused(ctx context.Context, paused bool) (*activev1.Pool, error) {
-	if err := s.queue.SetPaused(ctx, paused); err != nil {
+	if err := s.queue.SetPaused(ctx, paused, *actionOf(ctx, "")); err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
 	s.config.Logger.Info("pool switched", "paused", paused)
@@ -47,7 +50,7 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 	if err := s.checkLimit(l); err != nil {
 		return nil, err
 	}
-	if err := s.queue.SetLimit(ctx, l); errors.Is(err, queue.ErrTooManyLimits) {
+	if err := s.queue.SetLimit(ctx, l, *actionOf(ctx, noteOf(l))); errors.Is(err, queue.ErrTooManyLimits) {
 		return nil, fault.New(codes.FailedPrecondition, "TOO_MANY_LIMITS", "there are %d limits already: remove one, or set one for each group", limit.Max)
 	} else if err != nil {
 		return nil, s.rpcError(ctx, err)
@@ -55,6 +58,14 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "paused", l.GetPaused(),
 		"max_running", l.GetMaxRunning(), "max_per_second", l.GetMaxPerSecond(), "max_unfinished", l.GetMaxUnfinished())
 	return s.describe(ctx)
+}
+
+// noteOf returns a limit as JSON, without the spaces that protojson adds at random.
+func noteOf(l *activev1.Limit) string {
+	var note bytes.Buffer
+	encoded, _ := protojson.Marshal(l) // A limit that has been checked always encodes.
+	_ = json.Compact(&note, encoded)
+	return note.String()
 }
 
 // The rates that a limit may have. Times are kept in microseconds.

@@ -1,10 +1,8 @@
 package active
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,10 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/queue"
-	"github.com/orderd/orderd/internal/fault"
 )
 
 // Validator is a servant that checks the requests of its active methods before
@@ -30,10 +25,8 @@ type Validator interface {
 	Validate(ctx context.Context, method string, request proto.Message) error
 }
 
-const (
-	maxResult = 2 << 20 // a ticket must fit the 4 MiB that clients accept
-	fullPause = time.Second
-)
+// maxResult keeps a ticket within the 4 MiB that clients accept.
+const maxResult = 2 << 20
 
 // proxy stands in for an active method: it stores calls, and later replays them.
 type proxy struct {
@@ -57,7 +50,7 @@ func (p *proxy) serve(servant any, ctx context.Context, decode func(any) error, 
 func (p *proxy) accept(ctx context.Context, request any) (any, error) {
 	c, err := p.submit(ctx, request.(proto.Message))
 	if err != nil {
-		return nil, p.runtime.rpcError(ctx, err)
+		return nil, pushBack(ctx, p.runtime.statusOf(ctx, err))
 	}
 	// Only now: a client does not retry a call that got headers.
 	_ = grpc.SetHeader(ctx, metadata.MD{"ticket-id": {c.ID}})
@@ -65,47 +58,6 @@ func (p *proxy) accept(ctx context.Context, request any) (any, error) {
 		return p.runtime.ticketOf(ctx, c), nil
 	}
 	return &emptypb.Empty{}, nil
-}
-
-func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, error) {
-	c, err := p.newCall(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	stored, isNew, err := p.runtime.queue.Submit(ctx, c)
-	switch full, isFull := errors.AsType[*plan.FullError](err); {
-	case isFull && full.OfGroup:
-		return nil, later(ctx, codes.ResourceExhausted, "QUEUE_FULL", fullPause,
-			"the queue is full: %s %q is at its limit of %d unfinished calls", cmp.Or(p.option.GetGroup(), "group"), c.Group, full.Limit)
-	case isFull:
-		return nil, later(ctx, codes.ResourceExhausted, "QUEUE_FULL", fullPause,
-			"the queue is full: %s has %d unfinished calls", p.name, full.Limit)
-	case errors.Is(err, plan.ErrLineFull):
-		return nil, later(ctx, codes.ResourceExhausted, "LINE_FULL", fullPause,
-			"%s %q has %d unfinished calls", p.keyIn(request).Name(), c.Key, plan.MaxLine)
-	case err != nil:
-		return nil, err
-	case isNew || bytes.Equal(stored.Request, c.Request):
-		return stored, nil
-	}
-	// Equal requests can be encoded differently.
-	field := p.difference(p.decode(stored.Request), request)
-	if field == "" || (stored.Amendments > 0 && bytes.Equal(stored.FirstDigest, p.digest(request))) {
-		return stored, nil
-	}
-	return nil, fault.New(codes.AlreadyExists, "CONFLICTING_CALL",
-		"a different request with %s %q was already accepted: it differs in %s", p.keyIn(request).Name(), c.Key, field)
-}
-
-func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call, error) {
-	if validator, ok := p.servant.(Validator); ok {
-		if err := validator.Validate(ctx, p.name, request); status.Code(err) == codes.Unknown {
-			return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "%v", err)
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return p.callFor(request)
 }
 
 // queued returns the method as the queue runs it.
@@ -123,6 +75,7 @@ func (p *proxy) queued() queue.Method {
 		MaxAttempts:      cmp.Or(p.option.GetMaxAttempts(), int32(config.MaxAttempts)),
 		Pace:             config.Pace && p.option.GetMaxAttempts() == 0,
 		Handle:           p.replay,
+		Redact:           p.redact,
 	}
 }
 

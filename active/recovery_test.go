@@ -78,9 +78,9 @@ func TestRecoveryGetsPastAFullBatchOfHealthyRuns(t *testing.T) {
 
 func TestUnreadableCallStrandsNobody(t *testing.T) {
 	plant := func(r *rig, method, key string, request []byte) string {
-		planted, _, err := r.runtime.queue.Submit(r.ctx, &call.Call{Method: method, Keyed: true, Key: key, Request: request})
-		r.check(err)
-		return planted.ID
+		planted := r.runtime.queue.Submit(r.ctx, &call.Call{Method: method, Keyed: true, Key: key, Request: request})[0]
+		r.check(planted.Err)
+		return planted.Call.ID
 	}
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store, Workers: 1}, handledBy(succeedAtOnce))

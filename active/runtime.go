@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/queue"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -48,7 +49,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	var r *Runtime
 	if config.StartPaused {
 		config.Logger.Warn("starting paused: no call runs until the pool is resumed")
-		err = s.SetPaused(ctx, true)
+		err = s.SetPaused(ctx, true, call.Action{Actor: "--start-paused", RPC: activev1.PoolService_PausePool_FullMethodName})
 	}
 	if err == nil {
 		r, err = newRuntime(ctx, config, s)
@@ -63,7 +64,7 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 	settings := queue.Config{
 		Store: s, Node: config.Node, Workers: config.Workers, MaxAbandoned: config.MaxAbandoned, Limit: config.QueueLimit,
 		Backoff: queue.Backoff{Min: config.RetryMin, Max: config.RetryMax},
-		Drain:   config.Drain, Lease: config.Lease, Retention: config.Retention, EventRetention: config.EventRetention,
+		Drain:   config.Drain, Lease: config.Lease, Retention: config.Retention, EventRetention: config.EventRetention, AuditRetention: config.AuditRetention,
 		Logger: config.Logger, Metrics: config.Metrics,
 	}
 	if config.Tracing != nil {
@@ -105,7 +106,7 @@ func (r *Runtime) RegisterService(desc *grpc.ServiceDesc, servant any) {
 	r.services = append(r.services, service{&proxied, servant})
 }
 
-// Mount registers the servants, TicketService and PoolService with a server.
+// Mount registers the servants, TicketService, PoolService and AuditService with a server.
 func (r *Runtime) Mount(server grpc.ServiceRegistrar) error {
 	if r.illegal != nil {
 		return r.illegal
@@ -115,6 +116,7 @@ func (r *Runtime) Mount(server grpc.ServiceRegistrar) error {
 	}
 	activev1.RegisterTicketServiceServer(server, &ticketService{Runtime: r})
 	activev1.RegisterPoolServiceServer(server, &poolService{Runtime: r})
+	activev1.RegisterAuditServiceServer(server, &auditService{Runtime: r})
 	return nil
 }
 
@@ -144,7 +146,7 @@ func (r *Runtime) Ready() error { return r.queue.Ready() }
 // it before it accepts a request that its own older builds would get wrong. While
 // one of them runs, the error is FAILED_PRECONDITION.
 func (r *Runtime) Upgrade(ctx context.Context) error {
-	return r.rpcError(ctx, r.queue.Upgrade(ctx))
+	return r.statusOf(ctx, r.queue.Upgrade(ctx))
 }
 
 // Remember stores a fact for good, such as how the store has been used. Every

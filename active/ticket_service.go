@@ -101,7 +101,7 @@ func (s *ticketService) ListTickets(ctx context.Context, request *activev1.ListT
 }
 
 func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.CancelTicketRequest) (*activev1.Ticket, error) {
-	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
+	return s.edit(ctx, request.GetId(), "", func(c *call.Call, now call.Time) (*call.Call, error) {
 		switch subscriber := s.methods[c.Method] == nil; {
 		case (c.Once || subscriber) && restricted(ctx):
 			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can cancel a ticket of %s", c.Method)
@@ -114,10 +114,12 @@ func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.Canc
 }
 
 func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.RetryTicketRequest) (*activev1.Ticket, error) {
-	return s.edit(ctx, request.GetId(), func(c *call.Call, now call.Time) (*call.Call, error) {
+	return s.edit(ctx, request.GetId(), request.GetReason(), func(c *call.Call, now call.Time) (*call.Call, error) {
 		var obstacle string
 		var override fault.Override
 		switch state := stateOf(c.State); {
+		case c.Erased && (c.Once || s.methods[c.Method] != nil): // An erased event can still be delivered.
+			return nil, s.erasedError(codes.FailedPrecondition, c)
 		case state == Queued:
 			obstacle = "is queued already"
 		case state == Running:
@@ -142,11 +144,11 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 	})
 }
 
-func (s *ticketService) edit(ctx context.Context, id string, transition call.Transition) (*activev1.Ticket, error) {
+func (s *ticketService) edit(ctx context.Context, id, reason string, transition call.Transition) (*activev1.Ticket, error) {
 	if id == "" {
 		return nil, errNoID
 	}
-	c, err := s.change(ctx, func() (*call.Call, error) { return s.queue.GetFirst(ctx, id) }, transition)
+	c, err := s.change(ctx, func() (*call.Call, error) { return s.queue.GetFirst(ctx, id) }, actionOf(ctx, reason), transition)
 	return s.answer(ctx, c, err)
 }
 

@@ -24,6 +24,8 @@ type Config struct {
 	Store          string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
 	QueueLimit     int64         `group:"Store" default:"1000000" help:"Unfinished calls of one method past which new ones are refused."`
 	Retention      time.Duration `group:"Store" default:"24h" help:"How long finished lookups are kept. Orders stay for ever."`
+	OrderRetention time.Duration `group:"Store" placeholder:"DURATION" help:"Erase the personal data of confirmed, rejected and cancelled orders this long after they finished, such as 2160h for 90 days."`
+	AuditRetention time.Duration `group:"Store" default:"8760h" help:"How long audit entries are kept."`
 	EventRetention time.Duration `group:"Store" default:"168h" help:"How long the feed keeps an event."`
 	StartPaused    bool          `group:"Store" help:"Pause the pool before anything can run, as after a restore. orderctl pool resume ends that."`
 	Lease          time.Duration `group:"Store" default:"10s" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
@@ -79,6 +81,7 @@ type Config struct {
 // These repeat the defaults in the tags above, which cannot name a constant.
 const (
 	defaultEventRetention = 168 * time.Hour
+	defaultAuditRetention = 8760 * time.Hour
 	defaultMaxAttempts    = 100
 )
 
@@ -101,6 +104,7 @@ func (c *Config) check() error {
 	}{
 		{c.Listen != "", "--listen must not be empty"},
 		{c.ShutdownDelay >= 0, "--shutdown-delay must not be negative"},
+		{c.OrderRetention >= 0, "--order-retention must not be negative"},
 		{(c.TLSCert == "") == (c.TLSKey == ""), "--tls-cert and --tls-key must be set together"},
 		{c.TLSClientCA == "" || c.TLSCert != "", "--tls-client-ca needs --tls-cert and --tls-key"},
 		{!c.NoBackend || !c.fulfils(), "--no-backend contradicts the fulfilment backend that is set: drop one of them"},
@@ -112,14 +116,16 @@ func (c *Config) check() error {
 	return settings.Runtime{
 		Store: c.Store, Workers: c.Workers, MaxAttempts: c.MaxAttempts, MaxAbandoned: c.MaxAbandoned, QueueLimit: c.QueueLimit,
 		HeartbeatTimeout: c.HeartbeatTimeout, Timeout: c.Timeout, RetryMin: c.RetryMin, RetryMax: c.RetryMax,
-		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention, EventRetention: c.eventRetention(), CallbackTimeout: c.CallbackTimeout,
+		Drain: c.Drain, Lease: c.Lease, Retention: c.Retention, EventRetention: c.EventRetention, AuditRetention: c.AuditRetention,
+		CallbackTimeout: c.CallbackTimeout,
 	}.Check(settings.Flags)
 }
 
-// eventRetention takes zero for the default, since a program that fills in each
-// field by itself may be older than this one.
-func (c *Config) eventRetention() time.Duration {
-	return cmp.Or(c.EventRetention, defaultEventRetention)
+// fillIn takes zero for the default of the settings that the first release lacks,
+// since a program that fills in each field by itself may be older than they are.
+func (c *Config) fillIn() {
+	c.EventRetention = cmp.Or(c.EventRetention, defaultEventRetention)
+	c.AuditRetention = cmp.Or(c.AuditRetention, defaultAuditRetention)
 }
 
 // paces is off by default for whoever has changed the attempts, and so counts on orders failing by them.

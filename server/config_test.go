@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -85,11 +86,11 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 
 func TestAConfigWithoutTheNewerFieldsGetsTheirDefaults(t *testing.T) {
 	config := DefaultConfig()
-	want := config.EventRetention
-	config.EventRetention = 0
+	config.EventRetention, config.AuditRetention = 0, 0
+	config.fillIn()
 	must(t, config.check())
-	if config.eventRetention() != want || !config.paces() {
-		t.Errorf("events are kept for %v and pacing is %v, want %v and true", config.eventRetention(), config.paces(), want)
+	if want := DefaultConfig(); !reflect.DeepEqual(config, want) || !config.paces() {
+		t.Errorf("got %+v with pacing %v, want %+v with pacing", config, config.paces(), want)
 	}
 }
 

@@ -43,6 +43,7 @@ const flushTimeout = time.Second
 //
 // Traces are exported if the standard OTEL_ variables ask for them.
 func Run(ctx context.Context, config Config) (err error) {
+	config.fillIn()
 	if err := config.check(); err != nil {
 		return err
 	}
@@ -86,6 +87,11 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.NotifyURL != "" {
 		if err := service.Notify(context.WithoutCancel(ctx), s.runtime, backends.Notify); err != nil {
 			return fmt.Errorf("--notify-url: %w", err)
+		}
+	}
+	if config.OrderRetention > 0 {
+		if err := service.Retain(s.runtime, config.OrderRetention); err != nil {
+			return fmt.Errorf("--order-retention: %w", err)
 		}
 	}
 	s.health = newHealth(s.runtime.Ready)
@@ -271,7 +277,8 @@ func (s *server) runtimeConfig() active.Config {
 		Drain:            cmp.Or(c.Drain, none),
 		Lease:            c.Lease,
 		Retention:        c.Retention,
-		EventRetention:   c.eventRetention(),
+		EventRetention:   c.EventRetention,
+		AuditRetention:   c.AuditRetention,
 		CallbackTimeout:  c.CallbackTimeout,
 		Pace:             c.paces(),
 		StartPaused:      c.StartPaused,

@@ -30,7 +30,7 @@ type Default struct{}
 
 // Fulfill logs the order.
 func (Default) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
-	active.Logger(ctx).Info("order confirmed", "account", order.GetAccount(), "total", order.GetTotal(), "currency", order.GetCurrency())
+	active.Logger(ctx).Info("order confirmed", "total", order.GetTotal(), "currency", order.GetCurrency())
 	return "", nil
 }
 

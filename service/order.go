@@ -66,6 +66,9 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 	order.TicketId, order.AttemptCount = ticket.GetId(), ticket.GetAttemptCount()
 	order.CreateTime, order.FinishTime, order.RetryTime = ticket.GetCreateTime(), ticket.GetFinishTime(), ticket.GetRetryTime()
 	order.WaitingFor, order.AmendCount = ticket.GetWaitingFor(), int32(call.Amendments)
+	if call.Erased {
+		order.Erased, order.Items = true, nil // Its one item stands for the total; see Redact.
+	}
 	return order
 }
 

@@ -58,7 +58,7 @@ func (s *servant) FindOrderDetails(ctx context.Context, request *ordersv1.FindOr
 		return nil, err
 	}
 	order := orderOf(call)
-	if call.State == active.Succeeded {
+	if call.State == active.Succeeded && !call.Erased { // The backend's details would bring personal data back.
 		details, err := s.backend.Details(ctx, orderOf(call))
 		if err != nil {
 			return nil, err
@@ -92,7 +92,9 @@ func (s *servant) AmendOrder(ctx context.Context, request *ordersv1.AmendOrderRe
 		return nil, fault.Field("order", "is required")
 	}
 	return reply(onOrder(request.GetOrder(), func(string) (active.Call, error) {
-		return s.runtime.Amend(ctx, orderMethod, active.Amendment{Request: request.GetOrder(), Force: request.GetForce(), Amendments: request.AmendCount})
+		return s.runtime.Amend(ctx, orderMethod, active.Amendment{
+			Request: request.GetOrder(), Force: request.GetForce(), Amendments: request.AmendCount, Reason: request.GetReason(),
+		})
 	}))
 }
 
@@ -116,7 +118,10 @@ func (s *servant) HeartbeatOrder(ctx context.Context, request *ordersv1.Heartbea
 }
 
 func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRequest) (*ordersv1.ListOrdersResponse, error) {
-	query := active.Query{Method: orderMethod, Group: request.GetAccount(), States: statesOf(request.GetStatus())}
+	query := active.Query{
+		Method: orderMethod, Group: request.GetAccount(), States: statesOf(request.GetStatus()),
+		Until: request.GetUntil(), FinishedSince: request.GetFinishedSince(), FinishedUntil: request.GetFinishedUntil(),
+	}
 	if query.States == nil && request.GetStatus() != ordersv1.Status_STATUS_UNSPECIFIED {
 		return nil, fault.Field("status", "is not a known status")
 	}

@@ -53,7 +53,7 @@ func TestOrderctlHoldsAnAccountBack(t *testing.T) {
 	ctl.run(0, "limit", "--account=slow", "--running=1", "--unfinished=2")
 	ctl.run(0, "order", "1", "--account=slow")
 	ctl.run(0, "order", "2", "--account=slow")
-	ctl.run(6, "order", "3", "--account=slow", "--patience=0").warns(`account "slow" is at its limit of 2`)
+	ctl.run(6, "order", "3", "--account=slow", "--patience=0").warns(`this account is at its limit of 2`)
 	ctl.run(0, "order", "4", "--account=other", "--wait")
 
 	ctl.run(0, "pool", "resume").prints(`Pool +running, except`, `^orders of account "slow" +- +1 +2 +paused$`).

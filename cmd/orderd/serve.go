@@ -45,6 +45,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if c.EventRetention == 0 {
 		return errors.New("--event-retention must be more than 0s")
 	}
+	if c.AuditRetention == 0 {
+		return errors.New("--audit-retention must be more than 0s")
+	}
 	setDefaultLog(c.LogLevel, c.LogFormat)
 	surviveHangUps()
 

@@ -12,12 +12,12 @@ import (
 // Runtime holds the settings once their defaults are filled in, so that a zero
 // here means zero.
 type Runtime struct {
-	Store                                         string
-	Workers, MaxAttempts, MaxAbandoned            int
-	QueueLimit                                    int64
-	HeartbeatTimeout, Timeout, RetryMin, RetryMax time.Duration
-	Drain, Lease, Retention                       time.Duration
-	EventRetention, CallbackTimeout               time.Duration
+	Store                                           string
+	Workers, MaxAttempts, MaxAbandoned              int
+	QueueLimit                                      int64
+	HeartbeatTimeout, Timeout, RetryMin, RetryMax   time.Duration
+	Drain, Lease, Retention                         time.Duration
+	EventRetention, AuditRetention, CallbackTimeout time.Duration
 }
 
 // Source is where the settings came from. An error names a setting as it was written there.
@@ -40,6 +40,7 @@ func (r Runtime) Check(from Source) error {
 		rule(from, "--queue-limit", "QueueLimit", r.QueueLimit, r.QueueLimit > 0, "be at least 1"),
 		rule(from, "--retention", "Retention", r.Retention, r.Retention > 0, positive),
 		rule(from, "--event-retention", "EventRetention", r.EventRetention, r.EventRetention > 0, positive),
+		rule(from, "--audit-retention", "AuditRetention", r.AuditRetention, r.AuditRetention > 0, positive),
 		rule(from, "--callback-timeout", "CallbackTimeout", r.CallbackTimeout, r.CallbackTimeout >= 0, notNegative),
 		rule(from, "--lease", "Lease", r.Lease, r.Lease >= time.Second, "be at least 1s"),
 		rule(from, "--workers", "Workers", r.Workers, r.Workers > 0 && (r.Workers <= maxWorkers || from == Fields),

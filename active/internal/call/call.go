@@ -94,7 +94,7 @@ func (c *Call) WaitingSince() Time { return max(c.AcceptTime(), c.Start) }
 
 // NeedsUpgrade reports whether a build of schema 1 would get the call wrong.
 func (c *Call) NeedsUpgrade() bool {
-	return c.Start != 0 || c.Expire != 0 || c.Heard != 0 || c.Amendments != 0 || c.CancelReason != ""
+	return c.Start != 0 || c.Expire != 0 || c.Heard != 0 || c.Amendments != 0 || c.CancelReason != "" || c.Erased
 }
 
 // Claim names an attempt.

@@ -32,6 +32,8 @@ type Detail struct {
 	// identifies the request from before the first of them.
 	Amendments  int32
 	FirstDigest []byte
+	// Erased is set once the call has lost all that could tell of a person.
+	Erased bool
 
 	accepted Time // Zero if the sequence number tells the time.
 	// unknown holds the fields that a later build wrote. They are written back,
@@ -48,7 +50,7 @@ func (d *Detail) Encode() []byte {
 		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
 		CancelRequested: d.CancelRequested, CancelReason: d.CancelReason, Accepted: int64(d.accepted),
 		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.Patience.Microseconds(),
-		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore),
+		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore), Erased: d.Erased,
 	})
 	return append(encoded, d.unknown...)
 }
@@ -66,7 +68,7 @@ func DecodeDetail(encoded []byte) Detail {
 		Start: Time(stored.GetStart()), Expire: Time(stored.GetExpire()),
 		Heard: Time(stored.GetHeard()), Patience: time.Duration(stored.GetPatience()) * time.Microsecond,
 		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), NotBefore: Time(stored.GetNotBefore()),
-		unknown: stored.ProtoReflect().GetUnknown(),
+		Erased: stored.GetErased(), unknown: stored.ProtoReflect().GetUnknown(),
 	}
 }
 

@@ -15,6 +15,8 @@ type Batch struct {
 	Arrivals []*call.Call
 	// Steps holds, for each arrival that delivers an event, how it moves its subscriber on.
 	Steps map[*call.Call]Step
+	// Barred holds the arrivals that are to find no room, each with its error.
+	Barred map[*call.Call]error
 	// QueueLimit is the most unfinished calls that a method may have.
 	QueueLimit int64
 	// Limits are those that the process knows of. If the store has others, nothing starts.
@@ -50,6 +52,8 @@ type Edit struct {
 	// Current says that Call is probably the stored revision. The store then
 	// checks that it is, which is cheaper than reading it.
 	Current bool
+	// Action, if not nil, goes into the audit trail if the transition changes the call.
+	Action *call.Action
 }
 
 // Step moves a subscriber past one event. The arrival that delivers the event is

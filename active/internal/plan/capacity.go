@@ -39,6 +39,9 @@ func (b *Batch) Uncounted() map[Group]int64 {
 
 // full returns the error for an arrival that there is no room for, or nil.
 func (p *planner) full(c *call.Call) error {
+	if err := p.batch.Barred[c]; err != nil {
+		return err
+	}
 	limits := p.batch.Limits.Of(c.Method)
 	most := min(p.batch.QueueLimit, cmp.Or(limits.Whole.GetMaxUnfinished(), p.batch.QueueLimit))
 	if p.snapshot.Backlog[c.Method].Total()+p.plan.Tally[c.Method].Total() >= most {

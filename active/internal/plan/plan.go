@@ -10,6 +10,8 @@
 //   - A call that is accepted or reopened goes to the back of its line.
 //   - A once call is stored once, and is answered even when the queue is full.
 //   - A call that finishes or is reopened makes an event, if it is a once call.
+//   - An action that changes a call makes an audit entry.
+//   - An erased call takes on no text again, and nor do its audit entries.
 //   - No attempt starts outside the window of its call's start and expiry times.
 //   - Lanes take turns for the idle workers, and so do the groups in a lane. Stored
 //     calls go before new ones.
@@ -67,6 +69,8 @@ type Writes struct {
 	Updates []Update
 	// Events are appended to the feed, with the time of the snapshot.
 	Events []call.Event
+	// Audit is appended to the audit trail.
+	Audit []call.AuditEntry
 	// Cursors holds the subscribers that have moved.
 	Cursors map[string]call.Cursor
 	// NextStarts holds, by method, the meters that have moved.
@@ -83,6 +87,10 @@ type Writes struct {
 
 // Update replaces the stored revision of a call.
 type Update struct{ Old, New *call.Call }
+
+// Erases reports whether the update erases the call. The store must then also drop
+// the notes of its audit entries, those in the same writes included.
+func (u Update) Erases() bool { return u.New.Erased && !u.Old.Erased }
 
 // Answer is what became of an edit or an arrival.
 type Answer struct {
@@ -191,13 +199,26 @@ func (p *planner) edit(edit Edit) Answer {
 	if err != nil || next == c {
 		return Answer{Call: c, Err: err}
 	}
+	if edit.Action != nil {
+		p.audit(next, *edit.Action)
+	}
 	return Answer{Call: p.change(c, next.AsOf(p.now)), Changed: true, EndsAttempt: c.State.InAttempt() && !next.State.InAttempt()}
+}
+
+func (p *planner) audit(c *call.Call, action call.Action) {
+	if c.Erased {
+		action.Note = ""
+	}
+	p.plan.Audit = append(p.plan.Audit, call.AuditEntry{Time: p.now, Action: action, Seq: c.Seq, Ticket: c.ID, Key: c.Key})
 }
 
 // change stores next in the place of c, with all that follows for its line and the feed.
 func (p *planner) change(c, next *call.Call) *call.Call {
 	if next == c {
 		return c
+	}
+	if next.Erased {
+		next = next.Wordless()
 	}
 	switch {
 	case c.State.Final() && !next.State.Final():

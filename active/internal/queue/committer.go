@@ -104,6 +104,9 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 	}
 
 	for i, r := range w.arrivals {
+		if err := planned.Arrived[i].Err; r.series != nil && errors.Is(err, plan.ErrQueueFull) {
+			r.series[plan.GroupOf(r.Call)] = err
+		}
 		m.answer(r, planned.Arrived[i])
 	}
 	for i, r := range w.edits {
@@ -122,7 +125,7 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, len(w.edits)), Arrivals: make([]*call.Call, len(w.arrivals)), QueueLimit: m.config.Limit,
 		Claimant: m.claimant, Workers: workers, LaneBytes: m.budget.bytes(), Probe: m.Failure() != nil,
-		Steps: map[*call.Call]plan.Step{}, Limits: *m.limits.Load(),
+		Steps: map[*call.Call]plan.Step{}, Barred: map[*call.Call]error{}, Limits: *m.limits.Load(),
 	}
 	for i, r := range w.edits {
 		batch.Edits[i] = r.Edit
@@ -130,6 +133,9 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	for i, r := range w.arrivals {
 		if batch.Arrivals[i] = r.Call; r.step != nil {
 			batch.Steps[r.Call] = *r.step
+		}
+		if err := r.series[plan.GroupOf(r.Call)]; err != nil {
+			batch.Barred[r.Call] = err
 		}
 	}
 	batch.Counted = m.counts.known(batch, time.Now())

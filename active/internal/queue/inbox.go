@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -11,80 +9,11 @@ import (
 	"github.com/orderd/orderd/active/internal/plan"
 )
 
-// Submit stores a new call, and returns once the commit is durable. If the call
-// repeats a once call, it returns that one, and stored is false.
-func (q *Queue) Submit(ctx context.Context, c *call.Call) (_ *call.Call, stored bool, _ error) {
-	if c.NeedsUpgrade() {
-		if err := q.Upgrade(ctx); err != nil {
-			return nil, false, err
-		}
-	}
-	c.Trace = traceOf(ctx)
-	answer := q.ask(ctx, newArrival(c))
-	return answer.Call, answer.Changed, answer.Err
-}
-
-// Edit applies a transition to the stored revision of a call, and returns the
-// result once it is durable. That holds even if the transition changes nothing.
-func (q *Queue) Edit(ctx context.Context, c *call.Call, transition call.Transition) (*call.Call, error) {
-	answer := q.ask(ctx, newEdit(c, q.onceUpgraded(transition)))
-	if errors.Is(answer.Err, errNotUpgraded) {
-		if answer.Err = q.Upgrade(ctx); answer.Err == nil {
-			answer = q.ask(ctx, newEdit(c, transition))
-		}
-	}
-	return answer.Call, answer.Err
-}
-
-// ask waits for the answer to a request. A caller that leaves takes its request
-// along, so that a store that hangs holds on to no abandoned calls.
-func (q *Queue) ask(ctx context.Context, r *request) plan.Answer {
-	answered := make(chan plan.Answer, 1)
-	r.gone, r.done = ctx.Done(), func(answer plan.Answer) { answered <- answer }
-	q.inbox.add(r)
-	select {
-	case answer := <-answered:
-		return answer
-	case <-ctx.Done():
-		q.inbox.withdraw(r)
-		return plan.Answer{Err: ctx.Err()}
-	case <-q.closed:
-		return plan.Answer{Err: ErrClosed}
-	}
-}
-
-// askAll makes requests side by side, and waits until all are answered or ctx
-// ends. It returns the error of the first that the store did not take.
-func (q *Queue) askAll(ctx context.Context, requests []*request) (err error) {
-	if len(requests) == 0 {
-		return nil
-	}
-	answers := make(chan plan.Answer, len(requests))
-	for _, r := range requests {
-		done := r.done
-		r.done = func(answer plan.Answer) {
-			done(answer)
-			answers <- answer
-		}
-	}
-	q.inbox.add(requests...)
-	for range requests {
-		select {
-		case answer := <-answers:
-			if err == nil && answer.Call == nil && !errors.Is(answer.Err, call.ErrNotFound) {
-				err = answer.Err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return err
-}
-
 // A request is an edit or, if it has no transition, the arrival of its call.
 type request struct {
 	plan.Edit
 	step      *plan.Step        // It is set if the arrival delivers an event.
+	series    series            // It is set if the arrival is one of several from its caller.
 	bytes     int               // About how many it moves to or from the store.
 	insistent bool              // It is repeated until it is stored, through any outage.
 	inDoubt   bool              // It has met an outage, and so may be stored already.
@@ -147,13 +76,12 @@ func (in *inbox) add(requests ...*request) {
 	in.wake.raise()
 }
 
-func (in *inbox) withdraw(r *request) {
+func (in *inbox) withdraw(requests ...*request) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	list := in.work.listOf(r)
-	if i := slices.Index(*list, r); i >= 0 {
-		*list = slices.Delete(*list, i, i+1)
-	}
+	// One caller's requests are all of one kind, and share the channel that says it has gone.
+	list := in.work.listOf(requests[0])
+	*list = slices.DeleteFunc(*list, func(r *request) bool { return r.gone == requests[0].gone })
 }
 
 func (in *inbox) requestPoll() {

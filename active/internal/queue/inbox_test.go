@@ -54,7 +54,7 @@ func TestACallerThatLeavesTakesItsCallAlong(t *testing.T) {
 	q := &Queue{inbox: inbox{wake: make(signal, 1)}}
 	ctx, leave := context.WithCancel(t.Context())
 	leave()
-	if _, _, err := q.Submit(ctx, &call.Call{}); !errors.Is(err, context.Canceled) || q.inbox.waiting() > 0 {
+	if err := q.Submit(ctx, &call.Call{})[0].Err; !errors.Is(err, context.Canceled) || q.inbox.waiting() > 0 {
 		t.Errorf("got %v, with %d calls left in the inbox", err, q.inbox.waiting())
 	}
 }

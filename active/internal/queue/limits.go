@@ -17,7 +17,7 @@ import (
 var ErrTooManyLimits = errors.New("too many limits")
 
 // SetLimit replaces a limit for every process.
-func (q *Queue) SetLimit(ctx context.Context, l *activev1.Limit) error {
+func (q *Queue) SetLimit(ctx context.Context, l *activev1.Limit, action call.Action) error {
 	if limit.Restricts(l) {
 		if err := q.Upgrade(ctx); err != nil {
 			return err
@@ -36,7 +36,7 @@ func (q *Queue) SetLimit(ctx context.Context, l *activev1.Limit) error {
 		if next.Len() > limit.Max {
 			return ErrTooManyLimits
 		}
-		if replaced, err := q.store.ReplaceLimits(ctx, settings.Limits, next); err != nil {
+		if replaced, err := q.store.ReplaceLimits(ctx, settings.Limits, next, action); err != nil {
 			return err
 		} else if replaced {
 			q.limits.Store(&next)

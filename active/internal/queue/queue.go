@@ -15,6 +15,7 @@
 //   - Alarms move on the calls whose start, retry, expiry or longest silence has come.
 //   - Pacing ends once a backend has recovered, and wakes the calls that waited for it.
 //   - The feed is published, and relayed to subscribers as calls of their own.
+//   - The retention erases old once calls, and gives way to new calls.
 //   - Upkeep stores progress notes, deletes expired calls, maintains the store,
 //     and mends due times after the clock has stepped back.
 package queue
@@ -54,6 +55,7 @@ type Config struct {
 	Lease          time.Duration
 	Retention      time.Duration
 	EventRetention time.Duration
+	AuditRetention time.Duration
 	Logger         *slog.Logger
 	Metrics        prometheus.Registerer
 	Tracer         trace.Tracer
@@ -71,15 +73,18 @@ type Method struct {
 	// Pace slows the method down while most of its calls fail.
 	Pace   bool
 	Handle func(context.Context, *Attempt) (*anypb.Any, error)
+	// Redact, if not nil, returns what may stay of a call that is erased.
+	Redact func(*call.Call) call.Remains
 }
 
 // method is a Method as this process runs it.
 type method struct {
 	Method
 	// follows names the method whose events this one delivers, if it is a subscriber.
-	follows string
-	running atomic.Int32 // The handlers that hold a worker.
-	pacer   pacer
+	follows   string
+	retention retention
+	running   atomic.Int32 // The handlers that hold a worker.
+	pacer     pacer
 	// owesWake is set from the end of pacing until the resting calls are due. It belongs to endPacing.
 	owesWake bool
 }
@@ -108,6 +113,7 @@ type Queue struct {
 	paused, upgraded atomic.Bool
 	limits           atomic.Pointer[limit.Set]
 
+	arrivals  atomic.Int64 // How many callers have submitted a call.
 	succeeded atomic.Int64
 	stopping  atomic.Bool
 	draining  atomic.Bool
@@ -162,6 +168,9 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 		if m.needsUpgrade() {
 			jobs.Go(func() { q.keepUpgraded(background, m) })
 		}
+		if m.retention.after > 0 {
+			jobs.Go(func() { q.keepErasing(background, m) })
+		}
 		if m.follows != "" {
 			jobs.Go(func() { q.keepRelaying(background, m) })
 		}
@@ -170,7 +179,9 @@ func (q *Queue) Run(ctx context.Context) (err error) {
 	jobs.Go(func() { q.every(background, tick, "could not read the store's settings", q.readSettings) })
 	jobs.Go(func() { q.every(background, tick, "could not wake the calls that waited out an outage", q.endPacing) })
 	jobs.Go(func() { q.every(background, tick, "could not store progress notes", q.storeProgress) })
-	jobs.Go(func() { q.every(background, sweepEvery, "could not delete expired tickets and events", q.sweep) })
+	jobs.Go(func() {
+		q.every(background, sweepEvery, "could not delete expired tickets, events and audit entries", q.sweep)
+	})
 	jobs.Go(func() { q.every(background, maintainEvery, "could not maintain the store", q.store.Maintain) })
 	if q.shared != nil {
 		jobs.Go(func() { q.keepLease(background) })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -111,5 +112,26 @@ func (r *relay) pass(ctx context.Context) (relayed bool, _ error) {
 		arrivals[i].step = &plan.Step{Subscriber: name, From: at, To: event.Cursor}
 		at = event.Cursor
 	}
-	return len(events) > 0, r.askAll(ctx, arrivals)
+	err = r.askAll(ctx, arrivals) // Even after an error, some may be stored.
+	return len(events) > 0, errors.Join(err, r.catchUpWithErasure(ctx, events))
+}
+
+// catchUpWithErasure looks for events whose call was erased after they were read.
+// That erasure may have missed their deliveries, which bear the call's group.
+func (r *relay) catchUpWithErasure(ctx context.Context, events []Event) error {
+	var whole []int64
+	for _, event := range events {
+		if !event.Call.Erased {
+			whole = append(whole, event.Seq)
+		}
+	}
+	for calls, err := range r.getAll(ctx, slices.Compact(slices.Sorted(slices.Values(whole)))) {
+		if calls = slices.DeleteFunc(calls, func(c *call.Call) bool { return !c.Erased }); len(calls) > 0 {
+			err = r.eraseRelated(ctx, calls)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -25,9 +25,9 @@ func (q *Queue) readSettings(ctx context.Context) error {
 }
 
 // SetPaused stops or resumes claims by every process.
-func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
+func (q *Queue) SetPaused(ctx context.Context, paused bool, action call.Action) error {
 	defer q.inbox.requestPoll()
-	err := q.store.SetPaused(ctx, paused)
+	err := q.store.SetPaused(ctx, paused, action)
 	if err == nil {
 		q.paused.Store(paused)
 	}

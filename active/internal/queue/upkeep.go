@@ -29,11 +29,13 @@ func (q *Queue) warn(ctx context.Context, trouble string, err error) {
 	}
 }
 
-// sweep deletes the calls and events that are past their retention.
+// sweep deletes the calls, events and audit entries that are past their retention.
 func (q *Queue) sweep(ctx context.Context) (err error) {
 	for more := true; more && q.Failure() == nil; {
 		now := q.store.Now()
-		more, err = q.store.Sweep(ctx, store.Cutoffs{Calls: now.Add(-q.config.Retention), Events: now.Add(-q.config.EventRetention)}, sweepLimit)
+		more, err = q.store.Sweep(ctx, store.Cutoffs{
+			Calls: now.Add(-q.config.Retention), Events: now.Add(-q.config.EventRetention), Audit: now.Add(-q.config.AuditRetention),
+		}, sweepLimit)
 	}
 	return err
 }

@@ -20,7 +20,40 @@ type Filter struct {
 	States             []call.State
 	Since              call.Time
 	Before             int64 // A sequence number.
-	Limit              int
+	// FinishedSince and FinishedUntil are for the calls of a once method.
+	FinishedSince, FinishedUntil call.Time
+	Limit                        int
+}
+
+// Parts splits the filter into those whose lists, one after the other, are its list.
+//
+// Lists are in order of acceptance, which no index by finish time can give. But most
+// calls that finish in a period were also accepted in it, and those are found as by
+// Since. Only the few from before it need that index, and a sort.
+func (f Filter) Parts() (parts []Filter) {
+	if f.Before == 0 {
+		f.Before = math.MaxInt64
+	}
+	if f.FinishedSince == 0 && f.FinishedUntil == 0 {
+		return []Filter{f}
+	}
+	if f.States == nil {
+		f.States = call.States
+	}
+	if f.States = slices.DeleteFunc(slices.Clone(f.States), func(state call.State) bool { return !state.Final() }); len(f.States) == 0 {
+		return nil
+	}
+	if f.FinishedUntil != 0 {
+		f.Before = min(f.Before, call.FirstSeq(f.FinishedUntil))
+	}
+	within, earlier := f, f
+	within.Since, earlier.Before = max(f.Since, f.FinishedSince), min(f.Before, call.FirstSeq(f.FinishedSince))
+	for _, part := range []Filter{within, earlier} {
+		if call.FirstSeq(part.Since) < part.Before {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }
 
 // Page is a run of calls, newest first.
@@ -44,10 +77,11 @@ func (p *Page) Add(c *call.Call, limit int) bool {
 type Index int
 
 const (
-	BySeq   Index = iota
-	ByKey         // key, once
-	ByGroup       // grp
-	ByState       // state, method
+	BySeq    Index = iota
+	ByKey          // key, once
+	ByGroup        // grp
+	ByState        // state, method
+	ByFinish       // Spared, finished; it is the one that is not in list order
 )
 
 // Scan is one backward walk along an index.
@@ -57,7 +91,7 @@ type Scan struct {
 	Where string
 }
 
-// Scans turns the filter into index walks whose merged results are the list.
+// Scans turns one of a filter's Parts into index walks whose merged results are the list.
 // Each walk is in list order and can stop after a page, so that the cost of one
 // filter does not depend on the size of the store. Of a group and a state, one is
 // walked and the other tested. The conditions refer to args as $1, $2….
@@ -66,15 +100,18 @@ func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 		args = append(args, value)
 		return "$" + strconv.Itoa(len(args))
 	}
-	if f.Before == 0 {
-		f.Before = math.MaxInt64
-	}
 	where := fmt.Sprintf("seq >= %s AND seq < %s", arg(call.FirstSeq(f.Since)), arg(f.Before))
 	if f.Key != "" {
 		where += " AND key = " + arg(f.Key)
 	}
 	if f.Group != "" {
 		where += " AND grp = " + arg(f.Group)
+	}
+	if f.FinishedSince != 0 {
+		where += " AND finished >= " + arg(int64(f.FinishedSince))
+	}
+	if f.FinishedUntil != 0 {
+		where += " AND finished < " + arg(int64(f.FinishedUntil))
 	}
 
 	index := f.index(tally)
@@ -123,6 +160,8 @@ func (f Filter) index(tally call.Tally) Index {
 	switch {
 	case f.Key != "":
 		return ByKey
+	case f.Since < f.FinishedSince:
+		return ByFinish
 	case f.Group != "" && commonState:
 		return ByGroup
 	case f.States != nil || f.Method != "":

@@ -11,6 +11,11 @@ const Columns = `seq, id, method, keyed, key, grp, once, request, trace,
 // that waits. The pause before a retry ends by its alarm, which refiles the call.
 const LaneKind = `(CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE 0 END)`
 
+// Spared is the expression that leads the index by finish time. It is 1 for the calls
+// that a retention passes over, the erased and the exhausted, so that it never has
+// to step through them.
+const Spared = `(CASE WHEN erased OR state = 6 THEN 1 ELSE 0 END)`
+
 // ScanCall reads a row of Columns, and any further columns into more.
 func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, error) {
 	var c call.Call

@@ -27,11 +27,13 @@ type Store interface {
 	// Commit plans a batch and stores the plan, in one durable transaction. After
 	// an error the plan may or may not be stored, unless the error is ErrRefused.
 	Commit(context.Context, *plan.Batch) (*plan.Plan, error)
-	// SetPaused stops or resumes claims by every process.
-	SetPaused(ctx context.Context, paused bool) error
+	// SetPaused stops or resumes claims by every process. If that is a change, the
+	// action goes into the audit trail with it.
+	SetPaused(ctx context.Context, paused bool, action call.Action) error
 	// ReplaceLimits stores next if old is what is stored, and reports whether it was.
-	// No claim that goes by the old limits commits after it has returned.
-	ReplaceLimits(ctx context.Context, old, next limit.Set) (bool, error)
+	// No claim that goes by the old limits commits after it has returned. The action is
+	// audited as by SetPaused.
+	ReplaceLimits(ctx context.Context, old, next limit.Set, action call.Action) (bool, error)
 	// Upgrade shuts out builds of older schemas for good, and starts the feed
 	// afresh. It reports whether this call did so, or fails with ErrOlderReplica.
 	Upgrade(context.Context) (bool, error)
@@ -58,6 +60,8 @@ type Reader interface {
 	Find(ctx context.Context, method, key string) (*call.Call, error)
 	// List returns calls, newest first.
 	List(context.Context, Filter) (Page, error)
+	// Audit returns entries of the audit trail, newest first.
+	Audit(context.Context, AuditFilter) ([]call.AuditEntry, error)
 	// Stats costs the same however many calls there are.
 	Stats(context.Context) (Stats, error)
 	// Backlogs returns the n groups of a method that have the most due calls, most
@@ -76,6 +80,11 @@ type Background interface {
 	FindFirst(ctx context.Context, method, key string) (*call.Call, error)
 	// Alarms returns at most limit calls whose alarm has rung since a time, earliest first.
 	Alarms(ctx context.Context, after, now call.Time, limit int) ([]int64, error)
+	// WithKeys returns the calls that have one of the keys and are not once calls.
+	WithKeys(ctx context.Context, keys []string) ([]int64, error)
+	// Erasable returns at most limit calls of a once method that finished before a time,
+	// earliest first. It leaves out those that are erased or whose attempts ran out.
+	Erasable(ctx context.Context, method string, before call.Time, limit int) ([]int64, error)
 	// Publish makes the events committed so far readable, and returns the number of the last entry.
 	Publish(context.Context) (int64, error)
 	// Entries returns at most limit entries of the feed, from the one with a number on.
@@ -96,6 +105,7 @@ type Background interface {
 type Cutoffs struct {
 	Calls  call.Time // For the finish of a call that is not a once call.
 	Events call.Time
+	Audit  call.Time
 }
 
 // Entry is the events of one commit, in its place in the feed.
@@ -149,6 +159,8 @@ type Contents struct {
 	Calls iter.Seq2[[]*call.Call, error]
 	// Feed replaces the store's own.
 	Feed iter.Seq2[[]Entry, error]
+	// Audit does so too, unless it is nil.
+	Audit iter.Seq2[[]call.AuditEntry, error]
 }
 
 // Claim is a running call, as far as the reconciler needs to know it.

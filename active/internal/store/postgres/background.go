@@ -23,10 +23,27 @@ func (s *Store) FindFirst(ctx context.Context, method, key string) (*call.Call, 
 }
 
 // Alarms implements store.Store.
-func (s *Store) Alarms(ctx context.Context, after, now call.Time, limit int) (seqs []int64, err error) {
+func (s *Store) Alarms(ctx context.Context, after, now call.Time, limit int) ([]int64, error) {
+	return s.seqs(ctx, `SELECT seq FROM orderd_live WHERE alarm > 0 AND alarm > $1::bigint AND alarm <= $2::bigint ORDER BY alarm LIMIT $3::bigint`,
+		int64(after), int64(now), limit)
+}
+
+// WithKeys implements store.Store.
+func (s *Store) WithKeys(ctx context.Context, keys []string) ([]int64, error) {
+	return s.seqs(ctx, `SELECT seq FROM orderd_calls WHERE key = ANY($1::text[]) AND NOT once`, keys)
+}
+
+// Erasable implements store.Store.
+func (s *Store) Erasable(ctx context.Context, method string, before call.Time, limit int) ([]int64, error) {
+	return s.seqs(ctx, `
+		SELECT seq FROM orderd_outcomes WHERE once AND `+store.Spared+` = 0 AND finished < $1::bigint AND method = $2::text
+		ORDER BY finished LIMIT $3::bigint`, int64(before), method, limit)
+}
+
+// seqs runs a query for sequence numbers.
+func (s *Store) seqs(ctx context.Context, query string, args ...any) (seqs []int64, err error) {
 	err = s.briefly(ctx, s.background, func(q *script) {
-		q.Queue(`SELECT ARRAY(SELECT seq FROM orderd_live WHERE alarm > 0 AND alarm > $1::bigint AND alarm <= $2::bigint ORDER BY alarm LIMIT $3::bigint)`,
-			int64(after), int64(now), limit).QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
+		q.Queue(`SELECT ARRAY(`+query+`)`, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
 	})
 	return seqs, err
 }

@@ -34,9 +34,18 @@ func (s *Store) load(ctx context.Context, tx pgx.Tx, contents store.Contents) er
 	if contents.Feed != nil {
 		first.Queue(`DELETE FROM orderd_feed`)
 	}
+	if contents.Audit != nil {
+		first.Queue(`DELETE FROM orderd_audit`)
+	}
 	err := first.send(ctx, tx)
 	if err == nil && contents.Feed != nil {
 		err = loadPages(ctx, tx, contents.Feed, (*script).insertEntries)
+	}
+	if err == nil && contents.Audit != nil {
+		err = loadPages(ctx, tx, contents.Audit, func(page *script, entries []call.AuditEntry) {
+			page.audit(entries)
+			page.Queue(`SELECT setval('orderd_audit_number_seq', max(number)) FROM orderd_audit`)
+		})
 	}
 	if err != nil {
 		return err

@@ -30,6 +30,8 @@ func TestNoStatementReadsTheBacklog(t *testing.T) {
 		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '', 9e18 FROM orderd_calls WHERE seq % 4 = 0 AND seq < 1e9;
 		INSERT INTO orderd_live SELECT seq, 1, 1, 1, 0, 0, 1, false, method, key, '', '', 0, grp FROM orderd_calls WHERE seq % 4 = 2 AND seq < 1e9;
 		INSERT INTO orderd_outcomes SELECT seq, 1, 1, 9e18, 1, 1, 4, false, false, method, '' FROM orderd_calls WHERE seq % 2 = 1 AND seq < 1e9;
+		UPDATE orderd_outcomes SET once = true, finished = seq, erased = true WHERE seq % 4 = 1 AND seq < 1e9;
+		INSERT INTO orderd_audit (time, seq, actor, rpc, ticket, key, note) SELECT 9e18, seq, '', '', '', '', 'note' FROM orderd_calls WHERE seq < 1e9;
 		INSERT INTO orderd_feed (number, time) SELECT seq + 100, 9e18 FROM orderd_calls WHERE seq < 1e9;
 		INSERT INTO orderd_tallies VALUES (0, 0, 1, '`+storetest.Put+`');
 		SELECT pg_stat_force_next_flush()`)
@@ -53,6 +55,7 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	d.Edit(failed, storetest.Retry)
 	d.End(d.Claim(1)[0], call.Succeeded)
 	d.End(d.Claim(1)[0], call.Succeeded)
+	d.Edit(running, storetest.Erase)
 
 	ctx := d.Context()
 	check := func(_ any, err error) { d.Check(err) }
@@ -64,6 +67,10 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	check(s.Versions(ctx, []int64{running.Seq}))
 	check(s.Sweep(ctx, store.Cutoffs{Calls: s.Now(), Events: 1}, 10))
 	check(s.Alarms(ctx, 0, s.Now(), 10))
+	check(s.WithKeys(ctx, []string{key, "7"}))
+	check(s.Erasable(ctx, storetest.Put, s.Now(), 10))
+	check(s.Audit(ctx, store.AuditFilter{Limit: 5}))
+	check(s.Audit(ctx, store.AuditFilter{Ticket: running.ID, Limit: 5}))
 	last, err := s.Publish(ctx)
 	d.Check(err)
 	check(s.Entries(ctx, last, 10))
@@ -72,6 +79,8 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 		{States: []call.State{call.Retrying}}, {States: []call.State{call.Rejected, call.Running}}, {Since: s.Now()},
 		{Method: storetest.Put, Group: "1", States: []call.State{call.Succeeded}},
 		{Method: storetest.Put, Group: "1", States: []call.State{call.Exhausted}},
+		{Method: storetest.Put, FinishedSince: running.AcceptTime(), FinishedUntil: s.Now()},
+		{Method: storetest.Put, Group: "1", FinishedSince: running.AcceptTime()},
 	} {
 		filter.Limit = 5
 		check(s.List(ctx, filter))

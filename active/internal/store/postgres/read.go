@@ -55,15 +55,24 @@ func (s *Store) one(ctx context.Context, pool *pgxpool.Pool, where string, args 
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
+	for _, part := range filter.Parts() {
+		if err == nil && !page.More {
+			err = s.list(ctx, part, &page)
+		}
+	}
+	return page, err
+}
+
+func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page) (err error) {
 	var stats store.Stats
 	if filter.States != nil && (filter.Method == "" || filter.Group != "") {
 		if stats, err = s.Stats(ctx); err != nil {
-			return page, err
+			return err
 		}
 	}
 	scans, args := filter.Scans(stats.Tally)
 	if len(scans) == 0 {
-		return page, nil
+		return nil
 	}
 	args = append(args, filter.Limit+1)
 	newest := fmt.Sprintf(`ORDER BY seq DESC LIMIT $%d::bigint`, len(args))
@@ -83,7 +92,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 			break
 		}
 	}
-	return page, err
+	return err
 }
 
 // source returns a relation that has the scan's index and the columns of its
@@ -93,11 +102,11 @@ func source(scan store.Scan) string {
 		calls = `(
 			SELECT seq + 0 AS seq, method, key, grp, once, coalesce(
 				(SELECT state FROM orderd_live WHERE seq = call.seq),
-				(SELECT state FROM orderd_outcomes WHERE seq = call.seq)) AS state
+				(SELECT state FROM orderd_outcomes WHERE seq = call.seq)) AS state,
+				(SELECT finished FROM orderd_outcomes WHERE seq = call.seq) AS finished
 			FROM orderd_calls call %s) calls`
 		standings = `(
-			SELECT seq + 0 AS seq, method, state, (SELECT grp FROM orderd_calls WHERE seq = standing.seq) AS grp
-			FROM %s standing) calls`
+			SELECT %s, method, (SELECT grp FROM orderd_calls WHERE seq = standing.seq) AS grp FROM %s standing %s) calls`
 	)
 	switch {
 	case scan.Index == store.BySeq:
@@ -106,10 +115,12 @@ func source(scan store.Scan) string {
 		return fmt.Sprintf(calls, ``)
 	case scan.Index == store.ByGroup:
 		return fmt.Sprintf(calls, `WHERE grp <> ''`)
+	case scan.Index == store.ByFinish:
+		return fmt.Sprintf(standings, `seq - 0 AS seq, state + 0 AS state, finished`, `orderd_outcomes`, `WHERE once AND `+store.Spared+` IN (0, 1)`)
 	case scan.State.Final():
-		return fmt.Sprintf(standings, `orderd_outcomes`)
+		return fmt.Sprintf(standings, `seq + 0 AS seq, state, finished`, `orderd_outcomes`, ``)
 	default:
-		return fmt.Sprintf(standings, `orderd_live`)
+		return fmt.Sprintf(standings, `seq + 0 AS seq, state`, `orderd_live`, ``)
 	}
 }
 

@@ -172,7 +172,7 @@ func TestARenewalEndsATransactionThatNoTimeoutCovers(t *testing.T) {
 		SELECT pg_advisory_xact_lock(`+pauseLock+`)`)
 	d.Check(err)
 	d.Check(s.Renew(t.Context(), d.Owner, time.Hour))
-	d.Check(s.SetPaused(t.Context(), true))
+	d.Check(s.SetPaused(t.Context(), true, call.Action{}))
 }
 
 func TestALeaseFromBeforeTheClockSteppedBackLastsOneTerm(t *testing.T) {

@@ -62,10 +62,11 @@ func (s *script) subscribe(name string, at call.Cursor) {
 
 // SetPaused implements store.Store. It waits for the commits under way, so that
 // none of them claims after it has returned.
-func (s *Store) SetPaused(ctx context.Context, paused bool) error {
+func (s *Store) SetPaused(ctx context.Context, paused bool, action call.Action) error {
 	defer s.announce()
 	return s.changeSettings(ctx, func(q *script) {
 		q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
+		q.auditSettings(action, `paused <> $4::boolean`, paused)
 		q.setPaused(paused)
 	})
 }
@@ -75,10 +76,11 @@ func (s *script) setPaused(paused bool) {
 }
 
 // ReplaceLimits implements store.Store. Like a pause, it waits for the commits under way.
-func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set) (replaced bool, err error) {
+func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set, action call.Action) (replaced bool, err error) {
 	defer s.announce()
 	err = s.changeSettings(ctx, func(q *script) {
 		q.Queue(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`)
+		q.auditSettings(action, `limits_tag = $4::bigint AND limits_tag <> $5::bigint`, old.Tag(), next.Tag())
 		q.each(func(pgx.Rows) error { replaced = true; return nil },
 			setLimits+` WHERE limits_tag = $3::bigint RETURNING true`, next.Encode(), next.Tag(), old.Tag())
 	})

@@ -34,6 +34,14 @@ func (s *Store) Sweep(ctx context.Context, before store.Cutoffs, limit int) (mor
 					SELECT max(number) FROM (SELECT number, time FROM orderd_feed ORDER BY number LIMIT $2::bigint + 1) first WHERE time < $1::bigint)
 				RETURNING 1)
 			SELECT count(*) FROM entries`, int64(before.Events), limit)
+		q.each(count, `
+			WITH entries AS (
+				DELETE FROM orderd_audit WHERE number = ANY(ARRAY(
+					SELECT number FROM orderd_audit
+					WHERE number = ANY(ARRAY(SELECT number FROM orderd_audit ORDER BY number LIMIT $2::bigint)) AND time < $1::bigint
+					FOR UPDATE SKIP LOCKED))
+				RETURNING 1)
+			SELECT count(*) FROM entries`, int64(before.Audit), limit)
 	})
 	return more && err == nil, err
 }

@@ -15,7 +15,7 @@ import (
 func (s *script) execute(writes plan.Writes) {
 	// A call has a row in orderd_live or in orderd_outcomes. One that is and stays
 	// unfinished is updated in place; any other loses its row and gets a new one.
-	var inPlace, amended, wasLive, wasFinished, live, finished []*call.Call
+	var inPlace, rewritten, erased, wasLive, wasFinished, live, finished []*call.Call
 	place := func(c *call.Call) {
 		if c.State.Final() {
 			finished = append(finished, c)
@@ -24,8 +24,11 @@ func (s *script) execute(writes plan.Writes) {
 		}
 	}
 	for _, update := range writes.Updates {
-		if !bytes.Equal(update.Old.Request, update.New.Request) {
-			amended = append(amended, update.New)
+		if update.Erases() {
+			erased = append(erased, update.New)
+		}
+		if update.Erases() || !bytes.Equal(update.Old.Request, update.New.Request) {
+			rewritten = append(rewritten, update.New)
 		}
 		switch {
 		case update.Old.State.Final():
@@ -45,8 +48,10 @@ func (s *script) execute(writes plan.Writes) {
 	s.delete(`orderd_live`, wasLive)
 	s.delete(`orderd_outcomes`, wasFinished)
 	s.updateLive(inPlace, writes.Now)
-	for _, c := range amended {
-		s.Queue(`UPDATE orderd_calls SET request = $2::bytea WHERE seq = $1::bigint`, c.Seq, c.Request)
+	s.updateCalls(rewritten)
+	s.audit(writes.Audit)
+	if len(erased) > 0 {
+		s.Queue(`UPDATE orderd_audit SET note = '' WHERE seq = ANY($1::bigint[]) AND note <> ''`, column(erased, seqOf))
 	}
 	s.insertCalls(writes.Inserts)
 	s.insertLive(live, writes.Now)
@@ -89,6 +94,15 @@ func (s *script) updateLive(calls []*call.Call, now call.Time) {
 	}
 }
 
+func (s *script) updateCalls(calls []*call.Call) {
+	if len(calls) > 0 {
+		s.Queue(`
+			UPDATE orderd_calls SET (request, grp, trace) = (
+				SELECT ($2::bytea[])[i], ($3::text[])[i], ($4::text[])[i] FROM array_position($1::bigint[], seq) i)
+			WHERE seq = ANY($1::bigint[])`, column(calls, seqOf), column(calls, requestOf), column(calls, groupOf), column(calls, traceOf))
+	}
+}
+
 func (s *script) insertCalls(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
@@ -101,8 +115,8 @@ func (s *script) insertCalls(calls []*call.Call) {
 			column(calls, func(c *call.Call) string { return c.Key }),
 			column(calls, groupOf),
 			column(calls, onceOf),
-			column(calls, func(c *call.Call) []byte { return c.Request }),
-			column(calls, func(c *call.Call) string { return c.Trace }))
+			column(calls, requestOf),
+			column(calls, traceOf))
 	}
 }
 
@@ -121,9 +135,10 @@ func (s *script) insertLive(calls []*call.Call, now call.Time) {
 func (s *script) insertOutcomes(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
-			INSERT INTO orderd_outcomes (`+standingColumns+`, method, finished, once)
-			SELECT * FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::boolean[])`,
-			standing(calls, column(calls, methodOf), column(calls, func(c *call.Call) int64 { return int64(c.Finished) }), column(calls, onceOf))...)
+			INSERT INTO orderd_outcomes (`+standingColumns+`, method, finished, once, erased)
+			SELECT * FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::boolean[], $12::boolean[])`,
+			standing(calls, column(calls, methodOf), column(calls, func(c *call.Call) int64 { return int64(c.Finished) }), column(calls, onceOf),
+				column(calls, func(c *call.Call) bool { return c.Erased }))...)
 	}
 }
 
@@ -151,9 +166,11 @@ func alarms(calls []*call.Call, now call.Time) []int64 {
 	return column(calls, func(c *call.Call) int64 { return int64(c.Alarm(now)) })
 }
 
-func seqOf(c *call.Call) int64     { return c.Seq }
-func dueOf(c *call.Call) int64     { return int64(c.Due) }
-func groupOf(c *call.Call) string  { return c.Group }
-func ownerOf(c *call.Call) string  { return c.Owner }
-func methodOf(c *call.Call) string { return c.Method }
-func onceOf(c *call.Call) bool     { return c.Once }
+func seqOf(c *call.Call) int64      { return c.Seq }
+func dueOf(c *call.Call) int64      { return int64(c.Due) }
+func requestOf(c *call.Call) []byte { return c.Request }
+func traceOf(c *call.Call) string   { return c.Trace }
+func groupOf(c *call.Call) string   { return c.Group }
+func ownerOf(c *call.Call) string   { return c.Owner }
+func methodOf(c *call.Call) string  { return c.Method }
+func onceOf(c *call.Call) bool      { return c.Once }

@@ -32,6 +32,20 @@ func (s *Store) Alarms(ctx context.Context, after, now call.Time, limit int) (se
 	return seqs, err
 }
 
+// WithKeys implements store.Store.
+func (s *Store) WithKeys(ctx context.Context, keys []string) (seqs []int64, err error) {
+	err = s.query(ctx, s.background, `SELECT seq FROM calls INDEXED BY calls_by_key WHERE key IN (SELECT value FROM json_each(?)) AND once = 0`,
+		[]any{toJSON(keys)}, collectSeqs(&seqs))
+	return seqs, err
+}
+
+// Erasable implements store.Store.
+func (s *Store) Erasable(ctx context.Context, method string, before call.Time, limit int) (seqs []int64, err error) {
+	err = s.query(ctx, s.background, `SELECT seq`+fromFinished+`= 0 AND finished < ? AND method = ? ORDER BY finished LIMIT ?`,
+		[]any{int64(before), method, limit}, collectSeqs(&seqs))
+	return seqs, err
+}
+
 // Claims implements store.Store. The file's lock says that any other owner is gone.
 func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err error) {
 	err = s.query(ctx, s.background, `SELECT seq, revision, owner, attempts FROM calls WHERE state = 2`, nil, func(row *sql.Rows) error {

@@ -40,10 +40,18 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 }
 
 func (w *writer) execute(writes plan.Writes) {
-	updated := make([]*call.Call, len(writes.Updates))
-	for i, update := range writes.Updates {
-		updated[i] = update.New
+	var updated, erased []*call.Call
+	for _, update := range writes.Updates {
+		if update.Erases() {
+			erased = append(erased, update.New)
+		} else {
+			updated = append(updated, update.New)
+		}
 	}
+	for _, entry := range writes.Audit {
+		w.audit(entry)
+	}
+	w.erase(erased, writes.Now)
 	w.put(updates, updated, writes.Now)
 	w.put(inserts, writes.Inserts, writes.Now)
 	if len(writes.Events) > 0 {
@@ -71,14 +79,14 @@ var (
 			line = excluded.line, alarm = excluded.alarm`)
 )
 
-const rowsPerStatement, valuesPerRow = 16, 21
+const rowsPerStatement, valuesPerRow = 16, 22
 
 // forEachSize returns the statement that inserts one call, the one for two, and so
 // on. OR ROLLBACK spares SQLite a journal for undoing the statement alone.
 func forEachSize(ending string) (statements []string) {
 	row := `(?` + strings.Repeat(`, ?`, valuesPerRow-1) + `)`
 	for more := range rowsPerStatement {
-		statements = append(statements, `INSERT OR ROLLBACK INTO calls (`+store.Columns+`, line, alarm) VALUES `+row+strings.Repeat(`, `+row, more)+ending)
+		statements = append(statements, `INSERT OR ROLLBACK INTO calls (`+store.Columns+`, line, alarm, erased) VALUES `+row+strings.Repeat(`, `+row, more)+ending)
 	}
 	return statements
 }
@@ -95,7 +103,7 @@ func (w *writer) put(statements []string, calls []*call.Call, now call.Time) {
 			}
 			values = append(values, c.Seq, c.ID, c.Method, c.Keyed, c.Key, c.Group, c.Once, c.Request, c.Trace,
 				int64(c.State), c.Revision, int64(c.Attempts), int64(c.Spent), c.Position, int64(c.Due),
-				c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)))
+				c.Suspect, c.Owner, int64(c.Finished), c.Encode(), lineOf(c), int64(c.Alarm(now)), c.Erased)
 		}
 		w.exec(statements[len(rows)-1], values...)
 	}

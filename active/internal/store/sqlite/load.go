@@ -27,6 +27,10 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 			w.subscribe(name, cursor)
 		}
 		loadEach(w, contents.Calls, func(c *call.Call) { w.put(inserts, []*call.Call{c}, s.Now()) })
+		if contents.Audit != nil {
+			w.exec(`DELETE FROM audit`)
+			loadEach(w, contents.Audit, w.audit)
+		}
 		if contents.Feed != nil {
 			w.exec(`DELETE FROM feed`)
 			loadEach(w, contents.Feed, func(entry store.Entry) {

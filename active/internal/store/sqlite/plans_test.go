@@ -11,7 +11,7 @@ import (
 
 func TestAListByGroupScansNothing(t *testing.T) {
 	d, s := drive(t)
-	query, args := listQuery(store.Filter{Method: "m", Group: "g", Limit: 5}, nil)
+	query, args := listQuery(store.Filter{Method: "m", Group: "g", Limit: 5}.Parts()[0], nil)
 	plan := explain(d, s, query, args)
 	for step, want := range map[string]int{
 		"SEARCH groups USING PRIMARY KEY (grp=? AND seq>? AND seq<?)": 1,
@@ -21,6 +21,17 @@ func TestAListByGroupScansNothing(t *testing.T) {
 	} {
 		if strings.Count(plan, step) != want {
 			t.Errorf("want %d of %q in:\n%s", want, step, plan)
+		}
+	}
+}
+
+func TestAListByFinishTimeReadsOnlyItsPeriod(t *testing.T) {
+	d, s := drive(t)
+	parts := store.Filter{Method: "m", FinishedSince: 10, FinishedUntil: 20, Limit: 5}.Parts()
+	for i, want := range []string{"calls_by_state (state=? AND method=? AND rowid>? AND rowid<?)", "calls_by_finish (<expr>=? AND finished>? AND finished<?)"} {
+		query, args := listQuery(parts[i], nil)
+		if plan := explain(d, s, query, args); !strings.Contains(plan, want) {
+			t.Errorf("want %q in:\n%s", want, plan)
 		}
 	}
 }

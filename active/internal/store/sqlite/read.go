@@ -15,6 +15,8 @@ import (
 const (
 	getBySeq = `SELECT ` + store.Columns + ` FROM calls WHERE seq = ?`
 	findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
+	// fromFinished is followed by a condition on store.Spared.
+	fromFinished = ` FROM calls INDEXED BY calls_by_finish WHERE finished > 0 AND once = 1 AND ` + store.Spared + ` `
 )
 
 // Get implements store.Store.
@@ -29,31 +31,40 @@ func (s *Store) Find(_ context.Context, method, key string) (*call.Call, error) 
 
 // walks are the relations that make up each index.
 var walks = map[store.Index][]string{
-	store.BySeq:   {`calls NOT INDEXED`},
-	store.ByKey:   {`calls INDEXED BY calls_by_key`},
-	store.ByState: {`calls INDEXED BY calls_by_state`},
+	store.BySeq:    {`calls NOT INDEXED`},
+	store.ByKey:    {`calls INDEXED BY calls_by_key`},
+	store.ByState:  {`calls INDEXED BY calls_by_state`},
+	store.ByFinish: {`(SELECT seq, grp, method, state, finished` + fromFinished + `IN (0, 1))`},
 	store.ByGroup: {
-		`(SELECT groups.seq, groups.grp, method, state FROM groups CROSS JOIN calls USING (seq))`,
+		`(SELECT groups.seq, groups.grp, method, state, finished FROM groups CROSS JOIN calls USING (seq))`,
 		// The calls since the index was last filled. `seq + 0` makes SQLite scan from
 		// `grouped`, and not from the filter's wider range.
-		`(SELECT seq + 0 AS seq, grp, method, state FROM calls NOT INDEXED WHERE calls.seq > (SELECT grouped FROM settings))`,
+		`(SELECT seq + 0 AS seq, grp, method, state, finished FROM calls NOT INDEXED WHERE calls.seq > (SELECT grouped FROM settings))`,
 	},
 }
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {
+	for _, part := range filter.Parts() {
+		if err == nil && !page.More {
+			err = s.list(ctx, part, &page)
+		}
+	}
+	return page, err
+}
+
+func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page) error {
 	query, args := listQuery(filter, s.currentTally())
 	if query == "" {
-		return page, nil
+		return nil
 	}
-	err = s.slowQuery(ctx, s.readers, query, args, func(row *sql.Rows) error {
+	return s.slowQuery(ctx, s.readers, query, args, func(row *sql.Rows) error {
 		c, err := store.ScanCall(row)
 		if err == nil && !page.Add(c, filter.Limit) {
 			return errEnough
 		}
 		return err
 	})
-	return page, err
 }
 
 // listQuery returns no query if nothing can match.

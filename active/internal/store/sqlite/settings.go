@@ -59,17 +59,26 @@ func (w *writer) subscribe(name string, at call.Cursor) {
 }
 
 // SetPaused implements store.Store.
-func (s *Store) SetPaused(ctx context.Context, paused bool) error {
-	return s.changeSettings(ctx, func(w *writer) { w.setPaused(paused) })
+func (s *Store) SetPaused(ctx context.Context, paused bool, action call.Action) error {
+	return s.changeSettings(ctx, func(w *writer) {
+		if w.setPaused(paused) {
+			w.audit(call.AuditEntry{Time: s.Now(), Action: action})
+		}
+	})
 }
 
-func (w *writer) setPaused(paused bool) { w.exec(`UPDATE settings SET paused = ?`, paused) }
+func (w *writer) setPaused(paused bool) (changed bool) {
+	return w.exec(`UPDATE settings SET paused = ?1 WHERE paused <> ?1`, paused) > 0
+}
 
 // ReplaceLimits implements store.Store.
-func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set) (bool, error) {
+func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set, action call.Action) (bool, error) {
 	var replaced bool
 	err := s.changeSettings(ctx, func(w *writer) {
 		replaced = w.exec(setLimits+` WHERE limits_tag = ?`, next.Encode(), next.Tag(), old.Tag()) > 0
+		if replaced && next.Tag() != old.Tag() {
+			w.audit(call.AuditEntry{Time: s.Now(), Action: action})
+		}
 	})
 	return err == nil && replaced, err
 }

@@ -19,7 +19,7 @@ const (
 
 // Sweep implements store.Store.
 func (s *Store) Sweep(ctx context.Context, before store.Cutoffs, limit int) (bool, error) {
-	var calls, entries int64
+	var calls, entries, audited int64
 	err := s.writer.write(ctx, func(w *writer) {
 		calls = w.exec(`
 			DELETE FROM calls WHERE seq IN (
@@ -28,8 +28,10 @@ func (s *Store) Sweep(ctx context.Context, before store.Cutoffs, limit int) (boo
 		entries = w.exec(`
 			DELETE FROM feed WHERE number < (SELECT max(number) FROM (SELECT number, time FROM feed ORDER BY number LIMIT ? + 1) WHERE time < ?)`,
 			limit, int64(before.Events))
+		audited = w.exec(`DELETE FROM audit WHERE number IN (SELECT number FROM (SELECT number, time FROM audit ORDER BY number LIMIT ? + 0) WHERE time < ?)`,
+			limit, int64(before.Audit))
 	})
-	return err == nil && max(calls, entries) == int64(limit), err
+	return err == nil && max(calls, entries, audited) == int64(limit), err
 }
 
 // Maintain implements store.Store.

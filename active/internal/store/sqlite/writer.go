@@ -44,7 +44,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 	// As durable as fsync, without waiting for the file's timestamps. It fails
 	// where the system has no such call, which leaves things as they were.
 	_, _ = sqlite.Fdatasync(true)
-	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", "cache_size(-4096)", "temp_store(MEMORY)",
+	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", "cache_size(-4096)", "temp_store(MEMORY)", "secure_delete(ON)",
 		"wal_autocheckpoint(8000)", fmt.Sprintf("journal_size_limit(%d)", maxWAL/2))
 	if err != nil {
 		return nil, err
@@ -190,10 +190,11 @@ func (w *writer) prepare(query string) *sql.Stmt {
 func (w *writer) close() error {
 	done := make(chan error, 1)
 	job := func() {
+		err := w.scrub()
 		for _, statement := range w.statements {
 			statement.Close()
 		}
-		done <- errors.Join(w.conn.Close(), w.db.Close())
+		done <- errors.Join(err, w.conn.Close(), w.db.Close())
 	}
 	select {
 	case w.jobs <- job:

@@ -260,13 +260,13 @@ func suspects(d *Driver) {
 }
 
 func pause(d *Driver) {
-	d.Check(d.Store.SetPaused(d.Context(), true))
+	d.Check(d.Store.SetPaused(d.Context(), true, call.Action{}))
 	d.restart()
 	added := d.Commit(d.Batch(1, Call(Put, "k"))).Inserts
 	d.Expect(d.Claim(1))
 	if !d.stats().Paused {
 		d.Error("the stats do not show the pause")
 	}
-	d.Check(d.Store.SetPaused(d.Context(), false))
+	d.Check(d.Store.SetPaused(d.Context(), false, call.Action{}))
 	d.Expect(d.Claim(1), added...)
 }

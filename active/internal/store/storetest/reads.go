@@ -231,7 +231,7 @@ func load(d *Driver) {
 	target.Check(target.Store.Load(d.Context(), pages(nil)))
 	target.expectSettings(settings)
 	target.Limits = d.Limits
-	target.Check(target.Store.SetPaused(d.Context(), false))
+	target.Check(target.Store.SetPaused(d.Context(), false, call.Action{}))
 	for _, c := range calls {
 		target.expectStored(c)
 	}

@@ -56,6 +56,10 @@ func Run(t *testing.T, place Place) {
 		"stats follow every change":                         stats,
 		"a sweep takes only what has expired":               sweep,
 		"every filter agrees with a plain search":           filters,
+		"a period of finishing agrees with a plain search":  finishFilters,
+		"only actions that change something are audited":    audited,
+		"a sweep takes the oldest audit entries":            sweepAudit,
+		"an erased call keeps no text, and no notes":        erasure,
 		"a page stays under the message limit":              pageBytes,
 		"a load is all or nothing, and only first":          load,
 	} {

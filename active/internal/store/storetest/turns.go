@@ -42,7 +42,7 @@ func (d *Driver) Limit(l *activev1.Limit) {
 	d.Helper()
 	next, err := d.Limits.With(l)
 	d.Check(err)
-	if replaced, err := d.Store.ReplaceLimits(d.Context(), d.Limits, next); err != nil || !replaced {
+	if replaced, err := d.Store.ReplaceLimits(d.Context(), d.Limits, next, call.Action{}); err != nil || !replaced {
 		d.Fatalf("replaced: %v (%v)", replaced, err)
 	}
 	d.Limits = next
@@ -152,7 +152,7 @@ func storedLimits(d *Driver) {
 	stale := d.Batch(9, Of("b")...)
 	stale.Limits = limit.Set{}
 	d.Expect(d.Commit(stale).Started)
-	if replaced, err := d.Store.ReplaceLimits(d.Context(), limit.Set{}, limit.Set{}); err != nil || replaced {
+	if replaced, err := d.Store.ReplaceLimits(d.Context(), limit.Set{}, limit.Set{}, call.Action{}); err != nil || replaced {
 		d.Errorf("limits that were not the stored ones were replaced: %v (%v)", replaced, err)
 	}
 	d.ExpectGroups(d.Claim(9), "a b")

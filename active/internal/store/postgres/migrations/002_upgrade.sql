@@ -18,6 +18,7 @@ WHILE to_regclass('orderd_feed') IS NULL LOOP BEGIN
     ALTER TABLE orderd_live ADD COLUMN alarm bigint NOT NULL DEFAULT 0;
     -- The call's group, for turns. The calls that schema 1 wrote share the empty one.
     ALTER TABLE orderd_live ADD COLUMN grp text COLLATE "C" NOT NULL DEFAULT '';
+    ALTER TABLE orderd_outcomes ADD COLUMN erased boolean NOT NULL DEFAULT false;
     ALTER TABLE orderd_tallies ADD COLUMN scheduled bigint NOT NULL DEFAULT 0, ADD COLUMN awaiting bigint NOT NULL DEFAULT 0;
     -- A lease that has longer than its term to run was renewed before the clock
     -- stepped back. Schema 1 leaves the term null.
@@ -47,6 +48,19 @@ WHILE to_regclass('orderd_feed') IS NULL LOOP BEGIN
 
     -- What a program has asked the store to remember about itself.
     CREATE TABLE orderd_facts (fact text COLLATE "C" PRIMARY KEY);
+
+    -- The audit trail. An entry about the pool has seq 0.
+    CREATE TABLE orderd_audit (
+        number bigserial PRIMARY KEY,
+        time   bigint NOT NULL,
+        seq    bigint NOT NULL,
+        actor  text NOT NULL,
+        rpc    text NOT NULL,
+        ticket text NOT NULL,
+        key    text NOT NULL,
+        note   text NOT NULL
+    );
+    CREATE INDEX orderd_audit_by_call ON orderd_audit (seq, number);
 
     -- Schema 1 reads oldest_schema only when it starts, so one of its replicas that
     -- was frozen would carry on. Later builds set orderd.schema when they write.
@@ -87,3 +101,12 @@ CREATE INDEX CONCURRENTLY orderd_live_in_turn ON orderd_live (
     due,
     (seq + 0)
 ) WHERE state <> 2;
+
+-- The finished once calls, for lists by finish time and for their retention. It ends
+-- in (seq - 0), so that a query which spells seq that way can use no other index.
+DROP INDEX CONCURRENTLY IF EXISTS orderd_outcomes_by_finish;
+CREATE INDEX CONCURRENTLY orderd_outcomes_by_finish ON orderd_outcomes (
+    (CASE WHEN erased OR state = 6 THEN 1 ELSE 0 END),
+    finished,
+    (seq - 0)
+) WHERE once;

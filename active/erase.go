@@ -1,0 +1,101 @@
+package active
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// Redactor is a servant that keeps some of a call when that is erased. Of any
+// other servant's call, no field of the request or the result stays.
+type Redactor interface {
+	// Redact gets a request or a result of an active method, and returns a message
+	// of the same type with what may stay. Nil stands for an empty one. It must be
+	// quick, since commits wait for it.
+	Redact(proto.Message) proto.Message
+}
+
+// Erase removes for good what a once method's finished call says about people: its
+// group, its request and result as a [Redactor] leaves them, and every message, note
+// and stack. The other calls on its object lose the same, and are cancelled if they
+// are unfinished. Those of subscribers are still delivered.
+//
+// The call's key, state and times stay, so it is never accepted or run again. An
+// unfinished call gets FAILED_PRECONDITION. After any other error, erase it again.
+func (r *Runtime) Erase(ctx context.Context, method, key string) (Call, error) {
+	c, err := r.inTurn(ctx, func() (*call.Call, error) {
+		c, err := r.findFirst(ctx, method, key)
+		if err != nil {
+			return nil, err
+		}
+		return r.queue.Erase(ctx, c, *actionOf(ctx, ""))
+	})
+	if errors.Is(err, queue.ErrUnfinished) {
+		err = fault.New(codes.FailedPrecondition, "NOT_FINISHED", "%s %s has not finished: wait for it or cancel it, and then erase it", r.nounOf(method), key)
+	}
+	return r.reply(ctx, c, err)
+}
+
+// Retention has old calls erased in the background.
+type Retention struct {
+	// After is how long a call stays whole once it has finished.
+	After time.Duration
+	// Actor and Action are what the audit trail says of each erasure.
+	Actor, Action string
+}
+
+// Retain erases each call of a once method some time after it has succeeded, or was
+// rejected or cancelled. One whose attempts ran out stays whole, since somebody has
+// yet to settle it. Call Retain after the servant is registered, and before Run.
+func (r *Runtime) Retain(method string, retention Retention) error {
+	if p := r.methods[method]; p == nil || !p.option.GetOnce() {
+		return fmt.Errorf("%s is no once method of a registered servant", method)
+	}
+	if retention.After <= 0 {
+		return fmt.Errorf("the retention is %v, and must be more than 0s", retention.After)
+	}
+	r.queue.Retain(method, retention.After, call.Action{Actor: retention.Actor, RPC: retention.Action})
+	return nil
+}
+
+// redact returns what may stay of a call. What cannot be decoded or encoded is dropped.
+func (p *proxy) redact(c *call.Call) (remains call.Remains) {
+	redactor, redacts := p.servant.(Redactor)
+	encode := func(whole proto.Message) []byte {
+		if !redacts || whole == nil {
+			return nil
+		}
+		encoded, _ := proto.Marshal(redactor.Redact(whole))
+		return encoded
+	}
+	remains.Request = encode(p.decode(c.Request))
+	if c.Result != nil {
+		result, _ := c.Result.UnmarshalNew()
+		remains.Result = &anypb.Any{TypeUrl: c.Result.GetTypeUrl(), Value: encode(result)}
+	}
+	return remains
+}
+
+// erasedError refuses whatever would have an erased call run or say something again.
+func (r *Runtime) erasedError(code codes.Code, c *call.Call) error {
+	noun := r.nounOf(c.Method)
+	return fault.New(code, strings.ToUpper(noun)+"_ERASED", "%s %s was erased, and can be neither changed nor sent again", noun, c.Key)
+}
+
+func (r *Runtime) nounOf(method string) (noun string) {
+	if p := r.methods[method]; p != nil {
+		noun = p.option.GetNoun()
+	}
+	return cmp.Or(noun, "call")
+}

@@ -1,0 +1,43 @@
+package call
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// Remains is what an erased call keeps in the place of its request and its result.
+type Remains struct {
+	Request []byte
+	Result  *anypb.Any
+}
+
+// ErasedTo returns the call without anything that could tell of a person.
+func (c *Call) ErasedTo(remains Remains) *Call {
+	next := c.next()
+	next.Erased, next.Request, next.Result = true, remains.Request, remains.Result
+	next.Group, next.Trace, next.FirstDigest, next.unknown = "", "", nil, nil
+	return next.Wordless()
+}
+
+// Wordless returns the call without the text that handlers and callers have left
+// on it. Failures keep their codes.
+func (c *Call) Wordless() *Call {
+	next := *c
+	next.Progress, next.CancelReason, next.Failure = "", "", codeOnly(c.Failure)
+	next.History = make([]*activev1.Attempt, len(c.History))
+	for i, attempt := range c.History {
+		attempt = proto.CloneOf(attempt)
+		attempt.Failure, attempt.Stack = codeOnly(attempt.GetFailure()), ""
+		next.History[i] = attempt
+	}
+	return &next
+}
+
+func codeOnly(failure *activev1.Failure) *activev1.Failure {
+	if failure == nil {
+		return nil
+	}
+	return &activev1.Failure{Code: failure.GetCode()}
+}
