@@ -80,9 +80,7 @@ func (c *importCommand) entries(source io.Reader, terminal *console) iter.Seq2[o
 	if !c.readsCSV() {
 		return orderfile.JSON(source, defaults)
 	}
-	return orderfile.CSV(source, defaults, c.Column, func(headers []string) {
-		terminal.note("Ignoring these columns: %s.", strings.Join(headers, ", "))
-	})
+	return orderfile.CSV(source, defaults, c.Column, terminal.note)
 }
 
 // inBatches hands on the entries that have been read so far, so a slow pipe never waits

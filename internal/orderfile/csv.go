@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/orderd/orderd/internal/naming"
 )
 
 // CSV yields the orders of a file with one row per item, in the order of their first
 // rows. It reads the whole file first, because an order's rows may lie apart. An
-// error comes before any order, and so does the one call of ignoring.
-func CSV(file io.Reader, defaults Defaults, columns Columns, ignoring func(headers []string)) iter.Seq2[Entry, error] {
+// error comes before any order, and so does each note on how the file was read.
+func CSV(file io.Reader, defaults Defaults, columns Columns, note func(format string, args ...any)) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		s, err := readSheet(file, columns)
 		var rows []row
@@ -26,7 +29,10 @@ func CSV(file io.Reader, defaults Defaults, columns Columns, ignoring func(heade
 			return
 		}
 		if len(s.ignored) > 0 {
-			ignoring(s.ignored)
+			note("Ignoring these columns: %s.", strings.Join(s.ignored, ", "))
+		}
+		if slices.ContainsFunc(rows, s.hasLocalTime) {
+			note("Times without a zone are read as local time, which is now %s.", time.Now().Format("MST (-07:00)"))
 		}
 		for _, g := range s.grouped(rows) {
 			if !yield(s.entryOf(g, defaults), nil) {
@@ -34,6 +40,13 @@ func CSV(file io.Reader, defaults Defaults, columns Columns, ignoring func(heade
 			}
 		}
 	}
+}
+
+func (s sheet) hasLocalTime(r row) bool {
+	return slices.ContainsFunc([]field{startTime, expireTime}, func(f field) bool {
+		_, zoned, err := parseTime(s.cell(r, f))
+		return err == nil && !zoned
+	})
 }
 
 // A group is the rows of one order.

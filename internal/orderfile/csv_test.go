@@ -14,7 +14,7 @@ import (
 )
 
 func readCSV(file string, columns Columns) ([]Entry, error) {
-	return collect(CSV(strings.NewReader(file), Defaults{}, columns, func([]string) {}))
+	return collect(CSV(strings.NewReader(file), Defaults{}, columns, func(string, ...any) {}))
 }
 
 func TestSheetsAsPeopleSaveThem(t *testing.T) {
@@ -38,22 +38,24 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, file := range map[string]string{
-		"clean":              clean,
-		"BOM and CRLF":       "\ufeff" + with("\n", "\r\n"),
-		"CR":                 with("\n", "\r"),
-		"semicolons":         with(",", ";", "19.99", "19,99", "1299.50", "1.299,50", "2030-03-25", "25.03.2030"),
-		"tabs":               with(",", "\t"),
-		"Unicode text":       utf16,
-		"empty rows":         "\n,,,\n" + heading + "\n,,,,,,,\n" + first + " \n" + second + ",,\n",
-		"title":              "sep=,\n12\" records; by account\n\"Orders,\nMarch\",,\n\n" + clean,
-		"other spellings":    with("order_number", "Order ID", "sku", "SKU", "start_time", "startTime", "metadata", "METADATA", "EUR", "eur"),
-		"padded":             with(",", " , "),
-		"formatted":          with(",2,", ",2.0,", "1299.50", `"€1,299.50"`, "007", `"=""007"""`, "2030-03-25", "3/25/2030 12:00 AM"),
-		"short rows":         with(",,\n", "\n"),
-		"trailing delimiter": with("\n", ",\n"),
-		"joined":             "\ufeff" + heading + first + "\ufeff" + heading + second,
-		"repeated cells":     with("#1001,,,book,2,19.99,,", "#1001,Zoë,eur,book,2,19.99,2030-03-25 00:00,yes"),
-		"other columns":      "n,notes," + heading + "0,\"a\nb\"," + strings.Replace(first, "\n", "\n1,,", 1) + "2,," + second,
+		"clean":               clean,
+		"BOM and CRLF":        "\ufeff" + with("\n", "\r\n"),
+		"CR":                  with("\n", "\r"),
+		"semicolons":          with(",", ";", "19.99", "19,99", "1299.50", "1.299,50", "2030-03-25", "25.03.2030"),
+		"tabs":                with(",", "\t"),
+		"Unicode text":        utf16,
+		"empty rows":          "\n,,,\n" + heading + "\n,,,,,,,\n" + first + " \n" + second + ",,\n",
+		"title":               "sep=,\n12\" records; by account\n\"Orders,\nMarch\",,\n\n" + clean,
+		"other spellings":     with("order_number", "Order ID", "sku", "SKU", "start_time", "startTime", "metadata", "METADATA", "EUR", "eur"),
+		"padded":              with(",", " , "),
+		"formatted":           with(",2,", ",2.0,", "1299.50", `"€1,299.50"`, "007", `"=""007"""`, "2030-03-25", "3/25/2030 12:00 AM"),
+		"month by name":       with("2030-03-25", "25-Mar-2030"),
+		"month first by name": with("2030-03-25", `"March 25, 2030 0:00"`),
+		"short rows":          with(",,\n", "\n"),
+		"trailing delimiter":  with("\n", ",\n"),
+		"joined":              "\ufeff" + heading + first + "\ufeff" + heading + second,
+		"repeated cells":      with("#1001,,,book,2,19.99,,", "#1001,Zoë,eur,book,2,19.99,2030-03-25 00:00,yes"),
+		"other columns":       "n,notes," + heading + "0,\"a\nb\"," + strings.Replace(first, "\n", "\n1,,", 1) + "2,," + second,
 	} {
 		if got, err := readCSV(file, nil); err != nil || !holds(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
@@ -69,13 +71,14 @@ func TestAShopsExportIsMappedAndFilledIn(t *testing.T) {
 		}
 	}
 	const file = "Name,Order ID,Currency,Total,Lineitem quantity,Lineitem price,Lineitem sku\n#1,55,USD,9.00,1,5.00,a\n#2,56,,1.00,1,1.00,b\n"
-	var ignored []string
-	got, err := collect(CSV(strings.NewReader(file), Defaults{"shop", "EUR"}, columns, func(headers []string) { ignored = append(ignored, headers...) }))
-	if err != nil || !slices.Equal(ignored, []string{"Order ID", "Total"}) || !holds(got, []*ordersv1.OrderRequest{
+	var notes []string
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	got, err := collect(CSV(strings.NewReader(file), Defaults{"shop", "EUR"}, columns, note))
+	if err != nil || !slices.Equal(notes, []string{"Ignoring these columns: Order ID, Total."}) || !holds(got, []*ordersv1.OrderRequest{
 		{OrderNumber: "#1", Account: "shop", Currency: "USD", Metadata: map[string]string{"name": "#1"}, Items: []*ordersv1.Item{{Sku: "a", Quantity: 1, UnitPrice: 500}}},
 		{OrderNumber: "#2", Account: "shop", Currency: "EUR", Metadata: map[string]string{"name": "#2"}, Items: []*ordersv1.Item{{Sku: "b", Quantity: 1, UnitPrice: 100}}},
 	}) {
-		t.Errorf("got %v, %v, and ignored %q", got, err, ignored)
+		t.Errorf("got %v, %v, and the notes %q", got, err, notes)
 	}
 }
 
@@ -107,6 +110,18 @@ func TestABadRowHoldsBackItsWholeOrder(t *testing.T) {
 		} else if said := fmt.Sprintf("%s: %v", got[1].Place, got[1].Problem); !strings.HasPrefix(said, want) {
 			t.Errorf("%s: got %s, want %s", bad, said, want)
 		}
+	}
+}
+
+func TestDefaultsMakeNoOrderOfAFooter(t *testing.T) {
+	const file = "order_id,sku,quantity,start_time\n1,a,1,2030-03-25\nTotal,,1,\nExported by ada\n"
+	var notes string
+	got, err := collect(CSV(strings.NewReader(file), Defaults{"shop", "EUR"}, nil, func(format string, _ ...any) { notes += format }))
+	if err != nil || len(got) != 3 || got[0].Problem != nil || got[1].Problem == nil || got[2].Problem == nil {
+		t.Errorf("got %v, %v; want order 1 alone", got, err)
+	}
+	if !strings.Contains(notes, "read as local time") {
+		t.Errorf("got the notes %q, want one about the time without a zone", notes)
 	}
 }
 

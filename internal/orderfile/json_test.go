@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/grpc/status"
@@ -122,6 +123,15 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 			t.Errorf("%.40q: got %v, want a problem on line 2 and order 7 on line 3", bad, got)
 		} else if problem := status.Convert(got[0].Problem).Message(); !strings.HasPrefix(problem, want) {
 			t.Errorf("%.40q: got %q, want %q", bad, problem, want)
+		}
+	}
+}
+
+func TestATimeWithAZoneMayHaveOtherForms(t *testing.T) {
+	for _, at := range []string{"2030-03-25T09:00:00.5Z", "2030-03-25 10:00:00.500+01:00", "2030-03-25 10:00:00.5 +0100", "2030-03-25 09:00:00.5 UTC"} {
+		got := readJSON(t, `{"startTime":"`+at+`","orderId":"01","account":"a","expire_time":null}`)[0]
+		if want := time.Date(2030, 3, 25, 9, 0, 0, 5e8, time.UTC); got.Problem != nil || !got.Order.GetStartTime().AsTime().Equal(want) {
+			t.Errorf("%s: got %v", at, got)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -35,8 +36,8 @@ func (e *Entry) parseObject(object []byte, defaults Defaults) error {
 	if bytes.Contains(object, []byte("}\r{")) {
 		return errors.New("the lines end in CR alone; save the file with LF or CRLF")
 	}
-	object, padded, err := withPlainNames(object)
-	if err = cmp.Or(err, checkNumbers(object), checkTimes(object), checkMetadata(object)); err != nil {
+	object, padded, err := withPlainValues(object)
+	if err = cmp.Or(err, checkNumbers(object), checkMetadata(object)); err != nil {
 		return err
 	}
 	var order ordersv1.OrderDetails
@@ -88,10 +89,10 @@ var (
 	rounded = regexp.MustCompile(`^\d[.,]\d+[eE]\+\d+$`)
 )
 
-// withPlainNames rewrites the two names of an order that protojson would refuse
-// though their meaning is plain: an orderNumber of digits without quotes, and an
-// orderId with leading zeros. It returns the latter as it was written.
-func withPlainNames(object []byte) (plain []byte, padded string, err error) {
+// withPlainValues rewrites what protojson would refuse though its meaning is plain: a
+// time with a zone in another form than RFC 3339, an orderNumber of digits without
+// quotes, and an orderId with leading zeros. It returns that id as it was written.
+func withPlainValues(object []byte) (plain []byte, padded string, err error) {
 	members := json.NewDecoder(bytes.NewReader(object))
 	_, _ = members.Token() // The opening brace.
 	for plain = object; members.More(); {
@@ -105,8 +106,17 @@ func withPlainNames(object []byte) (plain []byte, padded string, err error) {
 			plain = slices.Concat(plain[:len(plain)-len(rest)-len(raw)], []byte(with), rest)
 		}
 		isID, isNumber := name == "orderId" || name == "order_id", name == "orderNumber" || name == "order_number"
+		isTime := name == "startTime" || name == "start_time" || name == "expireTime" || name == "expire_time"
 		value, quoted := strings.Trim(string(raw), `"`), raw[0] == '"'
 		switch {
+		case isTime && string(raw) != "null":
+			var text string
+			_ = json.Unmarshal(raw, &text) // Anything but a string leaves it empty, which is no time.
+			at, zoned, _ := parseTime(text)
+			if !zoned {
+				return nil, "", fmt.Errorf(`a start or expiry time must be quoted and have a zone, as in "2026-12-25T10:00:00+01:00", or be null; got %.40s`, raw)
+			}
+			replace(strconv.Quote(at.Format(time.RFC3339Nano)))
 		case !isID && !isNumber:
 		case string(raw) == "0" && digits.Match(rest[:min(1, len(rest))]):
 			return nil, "", fmt.Errorf(`%s has leading zeros, which JSON allows only in quotes, as in "000123"`, name)

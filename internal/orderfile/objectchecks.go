@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // wholeFloat matches 2.0, as pandas writes a quantity. It leaves out 2.000, which may mean two thousand.
@@ -50,25 +49,6 @@ func checkMetadata(object []byte) error {
 	for _, key := range slices.Sorted(maps.Keys(order.Metadata)) {
 		if value := order.Metadata[key]; value[0] != '"' {
 			return fmt.Errorf("metadata %.40q is %.40s, but must be text in quotes; other JSON goes in payload", key, value)
-		}
-	}
-	return nil
-}
-
-// checkTimes says how to write a time, which protojson's own refusal does not.
-func checkTimes(object []byte) error {
-	var order struct {
-		StartTime, ExpireTime *string
-		ProtoStart            *string `json:"start_time"`
-		ProtoExpire           *string `json:"expire_time"`
-	}
-	_ = json.Unmarshal(object, &order) // protojson names whatever else is wrong.
-	for _, at := range []*string{order.StartTime, order.ExpireTime, order.ProtoStart, order.ProtoExpire} {
-		if at == nil {
-			continue
-		}
-		if _, err := time.Parse(time.RFC3339, *at); err != nil {
-			return fmt.Errorf("a start or expiry time must be quoted and have a zone, as in \"2026-12-25T10:00:00+01:00\", or be null; got %.40q", *at)
 		}
 	}
 	return nil

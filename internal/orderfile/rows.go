@@ -57,6 +57,10 @@ func (s sheet) orderOf(rows []row, defaults Defaults) (*ordersv1.OrderRequest, *
 			return nil, bad
 		}
 	}
+	// With a default account, a footer such as "Total" would otherwise be a valid order.
+	if s.has(sku) && len(d.itemRows) == 0 && len(d.givenIn) == 0 {
+		return nil, &cellError{rows[0], sku, errors.New("is empty, and the row holds no more than a number; delete it if it is no order")}
+	}
 	if err := ordercheck.Request(d.order); err != nil {
 		return nil, d.locate(err, rows[0])
 	}
@@ -90,7 +94,7 @@ func (d *draft) take(r row, f field) error {
 		value = strings.ToUpper(value)
 		d.order.Currency = value
 	case startTime, expireTime:
-		at, err := parseTime(value)
+		at, _, err := parseTime(value)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,49 @@
+package orderfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// dateAndClock splits a time whose date has three parts, of which the month may be a name.
+var dateAndClock = regexp.MustCompile(`^(\d+|\pL+)[-/. ]+(\d+|\pL+)[-/., ]+(\d+)(?:[T\s,]+(.+))?$`)
+
+// dateLayouts leave out years of two digits, which could be taken for the day.
+var dateLayouts = []string{"2006 1 2", "1 2 2006", "2 1 2006", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"}
+
+// parseTime reads a date with or without a time of day. If it names no zone, it is local.
+func parseTime(text string) (at time.Time, zoned bool, err error) {
+	var readings []time.Time
+	if parts := dateAndClock.FindStringSubmatch(text); parts != nil {
+		for _, layout := range dateLayouts {
+			if date, err := time.Parse(layout, strings.Join(parts[1:4], " ")); err == nil {
+				readings = append(readings, date)
+			}
+		}
+		if len(readings) == 2 && !readings[0].Equal(readings[1]) {
+			return at, false, fmt.Errorf("is ambiguous, as the month or the day may come first; write %s or %s",
+				readings[0].Format(time.DateOnly), readings[1].Format(time.DateOnly))
+		} else if len(readings) > 0 {
+			return timeOn(readings[0], parts[4])
+		}
+	}
+	return at, false, errNoTime
+}
+
+var errNoTime = errors.New("is not a time such as 2026-12-25, 2026-12-25 10:00 or 2026-12-25T10:00:00+01:00")
+
+func timeOn(date time.Time, clock string) (at time.Time, zoned bool, err error) {
+	// The layouts know no other zone by its name, since Go reads a name that it does not know as UTC.
+	text := date.Format(time.DateOnly) + "T" + strings.Replace(strings.Join(strings.Fields(strings.ToUpper(clock)), ""), "UTC", "Z", 1)
+	for _, hours := range []string{"", "15:04", "15:04:05", "3:04PM", "3:04:05PM"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
+			if at, err := time.ParseInLocation(time.DateOnly+"T"+hours+zone, text, time.Local); err == nil {
+				return at, zone != "", nil
+			}
+		}
+	}
+	return at, false, errNoTime
+}
