@@ -69,6 +69,7 @@ func TestOrderctlExitCodes(t *testing.T) {
 
 	// The HTTP port is a wrong address that no other test can have taken.
 	ctl.run(6, "get", "1", "--server", server.HTTPAddr, "--connect-timeout=200ms").warns("cannot reach "+server.HTTPAddr, "--server")
+	ctl.run(6, "get", "1", "--server", server.HTTPAddr, "--connect-timeout=2s").warns("it answers in HTTP, not gRPC")
 }
 
 func TestOrderctlWaitsThroughARestart(t *testing.T) {

@@ -75,13 +75,16 @@ func (c *connection) open(ctx context.Context, terminal *console) (*client.Clien
 		return server, nil
 	}
 	server.Close()
+	cause := status.Convert(err).Message()
 	advice := "Check that orderd runs there, or set --server. If it uses TLS, add --tls or --tls-ca."
-	if handshakes.wrongName.Load() {
+	if strings.Contains(cause, "looked like an HTTP/1.1 header") { // gRPC passes on only the error's text.
+		cause, advice = "it answers in HTTP, not gRPC", "Give --server the port of orderd's --listen, not that of --http-listen."
+	} else if handshakes.wrongName.Load() {
 		advice = "Give --server a name that is on the certificate, or say which to expect with --tls-server-name."
 	} else if config.TLS != nil {
 		advice = "Check that orderd runs there with TLS, that --tls-ca is its authority, and whether it wants --tls-cert."
 	}
-	return nil, &failure{exitUnavailable, fmt.Sprintf("cannot reach %s: %s", strings.Join(c.Server, ", "), status.Convert(err).Message()), advice}
+	return nil, &failure{exitUnavailable, fmt.Sprintf("cannot reach %s: %s", strings.Join(c.Server, ", "), cause), advice}
 }
 
 func (c *connection) config() (config client.Config, err error) {
