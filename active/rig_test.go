@@ -95,12 +95,17 @@ type setup struct {
 
 	subscribed bool
 	deliver    func(context.Context, Event) error
+	retention  Retention
 }
 
 type option func(*setup)
 
 func handledBy(handle func(context.Context, *jobsv1.Job) error) option {
 	return func(s *setup) { s.handle = handle }
+}
+
+func retaining(retention Retention) option {
+	return func(s *setup) { s.retention = retention }
 }
 
 func withServer(options ...grpc.ServerOption) option {
@@ -134,6 +139,9 @@ func start(t tester, config Config, options ...option) *rig {
 	r.check(r.runtime.Mount(server))
 	if r.subscribed {
 		r.check(r.runtime.Subscribe(ctx, subscriberMethod, onceMethod, r.serveEvent))
+	}
+	if r.retention.After > 0 {
+		r.check(r.runtime.Retain(onceMethod, r.retention))
 	}
 	conn := r.connect(server)
 	r.jobs, r.tickets, r.pool = jobsv1.NewJobServiceClient(conn), activev1.NewTicketServiceClient(conn), activev1.NewPoolServiceClient(conn)
