@@ -1,0 +1,75 @@
+package test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+func TestOrderctlErasesAnAccount(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	ctl.run(0, "order", "1", "--account=ada", "--wait")
+	ctl.run(0, "order", "#2", "--account=ada", "--wait")
+	ctl.run(0, "order", "3", "--account=ada", "--start-time=1d")
+	ctl.run(0, "order", "4", "--account=bo", "--wait")
+
+	ctl.run(0, "erase", "--account=ada", "--dry-run").prints(`^#2 +ada.*\n1 +ada.*\n2 would be erased, 1 still unfinished\.$`)
+	ctl.run(5, "erase", "4", "5", "--dry-run", "--json").prints(`\A{"erased":1,"unfinished":0,"notFound":1,"dryRun":true}$`)
+	ctl.run(0, "export").lists("account", "bo ada ada ada")
+
+	ctl.run(8, "erase", "--account=ada").prints(`^2 erased, 1 still unfinished\.$`).warns("Order 3 is unfinished")
+	ctl.run(0, "list").prints(`^4 +bo .*\n3 +ada .*\n#2 +\(erased\) +confirmed.*\n1 +\(erased\) `)
+	ctl.run(0, "get", "1").prints(`^Erased +yes`)
+	ctl.run(0, "cancel", "3")
+	ctl.run(0, "erase", "--account=ada").prints("1 erased, 0 still")
+	ctl.run(0, "erase", "--account=ada").warns("The account has no orders")
+	ctl.run(5, "erase", "5", "1", "4").prints("2 erased").warns("no order 5")
+	ctl.run(0, "get", "4").prints(`^Erased`)
+}
+
+func TestOrderctlNeverRevivesAnErasedOrder(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
+	const orders = `{"orderId":1,"account":"unlucky","currency":"EUR","items":[{"sku":"a","quantity":1,"unitPrice":5}]}
+{"orderId":2,"account":"bo"}
+`
+	ctl.run(0, "import", importFile(t, orders))
+	ctl.run(4, "find", "1")
+	ctl.run(0, "erase", "1")
+
+	ctl.run(0, "retry", "--failed").prints("0 matched")
+	for _, args := range [][]string{
+		{"order", "1", "--account=unlucky"},
+		{"amend", "1", "--force", "--currency=USD"},
+		{"complete", "1", "--receipt=paid"},
+		{"ticket", "retry", ctl.ticketOf("1"), "--force"},
+	} {
+		ctl.run(8, args...).warns("An erased order keeps its number")
+	}
+	ctl.run(4, "ticket", "watch", ctl.ticketOf("1")).warns(`have been erased\n\z`)
+
+	ctl.run(0, "import", importFile(t, orders)).prints(`^1 accepted, 0 bad, 1 skipped as erased\.$`).warns("^line 1: order 1 has been erased")
+	ctl.run(2, "import", importFile(t, strings.Replace(orders, ":5}", ":6}", 1))).prints(`1 accepted, 1 bad\.`).warns("^line 1: .*another total")
+	another := operator{t, harness.Start(t).Addr}
+	another.run(0, "import", "--account=a", "--json", importFile(t, ctl.run(0, "export").stdout)).prints(`"accepted":1,"bad":0,"erased":1`)
+	another.run(0, "export").lists("orderId", "2")
+}
+
+func TestOrderctlListsTheAuditTrail(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
+	ctl.run(4, "order", "EU-1", "--account=unlucky", "--wait")
+	ctl.run(3, "order", "2", "--account=broke", "--wait")
+	ctl.run(0, "pool", "pause")
+	ctl.run(0, "amend", "EU-1", "--force", "--metadata=k=v", "--reason=moved house")
+	ctl.run(0, "retry", "--failed", "--reason=backend is back")
+	ctl.run(0, "ticket", "retry", ctl.ticketOf("2"), "--force", "--reason=new card")
+
+	ctl.run(0, "audit").prints(`\ATIME.*\n.*RetryTicket +2 .*new card\n.*RetryTicket +EU-1 .*backend is back\n.*AmendOrder +EU-1 .*moved house\n.*Pause.*\n\z`)
+	ctl.run(0, "audit", "EU-1", "--json").lists("note", "backend is back moved house")
+	ctl.run(0, "audit", "--ticket", ctl.ticketOf("2"), "--json").lists("key", "2")
+	ctl.run(0, "audit", "--limit=1").warns("the newest 1")
+	ctl.run(5, "audit", "3")
+}
