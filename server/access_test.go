@@ -64,6 +64,7 @@ var admittedRoles = map[string]role{
 	"/orders.v1.OrderService/HeartbeatOrder":                         warehouse | admin,
 	"/orders.v1.OrderService/OrderBatch":                             client | admin,
 	"/orders.v1.OrderService/EraseOrder":                             admin,
+	"/active.v1.AuditService/ListAuditEntries":                       viewer | admin,
 }
 
 func guardedConfig(t *testing.T) Config {

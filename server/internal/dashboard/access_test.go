@@ -52,13 +52,13 @@ func TestEveryPageAndActionNeedsAToken(t *testing.T) {
 
 func TestAViewerSeesEveryPageWithoutButtonsOrStacks(t *testing.T) {
 	s := newNotifyingSite(t, withToken)
-	pages := append(s.fill("acme"), "/notifications", "/orders?account=other", "/orders/6")
+	pages := append(s.fill("acme"), "/notifications", "/audit", "/orders?account=other", "/orders/6")
 	s.await(s.place(6, "acme", "panic"), failed)
 	admin := map[string]string{"Authorization": "Bearer " + adminToken}
 	s.send(http.MethodPost, "/accounts/pause?account=other", "", admin).is(http.StatusOK)
 	s.place(7, "other", "")
 	s.countBacklogs(t.Context())
-	s.send(http.MethodGet, "/orders/6", "", admin).is(http.StatusOK, `class="stack"`, `id="retry"`, "Ada")
+	s.send(http.MethodGet, "/orders/6", "", admin).is(http.StatusOK, `class="stack"`, `id="retry"`, `id="erase"`, "Ada")
 
 	s.post("/sign-in", "token="+viewerToken).is(http.StatusOK, "Help desk", ">viewer<").lacks(markup)
 	pages = append(pages, "/tickets/"+s.await(s.notificationOf("1"), retrying))
@@ -83,6 +83,7 @@ func TestAViewersPostsAreRefused(t *testing.T) {
 		}
 	}
 	s.get("/orders/1").is(http.StatusOK, "Failed", "acme")
+	s.get("/audit").is(http.StatusOK, "No entries")
 }
 
 func TestSessionRunsFromSignInToSignOut(t *testing.T) {

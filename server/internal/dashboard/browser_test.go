@@ -23,6 +23,8 @@ func TestInChromium(t *testing.T) {
 	browser := startChromium(t)
 	for name, run := range map[string]func(*testing.T, chromium){
 		"sign in and out":      signInAndOut,
+		"look as a viewer":     lookAsAViewer,
+		"retry and erase":      retryAndErase,
 		"steer":                steer,
 		"pause an account":     pauseAnAccount,
 		"settle":               settle,
@@ -51,6 +53,49 @@ func signInAndOut(t *testing.T, browser chromium) {
 	w.until(`document.cookie === ""`)
 	w.follow("#sign-out")
 	w.sees("h1", "Sign in")
+}
+
+func lookAsAViewer(t *testing.T, browser chromium) {
+	s := newSite(t, withToken)
+	ticket := s.await(s.place(1, "acme", "fail"), failed)
+	_, err := s.tickets.RetryTicket(t.Context(), &activev1.RetryTicketRequest{Id: ticket, Reason: markup + strings.Repeat("W", 150)})
+	check(t, err)
+	w := s.window(browser, "/")
+	w.enter("[name=token]", viewerToken)
+	w.sees("#caller", "Help desk "+markup)
+	w.do(chromedp.EmulateViewport(360, 740))
+	for _, page := range []string{"/orders/1", "/audit"} {
+		w.do(chromedp.Navigate(s.server.URL + page))
+		w.sees("main", markup+"WWW")
+		w.until(`!document.querySelector(".injected, main script, main button") && document.documentElement.scrollWidth <= innerWidth`)
+	}
+
+	// The page's next refresh finds its session gone, and loads the form.
+	_, err = chromedp.RunResponse(w.ctx, func(context.Context, *chromedp.Target) (chromedp.Void, error) {
+		return chromedp.Void{}, s.config.Tokens.Replace(staff[:1])
+	})
+	check(t, err)
+	w.sees("h1", "Sign in")
+}
+
+func retryAndErase(t *testing.T, browser chromium) {
+	s := newSite(t, withToken)
+	ticket := s.await(s.place(1, "acme", "fail"), failed)
+	s.shop.mended.Store(true)
+	w := s.window(browser, "/orders/1")
+	w.enter("[name=token]", adminToken)
+	w.click("#retry")
+	w.enter("#confirm-retry [name=reason]", "warehouse is back")
+	w.sees(".entry", "Retried by Ada")
+	w.sees(".entry", "warehouse is back")
+	s.await(ticket, succeeded)
+
+	w.do(chromedp.Navigate(s.server.URL + "/orders/1"))
+	w.click("#erase")
+	w.follow("#confirm-erase .danger")
+	w.sees("h1", "Order 1 Confirmed Erased")
+	w.sees("#finished + .entry", "Erased by Ada")
+	w.until(`!document.querySelector("main button") && !/acme|warehouse is back/.test(document.body.innerText)`)
 }
 
 func steer(t *testing.T, browser chromium) {
@@ -116,7 +161,7 @@ func settle(t *testing.T, browser chromium) {
 	w := s.window(browser, "/")
 	w.enter("[name=q]", "#1001")
 	w.click("#cancel")
-	w.do(chromedp.SendKeys(chromedp.CSS("[name=reason]"), "refunded"))
+	w.do(chromedp.SendKeys(chromedp.CSS("#confirm-cancel [name=reason]"), "refunded"))
 	w.follow("#confirm-cancel .danger")
 	w.sees("#finished", "refunded")
 	w.sees("h1", "Order #1001 Cancelled")

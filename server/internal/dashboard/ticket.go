@@ -60,7 +60,11 @@ func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string
 	if err != nil {
 		return err
 	}
-	view := ticketView{Timeline: timelineOf(ticket, nil, time.Now())}
+	trail, err := d.api.ListAuditEntries(r.Context(), &activev1.ListAuditEntriesRequest{TicketId: id, PageSize: timelineEntries})
+	if err != nil {
+		return err
+	}
+	view := ticketView{Timeline: timelineOf(ticket, trail, time.Now())}
 	if ticket.GetMethod() == orderMethod {
 		// Read second, so that a finished timeline never ends in "Processing".
 		if view.Order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
