@@ -17,6 +17,8 @@
 //     context cancelled and its worker replaced, whether or not it returns.
 //   - No attempt starts before its call's start time, or after its expiry time.
 //   - When a once call finishes or is reopened, the same commit stores an [Event].
+//   - A change that a caller asks for is stored with its entry in the audit trail.
+//   - An erased call keeps only what a [Redactor] leaves, and is never run again.
 //   - The backlog lives in the store, and past a limit new calls are refused.
 //
 // # Handlers

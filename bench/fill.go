@@ -26,6 +26,8 @@ func (l *lab) makeShape(ctx context.Context, sh shape) (st store, err error) {
 		fill = l.fillRetrying
 	case "callbacks":
 		fill = l.fillAwaiting
+	case "addressed":
+		fill = l.fillFinished
 	case "finished":
 		// Working off a backlog is quicker than sending it again.
 		fill = l.finishBacklog
@@ -82,6 +84,18 @@ func (l *lab) fillWaiting(ctx context.Context, st store, sh shape) error {
 			}
 		}
 		return s.sendOrders(ctx, sh)
+	})
+}
+
+func (l *lab) fillFinished(ctx context.Context, st store, sh shape) error {
+	return l.session(ctx, st, []string{"--no-backend", "--workers=1024"}, func(s *server) error {
+		if err := s.confirmOrderZero(ctx); err != nil {
+			return err
+		}
+		if err := s.sendOrders(ctx, sh); err != nil {
+			return err
+		}
+		return s.await(ctx, succeeded, 1+sh.n)
 	})
 }
 

@@ -77,6 +77,9 @@ func (l *lab) build(ctx context.Context) error {
 }
 
 func (l *lab) buildRelease(ctx context.Context) error {
+	if l.release != "" {
+		return nil
+	}
 	log.Print("building the release")
 	source, err := os.MkdirTemp(l.scratch, "release-")
 	if err != nil {

@@ -45,6 +45,8 @@ var parts = map[string]func(*lab, context.Context) error{
 	"webhook":    (*lab).webhook,
 	"size":       (*lab).size,
 	"retention":  (*lab).retention,
+	"erasure":    (*lab).erasure,
+	"batch":      (*lab).batch,
 	"snapshot":   (*lab).snapshot,
 	"replicas":   (*lab).replicas,
 	"fill":       (*lab).fill,
@@ -63,7 +65,7 @@ func main() {
 		River peer.River `cmd:"" hidden:""`
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
-		"parts":      "throughput,latency,webhook,size,retention,snapshot,replicas",
+		"parts":      "throughput,batch,latency,webhook,size,retention,erasure,snapshot,replicas",
 		"contenders": "orderd,release,river-batched,river",
 		"shapes":     strings.Join(kindNames(), ","),
 		"cache":      filepath.Join(cache, "orderd-bench"),

@@ -67,6 +67,10 @@ func orderLists() (lists []read) {
 	add("no filter", func(*bigStore) *request { return &request{} })
 	add("account", func(b *bigStore) *request { return &request{Account: b.anyAccount()} })
 	add("since", func(b *bigStore) *request { return &request{Since: b.middle} })
+	add("until", func(b *bigStore) *request { return &request{Until: b.middle} })
+	add("finished in 10 ms", func(b *bigStore) *request {
+		return &request{FinishedSince: b.middle, FinishedUntil: timestamppb.New(b.middle.AsTime().Add(10 * time.Millisecond))}
+	})
 	for status := ordersv1.Status_STATUS_ACCEPTED; status <= ordersv1.Status_STATUS_CANCELLED; status++ {
 		add(spell(status.String()), func(*bigStore) *request { return &request{Status: status} })
 	}

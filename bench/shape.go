@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -33,8 +34,13 @@ type kind struct {
 	share float64
 }
 
+// address stands for the personal data of a real order.
+var address = map[string]string{"address": strings.Repeat("1 Long Street, ", 40)}
+
 var kinds = []kind{
 	{name: "finished", holds: "finished", divisor: 1, accounts: merchants, share: 0.75},
+	{name: "addressed", holds: "finished, with addresses", divisor: 1, accounts: merchants, share: 0.75,
+		dress: func(order *ordersv1.OrderRequest) { order.Metadata = address }},
 	{name: "waiting", holds: "waiting", divisor: 1, calls: 1, accounts: merchants, share: 0.75},
 	{name: "few", holds: "waiting, of 3 accounts", divisor: 1, calls: 1, accounts: 3, share: 0.75},
 	{name: "many", holds: "waiting, each of its own account", divisor: 1, calls: 1, accounts: customers, share: 0.75},
