@@ -223,6 +223,22 @@ func TestOnlyAdminsUseForce(t *testing.T) {
 	}
 }
 
+func TestTheAuditTrailNamesTheToken(t *testing.T) {
+	config := testConfig(t)
+	config.AdminTokens, config.AdminTokenFile = []string{"hunter2"}, writeFile(t, "the-token-of-the-boss Ada Lovelace\n")
+	conn := start(t, config).dial(t)
+	pool, ada := activev1.NewPoolServiceClient(conn), authorized(t, "Bearer the-token-of-the-boss")
+	_, err := pool.PausePool(ada, nil)
+	must(t, err)
+	_, err = pool.ResumePool(authorized(t, "Bearer hunter2"), nil)
+	must(t, err)
+	trail, err := activev1.NewAuditServiceClient(conn).ListAuditEntries(ada, nil)
+	must(t, err)
+	if got := trail.GetEntries(); len(got) != 2 || got[0].GetActor() != "admin-f52fbd32" || got[1].GetActor() != "Ada Lovelace" {
+		t.Errorf("the trail is %v", got)
+	}
+}
+
 func TestARefusalSaysWhichTokensWouldDo(t *testing.T) {
 	conn := start(t, guardedConfig(t)).dial(t)
 	for _, test := range []struct{ token, method, reason, needs string }{

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"net/http"
 	"path"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protojson"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -18,6 +21,22 @@ type auditView struct {
 type auditRow struct {
 	*activev1.AuditEntry
 	Number string // of the order, as the shop spelled it
+}
+
+// Remark is the entry's note. That of a limit is JSON, which it puts into the words of the pool's page.
+func (row auditRow) Remark() string {
+	limit := limitRow{Limit: new(activev1.Limit)}
+	if row.GetAction() != activev1.PoolService_SetLimit_FullMethodName || protojson.Unmarshal([]byte(row.GetNote()), limit.Limit) != nil {
+		return row.GetNote()
+	}
+	var settings []string
+	if limit.GetPaused() {
+		settings = append(settings, "paused")
+	}
+	if bounds := limit.Bounds(); bounds != "" {
+		settings = append(settings, "at most "+bounds)
+	}
+	return strings.TrimSpace(limit.Subject()+" "+limit.GetGroup()) + ": " + cmp.Or(strings.Join(settings, ", "), "no limit")
 }
 
 func (d *Dashboard) audit(w http.ResponseWriter, r *http.Request) error {

@@ -42,7 +42,7 @@ func TestALongTrailIsPaged(t *testing.T) {
 	s := newSite(t, withToken)
 	s.post("/sign-in", "token="+adminToken).is(http.StatusOK)
 	s.get("/audit").is(http.StatusOK, "No entries")
-	s.post("/accounts/pause?account=acme", "back=/audit").is(http.StatusOK, "Ada", "Limit set", "acme")
+	s.post("/accounts/pause?account=acme", "back=/audit").is(http.StatusOK, "Ada", "Limit set", "Orders of acme: paused")
 	ticket := s.submit(newOrder("000123", "acme", ""))
 	for range timelineEntries/2 + 1 {
 		s.post("/orders/123/cancel", "back=/audit&reason=refunded").is(http.StatusOK)
@@ -65,6 +65,7 @@ func TestALongTrailIsPaged(t *testing.T) {
 		t.Errorf("the order's trail has %d entries, want %d", rows, timelineEntries+2)
 	}
 	s.get("/audit?page=junk").is(http.StatusBadRequest, "page_token")
+	s.post("/accounts/resume?account=acme", "back=/audit").is(http.StatusOK, "Orders of acme: no limit")
 }
 
 func TestOnlyAFinishedOrderIsErased(t *testing.T) {
@@ -91,6 +92,7 @@ func TestAnErasedOrderShowsWhatIsLeftAndCannotBeSent(t *testing.T) {
 	s.get("/orders").is(http.StatusOK, ">erased<", "1,225.98 EUR").lacks("acme", "injected")
 	s.get("/tickets").is(http.StatusOK, "Order 3").lacks("acme", "injected")
 	s.get("/").is(http.StatusOK, "Order 3", ">erased<").lacks("acme", "injected", "/retry")
+	s.post("/orders/3/cancel", "force=true").is(http.StatusOK, "Nothing is stuck")
 
 	s.place(4, "1", "")
 	s.get("/find?q=1").is(http.StatusOK, "Confirmed, and erased")
