@@ -14,7 +14,8 @@ STAMP   := -X github.com/orderd/orderd/internal/version.release=$(VERSION
 # Compiles sooner, for programs whose speed does not matter.
 HASTY   := all=-N -l -dwarf=false
 
-GENERATED := gen examples/primes/gen active/internal/gen
+GENERATED := gen examples/primes/gen active/internal/gen server/internal/gateway/gen
+TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
 
 .PHONY: build test lint proto-check cross generate tools standins integration soak dist clean
 
@@ -38,7 +39,7 @@ proto-check: tools
 	bin/buf lint
 	bin/buf breaking proto --against proto/released.binpb
 	rm -rf bin/_fresh
-	bin/buf generate --output bin/_fresh
+	for template in $(TEMPLATES); do bin/buf generate --template $$template --output bin/_fresh || exit; done
 	for dir in $(GENERATED); do \
 		diff -r $$dir bin/_fresh/$$dir || { echo "$$dir/ is out of date: run make generate"; exit 1; }; \
 	done
@@ -48,7 +49,7 @@ cross:
 
 generate: tools
 	rm -rf $(GENERATED)
-	bin/buf generate
+	for template in $(TEMPLATES); do bin/buf generate --template $$template || exit; done
 
 # The optimiser is kept for the packages in which the linter spends its time.
 tools:

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -78,11 +79,15 @@ func (r *Runtime) Follow(ctx context.Context, method, cursor string) iter.Seq2[E
 			return
 		}
 		query := queue.FeedQuery{Method: method, After: cursorOf(cursor), Limit: defaultPageSize, Bytes: followBytes}
-		for {
-			stored, next, err := r.queue.Events(ctx, query, nil)
+		// The first read does not wait, so that a caller soon learns that its cursor is good.
+		for patience := time.After(0); ; patience = nil {
+			stored, next, err := r.queue.Events(ctx, query, patience)
 			if err != nil {
 				yield(Event{}, r.rpcError(ctx, err))
 				return
+			}
+			if len(stored) == 0 {
+				_ = grpc.SendHeader(ctx, nil) // This fails, harmlessly, outside a gRPC call.
 			}
 			for _, event := range stored {
 				if !yield(r.eventOf(ctx, event), nil) {

@@ -16,13 +16,17 @@ import (
 	"github.com/orderd/orderd/internal/version"
 	"github.com/orderd/orderd/server/internal/budget"
 	"github.com/orderd/orderd/server/internal/dashboard"
+	"github.com/orderd/orderd/server/internal/gateway"
 )
 
 const (
 	// maxScrapes keeps /metrics, which is open to all, from crowding the store.
 	maxScrapes = 16
-	// httpFarewell is short because it comes last, when little of a supervisor's grace is left.
-	httpFarewell = 100 * time.Millisecond
+	// httpFarewell is how long streams get to send their last line. It is short
+	// because it comes last, when little of a supervisor's grace is left.
+	httpFarewell = 250 * time.Millisecond
+	readTimeout  = 10 * time.Second
+	writeTimeout = 30 * time.Second
 )
 
 func newRegistry() *prometheus.Registry {
@@ -51,9 +55,13 @@ func (s *server) newDashboard(services grpc.ClientConnInterface) *dashboard.Dash
 	})
 }
 
-func (s *server) routes(board http.Handler) http.Handler {
+func (s *server) routes(board http.Handler, services grpc.ClientConnInterface) http.Handler {
+	api := gateway.New(gateway.Config{Services: services, Tokens: s.tokens, ReadTimeout: readTimeout, WriteTimeout: writeTimeout})
 	mux := http.NewServeMux()
 	mux.Handle("/", board) // it guards itself
+	mux.Handle("/v1", api) // and so does this
+	mux.Handle("/v1/", api)
+	mux.HandleFunc("GET /openapi.json", gateway.ServeOpenAPI)
 	mux.HandleFunc("GET /healthz", serveAlive)
 	mux.HandleFunc("GET /readyz", s.health.serveReady)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{s.metrics, s.runtimeMetrics}, promhttp.HandlerOpts{
@@ -65,16 +73,16 @@ func (s *server) routes(board http.Handler) http.Handler {
 	return http.MaxBytesHandler(mux, budget.MaxRequestBytes)
 }
 
-func (s *server) httpActor(listener net.Listener, board http.Handler) (execute func() error, interrupt func(error)) {
+func (s *server) httpActor(listener net.Listener, routes http.Handler) (execute func() error, interrupt func(error)) {
 	if s.tls != nil {
 		listener = tls.NewListener(listener, s.tls)
 	}
 	web := &http.Server{
-		Handler:           s.routes(board),
+		Handler:           routes,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: handshakeTimeout,
-		ReadTimeout:       10 * time.Second,
-		WriteTimeout:      30 * time.Second,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
 		IdleTimeout:       2 * time.Minute,
 		ConnState:         budget.TrackHTTP,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),

@@ -35,8 +35,11 @@ func (s *server) newInProcess() (*inProcess, error) {
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		// GetPool lists every worker, which can take more than the default 4 MiB.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		// This much of a stream waits here while its HTTP caller does not read. By default it could grow to 16 MiB.
+		grpc.WithStaticStreamWindowSize(64<<10),
+		grpc.WithStaticConnWindowSize(4<<20),
 	)
-	return &inProcess{conn, server, s.budget.Listen(pipe, math.MaxInt)}, err
+	return &inProcess{conn, server, s.budget.ListenInProcess(pipe)}, err
 }
 
 func (p *inProcess) actor() (execute func() error, interrupt func(error)) {

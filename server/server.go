@@ -156,7 +156,7 @@ func (s *server) serve(ctx context.Context, ports listeners) error {
 	}))
 	group.Add(grpcActor(public, s.budget.Listen(ports.grpc, grpcConns), drained))
 	if ports.http != nil {
-		group.Add(s.httpActor(s.budget.Listen(ports.http, httpConns), board)) // late, so that probes, scrapes and pages see the drain
+		group.Add(s.httpActor(s.budget.Listen(ports.http, httpConns), s.routes(board, local))) // late, so that probes, scrapes and pages see the drain
 	}
 	group.Add(local.actor()) // after the HTTP port, whose requests use it
 	s.announce(ports)

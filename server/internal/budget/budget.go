@@ -13,6 +13,7 @@
 //   - A large reply takes its length until the caller has read it. It cannot
 //     wait, because it is in memory already.
 //   - A refusal takes a place while its connection is stuck in a write. See backlog.go.
+//   - A call that comes as HTTP and JSON takes the same things. See [Exchange].
 //
 // A call for which there is no room gets RESOURCE_EXHAUSTED with RetryInfo. No
 // connection may hold all of a total, and one that sits on a part that others
@@ -90,13 +91,14 @@ type Budget struct {
 	// searched is when each resource was last reclaimed, in Unix seconds.
 	searched [resourceCount]atomic.Int64
 
-	mu    sync.Mutex
-	conns map[*conn]struct{}
+	mu       sync.Mutex
+	conns    map[string]*conn // by id
+	accepted int
 }
 
 // New returns a budget of which nothing is taken.
 func New(metrics prometheus.Registerer) *Budget {
-	b := &Budget{conns: map[*conn]struct{}{}, dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
+	b := &Budget{conns: map[string]*conn{}, dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "orderd_connections_dropped_total",
 		Help: "Connections that the server closed to stay within its limits.",
 	}, []string{"cause"})}
@@ -150,7 +152,7 @@ func (b *Budget) dropEarliest(cause string, since func(*conn) (time.Time, bool))
 func (b *Budget) openConns() []*conn {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.conns))
+	return slices.Collect(maps.Values(b.conns))
 }
 
 func (b *Budget) drop(c *conn, cause string) {

@@ -82,7 +82,11 @@ func (c *call) refusal(r resource) error {
 		return status.FromContextError(err).Err()
 	}
 	_ = grpc.SetTrailer(c.ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(retryPause.Milliseconds(), 10)))
-	return fault.Later(codes.ResourceExhausted, "OVERLOADED", retryPause, "the server holds too many %s; call again shortly", limits[r].what)
+	return overloaded(limits[r].what)
+}
+
+func overloaded(what string) error {
+	return fault.Later(codes.ResourceExhausted, "OVERLOADED", retryPause, "the server holds too many %s; call again shortly", what)
 }
 
 func (c *call) end() {

@@ -3,6 +3,7 @@ package budget
 import (
 	"context"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 // conn is a connection, with its share of each total and what it holds of them.
 type conn struct {
 	net.Conn
+	id       string
 	listener *listener
 	free     [resourceCount]*semaphore.Weighted
 
@@ -34,7 +36,9 @@ func newConn(accepted net.Conn, l *listener) *conn {
 	}
 	l.budget.mu.Lock()
 	defer l.budget.mu.Unlock()
-	l.budget.conns[c] = struct{}{}
+	l.budget.accepted++
+	c.id = strconv.Itoa(l.budget.accepted)
+	l.budget.conns[c.id] = c
 	l.open.Add(1)
 	return c
 }
@@ -61,8 +65,8 @@ func (c *conn) Close() error {
 	err := c.Conn.Close()
 	b := c.listener.budget
 	b.mu.Lock()
-	if _, open := b.conns[c]; open {
-		delete(b.conns, c)
+	if _, open := b.conns[c.id]; open {
+		delete(b.conns, c.id)
 		c.listener.open.Add(-1)
 	}
 	b.mu.Unlock()
@@ -75,6 +79,12 @@ func (c *conn) Close() error {
 		}
 	}
 	return err
+}
+
+func (c *conn) addUsers(n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.users, c.lastUsed = c.users+n, time.Now()
 }
 
 func (c *conn) idleSince() (since time.Time, idle bool) {

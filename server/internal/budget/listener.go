@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // The most connections on each port, however many files the process may open.
@@ -37,7 +39,7 @@ func divideFiles(files, workers int) (grpcConns, httpConns int) {
 // one replaces the connection that has been idle longest, so that idle ones
 // cannot lock callers and probes out. If none is idle, the new one is closed.
 func (b *Budget) Listen(inner net.Listener, limit int) net.Listener {
-	return &listener{Listener: inner, budget: b, limit: int64(limit)}
+	return newListener(inner, b, int64(limit))
 }
 
 type listener struct {
@@ -45,6 +47,23 @@ type listener struct {
 	budget *Budget
 	limit  int64
 	open   atomic.Int64
+	// How many connections may be busy with an [Exchange], and with one that waits.
+	exchanges, waitingExchanges *places
+	// callers has the connections for which calls are made. It is nil unless this listener is in-process.
+	callers *Budget
+}
+
+type places struct {
+	*semaphore.Weighted
+	what string
+}
+
+func newListener(inner net.Listener, b *Budget, limit int64) *listener {
+	return &listener{
+		Listener: inner, budget: b, limit: limit,
+		exchanges:        &places{semaphore.NewWeighted(limit * 7 / 8), "HTTP calls"},
+		waitingExchanges: &places{semaphore.NewWeighted(limit * 3 / 4), "HTTP long polls and streams"},
+	}
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -72,7 +91,7 @@ func (l *listener) dropIdlest() (dropped bool) {
 // TrackHTTP is the ConnState of an [http.Server] on a listener from
 // [Budget.Listen]. A connection counts as idle since a request last began or
 // ended on it. An open request does not protect it, or strangers could fill the
-// port with requests whose bodies they never send.
+// port with requests whose bodies they never send. Only [Exchange.Admit] does.
 func TrackHTTP(accepted net.Conn, _ http.ConnState) {
 	c := connAt(accepted.LocalAddr())
 	c.mu.Lock()

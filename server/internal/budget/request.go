@@ -65,7 +65,9 @@ func (c *call) receive(request any) error {
 // hold makes the call hold at least n of r. The requests of a stream come one
 // after another, so they can use the same room.
 func (c *call) hold(r resource, n int64) error {
-	if n <= c.held[r] {
+	// An exchange has taken room for the request that it forwards. If its call
+	// waited for more, the exchanges could hold everything and wait for each other.
+	if n <= c.held[r] || c.ctx.Value(forwardedKey{}) != nil {
 		return nil
 	}
 	c.setOwedSince(time.Time{}) // This wait is not the peer's fault.

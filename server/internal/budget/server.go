@@ -115,7 +115,7 @@ func (s *Server) tap(ctx context.Context, info *tap.Info) (context.Context, erro
 	if _, known := s.methods[info.FullMethodName]; !known {
 		connOf(ctx).holdRefusal()
 	}
-	return withHeaderSlots(ctx, info.Header), nil
+	return withCaller(withHeaderSlots(ctx, info.Header), info.Header)
 }
 
 // interceptStream comes first, so that other interceptors see plain messages. It

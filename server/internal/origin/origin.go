@@ -30,3 +30,10 @@ func IsForeign(r *http.Request) bool {
 	embedded := (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 	return embedded || protection.Check(r) != nil
 }
+
+// IsOwn reports whether no other site had any part in a request, not even by a link.
+func IsOwn(r *http.Request) bool {
+	asPost := *r
+	asPost.Method = http.MethodPost // The check lets every GET pass.
+	return protection.Check(&asPost) == nil
+}
