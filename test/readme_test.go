@@ -45,3 +45,25 @@ func TestTheReadmeGrpcurlLinesWork(t *testing.T) {
 		t.Errorf("none of the README's %d lines read a confirmed order from a ticket:\n%s", len(lines), printed)
 	}
 }
+
+func TestTheCurlLinesInTheDocsWork(t *testing.T) {
+	testenv.Program(t, "curl")
+	for page, want := range map[string]string{"README.md": "Ticket-Id: ", "docs/http.md": `"STATUS_CONFIRMED"`} {
+		server := harness.Start(t)
+		var printed string
+		for _, line := range regexp.MustCompile(`(?m)^curl (.*\\\n)*.*`).FindAllString(projectFile(t, page), -1) {
+			if !strings.Contains(line, "localhost:8051") {
+				t.Fatalf("this line does not call localhost:8051: %s", line)
+			}
+			script := strings.ReplaceAll(line, "localhost:8051", server.HTTPAddr) + " --fail --noproxy '*' --max-time 30"
+			output, err := exec.Command(testenv.Program(t, "sh"), "-c", script).CombinedOutput()
+			if err != nil {
+				t.Fatalf("%s: %v\n%s", line, err, output)
+			}
+			printed += string(output)
+		}
+		if !strings.Contains(printed, want) {
+			t.Errorf("the lines of %s did not print %s:\n%s", page, want, printed)
+		}
+	}
+}

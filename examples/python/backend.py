@@ -1,0 +1,102 @@
+"""A webhook that takes an order with 202, ships it once, and calls orderd back.
+
+    WEBHOOK_SECRET=whsec_... python3 backend.py PORT
+
+It needs only the standard library. Run orderd with --callback-timeout.
+"""
+
+import base64
+import hmac
+import json
+import os
+import sqlite3
+import sys
+import threading
+import time
+from contextlib import closing
+from http.client import HTTPException
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
+from urllib.request import Request, urlopen
+
+KEY = base64.b64decode(os.environ["WEBHOOK_SECRET"].removeprefix("whsec_"))
+ORDERD = os.environ.get("ORDERD_URL", "http://127.0.0.1:8051")
+HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer " + os.environ.get("BACKEND_TOKEN", "")}
+
+
+def sql(statement, *values):
+    with closing(sqlite3.connect("backend.db", timeout=30)) as db, db:
+        return db.execute(statement, values).fetchall()
+
+
+def is_signed(headers, body):
+    sent = headers.get("webhook-timestamp", "")
+    if not sent.isdecimal() or abs(time.time() - float(sent)) > 300:
+        return False
+    digest = hmac.digest(KEY, f"{headers['webhook-id']}.{sent}.".encode() + body, "sha256")
+    signatures = headers.get("webhook-signature", "").encode().split()
+    return any(hmac.compare_digest(signature, b"v1," + base64.b64encode(digest)) for signature in signatures)
+
+
+def take(order):
+    """Returns the status and text of the answer. Only the first delivery of a ticket ships."""
+    ticket, amend_count = order["ticketId"], order["amendCount"]
+    for taken_count, receipt in sql("SELECT amend_count, receipt FROM orders WHERE ticket = ?", ticket):
+        if amend_count > taken_count:
+            print("ALERT: amended after it was taken:", order["orderNumber"], flush=True)
+        return (202, "") if receipt is None else (200, receipt)
+    # A rejection is not stored, so an order that is amended after one is decided afresh.
+    if any(item["sku"] == "unicorn" for item in order["items"]):
+        return 422, "unicorns are out of stock"
+    sql("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, NULL)", ticket, amend_count, json.dumps(order))
+    work.set()
+    return 202, ""
+
+
+def ship(order):
+    # A crash here repeats this call, so give the carrier order["ticketId"] as its idempotency key.
+    print("shipping", order["orderNumber"], flush=True)
+    return "parcel for " + order["orderNumber"]
+
+
+def warehouse():
+    while True:
+        work.clear()
+        for ticket, stored in sql("SELECT ticket, content FROM orders WHERE receipt IS NULL"):
+            order = json.loads(stored)
+            receipt = ship(order)
+            sql("UPDATE orders SET receipt = ? WHERE ticket = ?", receipt, ticket)
+            url = f"{ORDERD}/v1/orders/{quote(order['orderNumber'], safe='')}:complete"
+            answer = {"receipt": receipt, "amendCount": order["amendCount"]}
+            try:
+                urlopen(Request(url, json.dumps(answer).encode(), HEADERS), timeout=10).close()
+            except (OSError, HTTPException) as error:
+                # If orderd still waits, it sends the order again and gets the stored receipt.
+                print("ALERT: the callback failed:", order["orderNumber"], error, flush=True)
+        work.wait()
+
+
+class Webhook(BaseHTTPRequestHandler):
+    timeout = 10
+
+    def do_POST(self):
+        length = self.headers.get("Content-Length", "")
+        body = self.rfile.read(int(length)) if length.isdecimal() and int(length) < 4 << 20 else b""
+        if not is_signed(self.headers, body):
+            status, text = 401, "bad signature"
+        elif (event := json.loads(body))["type"] == "order.fulfill":
+            status, text = take(event["data"])
+        else:
+            status, text = 400, "unknown type"
+        self.send_response(status)
+        self.send_header("Content-Length", len(text.encode()))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+
+sql("CREATE TABLE IF NOT EXISTS orders (ticket TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, receipt TEXT)")
+work = threading.Event()
+threading.Thread(target=warehouse, daemon=True).start()
+server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Webhook)
+print("listening on port", server.server_port, flush=True)
+server.serve_forever()
