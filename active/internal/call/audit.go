@@ -9,10 +9,10 @@ type Action struct {
 
 // AuditEntry records an action that changed something.
 type AuditEntry struct {
-	Number int64 // The store gives it. Later entries have higher ones.
+	Number int64 // Assigned by the store. Later entries have higher numbers.
 	Time   Time
 	Action
-	// These name the call that was changed, and are zero if the pool was.
+	// Seq, Ticket and Key name the call that was changed. They are zero for an action on the pool.
 	Seq         int64
 	Ticket, Key string
 }

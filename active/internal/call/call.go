@@ -1,8 +1,9 @@
 // Package call says what a call is and how it changes.
 //
 // A [Call] is an immutable value, and each transition returns its next revision.
-// Nothing here knows of other calls: package plan decides a call's place in its
-// line and when it may run.
+// Nothing here knows of other calls. The unfinished calls that share a service and
+// a key form a line, and run one at a time; package plan decides a call's place in
+// its line and when it may run.
 package call
 
 import (
@@ -21,12 +22,13 @@ const (
 	Running
 	Retrying
 	Succeeded
-	Rejected  // Its handler failed it for good.
+	Rejected  // Its handler returned an error that is not retried.
 	Exhausted // Its attempts ran out.
 	Cancelled
 
-	// A replica of schema 1 can still read after an upgrade, and takes every number from
-	// Succeeded up for final. It would answer OK to a cancel of such a call, and write nothing.
+	// The next two are negative for the sake of a replica of schema 1, which can still read
+	// after an upgrade and treats every number from Succeeded up as final. With a higher
+	// number, it would answer OK to a cancel of such a call and write nothing.
 	Scheduled State = -1 // Its start time has not come.
 	Awaiting  State = -2 // Its handler has returned, and said that the answer comes later.
 )
@@ -48,7 +50,7 @@ type Call struct {
 	Keyed   bool // False if the method has no key. Such a call is in no line.
 	Key     string
 	Group   string
-	Once    bool // It is the only call of its method and key. It is kept for ever, and makes events.
+	Once    bool // True for a "once call": the only one with its method and key, kept for ever and reported in the feed.
 	Request []byte
 	Trace   string // The caller's span.
 
@@ -67,7 +69,7 @@ type Call struct {
 	// Suspect is set if the last two attempts were lost, which may mean that the
 	// call kills the process that runs it.
 	Suspect  bool
-	Owner    string // The process that runs it.
+	Owner    string // The process that is running the call, if any.
 	Finished Time
 
 	Detail
@@ -97,7 +99,7 @@ func (c *Call) NeedsUpgrade() bool {
 	return c.Start != 0 || c.Expire != 0 || c.Heard != 0 || c.Amendments != 0 || c.CancelReason != "" || c.Erased
 }
 
-// Claim names an attempt.
+// Claim identifies an attempt by the process that started it and its number.
 type Claim struct {
 	Owner   string
 	Attempt int32
@@ -115,8 +117,8 @@ func (c *Call) Claim() Claim {
 func (c *Call) Worker() int64 { return c.Attempt(c.Attempts).GetWorker() }
 
 // Size is an upper bound on the bytes of the call in a reply, a batch or a row.
-// PostgreSQL cuts its results by the bytes in their rows, and Go code that adds
-// up sizes to the same limit must reach it no later.
+// It must not be too low. PostgreSQL stops a read once its rows reach a limit in
+// bytes, and Go code detects that by adding up Size to the same limit.
 func (c *Call) Size() int {
 	const framing = 256
 	return framing + len(c.Method) + len(c.Key) + len(c.Group) + len(c.Request) + c.size()

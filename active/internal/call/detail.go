@@ -11,31 +11,31 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
-// Detail is the part of a call that no query looks into.
+// Detail is the part of a call that is stored as one encoded value, because no query filters on it.
 type Detail struct {
 	Result          *anypb.Any
 	Failure         *activev1.Failure
 	Progress        string
 	History         []*activev1.Attempt // The latest attempts, oldest first.
 	CancelRequested bool
-	CancelReason    string // It becomes the failure once the attempt has stopped.
+	CancelReason    string // The message of the call's failure, once the running attempt has stopped.
 
 	// Start and Expire bound when an attempt may start. Either may be zero.
 	Start, Expire Time
-	// Heard is the last sign of life from outside the handler, or when the handler
-	// deferred its answer. An awaiting call stalls Patience after that.
+	// Heard is the time of the last heartbeat from outside the handler, or of the
+	// handler deferring its answer. An Awaiting call stalls Patience after Heard.
 	Heard    Time
 	Patience time.Duration
-	// NotBefore is when the pause ends that the last attempt's handler asked for.
+	// NotBefore is the earliest time for a retry, if the last attempt's handler asked for a pause.
 	NotBefore Time
 	// Amendments counts the times that the request was replaced. FirstDigest
 	// identifies the request from before the first of them.
 	Amendments  int32
 	FirstDigest []byte
-	// Erased is set once the call has lost all that could tell of a person.
+	// Erased is set once the call's personal data has been removed.
 	Erased bool
 
-	accepted Time // Zero if the sequence number tells the time.
+	accepted Time // When the call was accepted. Set only if Seq gives the wrong time.
 	// unknown holds the fields that a later build wrote. They are written back,
 	// so that this build loses nothing when it runs beside that one.
 	unknown protoreflect.RawFields

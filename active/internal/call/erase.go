@@ -13,7 +13,7 @@ type Remains struct {
 	Result  *anypb.Any
 }
 
-// ErasedTo returns the call without anything that could tell of a person.
+// ErasedTo returns the call without its personal data, and with remains as its request and result.
 func (c *Call) ErasedTo(remains Remains) *Call {
 	next := c.next()
 	next.Erased, next.Request, next.Result = true, remains.Request, remains.Result

@@ -12,7 +12,7 @@ type Event struct {
 	State State
 }
 
-// A Cursor is a place in the feed of events. Only package queue looks into it.
+// A Cursor is a place in the feed of events. Only package queue knows its format.
 type Cursor string
 
 // EncodeEvents returns the stored form of one commit's events.

@@ -25,13 +25,13 @@ func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Micro
 // Std converts t.
 func (t Time) Std() time.Time { return time.UnixMicro(int64(t)) }
 
-// A sequence number is the time of acceptance followed by the slot of the process
-// that accepted the call. One integer is thus the primary key, the order of
-// lists, the page token and the index for "since", and replicas draw it without
-// asking each other.
+// A sequence number is the time of acceptance, followed by the slot of the process
+// that accepted the call. So one integer serves as the primary key, the sort order
+// of lists, the page token and the index for "since". Each process has a slot of its
+// own, so replicas can generate numbers without asking each other.
 const (
 	slotBits = 10
-	// Slots is how many processes can draw sequence numbers side by side.
+	// Slots is how many processes can generate sequence numbers at the same time.
 	Slots = 1 << slotBits
 )
 
@@ -41,14 +41,14 @@ func FirstSeq(t Time) int64 { return int64(t) << slotBits }
 // TimeOf returns when the call with a sequence number was accepted.
 func TimeOf(seq int64) Time { return Time(seq >> slotBits) }
 
-// Sequence draws numbers that rise even if the clock does not.
+// Sequence generates sequence numbers, which keep rising even if the clock steps back.
 type Sequence struct {
 	Slot int64
 	Last Time
 }
 
-// Ahead reports whether the numbers no longer tell the time, as happens after
-// the clock has stepped back. They tell it again once the clock has caught up.
+// Ahead reports whether the time in new numbers is ahead of the clock, as happens
+// after the clock has stepped back. That lasts until the clock has caught up.
 func (s Sequence) Ahead(now Time) bool { return s.Last.Sub(now) > time.Second }
 
 func (s *Sequence) next(now Time) int64 {
@@ -56,7 +56,8 @@ func (s *Sequence) next(now Time) int64 {
 	return FirstSeq(s.Last) | s.Slot
 }
 
-// A ticket id is the sequence number and 96 random bits, so it needs no index.
+// A ticket id is the sequence number and 96 random bits. A call can therefore be
+// found by its primary key, and ids need no index of their own.
 const idBytes = 20
 
 var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)

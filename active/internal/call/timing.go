@@ -11,11 +11,11 @@ import (
 // Expired reports whether it is too late for an attempt to start.
 func (c *Call) Expired(now Time) bool { return c.Expire != 0 && now > c.Expire }
 
-// InWindow reports whether the call's own times let an attempt start.
+// InWindow reports whether the call's start and expiry times allow an attempt to start now.
 func (c *Call) InWindow(now Time) bool { return c.Start <= now && !c.Expired(now) }
 
-// AsOf returns the call as its start and expiry times leave it, or c itself if
-// they change nothing. They do not touch an attempt that has begun.
+// AsOf applies the call's start and expiry times: it schedules, queues or ends the
+// call, or returns c itself if nothing changes. An attempt that has begun is left alone.
 func (c *Call) AsOf(now Time) *Call {
 	if c.State.Final() || c.State.InAttempt() {
 		return c
@@ -55,7 +55,7 @@ func (c *Call) Alarm(now Time) Time {
 	case c.State == Awaiting:
 		return c.Heard.Add(c.Patience)
 	case c.State == Scheduled:
-		return c.Start // It is never after the expiry time.
+		return c.Start // The start time is never after the expiry time, so it comes first.
 	case c.Resting(now) && !c.Expired(c.Due):
 		return c.Due
 	case c.State.Final() || c.State == Running || c.Expire == 0:

@@ -23,7 +23,7 @@ type Transition func(c *Call, now Time) (*Call, error)
 // Claimant is the process that starts attempts.
 type Claimant struct {
 	Owner string // Unique to the process.
-	Node  string // Its name for people.
+	Node  string // The name shown in tickets and logs.
 }
 
 // End is how an attempt ended, and what follows from that.
@@ -35,7 +35,7 @@ type End struct {
 	Progress string
 	// Next is the state that the call goes to, unless it was asked to stop.
 	Next State
-	// Pause is the time until a Retrying call is due, or the longest silence of an Awaiting one.
+	// Pause is the time until a Retrying call is due, or how long an Awaiting one may go without a heartbeat.
 	Pause time.Duration
 	// Asked is the part of the pause that the handler has asked for.
 	Asked time.Duration
@@ -54,16 +54,16 @@ func (c *Call) Accepted(sequence *Sequence, now Time) *Call {
 	return next
 }
 
-// DueAt returns the call with another due time. The revision stays, since a
-// queued call's ticket does not show that time.
+// DueAt returns the call with another due time. It does not raise the revision,
+// since a queued call's ticket does not show that time.
 func (c *Call) DueAt(due Time) *Call {
 	next := *c
 	next.Due = due
 	return &next
 }
 
-// Refiled returns an equal call. Storing it brings up to date what a store derives
-// from a call, such as its alarm.
+// Refiled returns an unchanged copy of the call. Storing the copy makes the store
+// recompute the columns that it derives from a call, such as its alarm.
 func (c *Call) Refiled() *Call { return c.DueAt(c.Due) }
 
 // Started returns the call with a new attempt running.
@@ -86,7 +86,8 @@ func (c *Call) WithProgress(note string) *Call {
 	return next
 }
 
-// Ended returns the call after its attempt or, if end.Next is Awaiting, after its handler.
+// Ended returns the call after its attempt has ended. If end.Next is Awaiting, only
+// the handler has returned, and the attempt stays open until the answer comes.
 func (c *Call) Ended(end End, now Time) *Call {
 	next := c.next()
 	next.Owner, next.CancelRequested, next.CancelReason, next.NotBefore = "", false, "", 0
@@ -113,7 +114,8 @@ func (c *Call) Ended(end End, now Time) *Call {
 
 	switch end.Next {
 	case Queued:
-		// It was first when it was claimed, and has done nothing to lose that place.
+		// The attempt was released through no fault of the call, so the call goes back
+		// ahead of those that have waited less long.
 		next.State, next.Due = Queued, min(c.WaitingSince(), now)
 	case Retrying:
 		next.State, next.Due = Retrying, now.Add(end.Pause)
@@ -130,7 +132,7 @@ func (c *Call) Ended(end End, now Time) *Call {
 }
 
 // Answered returns the call finished by an answer that did not come from its
-// handler. An attempt that has yet to end does so with that answer.
+// handler. If an attempt is still open, that answer ends it.
 func (c *Call) Answered(end End, now Time) *Call {
 	if c.State.InAttempt() {
 		return c.Ended(end, now)
@@ -141,15 +143,15 @@ func (c *Call) Answered(end End, now Time) *Call {
 	return next
 }
 
-// HeardFrom returns the call after a sign of life. A note that is not empty becomes its progress.
+// HeardFrom returns the call after a heartbeat. A note that is not empty becomes its progress.
 func (c *Call) HeardFrom(note string, now Time) *Call {
 	next := c.next()
 	next.Heard, next.Progress = now, cmp.Or(note, c.Progress)
 	return next
 }
 
-// Cancelled returns the call cancelled or, if its handler runs, asked to stop. It
-// returns c itself if that has been done. The reason may be empty.
+// Cancelled returns the call cancelled or, if its handler is running, asked to stop.
+// It returns c itself if either has already happened. The reason may be empty.
 func (c *Call) Cancelled(reason string, now Time) *Call {
 	if c.State == Cancelled || c.CancelRequested {
 		return c
@@ -166,8 +168,8 @@ func (c *Call) Cancelled(reason string, now Time) *Call {
 	return next
 }
 
-// Amended returns the call with the request and the times of another. The digest
-// is that of the request which it replaces.
+// Amended returns the call with the request, start time and expiry time of by.
+// The digest identifies the request that is being replaced.
 func (c *Call) Amended(by *Call, digest []byte) *Call {
 	next := c.next()
 	next.Request, next.Start, next.Expire = by.Request, by.Start, by.Expire
@@ -178,7 +180,7 @@ func (c *Call) Amended(by *Call, digest []byte) *Call {
 }
 
 // Retried returns a Retrying call due now, or a finished one queued with a
-// fresh budget of attempts and without its result or failure.
+// full set of attempts and without its result or failure.
 func (c *Call) Retried(now Time) *Call {
 	next := c.next()
 	next.Due = now

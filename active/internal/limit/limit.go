@@ -13,7 +13,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
-// Max is the most limits that a store holds. Each claim has to know them all.
+// Max is the most limits that a store holds. It is bounded because every claim consults them all.
 const Max = 1000
 
 // Set is all the limits of a store. It is never changed, and its zero value is empty.
@@ -28,7 +28,8 @@ type Set struct {
 type Method struct {
 	Whole, Each *activev1.Limit
 	Groups      map[string]*activev1.Limit
-	// Metered is set if a claim must know what else runs, or when the last call started.
+	// Metered is set if the method has a rate or a MaxRunning. A claim must then read
+	// from the store what is running, and when the rate allows the next start.
 	Metered bool
 }
 
@@ -72,13 +73,13 @@ func (s *Set) Scan(column any) (err error) {
 // Encode returns the stored form.
 func (s Set) Encode() []byte { return s.encoded }
 
-// Tag tells one set from another. That of the empty set is zero.
+// Tag is a hash of the set, for noticing that the limits have changed. It is zero for the empty set.
 func (s Set) Tag() int64 { return s.tag }
 
 // Len counts the limits.
 func (s Set) Len() int { return len(s.list) }
 
-// List returns a copy of the limits, by method, and widest first.
+// List returns a copy of the limits, sorted by method and then from the widest scope to the narrowest.
 func (s Set) List() (limits []*activev1.Limit) {
 	for _, l := range s.list {
 		limits = append(limits, proto.CloneOf(l))
@@ -86,7 +87,8 @@ func (s Set) List() (limits []*activev1.Limit) {
 	return limits
 }
 
-// With returns the set with a limit in the place of the one that has its method and scope.
+// With returns the set with l in place of any limit that has the same method and
+// scope. If l restricts nothing, that limit is removed.
 func (s Set) With(l *activev1.Limit) (Set, error) {
 	list := slices.DeleteFunc(slices.Clone(s.list), func(other *activev1.Limit) bool { return compare(l, other) == 0 })
 	if Restricts(l) {
@@ -133,7 +135,7 @@ func (m Method) MaxRunning(group string) int {
 	return int(cmp.Or(m.Groups[group].GetMaxRunning(), m.Each.GetMaxRunning()))
 }
 
-// MaxUnfinished is the most calls that a group may have, or zero for any number.
+// MaxUnfinished is the most unfinished calls that a group may have, or zero for any number.
 func (m Method) MaxUnfinished(group string) int64 {
 	return cmp.Or(m.Groups[group].GetMaxUnfinished(), m.Each.GetMaxUnfinished())
 }

@@ -11,29 +11,30 @@ import (
 type Batch struct {
 	// Edits are applied first, in order. Several may be of the same call.
 	Edits []Edit
-	// Arrivals are new calls, with only what their callers know filled in.
+	// Arrivals are new calls. They have no sequence number, id or state yet.
 	Arrivals []*call.Call
-	// Steps holds, for each arrival that delivers an event, how it moves its subscriber on.
+	// Steps holds, for each arrival that delivers an event, how its subscriber's cursor advances.
 	Steps map[*call.Call]Step
-	// Barred holds the arrivals that are to find no room, each with its error.
+	// Barred holds arrivals that must be refused as if the queue were full, each with its error.
 	Barred map[*call.Call]error
 	// QueueLimit is the most unfinished calls that a method may have.
 	QueueLimit int64
-	// Limits are those that the process knows of. If the store has others, nothing starts.
+	// Limits is this process's copy of the limits. If the stored ones differ, no attempt starts.
 	Limits limit.Set
-	// Counted holds the unfinished calls of some groups, which the store then need not count.
+	// Counted holds the numbers of unfinished calls that are already known for some
+	// groups, so that the store need not count them again.
 	Counted map[Group]int64
 
 	Claimant call.Claimant
-	// Workers are idle and want calls from Lanes, which take turns in this order.
+	// Workers are the idle workers. They get calls from Lanes, which take turns in this order.
 	// An arrival starts at once only if its lane is among them.
 	Workers []int64
 	Lanes   []Lane
-	// Places says whose turn it is in each lane.
+	// Places says which group's turn is next in each lane.
 	Places map[Lane]Place
-	// Room is how many attempts may start of each method that has such a bound.
+	// Room caps the attempts that may start, by method. A method that is missing has no cap.
 	Room map[string]int
-	// Held names, by method, groups that may start nothing.
+	// Held lists, by method, the groups whose calls must not start.
 	Held map[string][]string
 	// LaneBytes bounds what is read from a lane: no further call is read once the
 	// sizes of those before it add up to this much.
@@ -56,9 +57,9 @@ type Edit struct {
 	Action *call.Action
 }
 
-// Step moves a subscriber past one event. The arrival that delivers the event is
-// stored only with its step, and only if the subscriber stands at From. So each
-// event is delivered by one call, however many replicas read the feed.
+// Step moves a subscriber's cursor past one event. The step and the arrival that
+// delivers the event are stored together, and only if the stored cursor is From. So
+// each event is delivered by one call, however many replicas read the feed.
 type Step struct {
 	Subscriber string
 	From, To   call.Cursor
@@ -74,8 +75,8 @@ func (b *Batch) Subscribers() (names []string) {
 	return names
 }
 
-// Edited returns each call that the batch edits, once: those that the store
-// needs only to check, and those that it must read.
+// Edited returns each call that the batch edits, once, in one of two lists. For those
+// in check, the store only confirms that the revision is current. The rest it must read.
 //
 // Only a running call can be checked. A queued one gets its due time without a
 // new revision, so an old copy of it would pass for the stored one.

@@ -12,7 +12,7 @@ type Group struct{ Method, Name string }
 // GroupOf returns the group of a call.
 func GroupOf(c *call.Call) Group { return Group{c.Method, c.Group} }
 
-// FullError refuses an arrival whose method, or group, has all the unfinished calls that it may.
+// FullError refuses an arrival because its method or group is at its limit of unfinished calls.
 type FullError struct {
 	OfGroup bool
 	Limit   int64
@@ -21,8 +21,8 @@ type FullError struct {
 func (*FullError) Error() string { return ErrQueueFull.Error() }
 func (*FullError) Unwrap() error { return ErrQueueFull }
 
-// Uncounted returns the groups whose unfinished calls the store must count, each
-// with a number at which it may stop.
+// Uncounted returns the groups whose unfinished calls the store must count. The store
+// may stop counting a group at the number given, which is one more than its limit.
 func (b *Batch) Uncounted() map[Group]int64 {
 	uncounted := map[Group]int64{}
 	if b.Limits.Len() == 0 {
@@ -53,8 +53,9 @@ func (p *planner) full(c *call.Call) error {
 	return nil
 }
 
-// recount adds n calls to their group's count, if that is known. A count above the
-// limit may have been cut short, so nothing can be taken from it.
+// recount adds n calls to their group's count, if that is known. It leaves a count
+// above the limit alone: the store may have stopped counting there, so subtracting
+// from it could show room that the group does not have.
 func (p *planner) recount(c *call.Call, n int64) {
 	count, counted := p.plan.Unfinished[GroupOf(c)]
 	if counted && count <= p.batch.Limits.Of(c.Method).MaxUnfinished(c.Group) {

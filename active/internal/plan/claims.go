@@ -6,9 +6,9 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// claim deals the due calls to the idle workers, one from each lane in turn. What
-// the edits have made due, and then the arrivals, get workers only if no stored
-// call can be waiting for them.
+// claim gives the due calls in the snapshot to the idle workers, one from each lane
+// in turn. Leftover workers go to the calls that this batch's edits have made due, and
+// then to its arrivals, but only if the store cannot hold older calls that were not read.
 func (p *planner) claim() {
 	p.idle, p.rooms = p.batch.Workers, p.batch.rooms(p.snapshot)
 	edited := slices.Clone(p.plan.Updates)
@@ -29,7 +29,7 @@ func (p *planner) claim() {
 		if p.cutShort(p.snapshot.Ready[h.lane]) {
 			p.unread = true
 		} else {
-			p.plan.Places[h.lane] = Place{} // Nobody is left to be owed a turn.
+			p.plan.Places[h.lane] = Place{} // The lane is empty, so its next lap starts afresh.
 		}
 	}
 	if p.unread {
@@ -42,8 +42,8 @@ func (p *planner) claim() {
 	}
 }
 
-// A hand is what was read from a lane and has yet to be dealt: the first call of
-// each turn, then the second of each, and so on.
+// A hand holds the calls that were read from a lane, in the order in which they are
+// offered to workers: the first call of each group, then the second of each, and so on.
 type hand struct {
 	lane  Lane
 	cards []card
@@ -79,7 +79,8 @@ func (p *planner) deal(h *hand) bool {
 			p.update(c, p.start(c))
 			return true
 		}
-		// Schema 1 stores no alarms, nor groups for turns, so its calls can be in the way.
+		// A call that schema 1 wrote has no alarm or group in the index of turns, so it may
+		// be read although it cannot start. Storing it again files it in the right place.
 		if c.Resting(p.now) || c.Group != turn.Group {
 			p.update(c, c.Refiled())
 		}
@@ -107,8 +108,8 @@ func (p *planner) open(lane Lane) bool {
 		(lane.Kind != Suspects || !p.startedSuspect)
 }
 
-// mayStart is the gate that every attempt passes, whether its call is stored or new.
-// A due call that has expired is left alone: its alarm has rung, and will end it.
+// mayStart is checked before every attempt, whether its call is stored or new.
+// A due call that has expired is left alone: its alarm is due, and will end it.
 func (p *planner) mayStart(c *call.Call) bool {
 	return c.Due != 0 && !c.Resting(p.now) && c.InWindow(p.now) && p.open(LaneOf(c)) && p.rooms[c.Method].Of(c.Group) > 0
 }

@@ -43,7 +43,7 @@ func (p *planner) promote() {
 		}
 	}
 	for _, edit := range p.batch.Edits {
-		// A call without a key is, under its own subject, first in a line of one.
+		// A call without a key has its id as its subject, so it is first in a line of its own.
 		if object := Subject(edit.Call); !p.busy(edit.Call) {
 			consider(object, p.lines[object].Next)
 			consider(object, p.current(edit.Call.Seq))
@@ -54,7 +54,8 @@ func (p *planner) promote() {
 			p.update(front, front.DueAt(p.now))
 		}
 	}
-	// Without its due time, a call in an answer would seem to wait for an earlier one.
+	// Put the promoted calls into the answers too. Without its due time, a call would
+	// look to the caller as if it still waited for an earlier one.
 	for i, answer := range p.plan.Edited {
 		if c := answer.Call; c != nil && c.State == call.Queued && c == fronts[Subject(c)] {
 			p.plan.Edited[i].Call = p.current(c.Seq)

@@ -11,13 +11,13 @@
 //   - A once call is stored once, and is answered even when the queue is full.
 //   - A call that finishes or is reopened makes an event, if it is a once call.
 //   - An action that changes a call makes an audit entry.
-//   - An erased call takes on no text again, and nor do its audit entries.
+//   - No text is ever added to an erased call, or to its audit entries.
 //   - No attempt starts outside the window of its call's start and expiry times.
 //   - Lanes take turns for the idle workers, and so do the groups in a lane. Stored
 //     calls go before new ones.
 //   - No attempt starts, and no call is accepted, past a limit.
-//   - No answer is given without a write, which makes a standby confirm whatever
-//     the answer rests on.
+//   - No answer is given without a write. The write makes the commit wait until a
+//     standby has everything that the answer is based on.
 package plan
 
 import (
@@ -31,7 +31,7 @@ import (
 // MaxLine is the length of a line at which its object takes no new calls.
 const MaxLine = 1000
 
-// Why the planner turns an edit or an arrival down.
+// The reasons for which the planner refuses an edit or an arrival.
 var (
 	ErrQueueFull = errors.New("the queue is full")
 	ErrLineFull  = errors.New("the line is full")
@@ -40,20 +40,20 @@ var (
 	ErrBusy = errors.New("another transaction is changing the call's object")
 )
 
-// Plan is what becomes of a batch.
+// Plan is the outcome of a batch: what to write, and what to tell those who asked.
 type Plan struct {
 	Writes
 	// Edited and Arrived answer the batch's edits and arrivals, in their order.
 	Edited, Arrived []Answer
-	// Finished holds each revision that is in another final state than the one before.
+	// Finished holds each call that has just reached a final state, or changed from one to another.
 	Finished []*call.Call
 	// Started holds the calls whose attempts the claimant is to run.
 	Started []*call.Call
 	// Served holds the lane of each of those calls.
 	Served []Lane
-	// Places holds the lanes that have moved on.
+	// Places holds the new place of each lane whose turn has advanced.
 	Places map[Lane]Place
-	// Unfinished holds the counts of the batch and the snapshot, as the plan leaves them.
+	// Unfinished holds the known counts of unfinished calls by group, after this plan's changes.
 	Unfinished map[Group]int64
 	// More is set if another batch could start more calls at once.
 	More bool
@@ -71,17 +71,17 @@ type Writes struct {
 	Events []call.Event
 	// Audit is appended to the audit trail.
 	Audit []call.AuditEntry
-	// Cursors holds the subscribers that have moved.
+	// Cursors holds the new cursor of each subscriber that has advanced.
 	Cursors map[string]call.Cursor
-	// NextStarts holds, by method, the meters that have moved.
+	// NextStarts holds when the next start is allowed, for each method with a rate that started calls.
 	NextStarts map[string]call.Time
 	// Tally is the change in the counts of unfinished calls.
 	Tally call.Tally
 	// Sequence replaces that of the snapshot.
 	Sequence call.Sequence
-	// Barrier asks for a write that changes no call, as there is no other. The
-	// snapshot can show a commit that is not durable yet, such as one that a
-	// standby lacks, and only a commit that writes waits for all before it.
+	// Barrier asks for a dummy write, because the plan has no real one. The snapshot
+	// can show a commit that is not durable yet, such as one that a standby lacks.
+	// Only a transaction that writes waits for all earlier commits to become durable.
 	Barrier bool
 }
 
@@ -212,7 +212,7 @@ func (p *planner) audit(c *call.Call, action call.Action) {
 	p.plan.Audit = append(p.plan.Audit, call.AuditEntry{Time: p.now, Action: action, Seq: c.Seq, Ticket: c.ID, Key: c.Key})
 }
 
-// change stores next in the place of c, with all that follows for its line and the feed.
+// change replaces c with next. If that finishes or reopens the call, it also updates the line and adds an event.
 func (p *planner) change(c, next *call.Call) *call.Call {
 	if next == c {
 		return c

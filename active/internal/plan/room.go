@@ -7,12 +7,12 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// Meter is what the limits of a method are measured against, over all processes.
+// Meter is a method's current use of its limits, over all processes.
 type Meter struct {
 	Running   map[string]int // By group.
 	NextStart call.Time      // When the method's rate allows another start.
-	// At is when the meter was read. Rates go by it and not by the snapshot's time,
-	// or the plan could find room for which the store has read no calls.
+	// At is when the meter was read. Rates are computed for this time, not the snapshot's.
+	// Otherwise the plan could find room for more calls than the store has read.
 	At call.Time
 }
 
@@ -26,8 +26,8 @@ func (b *Batch) Metered() (methods []string) {
 	return methods
 }
 
-// Room is how many more attempts of a method may start. It goes by the snapshot
-// alone, so the room that a plan's edits make is for the next plan to use.
+// Room is how many more attempts of a method may start. It is computed from the
+// snapshot alone, so room that a plan's edits free up is only used by the next plan.
 type Room struct {
 	Total  int
 	Groups map[string]int
@@ -99,9 +99,9 @@ func (b *Batch) room(method string, snapshot *Snapshot) *Room {
 }
 
 const (
-	// rateSlack is how late a start may be without holding up those after it.
+	// rateSlack is how much lost time a rate may make up for, when a start comes late.
 	rateSlack = 50 * time.Millisecond
-	// minAgain keeps a high rate, or a meter that is in use, from causing a flood of commits.
+	// minAgain keeps a high rate, or a meter that another replica has locked, from causing a flood of commits.
 	minAgain = 5 * time.Millisecond
 )
 
@@ -112,8 +112,9 @@ func (r rate) timeFor(starts int) time.Duration {
 	return time.Duration(float64(starts) / float64(r) * float64(time.Second))
 }
 
-// next corrects the stored time of the next start. Time in which nothing started
-// is not saved up, and no start is put off by an earlier rate or a step of the clock.
+// next returns when the next start is allowed, given the stored time. Idle time is not
+// saved up for a burst, beyond rateSlack. A stored time that is too far ahead comes from
+// an earlier, lower rate or from a step of the clock, and is ignored.
 func (r rate) next(stored, now call.Time) call.Time {
 	if stored > now.Add(r.timeFor(1)) {
 		return now

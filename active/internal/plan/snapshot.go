@@ -3,7 +3,7 @@ package plan
 import "github.com/orderd/orderd/active/internal/call"
 
 // Snapshot is the part of a store that a batch depends on. The store takes it
-// inside the transaction, and sees to it that it stays true until the commit.
+// inside the transaction, and ensures that it stays true until the commit.
 type Snapshot struct {
 	Now      call.Time
 	Sequence call.Sequence
@@ -21,17 +21,17 @@ type Snapshot struct {
 	Lines map[string]Line
 	// Originals holds the stored once calls that arrivals repeat.
 	Originals map[OnceKey]*call.Call
-	// Cursors holds where the batch's subscribers stand, unless another transaction is moving them.
+	// Cursors holds the cursors of the batch's subscribers, except those that another transaction has locked.
 	Cursors map[string]call.Cursor
-	// Meters holds those of the batch's Metered methods that no other transaction is claiming.
+	// Meters holds the meters of the batch's Metered methods, except those that another transaction has locked.
 	Meters map[string]Meter
 	// Ready holds what the batch's Readings have found. A turn without calls may be left out.
 	Ready map[Lane][]Turn
 	// Halted is set if no attempt may start: the pool is paused, the claimant has
 	// no lease, or the batch's limits are not the stored ones.
 	Halted bool
-	// Busy holds the subjects that this transaction could not get a hold of.
-	// Whatever else the snapshot says of them is not to be relied on.
+	// Busy holds the subjects that this transaction could not lock. The rest of the
+	// snapshot may be wrong about them.
 	Busy map[string]bool
 }
 
@@ -51,22 +51,22 @@ func (b *Batch) NewSnapshot() *Snapshot {
 
 // Line describes the unfinished calls of an object.
 type Line struct {
-	// Length and LastPosition are needed only if a call may join the line, which
-	// is an arrival or one of the edited calls that the store must read.
+	// Length and LastPosition are needed only if a call may join the line. That can be
+	// an arrival, or an edited call that the store must read, since an edit may reopen it.
 	Length, LastPosition int64
 	// Next is the first call in line that the batch does not edit. It is needed
 	// only if the batch edits a call of this object.
 	Next *call.Call
 }
 
-// OnceKey is what no two once calls share.
+// OnceKey identifies a once call. No two of them have the same.
 type OnceKey struct{ Method, Key string }
 
 // OnceKeyOf returns the key by which a once call is deduplicated.
 func OnceKeyOf(c *call.Call) OnceKey { return OnceKey{c.Method, c.Key} }
 
-// Subject names what a transaction must have to itself to change a call: its
-// object or, if it has none, the call alone. A new call without a key has none.
+// Subject names what a transaction must lock to change a call: its object or, for a
+// call without a key, its id. It is empty for a new call without a key, which needs no lock.
 func Subject(c *call.Call) string {
 	if c.Keyed {
 		return c.Object()

@@ -6,14 +6,15 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// Lane is the due calls of one method and kind. In a lane each group's calls wait
-// by themselves, longest due first, and the groups take turns in order of name.
+// Lane is the due calls of one method and kind. Within a lane each group has a queue
+// of its own, sorted by due time, and the groups take turns in order of name.
 type Lane struct {
 	Method string
 	Kind   Kind
 }
 
-// Kind keeps calls that have been trouble out of the way of the others. SQL relies on the numbers.
+// Kind separates calls that have failed or crashed from fresh ones, so that they cannot
+// hold the fresh ones up. SQL relies on the numbers.
 type Kind int32
 
 const (
@@ -41,18 +42,19 @@ func LaneOf(c *call.Call) Lane {
 
 // Place is how far a lane has got in its lap through the groups. The zero Place is before any lap.
 //
-// A lap serves the groups that were waiting when it began. If it served newer ones
-// too, a stream of them could keep it from ever reaching the rest.
+// A lap is one pass through the groups in order of name. It serves only the groups that
+// were waiting when it began. If it served newer ones too, a steady stream of new groups
+// could keep it from ever reaching the rest.
 type Place struct {
 	From     string // Groups from this name on have yet to be served.
 	LapStart call.Time
 }
 
-// LapPatience bounds the cost of passing over newer groups: once a reading has
-// looked at this many groups, the lap serves each further one.
+// LapPatience bounds the cost of skipping groups that are newer than the lap. Once a
+// reading has looked at this many groups, it stops skipping and serves each further one.
 const LapPatience = 256
 
-// Turn is one group's share of a reading.
+// Turn is the calls that a reading takes from one group.
 type Turn struct {
 	Group  string
 	NewLap bool
@@ -82,12 +84,12 @@ func (b *Batch) Readings(snapshot *Snapshot) (readings []Reading) {
 	return readings
 }
 
-// Turns picks the groups whose turn it is: those that are left of this lap, and
-// then the first of the next. It shares the reading among them, and leaves their
-// calls to be read. PostgreSQL does the same in SQL, to save a round trip.
+// Turns picks the groups whose turn it is: those that the current lap has yet to serve,
+// and then the first groups of the next lap. It divides the reading's room among them,
+// and the store then reads their calls. PostgreSQL does the same in SQL, to save a round trip.
 //
-// Heads yields the lane's groups from a name on, each with its earliest due time.
-// So a group that has no room costs one step, however many calls it has.
+// The function heads yields the lane's groups from a name on, each with its earliest due
+// time. So skipping a group that has no room costs one step, however many calls it has.
 func (r Reading) Turns(heads func(from string) iter.Seq2[string, call.Time]) (turns []Turn) {
 	walk := func(from string, newLap bool) {
 		seen := 0

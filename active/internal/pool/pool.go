@@ -21,8 +21,8 @@ type Task struct {
 	Timeout          time.Duration
 	HeartbeatTimeout time.Duration
 	Run              func(context.Context, *Pulse) error
-	// Done receives the report once the pool has an idle worker in the task's
-	// place. It must not block, since the watchdog may be the caller.
+	// Done receives the report, after the task's worker has become idle or been
+	// replaced. It must not block, since the watchdog may be the caller.
 	Done func(Report)
 }
 
@@ -44,8 +44,8 @@ type Report struct {
 	Stack  string // where it panicked, stalled or timed out
 }
 
-// Pool is a set of workers. Only one goroutine may call Idle and Start: that
-// is what keeps a worker idle between the two.
+// Pool is a set of workers. Only one goroutine may call Idle and Start, so that a
+// worker which Idle has named is still idle when Start is called for it.
 type Pool struct {
 	maxAbandoned int
 	overrun      chan struct{}
@@ -53,7 +53,7 @@ type Pool struct {
 
 	mu         sync.Mutex
 	workers    map[int64]*worker // always the pool's size
-	idle       []*worker         // a stack, so that warm workers go first
+	idle       []*worker         // a stack, so that the worker used last is used next
 	lastNumber int64
 	replaced   int64
 	unreturned map[*worker]time.Time // replaced workers still in their task, and since when
@@ -148,7 +148,7 @@ func (p *Pool) Status() Status {
 	return status
 }
 
-// hire adds an idle worker, whose goroutine the caller starts. It needs p.mu.
+// hire adds an idle worker, whose goroutine the caller starts. The caller must hold p.mu.
 func (p *Pool) hire() *worker {
 	p.lastNumber++
 	w := newWorker(p, p.lastNumber)

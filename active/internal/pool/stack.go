@@ -29,8 +29,8 @@ func workerStacks() map[string]string {
 		if label == nil {
 			continue
 		}
-		// Goroutines inherit labels, and may outlive the task that started them.
-		// The worker's own has the root frame, unless its stack is too deep to show it.
+		// Goroutines that a task started carry its worker's label too, and must be skipped.
+		// The worker's own goroutine has rootFrame, unless its stack is so deep that the profile cut it.
 		frames := framePattern.FindAllStringSubmatch(record, -1)
 		if !strings.Contains(record, rootFrame) && len(frames) < deepStack {
 			continue

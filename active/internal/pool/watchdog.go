@@ -8,7 +8,7 @@ import (
 
 const (
 	inspectEvery = 100 * time.Millisecond
-	// abandonAfter is how long the task of a replaced worker has to return.
+	// abandonAfter is how long the task of a replaced worker may take to return before it counts as abandoned.
 	abandonAfter = time.Second
 )
 
@@ -50,7 +50,7 @@ func (p *Pool) inspect() {
 	if len(overdue) == 0 {
 		return
 	}
-	// Cancelling first would move the tasks off the lines they are stuck on.
+	// Take the stacks before cancelling, or they would no longer show where the tasks were stuck.
 	stacks := workerStacks()
 	for _, j := range overdue {
 		j.cancel(context.DeadlineExceeded)
@@ -65,7 +65,7 @@ type dismissal struct {
 	label  string
 }
 
-// replace replaces each busy worker whose job is judged anything but Returned.
+// replace asks judge about each running job, and replaces the job's worker unless the answer is Returned.
 func (p *Pool) replace(judge func(*job) Ending) []dismissal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,7 +95,7 @@ func (p *Pool) tooManyAbandoned() bool {
 	return p.abandoned() > p.maxAbandoned
 }
 
-// abandoned needs p.mu.
+// abandoned counts the tasks still running abandonAfter after their replacement. The caller must hold p.mu.
 func (p *Pool) abandoned() (count int) {
 	for _, since := range p.unreturned {
 		if time.Since(since) >= abandonAfter {

@@ -15,7 +15,7 @@ type Pulse struct {
 	beat  atomic.Int64
 }
 
-// Beat stamps a heartbeat.
+// Beat records a heartbeat.
 func (p *Pulse) Beat() { p.beat.Store(int64(time.Since(p.epoch))) }
 
 func (p *Pulse) last() time.Time { return p.epoch.Add(time.Duration(p.beat.Load())) }
@@ -58,7 +58,7 @@ func (w *worker) perform(j *job) {
 			if value := recover(); value != nil {
 				report.Stack = fmt.Sprintf("panic: %v\n\n%s", value, debug.Stack())
 			} else {
-				// Nothing stops a Goexit, so the worker moves to a new goroutine.
+				// A Goexit cannot be recovered from, so the worker continues on a new goroutine.
 				report.Stack = fmt.Sprintf("runtime.Goexit\n\n%s", debug.Stack())
 				go w.work()
 			}

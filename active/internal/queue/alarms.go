@@ -24,15 +24,16 @@ func (q *Queue) keepRingingAlarms(ctx context.Context) {
 	}
 }
 
-// ringAlarms moves on the calls that have changed by time alone. Until then they
-// cost nothing but their rows.
+// ringAlarms updates the calls whose alarm is due: those that start, expire, end a pause
+// or stall because time has passed. Until then a call costs only its row in the store.
 func (q *Queue) ringAlarms(ctx context.Context) error {
 	for last := q.store.Now(); q.Failure() == nil; {
 		now := q.store.Now()
 		if more, err := q.ring(ctx, 0, now); err != nil || !more {
 			return err
 		}
-		// A great many have rung at once. Those that ring meanwhile need not wait for them.
+		// There is a backlog of due alarms. Handle those that came due since the last round
+		// now, so that they do not wait behind the whole backlog.
 		if _, err := q.ring(ctx, last, now); err != nil {
 			return err
 		}
@@ -50,8 +51,9 @@ func (q *Queue) ring(ctx context.Context, after, now call.Time) (more bool, _ er
 	return len(seqs) == maxBatch, q.editEach(ctx, seqs, q.alarm)
 }
 
-// alarm ends the attempt of a call whose answer is overdue. Any other call needs
-// only to be stored again, since the planner applies start and expiry times to each.
+// alarm returns the edit for a call whose alarm is due. If the call awaits an overdue answer,
+// the edit ends its attempt. Any other call only needs to be stored again, since the planner
+// applies start and expiry times to every call that it edits.
 func (q *Queue) alarm(rung *call.Call) *request {
 	if rung.State != call.Awaiting {
 		return newEdit(rung, func(c *call.Call, _ call.Time) (*call.Call, error) {

@@ -7,11 +7,11 @@ import (
 )
 
 // probation is how long a call suspected of killing processes runs before the
-// next suspect may start. If it is guilty, it takes no other suspect with it.
+// next suspect may start. If it does kill this one in that time, no other suspect loses an attempt.
 const probation = time.Second
 
-// attempts are those that the store should show as running here. One stays
-// until its end is stored, which is later than its handler returns.
+// attempts holds the attempts that the store should show as running in this process.
+// An attempt stays until its end is stored, which is some time after its handler returns.
 type attempts struct {
 	needLease bool
 
@@ -32,8 +32,8 @@ func (s *attempts) open() bool {
 	return !s.released && (!s.needLease || time.Now().Before(s.leaseUntil))
 }
 
-// add records an attempt, and starts it unless the lease or the drain ran out
-// during its claim. Doing both under the lock lets no attempt miss an interrupt.
+// add records an attempt, and starts it unless the lease or the drain ran out while it
+// was being claimed. Both happen under the lock, so that an interrupt cannot miss the attempt.
 func (s *attempts) add(a *Attempt, start func()) (started bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,11 +20,11 @@ type clockWatch struct {
 	// stepped is the moment of the last step. It starts as the moment that the queue
 	// was made, since the clock may have stepped while no server ran.
 	stepped atomic.Pointer[time.Time]
-	// unmended is raised by each step.
+	// unmended is raised at each step, to have the stored due times corrected.
 	unmended signal
 
-	// These belong to the committer.
-	expected call.Time // The least that the store's clock showed at the moment read.
+	// Only the committer uses these.
+	expected call.Time // The last commit's time, so a lower bound on the store's clock at the local time in read.
 	read     time.Time
 	ahead    bool
 }
@@ -35,9 +35,9 @@ func newClockWatch(log *slog.Logger) *clockWatch {
 	return w
 }
 
-// observe takes note of a commit that has just ended.
+// observe checks the time of a commit that has just ended for a step back.
 func (w *clockWatch) observe(planned *plan.Plan, began time.Time) {
-	// The monotonic clock says what the store's should have shown by then, at least.
+	// The store's clock should have advanced at least as far as the local monotonic clock has.
 	if back := w.expected.Add(began.Sub(w.read)).Sub(planned.Now); w.expected != 0 && back > clockSlack {
 		w.log.Warn("the store's clock has stepped back", "by", back.Round(time.Second))
 		w.stepped.Store(&began)
@@ -53,8 +53,8 @@ func (w *clockWatch) observe(planned *plan.Plan, began time.Time) {
 	w.ahead = ahead
 }
 
-// age returns the time since a stored time. If that lies in the future, it was
-// stored before the clock last stepped, and so is at least that old.
+// age returns how long ago a stored time was. A time in the future was stored before
+// the clock last stepped back, so the time since that step is returned as a lower bound.
 func (w *clockWatch) age(of, now call.Time) time.Duration {
 	if of.Sub(now) > clockSlack {
 		return time.Since(*w.stepped.Load())
@@ -62,7 +62,7 @@ func (w *clockWatch) age(of, now call.Time) time.Duration {
 	return max(now.Sub(of), 0)
 }
 
-// keepMendingDueTimes mends at start-up and after each step of the clock.
+// keepMendingDueTimes runs mendDueTimes at start-up and after each step of the clock.
 func (q *Queue) keepMendingDueTimes(ctx context.Context) {
 	mend := func() {
 		for err := q.mendDueTimes(ctx); err != nil && rest(ctx, time.Second); err = q.mendDueTimes(ctx) {
@@ -72,7 +72,7 @@ func (q *Queue) keepMendingDueTimes(ctx context.Context) {
 	for mend(); ctx.Err() == nil; {
 		select {
 		case <-q.clock.unmended:
-			// Another replica's commit that read the clock before the step may end after the first pass.
+			// Mend twice: another replica may have read the clock before the step, and commit after the first pass.
 			if mend(); rest(ctx, storeTimeout) {
 				mend()
 			}
@@ -81,7 +81,7 @@ func (q *Queue) keepMendingDueTimes(ctx context.Context) {
 	}
 }
 
-// mendDueTimes makes due the calls whose due time only a wrong clock can explain.
+// mendDueTimes finds calls whose due time is ahead only because the clock stepped back, and makes them due now.
 func (q *Queue) mendDueTimes(ctx context.Context) error {
 	now := q.store.Now().Add(clockSlack)
 	seqs, err := q.store.DueAfter(ctx, now, now.Add(q.config.Backoff.Max))

@@ -14,10 +14,12 @@ var (
 	ErrCursorUndone  = errors.New("this store has no such cursor: it is another store's, or a restore has undone it")
 )
 
-// Beginning stands before the oldest event that is kept, whichever that is.
+// Beginning is the cursor just before the oldest event that the feed still has.
 const Beginning call.Cursor = "beginning"
 
-// place is a cursor taken apart: a number of events into an entry of the feed.
+// place is a decoded cursor. It names an entry of the feed, and how many of that entry's
+// events have been passed. The tag is the entry's random tag, which differs if a restore
+// has given the same number to another entry.
 type place struct {
 	entry, tag int64
 	passed     int

@@ -18,7 +18,7 @@ const (
 	entriesPerRead = 64
 )
 
-// feed is what this process knows of the stored feed, which holds no reader's state.
+// feed tracks the end of the stored feed, to wake readers when it grows. Each reader keeps its own cursor.
 type feed struct {
 	unpublished signal // It is raised by a commit with events.
 	readers     slots
@@ -80,8 +80,8 @@ type FeedQuery struct {
 	Limit, Bytes int
 }
 
-// Events returns events and the cursor to go on from. While there is none, it
-// waits until patience ends, which may be nil for never.
+// Events returns events and the cursor to continue from. If there are none yet, it waits
+// for one until patience fires. A nil patience never fires.
 func (q *Queue) Events(ctx context.Context, query FeedQuery, patience <-chan time.Time) (events []Event, next call.Cursor, err error) {
 	if _, err := placeOf(query.After); err != nil {
 		return nil, "", err // A mistyped cursor must not upgrade the store.
@@ -126,8 +126,8 @@ func (q *Queue) EndOfFeed(ctx context.Context) (end call.Cursor, err error) {
 	return end, err
 }
 
-// asFeedReader reads once it is the caller's turn. Reading needs an upgraded
-// store, since a build of schema 1 writes no events.
+// asFeedReader calls read when one of the feed's reader slots is free. It upgrades the
+// store first: a build of schema 1 writes no events, so the feed would have gaps.
 func (q *Queue) asFeedReader(ctx context.Context, read func() error) error {
 	return q.feed.readers.use(ctx, func() error {
 		if err := q.Upgrade(ctx); err != nil {
@@ -151,8 +151,8 @@ func (q *Queue) readEvents(ctx context.Context, query FeedQuery) (events []Event
 	return events, next, nil
 }
 
-// readEntries returns at most limit events, of any method and without their
-// calls, and the cursor from which they were read, with Beginning resolved.
+// readEntries returns at most limit events, of any method and without their calls. It also
+// returns the cursor that it started from, which for Beginning is the real place in the feed.
 func (q *Queue) readEntries(ctx context.Context, after call.Cursor, limit int) (events []Event, from call.Cursor, _ error) {
 	at, err := placeOf(after)
 	if err != nil {
@@ -199,8 +199,8 @@ func decode(entry store.Entry) ([]call.Event, error) {
 	return events, nil
 }
 
-// withCalls adds their calls to as many of the events as the query has bytes for.
-// It returns those of the query's method, and the cursor of the last that it looked at.
+// withCalls reads the call of each event, until the calls add up to query.Bytes. It returns
+// the events of the query's method, and the cursor of the last event that it looked at.
 func (q *Queue) withCalls(ctx context.Context, bare []Event, query FeedQuery) (events []Event, next call.Cursor, _ error) {
 	var seqs []int64
 	for _, event := range bare {

@@ -8,11 +8,12 @@ import (
 
 // keepLease renews the lease that covers all of this process's claims.
 //
-// The database starts a term no earlier than it was asked to, and others take
-// over only once it has run out by the database's clock. This process counts
-// from before it asked, and stops its handlers a fifth of a term early. So no
-// two clocks need agree on the time, only roughly on its pace. A process that
-// was frozen stops them late, but what they return is then ignored.
+// The database starts a term no earlier than this process asked for it, and other
+// replicas take over only once the term has run out by the database's clock. This
+// process counts the term from before it asked, and stops its handlers a fifth of a
+// term early. So the clocks need not agree on the time; they only have to run at
+// roughly the same speed. A process that was frozen stops its handlers late, but
+// their results are then ignored.
 func (q *Queue) keepLease(ctx context.Context) {
 	term := q.config.Lease
 	var failure atomic.Value // The text of the last renewal's error, for the log.

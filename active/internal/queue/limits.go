@@ -48,8 +48,8 @@ func (q *Queue) SetLimit(ctx context.Context, l *activev1.Limit, action call.Act
 // Methods returns the names of the methods that this process can run, sorted.
 func (q *Queue) Methods() []string { return slices.Sorted(maps.Keys(q.methods)) }
 
-// Holding says, from memory, what keeps a due call from starting. If a worker here
-// is idle, it cannot be the lack of one.
+// Holding infers what keeps a due call from starting, without reading the store. It
+// blames pacing or a limit only if this process has an idle worker.
 func (q *Queue) Holding(c *call.Call) activev1.Wait {
 	limits, idle := q.limits.Load().Of(c.Method), q.attempts.count() < q.config.Workers
 	switch m := q.methods[c.Method]; {
@@ -67,11 +67,11 @@ func (q *Queue) Holding(c *call.Call) activev1.Wait {
 // countCost is a generous guess at the time that it takes to count one call.
 const countCost = 250 * time.Nanosecond
 
-// groupCounts keeps the counts of unfinished calls that limits on groups have
-// needed, so that a large group is not counted for each arrival. Plans keep them
-// up to date, but for what other replicas do.
+// groupCounts caches the number of unfinished calls of groups that have a limit on it,
+// so that a large group is not counted again for each arrival. This process's plans keep
+// the counts up to date. They miss what other replicas do, so each count soon expires.
 type groupCounts struct {
-	tag    int64 // That of the limits at which the counts were cut short.
+	tag    int64 // The tag of the limits. Counting stops at a limit, so other limits need new counts.
 	counts map[plan.Group]groupCount
 }
 
@@ -80,7 +80,7 @@ type groupCount struct {
 	expires time.Time
 }
 
-// known returns the counts that still hold of the groups that a batch touches.
+// known returns the unexpired counts of the groups that a batch touches.
 func (g *groupCounts) known(batch *plan.Batch, now time.Time) map[plan.Group]int64 {
 	if len(g.counts) == 0 || g.tag != batch.Limits.Tag() {
 		*g = groupCounts{tag: batch.Limits.Tag()}
@@ -101,8 +101,8 @@ func (g *groupCounts) known(batch *plan.Batch, now time.Time) map[plan.Group]int
 	return known
 }
 
-// keep takes the counts from a plan. Each lasts a tick or, if that is longer, twenty
-// times as long as it took to make.
+// keep caches the counts from a plan. A new count expires after a tick or, if that is longer,
+// after twenty times its estimated cost, so that counting takes at most 5% of the time.
 func (g *groupCounts) keep(batch *plan.Batch, planned *plan.Plan, began time.Time) {
 	for group, count := range planned.Unfinished {
 		if g.counts == nil {

@@ -9,13 +9,13 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// logger returns base with what identifies the running attempt of a call.
+// logger returns base with the attributes that identify the running attempt of a call.
 func logger(base *slog.Logger, c *call.Call, span trace.SpanContext) *slog.Logger {
 	return slog.New(&attemptHandler{base.Handler(), c, span})
 }
 
-// attemptHandler formats the attempt's attributes only for a line that is
-// written, which slog's With would do for every logger made.
+// attemptHandler formats the attempt's attributes only when a line is written. Most
+// attempts log nothing, and slog's With would format them for every attempt.
 type attemptHandler struct {
 	slog.Handler
 	call *call.Call
@@ -42,8 +42,8 @@ func (h *attemptHandler) WithAttrs(more []slog.Attr) slog.Handler {
 	return h.Handler.WithAttrs(append(attrs, more...))
 }
 
-// report logs an attempt that did not succeed. While its method is paced, one line
-// has said what thousands would repeat.
+// report logs an attempt that did not succeed. While the method is paced, a retry is logged
+// at debug level, since the line "pacing starts" has already reported the failures.
 func report(log *slog.Logger, end call.End, paced bool) {
 	outcome, reason := slog.String("outcome", outcomeName(end.Outcome)), slog.String("reason", end.Failure.GetMessage())
 	switch end.Next {

@@ -39,7 +39,7 @@ func (b Backoff) jittered(pause, low, high float64) time.Duration {
 	return min(time.Duration(pause*(low+(high-low)*rand.Float64())), b.Max)
 }
 
-// judge turns the pool's report into what is stored.
+// judge turns the pool's report on an attempt into the End that is stored.
 func (a *Attempt) judge(report pool.Report) (end call.End) {
 	q, method := a.queue, a.queue.methods[a.Call.Method]
 	switch report.Ending {
@@ -48,7 +48,7 @@ func (a *Attempt) judge(report pool.Report) (end call.End) {
 	case pool.Evicted:
 		return released()
 	case pool.Panicked:
-		// What it panicked with is in the stack, which only admins see.
+		// The panic's value is left out of the message. It is in the stack, which only admins see.
 		end = q.failed(a.Call, activev1.Outcome_OUTCOME_PANICKED, codes.Internal, "the handler panicked")
 	case pool.Stalled:
 		end = q.failed(a.Call, activev1.Outcome_OUTCOME_STALLED, codes.DeadlineExceeded,
@@ -96,9 +96,9 @@ func (a *Attempt) judgeReturn(err error) call.End {
 // failed decides what follows a failed attempt.
 func (q *Queue) failed(c *call.Call, outcome activev1.Outcome, code codes.Code, message string) call.End {
 	end := call.End{Outcome: outcome, Failure: &activev1.Failure{Code: int32(code), Message: text.Clip(message, text.MaxNote)}}
-	// The budget of a method that this build lacks is for another build to enforce.
+	// If this build lacks the method, it leaves MaxAttempts to a build that has it.
 	method, known := q.methods[c.Method]
-	// An outage is not the call's fault, but the death of its process may be.
+	// A failure during pacing is not counted, unless the process died: the call may have caused that.
 	end.Free = known && method.pacer.active() && outcome != activev1.Outcome_OUTCOME_LOST
 	switch {
 	case known && method.follows != "":

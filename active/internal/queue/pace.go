@@ -7,10 +7,10 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// burst is the longest time for which a pace saves up starts.
+// burst bounds the starts that a pace saves up while idle, as a time's worth at its rate.
 const burst = 50 * time.Millisecond
 
-// A pace is how fast some calls may start, judged by how their attempts have fared.
+// A pace is the rate at which a set of calls may start. It follows the outcomes of their recent attempts.
 type pace struct {
 	healthy, failing recent
 	streak           int // Failures since the last healthy answer.
@@ -26,7 +26,7 @@ func (p *pace) succeed(now time.Time) {
 	p.healthy.add(now)
 }
 
-// fail reports whether the failure is trouble, and not just one among healthy answers.
+// fail records a failure. It reports trouble if the attempt was throttled, or most attempts are failing.
 func (p *pace) fail(throttled bool, now time.Time) (trouble bool) {
 	p.streak++
 	p.failing.add(now)
@@ -41,12 +41,12 @@ func (p *pace) excess(now time.Time) float64 {
 	return max(p.failing.perSecond(now)-p.healthy.perSecond(now), 0)
 }
 
-// room returns how many attempts may start now. A second allows the probes, and a
-// multiple of the recent healthy answers.
+// room returns how many attempts may start now. The rate per second is probes, which
+// test whether the backend is back, plus a multiple of the recent rate of healthy answers.
 //
 // Just after trouble the multiple is 1.2, so a backend with a quota turns away one request
-// in six. It rises, slowly at first, while there is none. Each failure in a row takes
-// off a tenth, so a backend that was fast and is now dead is soon left alone.
+// in six. The multiple rises, slowly at first, while there is no trouble. Each failure in a
+// row takes a tenth off it, so the rate soon drops when a fast backend dies.
 func (p *pace) room(probes float64, now time.Time) int {
 	multiple := min(1.2+0.2*math.Pow(now.Sub(p.lastTrouble).Seconds(), 3), 5)
 	perSecond := probes + multiple*p.healthy.perSecond(now)*math.Pow(0.9, float64(p.streak))

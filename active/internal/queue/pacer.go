@@ -6,20 +6,21 @@ import (
 )
 
 const (
-	// paceAt is the score at which pacing starts. It is above a few hundred bad
-	// orders in a row, and yet spares a dead backend all but a few hundred requests.
+	// paceAt is the score at which pacing starts. It is high enough that a few hundred bad
+	// calls in a row do not reach it, and low enough that a dead backend gets only a few hundred.
 	paceAt = 320
-	// throttleWeight makes a backend that throttles a quarter of the calls reach that score.
+	// throttleWeight is what a throttled call adds to the score. At 3, the score rises once
+	// a backend throttles more than a quarter of the calls.
 	throttleWeight = 3
-	// remembered bounds what the pacer knows of failed calls, and of their groups.
+	// remembered bounds the pacer's maps of failed calls and of their groups.
 	remembered = 4096
 
 	// doubtAt is how many first attempts of a group must fail in a row for it to be doubted.
 	doubtAt = 16
-	// maxDoubted bounds what doubted groups add to a claim. If more fail, the backend is at fault.
+	// maxDoubted is the most doubted groups that a claim skips. If more fail, the backend is at fault.
 	maxDoubted = 64
 
-	// calm is how long the backend must have been well for pacing to end.
+	// calm is how long the backend must have been healthy for pacing to end.
 	calm = 3 * time.Second
 )
 
@@ -29,19 +30,20 @@ const (
 // lowers. So a small share of failures never starts the pacing, and nor do a few
 // hundred bad calls, however often they are retried.
 //
-// More bad calls than that must not hold the good ones back. So retries, and the
-// calls of groups that only fail, are doubted, and how they fare sets a pace of
-// its own. Any call may start at that pace. The others also have a second one.
+// A larger number of bad calls does start it, but must not hold the good ones back. So
+// the pacer keeps two paces. Retries, and the calls of groups that only fail, are
+// "doubted", and their outcomes set one pace. All other calls are "trusted", and set the
+// other. Any call may start at the doubted pace; only trusted calls may use the trusted one.
 type pacer struct {
 	mu    sync.Mutex
 	score int
-	// failed holds the recent failures, the newer ones first.
+	// failed holds the recent failures in two generations. When the first is full, it replaces the second.
 	failed [2]map[failure]bool
 	// streaks holds, by group, the first attempts that have failed in a row.
 	streaks map[string]int
 
 	doubted, trusted pace
-	offered          *pace     // The one whose room the last batch was given.
+	offered          *pace     // The pace from which the last allowance came.
 	since            time.Time // When pacing started. It is zero unless the method is paced.
 	wellSince        time.Time // The first healthy answer since the last trouble, or zero.
 }
@@ -73,7 +75,7 @@ func (p *pacer) paceOf(t try) *pace {
 	return &p.doubted
 }
 
-// succeed notes a healthy answer, which a rejection is too.
+// succeed records a healthy answer. A rejection counts as one.
 func (p *pacer) succeed(t try, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -111,7 +113,7 @@ func (p *pacer) fail(t try, throttled bool, now time.Time) (started bool) {
 	return started
 }
 
-// remember reports whether a failure is news.
+// remember records a failure, and reports whether it was not already recorded.
 func (p *pacer) remember(f failure) bool {
 	if p.failed[0][f] || p.failed[1][f] {
 		return false
@@ -131,7 +133,7 @@ func (p *pacer) end(now time.Time) (lasted time.Duration, ended bool) {
 		return 0, false
 	}
 	lasted = now.Sub(p.since)
-	// The failures are forgotten, so that the same backlog can show a second outage.
+	// Forget the failures, so that the same calls can start the pacing again in a second outage.
 	p.score, p.failed, p.streaks, p.since = 0, [2]map[failure]bool{}, nil, time.Time{}
 	return lasted, true
 }
@@ -149,7 +151,7 @@ func (p *pacer) allow(now time.Time) (_ allowance, paced bool) {
 	if p.offered = nil; p.since.IsZero() {
 		return allowance{}, false
 	}
-	// One probe a second is enough, so the doubted calls give up theirs while the others fail.
+	// One probe a second is enough in all, so the doubted pace nearly stops probing while trusted calls fail too.
 	forDoubted := p.doubted.room(max(1-p.trusted.excess(now), 0.05), now)
 	forTrusted := p.trusted.room(1, now)
 	if p.offered = &p.doubted; forDoubted > 0 {
@@ -165,8 +167,8 @@ func (p *pacer) allow(now time.Time) (_ allowance, paced bool) {
 	return a, true
 }
 
-// take notes that attempts have started under the last allowance. It returns how
-// soon another is worth asking for, or zero if this one was not used up.
+// take records the attempts that started under the last allowance. It returns how
+// soon to ask for another allowance, or zero if this one was not used up.
 func (p *pacer) take(starts int, now time.Time) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 	"github.com/orderd/orderd/internal/fault"
 )
 
-// A trouble is what went wrong in an attempt, as far as it says anything of the backend.
+// A trouble classifies a failed attempt by what it says about the backend.
 type trouble string
 
 const (
@@ -77,8 +77,8 @@ func (q *Queue) endPacing(ctx context.Context) error {
 	return nil
 }
 
-// wake ends the pauses that a method's calls were pushed into, as far as their
-// handlers did not ask for them.
+// wake makes a method's retrying calls due now, after pacing has ended. A call whose
+// handler asked for a pause still waits for that pause to end.
 func (q *Queue) wake(ctx context.Context, method string) error {
 	seqs, err := q.store.DueAfter(ctx, math.MaxInt64, q.store.Now())
 	if err != nil {

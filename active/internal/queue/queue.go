@@ -1,9 +1,9 @@
 // Package queue moves calls between callers, the store and the pool.
 //
-// Every write goes through the committer. Whatever has piled up in its inbox while
-// the last transaction was syncing goes into the next, so a lone call waits for
-// nobody and a crowd shares one fsync. The same commits claim work for idle
-// workers, so the queue always knows which attempts ought to be running here.
+// Every write goes through one goroutine, the committer. The requests that pile up in
+// its inbox while one transaction is syncing all go into the next. So a lone call is
+// committed at once, and many concurrent calls share one fsync. The same commits claim
+// work for idle workers, so the queue always knows which attempts ought to be running here.
 //
 // The committer waits for nothing but its commits. Each other job has a goroutine
 // of its own, and changes a call by asking the committer for an edit:
@@ -12,10 +12,10 @@
 //     check recovers from crashes, lost replies, failovers and dead replicas.
 //   - The lease says that this process is alive, if the store is shared.
 //   - Watches follow what other processes commit.
-//   - Alarms move on the calls whose start, retry, expiry or longest silence has come.
+//   - Alarms update the calls that start, retry, expire or stall because time has passed.
 //   - Pacing ends once a backend has recovered, and wakes the calls that waited for it.
 //   - The feed is published, and relayed to subscribers as calls of their own.
-//   - The retention erases old once calls, and gives way to new calls.
+//   - The retention erases old once calls, and slows down while new calls arrive.
 //   - Upkeep stores progress notes, deletes expired calls, maintains the store,
 //     and mends due times after the clock has stepped back.
 package queue
@@ -67,8 +67,8 @@ type Method struct {
 	Timeout          time.Duration
 	HeartbeatTimeout time.Duration
 	MaxAttempts      int32
-	// Patience is the longest silence after Handle has returned ErrDeferred. If it
-	// is zero, that error fails the attempt like any other.
+	// Patience is how long a call may go without a heartbeat or an answer after Handle has
+	// returned ErrDeferred. If it is zero, that error fails the attempt like any other.
 	Patience time.Duration
 	// Pace slows the method down while most of its calls fail.
 	Pace   bool
@@ -85,7 +85,7 @@ type method struct {
 	retention retention
 	running   atomic.Int32 // The handlers that hold a worker.
 	pacer     pacer
-	// owesWake is set from the end of pacing until the resting calls are due. It belongs to endPacing.
+	// owesWake is set from the end of pacing until the retrying calls have been made due. Only endPacing uses it.
 	owesWake bool
 }
 
@@ -109,7 +109,7 @@ type Queue struct {
 
 	readBudget budget // For reads of several calls. The committer has one of its own.
 
-	// These follow the store's settings, by at most a tick.
+	// These are copies of the store's settings, at most a tick old.
 	paused, upgraded atomic.Bool
 	limits           atomic.Pointer[limit.Set]
 
@@ -275,7 +275,7 @@ func (s signal) raise() {
 	}
 }
 
-// rest waits, and reports whether ctx outlasted the wait.
+// rest waits for d and returns true, or returns false as soon as ctx ends.
 func rest(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

@@ -10,16 +10,16 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// How many of the background jobs' connections callers may use at once.
+// These reads use the background jobs' connections, so only a few may run at once.
 const (
 	maxFeedReaders   = 2
 	maxUrgentReaders = 4
 )
 
-// slots holds a token for each of some kind of read that is under way.
+// slots is a semaphore that bounds how many reads of one kind run at once.
 type slots chan struct{}
 
-// use reads once it is the caller's turn.
+// use waits for a free slot, and holds it while it calls read.
 func (s slots) use(ctx context.Context, read func() error) error {
 	select {
 	case s <- struct{}{}:
@@ -35,7 +35,8 @@ func (q *Queue) Get(ctx context.Context, id string) (*call.Call, error) {
 	return byID(ctx, id, q.store.Get)
 }
 
-// GetFirst is Get for a change, which must not wait behind a crowd of readers.
+// GetFirst is Get for a caller that is about to change the call. It uses other
+// connections than Get, so that a crowd of readers cannot delay the change.
 func (q *Queue) GetFirst(ctx context.Context, id string) (*call.Call, error) {
 	return byID(ctx, id, q.getFirst)
 }
@@ -73,7 +74,7 @@ func byID(ctx context.Context, id string, get func(context.Context, int64) (*cal
 	return c, err
 }
 
-// getAll yields, a few at a time and oldest first, those of the calls that exist.
+// getAll yields the calls with these sequence numbers, a few at a time and oldest first. It skips missing ones.
 func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call, error] {
 	return func(yield func([]*call.Call, error) bool) {
 		for slices.Sort(seqs); len(seqs) > 0; {
@@ -86,15 +87,15 @@ func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call
 	}
 }
 
-// getSome reads as many of the calls as bytes and the link to the store allow. Of
-// the first covered of them, those that it does not return do not exist.
+// getSome reads as many of the calls as bytes and the read budget allow. It has dealt
+// with seqs[:covered]: any of those calls that it does not return does not exist.
 func (q *Queue) getSome(ctx context.Context, seqs []int64, bytes int) (calls []*call.Call, covered int, err error) {
 	began := time.Now()
 	calls, err = q.store.GetSome(ctx, seqs, min(bytes, q.readBudget.bytes()))
 	if covered = len(seqs); len(calls) > 0 {
 		covered = slices.Index(seqs, calls[len(calls)-1].Seq) + 1
 	}
-	if ctx.Err() == nil { // A caller that leaves says nothing about the link.
+	if ctx.Err() == nil { // A cancelled read says nothing about the speed of the link.
 		q.readBudget.adapt(time.Since(began), covered < len(seqs), err)
 	}
 	return calls, covered, err

@@ -22,14 +22,15 @@ func (q *Queue) keepReconciling(ctx context.Context) {
 		if pause = tick; err != nil {
 			q.warn(ctx, "could not check the running calls", err)
 		} else if q.shared != nil {
-			// An old snapshot on PostgreSQL makes this slow, and it should not take the database's time.
+			// A long transaction on PostgreSQL makes each pass slow. Pause longer then, to spare the database.
 			pause = min(max(4*time.Since(began), tick), 4*tick)
 		}
 	}
 }
 
-// reconcile only finds what is worth a look, since commits go on while it reads.
-// Each doubt becomes an edit, which is decided on the call as it is then stored.
+// reconcile looks for stored claims that nobody runs, and for attempts here whose stored
+// call has changed. Commits go on while it reads, so a mismatch may be out of date. It
+// therefore turns each one into an edit, which is decided on the call as it is then stored.
 func (q *Queue) reconcile(ctx context.Context) error {
 	unconfirmed := q.attempts.bySequence()
 	claims, err := q.store.Claims(ctx, q.claimant.Owner)
@@ -51,7 +52,7 @@ func (q *Queue) reconcile(ctx context.Context) error {
 		}
 	}
 	for _, a := range unconfirmed {
-		if !a.ended.Load() { // Otherwise the commit of its end will find out.
+		if !a.ended.Load() { // An attempt that has ended is checked by the commit that stores its end.
 			edits = append(edits, newEdit(a.Call, unchanged))
 		}
 	}
@@ -68,13 +69,13 @@ func unchanged(c *call.Call, _ call.Time) (*call.Call, error) { return c, nil }
 
 // recovery ends an attempt that is stored as running, and that nobody runs.
 func (q *Queue) recovery(orphan *call.Call) *request {
-	end := released() // It was claimed by a commit whose reply was lost, and so never started.
+	end := released() // If the claim is this process's, the reply to its commit was lost, so it never started.
 	if orphan.Owner != q.claimant.Owner {
 		end = q.failed(orphan, activev1.Outcome_OUTCOME_LOST, codes.Unavailable, lostMessage)
 	}
 	r := newEdit(orphan, whileRunning(orphan, func(c *call.Call, now call.Time) *call.Call {
-		// The reconciler may have seen the claim before the committer started it. By
-		// the time of this later commit, the committer has.
+		// The reconciler may have read the claim just before the committer started its attempt.
+		// This edit runs in a later commit, so such an attempt is known by now, and is left alone.
 		if a := q.attempts.of(c.Seq); a != nil && a.Call.Claim() == c.Claim() {
 			return c
 		}
@@ -88,8 +89,8 @@ func (q *Queue) recovery(orphan *call.Call) *request {
 	return r
 }
 
-// editEach reads those of the calls that exist, a few at a time, and makes the
-// request that edit returns for each, unless that is nil.
+// editEach reads the calls a few at a time, and sends the committer the request that
+// edit returns for each. It skips missing calls and nil requests.
 func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call) *request) (failure error) {
 	for calls, err := range q.getAll(ctx, seqs) {
 		if err != nil {

@@ -15,11 +15,11 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// A subscriber holds at most one in this many of the workers, and at least one.
+// A subscriber may use the number of workers divided by subscriberShare, but always at least one.
 const subscriberShare = 4
 
-// Subscribe registers a method that gets one call for each event of another, from
-// the first time that any process subscribed it. It must come before Run.
+// Subscribe registers a subscriber: a method that gets one call for each event of the method
+// named by follows, starting from when any process first subscribed it. It must come before Run.
 //
 // Those calls have their event's key, so they run in order for each object, and
 // they are retried whatever their error.
@@ -45,7 +45,7 @@ func (q *Queue) EventOf(ctx context.Context, c *call.Call) (Event, error) {
 	subject, err := q.getFirst(ctx, delivery.GetSeq())
 	if err != nil {
 		q.warn(ctx, "could not read the call of an event", err)
-		return Event{}, errors.New("the event could not be read from the store") // The store's own words are not for tickets.
+		return Event{}, errors.New("the event could not be read from the store") // Tickets must not show the store's error.
 	}
 	return Event{
 		Event:  call.Event{Seq: delivery.GetSeq(), State: call.State(delivery.GetState())},
@@ -88,7 +88,7 @@ func (r *relay) pass(ctx context.Context) (relayed bool, _ error) {
 	}
 	name := r.subscriber.Name
 	at, subscribed := settings.Subscribers[name]
-	if !subscribed { // A failover or a restore has lost it.
+	if !subscribed { // A failover or a restore has lost the subscription.
 		return true, r.store.Subscribe(ctx, name, Beginning)
 	}
 	query := FeedQuery{Method: r.subscriber.follows, After: at, Limit: maxBatch, Bytes: maxBatchBytes}
@@ -116,8 +116,8 @@ func (r *relay) pass(ctx context.Context) (relayed bool, _ error) {
 	return len(events) > 0, errors.Join(err, r.catchUpWithErasure(ctx, events))
 }
 
-// catchUpWithErasure looks for events whose call was erased after they were read.
-// That erasure may have missed their deliveries, which bear the call's group.
+// catchUpWithErasure handles a call that was erased between the reading of its event and the
+// storing of the delivery. That erasure may have missed the delivery, which holds the call's group.
 func (r *relay) catchUpWithErasure(ctx context.Context, events []Event) error {
 	var whole []int64
 	for _, event := range events {

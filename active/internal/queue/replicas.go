@@ -10,8 +10,8 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// followReplicas notices what other processes commit: soon on a hint, and at the
-// next tick without one.
+// followReplicas notices what other processes commit. It looks as soon as the store
+// hints at a change, and also on every tick, in case a hint is lost.
 func (q *Queue) followReplicas(ctx context.Context) {
 	hinted := make(signal, 1)
 	var listener sync.WaitGroup
@@ -36,7 +36,7 @@ func (q *Queue) followReplicas(ctx context.Context) {
 	}
 }
 
-// refreshWatches reads again each watched call whose stored version is another.
+// refreshWatches reads again each watched call whose stored version differs from the one known here.
 func (q *Queue) refreshWatches(ctx context.Context) error {
 	known := q.watches.latest()
 	if len(known) == 0 {

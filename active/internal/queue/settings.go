@@ -54,8 +54,8 @@ func (q *Queue) Upgrade(ctx context.Context) error {
 
 var errNotUpgraded = errors.New("the change needs an upgraded store")
 
-// onceUpgraded makes a transition that is refused if its result needs an upgrade
-// that has not been made.
+// onceUpgraded wraps a transition. The wrapper fails with errNotUpgraded if the result
+// needs an upgraded store, and the store is not upgraded yet.
 func (q *Queue) onceUpgraded(transition call.Transition) call.Transition {
 	return func(c *call.Call, now call.Time) (*call.Call, error) {
 		next, err := transition(c, now)
@@ -70,7 +70,7 @@ func (q *Queue) onceUpgraded(transition call.Transition) call.Transition {
 func (m *method) needsUpgrade() bool { return m.Patience > 0 || m.follows != "" }
 
 // keepUpgraded upgrades the store as soon as it can, if a method waits for that.
-// It then keeps watch, since a failover or a restore can undo the upgrade.
+// It keeps checking afterwards, since a failover or a restore can undo the upgrade.
 func (q *Queue) keepUpgraded(ctx context.Context, m *method) {
 	warned := false
 	for pause := time.Duration(0); rest(ctx, pause); pause = time.Second {

@@ -33,7 +33,7 @@ func spanOf(c *call.Call) trace.SpanContext {
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), headers))
 }
 
-// startSpan continues the caller's trace. Without a tracer it only hands it on.
+// startSpan continues the caller's trace. Without a tracer it starts no span, and returns the caller's.
 func (q *Queue) startSpan(c *call.Call) trace.Span {
 	ctx := context.Background()
 	if caller := spanOf(c); caller.IsValid() {

@@ -25,7 +25,7 @@ func newTurns(q *Queue) turns {
 	return t
 }
 
-// open says which calls a batch's workers may take.
+// open fills in the lanes from which a batch may start calls, and how many it may start of each method.
 func (t *turns) open(batch *plan.Batch) {
 	batch.Places, batch.Room, batch.Held = t.places, map[string]int{}, map[string][]string{}
 	closed := map[plan.Lane]bool{}
@@ -53,7 +53,7 @@ func (t *turns) open(batch *plan.Batch) {
 	}
 }
 
-// advance takes note of what a commit has started.
+// advance records what a commit has started, so that the next batch serves other lanes and groups first.
 func (t *turns) advance(batch *plan.Batch, planned *plan.Plan) {
 	if len(batch.Workers) == 0 {
 		return

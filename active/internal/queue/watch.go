@@ -27,7 +27,7 @@ func (q *Queue) Watch(ctx context.Context, id string) iter.Seq2[*call.Call, erro
 	}
 }
 
-// await returns the call once it is another than seen, even if the queue has closed since it came.
+// await returns the call once it differs from seen. A change that came before the queue closed is still returned.
 func (q *Queue) await(ctx context.Context, w *watch, seen *call.Call) (*call.Call, error) {
 	var err error
 	for {
@@ -103,9 +103,9 @@ func (s *watches) publish(c *call.Call) {
 	}
 }
 
-// replace puts what the store holds, or nil for nothing, in the place of a
-// revision that was known before the store was read. Unlike publish it can go
-// back to a lower revision, as a store does when a failover loses commits.
+// replace sets a watch to stored, which is nil if the call is gone, provided that the
+// watch still holds known, its revision from before the store was read. Unlike publish it
+// can go back to a lower revision, as a store does when a failover loses commits.
 func (s *watches) replace(known, stored *call.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
