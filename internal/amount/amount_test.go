@@ -29,6 +29,9 @@ func TestPricesAreExactOrRefused(t *testing.T) {
 		{"EUR", '.', "has more decimals", []string{"0.001", "19.989999999999998", "1299.005"}},
 		{"JPY", '.', "has more decimals", []string{"19.99"}},
 		{"EUR", '.', "is not a price", []string{"", "-", "€", "$19.99", "19€99", "1e3", "1,2,3", "1.2.3", "19 99", "NaN", "--1", "12,34.5"}},
+		{"YEN", '.', `is in "YEN"`, []string{"450", "450.0", "1,450", "450.000"}},
+		{"ZWG", '.', "45000", []string{"450.00", "450,00"}},
+		{"UYW", '.', "4500000", []string{"450"}},
 		{"EUR", '.', "is too large", []string{"92233720368547758.08"}},
 	} {
 		for _, price := range test.prices {

@@ -12,16 +12,18 @@ import (
 
 var (
 	// Numbers with a decimal point and with a decimal comma. Their whole part may be grouped.
-	withPoint = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(?:(?:[,'’\pZs]\d{2,3})*[,'’\pZs]\d{3}))(?:\.(\d+))?$`)
-	withComma = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(?:[.'’\pZs]\d{3})+)(?:,(\d+))?$`)
-	notDigit  = regexp.MustCompile(`\D`)
+	withPoint   = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(?:(?:[,'’\pZs]\d{2,3})*[,'’\pZs]\d{3}))(?:\.(\d+))?$`)
+	withComma   = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(?:[.'’\pZs]\d{3})+)(?:,(\d+))?$`)
+	twoDecimals = regexp.MustCompile(`[.,]\d\d\)?$`)
+	notDigit    = regexp.MustCompile(`\D`)
 )
 
 // Parse returns the minor units of a price as a spreadsheet shows it, such as 19.99,
 // 1.299,00 or €19.99. It neither rounds nor guesses.
 //
 // In 1,299 the mark may group thousands or begin decimals, so that is refused. The
-// exception is a currency with three decimals, whose usual mark the caller names.
+// exception is a currency with three decimals, whose usual mark the caller names, or
+// gives as 0 if it is not known.
 func Parse(price, code string, usualMark rune) (int64, error) {
 	digits := MinorDigits(code)
 	if digits != 3 {
@@ -34,6 +36,9 @@ func Parse(price, code string, usualMark rune) (int64, error) {
 				break
 			}
 		}
+	} else if digits == 2 && !twoDecimals.MatchString(price) {
+		// The code may be newer than the table, or a mistake such as YEN, whose 450 must not become 45000.
+		return 0, fmt.Errorf("is in %q, whose minor unit is not known; use the ISO 4217 code, such as JPY, or write two decimals if the currency has them", code)
 	}
 	minor, err := scaled(price, digits, usualMark)
 	switch {
