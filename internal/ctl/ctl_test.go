@@ -178,6 +178,14 @@ func TestCSVCellsStayText(t *testing.T) {
 	}
 }
 
+func TestCSVCellsStayTextWhenSplitOnSemicolons(t *testing.T) {
+	var out strings.Builder
+	(&console{stdout: &out}).printCSV([]string{"x;=1+1;", "a; b", `;"@a`, "x;\n=1"})
+	if want := `x;'=1+1;,a; b,";'""@a","x;` + "\n'=1\"\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
 func TestNarratorTellsEachEventOnce(t *testing.T) {
 	stalled := &activev1.Attempt{Number: 1, Node: "a", Worker: 1, Outcome: activev1.Outcome_OUTCOME_STALLED, Failure: &activev1.Failure{Message: "silent"}}
 	attempts := []*activev1.Attempt{stalled, {Number: 2, Node: "b", Worker: 9}}

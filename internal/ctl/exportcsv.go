@@ -31,16 +31,16 @@ func zonedTime(at *timestamppb.Timestamp) string {
 	return at.AsTime().Local().Format(time.RFC3339)
 }
 
-// formulaStart has the full-width signs too, which spreadsheets in East Asia obey.
-var formulaStart = regexp.MustCompile(`^[\s\pZ]*[=+\-@＝＋－＠]`)
+// formulaStart has the full-width signs too, which spreadsheets in East Asia obey. A spreadsheet
+// that splits on semicolons does not see this file's quotes as enclosing anything, so for it a
+// new cell begins after each semicolon and each line break.
+var formulaStart = regexp.MustCompile(`(^|[;\n])([\t\f\r\pZ"]*[=+\-@＝＋－＠])`)
 
 // printCSV prints a row whose cells neither a spreadsheet nor a terminal will obey.
 func (c *console) printCSV(cells []string) {
 	safe := make([]string, len(cells))
 	for i, cell := range cells {
-		if formulaStart.MatchString(cell) {
-			cell = "'" + cell
-		}
+		cell = formulaStart.ReplaceAllString(cell, "$1'$2")
 		safe[i] = escape(strings.ReplaceAll(cell, "\r\n", "\n"), func(r rune) string {
 			if r == '\n' { // The cell's quotes keep it inside.
 				return "\n"
