@@ -30,6 +30,7 @@ func TestOrderctlImportsAShopsCSV(t *testing.T) {
 	ctl.run(0, "get", "#1001").prints(`Item +1 × book at 1999\nItem +3 × pen at 29$`)
 	ctl.run(0, "export").lists("orderNumber", "#1003 #1001")
 	ctl.run(2, "import", importFile(t, "order_id,account\n1,a\n")).warns("add --csv")
+	ctl.run(2, "import", importFile(t, `{"orderId":1,"acount":"a"}`)).warns(`\Aline 1: unknown field "acount"\norderctl: `)
 }
 
 func TestOrderctlDryRunRefusesWhatTheServerWould(t *testing.T) {

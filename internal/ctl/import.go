@@ -150,7 +150,7 @@ func (c *importCommand) conclude(terminal *console, counts importCounts, stopped
 		terminal.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
 			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", counts.finished)
 	}
-	if counts.Bad > 0 && counts.parsed == 0 && !c.readsCSV() {
+	if counts.foreign > 0 && counts.parsed == 0 {
 		terminal.note("The input was read as JSON. If it is CSV, add --csv. If it is compressed, unpack it first.")
 	}
 	switch {

@@ -25,6 +25,7 @@ type importCounts struct {
 	Erased   int `json:"erased,omitempty"`
 
 	parsed   int // Entries that were orders, valid or not.
+	foreign  int // Lines that look like another format than JSON.
 	finished int // Accepted ones that carry a final status.
 }
 
@@ -115,6 +116,8 @@ func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
 	m.advance(entry.Bytes)
 	if entry.Order != nil {
 		m.parsed++
+	} else if entry.Foreign {
+		m.foreign++
 	}
 	if client.Reason(entry.Problem) == orderErased {
 		entry.Erased, entry.Problem = true, m.compareWithErased(ctx, entry.Order)

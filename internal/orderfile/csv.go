@@ -18,11 +18,14 @@ import (
 // error comes before any order, and so does each note on how the file was read.
 func CSV(file io.Reader, defaults Defaults, columns Columns, note func(format string, args ...any)) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		s, err := readSheet(file, columns)
+		s, err := readSheet(file, columns, defaults)
 		var rows []row
+		var groups []*group
 		if err == nil {
-			rows, err = s.rows()
-			err = cmp.Or(s.check(columns, defaults), err)
+			rows, err = s.rows(columns, defaults)
+		}
+		if err == nil {
+			groups, err = s.grouped(rows)
 		}
 		if err != nil {
 			yield(Entry{}, err)
@@ -34,7 +37,7 @@ func CSV(file io.Reader, defaults Defaults, columns Columns, note func(format st
 		if slices.ContainsFunc(rows, s.hasLocalTime) {
 			note("Times without a zone are read as local time, which is now %s.", time.Now().Format("MST (-07:00)"))
 		}
-		for _, g := range s.grouped(rows) {
+		for _, g := range groups {
 			if !yield(s.entryOf(g, defaults), nil) {
 				return
 			}
@@ -51,8 +54,9 @@ func (s sheet) hasLocalTime(r row) bool {
 
 // A group is the rows of one order.
 type group struct {
-	rows  []row
-	doubt *cellError // A row elsewhere may belong to the order too.
+	rows    []row
+	account string     // The first that its rows name.
+	doubt   *cellError // A row elsewhere may belong to the order too.
 }
 
 // A cellError is a problem with its place. Without a field, it is about the whole row.
@@ -73,9 +77,12 @@ func (s sheet) numberIn(r row) string { return cmp.Or(s.cell(r, orderNumber), s.
 
 // grouped sorts rows into orders. Where it is not sure whose a row is, it casts doubt on
 // each order that the row may be part of, so that none is sent with an item missing.
-func (s sheet) grouped(rows []row) (groups []*group) {
+func (s sheet) grouped(rows []row) (groups []*group, _ error) {
+	strays, err := s.strayItems(rows)
+	if err != nil {
+		return nil, err
+	}
 	byKey := map[string]*group{}
-	var above *group
 	for _, r := range rows {
 		key := naming.Key(s.numberIn(r))
 		g := byKey[key]
@@ -83,12 +90,10 @@ func (s sheet) grouped(rows []row) (groups []*group) {
 			g = new(group)
 			byKey[key], groups = g, append(groups, g)
 		}
-		g.rows = append(g.rows, r)
-		if key != "" {
-			above = g
-		} else if above != nil && s.mayContinue(above, r) {
-			above.doubt = &cellError{r, s.numberField(), errors.New("is empty, so this item may be part of the order above")}
-		}
+		g.rows, g.account = append(g.rows, r), cmp.Or(g.account, s.cell(r, account))
+	}
+	for _, g := range groups {
+		g.doubt = strays[g.account]
 	}
 	for _, r := range rows {
 		for shift := 1; shift <= s.surplus(r); shift++ {
@@ -97,16 +102,58 @@ func (s sheet) grouped(rows []row) (groups []*group) {
 			}
 		}
 	}
-	return groups
+	return groups, nil
 }
 
-// mayContinue reports whether a row without a number is an item that names no other account than an order's.
-func (s sheet) mayContinue(g *group, r row) bool {
-	var owner string
-	for _, earlier := range g.rows {
-		owner = cmp.Or(owner, s.cell(earlier, account))
+// strayItems finds the items without a usable order number, by the account of the orders
+// that they may be part of. A file may be sorted in any way, so a row's place tells
+// nothing. If such an item names no account either, no order of the file is safe to send.
+func (s sheet) strayItems(rows []row) (map[string]*cellError, error) {
+	strays := map[string]*cellError{}
+	for _, r := range rows {
+		bad := s.checkNumber(r)
+		if bad == nil || !s.holdsItem(r) {
+			continue
+		}
+		owner := s.cell(r, account)
+		if owner == "" || checkIntact(account, s.written(r, account)) != nil {
+			return nil, fmt.Errorf("%s: %w. The row's item may be part of any order; correct the row, or delete it if it is a total", s.placeOf(bad), bad.err)
+		}
+		bad.err = fmt.Errorf("%w. The row's item may be part of any order of its account", bad.err)
+		strays[owner], strays[""] = bad, bad // An order that names no account may be of this one.
 	}
-	return s.cell(r, sku) != "" && cmp.Or(s.cell(r, account), owner) == owner
+	return strays, nil
+}
+
+func (s sheet) holdsItem(r row) bool {
+	return s.cell(r, sku)+s.cell(r, quantity)+s.cell(r, price) != ""
+}
+
+// checkNumber refuses a row that does not say which order it is part of.
+func (s sheet) checkNumber(r row) *cellError {
+	if s.numberIn(r) == "" {
+		return &cellError{r, s.numberField(), errors.New("is empty")}
+	}
+	for _, f := range []field{orderNumber, orderID} {
+		if err := checkIntact(f, s.written(r, f)); err != nil {
+			return s.badCell(r, f, err)
+		}
+	}
+	key := naming.Key(s.numberIn(r))
+	if key == "0" { // A formula gives this for an empty cell.
+		return s.badCell(r, s.numberField(), errors.New("is zero, which is no order's number"))
+	}
+	if id := s.cell(r, orderID); id != "" && naming.Key(id) != key {
+		return s.badCell(r, orderID, errors.New("names another order than order_number; choose one with --column order_number=HEADER"))
+	}
+	return nil
+}
+
+func (s sheet) placeOf(bad *cellError) string {
+	if s.has(bad.field) {
+		return fmt.Sprintf("row %d, column %q", bad.row.number, s.names[s.index[bad.field]])
+	}
+	return fmt.Sprintf("row %d", bad.row.number)
 }
 
 func (s sheet) checkWidth(r row) *cellError {
@@ -126,10 +173,7 @@ func (s sheet) entryOf(g *group, defaults Defaults) Entry {
 		entry.Order = order
 		return entry
 	}
-	entry.Place, entry.Problem = fmt.Sprintf("row %d", bad.row.number), bad.err
-	if s.has(bad.field) {
-		entry.Place += fmt.Sprintf(", column %q", s.names[s.index[bad.field]])
-	}
+	entry.Place, entry.Problem = s.placeOf(bad), bad.err
 	if number := s.numberIn(g.rows[0]); number != "" {
 		entry.Problem = fmt.Errorf("%w (order %.40s is left out)", bad.err, number)
 	}

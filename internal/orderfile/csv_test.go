@@ -6,12 +6,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
+
+const itemHeader = "order_number,account,currency,sku,quantity,price\n"
 
 func readCSV(file string, columns Columns) ([]Entry, error) {
 	return collect(CSV(strings.NewReader(file), Defaults{}, columns, func(string, ...any) {}))
@@ -54,6 +57,8 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 		"short rows":          with(",,\n", "\n"),
 		"trailing delimiter":  with("\n", ",\n"),
 		"joined":              "\ufeff" + heading + first + "\ufeff" + heading + second,
+		"joined, respelled":   heading + first + strings.Replace(heading, "order_number", "Order Number", 1) + second,
+		"title with fields":   "Account,shop,Currency,EUR\n" + clean,
 		"repeated cells":      with("#1001,,,book,2,19.99,,", "#1001,Zoë,eur,book,2,19.99,2030-03-25 00:00,yes"),
 		"other columns":       "n,notes," + heading + "0,\"a\nb\"," + strings.Replace(first, "\n", "\n1,,", 1) + "2,," + second,
 	} {
@@ -102,7 +107,7 @@ func TestABadRowHoldsBackItsWholeOrder(t *testing.T) {
 		`,1,,,b,1,-5,`:                       `row 4: items add up to -400`,
 		`,1,,,b,1,19,99,`:                    `row 5: has more cells`,
 		`one, two,1,,,b,1,1,`:                `row 5: has more cells`,
-		`,,,,b,1,1,`:                         `row 5, column "order_id": is empty, so this item may be part of the order above`,
+		`,,ada,,b,1,1,`:                      `row 5, column "order_id": is empty. The row's item may be part of any order of its account`,
 	} {
 		got, err := readCSV(start+bad, nil)
 		if err != nil || len(got) < 2 || got[0].Problem != nil || slices.ContainsFunc(got[1:], func(e Entry) bool { return e.Problem == nil }) {
@@ -126,7 +131,7 @@ func TestDefaultsMakeNoOrderOfAFooter(t *testing.T) {
 }
 
 func TestAChangedOrderNumberIsRefused(t *testing.T) {
-	for _, number := range []string{"1.23457E+15", "1,23457E+15", "1E+15", "1001.0", "1,001", "#REF!", "0", ""} {
+	for _, number := range []string{"1.23457E+15", "1,23457E+15", "1E+15", "1.23457E15", "1e+15", "12E+14", "1001.0", "1001.000", "1,001", "#REF!", "0", ""} {
 		got, err := readCSV("order_number;account\n"+number+";ada\n", nil)
 		if err != nil || len(got) != 1 || got[0].Problem == nil || got[0].Place != `row 2, column "order_number"` {
 			t.Errorf("%s: got %v, %v", number, got, err)
@@ -147,6 +152,13 @@ func TestAnUnclearSheetYieldsNoOrder(t *testing.T) {
 		{"no column quantity", "order_id,account,sku,qty\n", nil},
 		{"every order would be free", "order_id,account,sku,quantity,cost\n1,a,b,1,5\n", nil},
 		{"every order would be free", "order_number,account,status,currency,total\n1,a,confirmed,EUR,20.86\n", nil},
+		{"every order would be free", "order_number,account,currency,product,qty,amount\n1,a,EUR,b,1,5\n", nil},
+		{"--column price= ", "order_number;account;Artikel;Menge;Preis\n1;a;b;1;5\n", nil},
+		{"row 3: is a second header", itemHeader + "1,a,EUR,b,1,5\norder_number,account,currency,sku,quantity,price,metadata.gift\n3,a,EUR,b,1,5,yes\n", nil},
+		{"row 3: is a second header", itemHeader + "1,a,EUR,b,1,5\norder_number,account,currency,sku,price,quantity\n3,a,EUR,b,5,1\n", nil},
+		{"row 3: is a second header", itemHeader + "1,a,EUR,b,1,5\nOrder Number;account;currency;sku;quantity;price\n1;a;EUR;c;1;5\n", nil},
+		{"row 3: is a second header", "Name,account\n1,a\naccount,Name\n7,2\n", Columns{orderNumber: "Name"}},
+		{"no column quantity", "order_number,account,currency,sku,qty,price\n1,a,EUR,b,1,5\n" + itemHeader + "3,a,EUR,b,1,5\n", nil},
 		{`no column "Item" for sku`, "order_id,account,Items\n", Columns{sku: "Item"}},
 		{"line 3: not UTF-8", "order_id,account\n1,a\n2,Zo\xeb\n", nil},
 		{"row 3: ", "order_id,account\n1,a\n2,\"b\n1,c\n", nil},
@@ -157,5 +169,73 @@ func TestAnUnclearSheetYieldsNoOrder(t *testing.T) {
 	}
 	if got, err := readCSV("order_id,account,sku,quantity,cost\n1,a,b,1,5\n", Columns{price: ""}); err != nil || len(got) != 1 || got[0].Problem != nil {
 		t.Errorf("a file that is said to have no prices: got %v, %v", got, err)
+	}
+}
+
+func TestAnItemWithoutANumberHoldsBackTheOrdersThatItMayBelongTo(t *testing.T) {
+	const start = itemHeader + "1001,,,b,1,5.00\n1002,bo,EUR,b,1,5.00\n1003,,EUR,b,1,5.00\n"
+	const end = "\n1001,ada,EUR,d,1,5.00\n"
+	for row, want := range map[string]string{
+		"1001.0,,,c,1,7.00":       `row 5, column "order_number": "1001.0" looks like`,
+		"#N/A,,,c,1,7.00":         `row 5, column "order_number": "#N/A" is a spreadsheet's error`,
+		"#N/A,#N/A,,c,1,7.00":     `row 5, column "order_number": "#N/A" is a spreadsheet's error`,
+		"0,,,c,1,7.00":            `row 5, column "order_number": `,
+		",,,,1,7.00":              `row 5, column "order_number": is empty`,
+		",ada,EUR,c,1,7.00":       "sent 1002",
+		"1001.0,ada,EUR,c,1,7.00": "sent 1002",
+		",cy,EUR,c,1,7.00":        "sent 1001 1002", // Order 1003 names no account of its own.
+		"Total,,,,4,20.00":        "sent 1001 1002 1003",
+		",Exported by ada":        "sent 1001 1002 1003",
+	} {
+		entries, err := collect(CSV(strings.NewReader(start+row+end), Defaults{Account: "shop"}, nil, t.Logf))
+		got := "sent"
+		for _, entry := range entries {
+			if entry.Problem == nil {
+				got += fmt.Sprint(" ", entry.Order.GetOrderId())
+			}
+		}
+		if err == nil && got != want || err != nil && (len(entries) > 0 || !strings.HasPrefix(err.Error(), want)) {
+			t.Errorf("%s: %s, with the error %v; want %s", row, got, err, want)
+		}
+	}
+}
+
+func TestAnOrderNumberThatIsTextIsKept(t *testing.T) {
+	for cell, want := range map[string]string{"12E14": "12E14", `"=""10.234"""`: "10.234", "'10.234": "10.234"} {
+		if got, err := readCSV("order_number,account\n"+cell+",ada\n", nil); err != nil || !holds(got, []*ordersv1.OrderRequest{{OrderNumber: want, Account: "ada"}}) {
+			t.Errorf("%s: got %v, %v", cell, got, err)
+		}
+	}
+}
+
+func TestOnlyCommasAndSemicolonsImplyADecimalMark(t *testing.T) {
+	for delimiter, ambiguous := range map[string]bool{",": false, ";": true, "\t": true, "|": true} {
+		got, err := readCSV(strings.ReplaceAll(itemHeader+"1,a,KWD,b,1,1.299\n", ",", delimiter), nil)
+		if err != nil || len(got) != 1 || strings.Contains(fmt.Sprint(got[0].Problem), "is ambiguous") != ambiguous {
+			t.Errorf("%q: got %v, %v", delimiter, got, err)
+		}
+	}
+}
+
+func TestALocalTimeMustOccurExactlyOnce(t *testing.T) {
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func(local *time.Location) { time.Local = local }(time.Local)
+	time.Local = berlin
+	for text, want := range map[string]string{
+		"2027-03-28 01:59":       "2027-03-28 00:59:00",
+		"2027-03-28 02:30":       "does not exist",
+		"2027-03-28 03:00":       "2027-03-28 01:00:00",
+		"2027-10-31 01:59":       "2027-10-30 23:59:00",
+		"2027-10-31 02:30":       "occurs twice",
+		"2027-10-31 02:30+02:00": "2027-10-31 00:30:00",
+		"2027-10-31 03:00":       "2027-10-31 02:00:00",
+	} {
+		at, _, err := parseTime(text)
+		if err == nil && at.UTC().Format(time.DateTime) != want || err != nil && !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v, %v; want %s", text, at, err, want)
+		}
 	}
 }

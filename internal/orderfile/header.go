@@ -1,6 +1,7 @@
 package orderfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -117,6 +118,20 @@ func (h header) has(f field) bool {
 	return has
 }
 
+// isHeader tells a header from a title or an order. One that names the order number and
+// another field counts even if it is faulty, or its orders would be skipped as a title.
+func (h header) isHeader(columns Columns, defaults Defaults) bool {
+	return (h.has(orderNumber) || h.has(orderID)) && len(h.index) > 1 || h.check(columns, defaults) == nil
+}
+
+// mayNameNumber rules out most rows as headers, far faster than reading them as one.
+func (c Columns) mayNameNumber(line string) bool {
+	line = folded(strings.ReplaceAll(line, `""`, `"`))
+	return slices.ContainsFunc([]field{orderNumber, orderID}, func(f field) bool {
+		return strings.Contains(line, folded(cmp.Or(c[f], string(f))))
+	})
+}
+
 // check refuses a header under which orders would go out without a part of what the file says.
 func (h header) check(columns Columns, defaults Defaults) error {
 	if h.repeated != "" {
@@ -140,14 +155,10 @@ func (h header) check(columns Columns, defaults Defaults) error {
 			return fmt.Errorf("there are items but no column %s; name one with --column %[1]s=HEADER", f)
 		}
 	}
-	// Orders without items or prices are valid, so only the other headers can show that some were meant.
-	if _, declared := columns[price]; !h.has(price) && !declared {
-		for _, name := range h.ignored {
-			if h.has(sku) || slices.ContainsFunc([]string{"price", "sku", "total"}, func(word string) bool { return strings.Contains(folded(name), word) }) {
-				return fmt.Errorf("there is no column price, so every order would be free, and %.40q would be ignored; "+
-					"name the items' columns as in --column price=HEADER, or give --column price= if there are no prices", h.ignored)
-			}
-		}
+	// Orders without items or prices are valid, but any column that is ignored may hold them.
+	if _, declared := columns[price]; !h.has(price) && !declared && len(h.ignored) > 0 {
+		return fmt.Errorf("there is no column price, so every order would be free, and %.40q would be ignored; "+
+			"name the items' columns as in --column price=HEADER, or give --column price= if there are no prices", h.ignored)
 	}
 	return nil
 }

@@ -8,15 +8,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"regexp"
 )
 
 // longestLine holds the largest order that export can write, with every
 // character of it escaped.
 const longestLine = 4 << 20
-
-// documentStart matches the start of an array of orders, or of a pretty-printed order.
-var documentStart = regexp.MustCompile(`^\s*(\[\s*[{\]]|\{\s*[\r\n]\s*")`)
 
 // JSON yields the orders of a file that has one on each line, or holds arrays of
 // them or pretty-printed ones. It ends after an error.
@@ -24,7 +20,7 @@ func JSON(file io.Reader, defaults Defaults) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		reader := bufio.NewReaderSize(decoded(file), longestLine)
 		read := readLines
-		if documentStart.Match(firstTwoMarks(reader)) {
+		if startsDocument(reader) {
 			read = readDocument
 		}
 		if err := read(reader, defaults, func(entry Entry) bool { return yield(entry, nil) }); err != nil {
@@ -33,19 +29,23 @@ func JSON(file io.Reader, defaults Defaults) iter.Seq2[Entry, error] {
 	}
 }
 
-// firstTwoMarks peeks as far as the second byte that is not white space. To peek any
-// further could keep the first order of a pipe waiting for the next.
-func firstTwoMarks(reader *bufio.Reader) (start []byte) {
-	for marks := 0; marks < 2; {
-		longer, err := reader.Peek(len(start) + 1)
-		if start = longer; err != nil {
-			break
+// startsDocument reports whether a file begins with an array, or with an object that goes
+// on past its line. To peek any further could keep the first order of a pipe waiting for the next.
+func startsDocument(reader *bufio.Reader) bool {
+	for n, inObject := 1, false; ; n++ {
+		start, err := reader.Peek(n)
+		if err != nil {
+			return false
 		}
-		if start[len(start)-1] > ' ' {
-			marks++
+		switch last := start[n-1]; {
+		case inObject && last == '\n':
+			return errors.Is(json.NewDecoder(bytes.NewReader(start)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
+		case last == '{':
+			inObject = true
+		case !inObject && last > ' ':
+			return last == '['
 		}
 	}
-	return start
 }
 
 // readLines yields each line that is not blank as soon as it has arrived.
@@ -64,6 +64,7 @@ func readLines(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) 
 		}
 		if entry.Problem == nil && len(line) > 0 {
 			entry.Problem = entry.parseObject(line, defaults)
+			entry.Foreign = line[0] != '{'
 		}
 		if (entry.Order != nil || entry.Problem != nil) && !yield(entry) || err != nil {
 			return nil

@@ -60,22 +60,24 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		return encoded
 	}
 	for name, file := range map[string]string{
-		"clean":             clean,
-		"BOM":               "\ufeff" + clean,
-		"joined with BOMs":  "\ufeff" + first + "\ufeff" + second,
-		"CRLF":              crlf,
-		"blank lines":       "\n \t\r\n" + first + "\n\n  " + second + "\n ",
-		"no final newline":  strings.TrimSpace(clean),
-		"PowerShell":        utf16(unicode.LittleEndian),
-		"big-endian UTF-16": utf16(unicode.BigEndian),
-		"proto names":       strings.NewReplacer("orderId", "order_id", "unitPrice", "unit_price").Replace(clean),
-		"quoted numbers":    strings.NewReplacer("9007199254740993", `"9007199254740993"`, ":2,", `:"2",`).Replace(clean),
-		"pandas":            strings.Replace(clean, `"quantity":2`, `"quantity":2.0`, 1),
-		"array":             "[" + strings.TrimSpace(first) + "," + strings.TrimSpace(second) + "]",
-		"pretty array":      "\ufeff[\r\n" + pretty.Replace(first+","+second) + "]\r\n",
-		"joined arrays":     "[]\n[" + first + "]\n[" + second + "]",
-		"pretty objects":    pretty.Replace(clean),
-		"exported":          strings.Replace(clean, "{", `{"total":"100","status":"STATUS_CONFIRMED","receipt":"ok",`, 1),
+		"clean":                    clean,
+		"BOM":                      "\ufeff" + clean,
+		"joined with BOMs":         "\ufeff" + first + "\ufeff" + second,
+		"CRLF":                     crlf,
+		"blank lines":              "\n \t\r\n" + first + "\n\n  " + second + "\n ",
+		"no final newline":         strings.TrimSpace(clean),
+		"PowerShell":               utf16(unicode.LittleEndian),
+		"big-endian UTF-16":        utf16(unicode.BigEndian),
+		"proto names":              strings.NewReplacer("orderId", "order_id", "unitPrice", "unit_price").Replace(clean),
+		"quoted numbers":           strings.NewReplacer("9007199254740993", `"9007199254740993"`, ":2,", `:"2",`).Replace(clean),
+		"pandas":                   strings.Replace(clean, `"quantity":2`, `"quantity":2.0`, 1),
+		"array":                    "[" + strings.TrimSpace(first) + "," + strings.TrimSpace(second) + "]",
+		"pretty array":             "\ufeff[\r\n" + pretty.Replace(first+","+second) + "]\r\n",
+		"joined arrays":            "[]\n[" + first + "]\n[" + second + "]",
+		"pretty objects":           pretty.Replace(clean),
+		"first field by the brace": strings.ReplaceAll(clean, `,"`, ",\n  \""),
+		"first break in the items": strings.Replace(clean, "[", "[\n", 1),
+		"exported":                 strings.Replace(clean, "{", `{"total":"100","status":"STATUS_CONFIRMED","receipt":"ok",`, 1),
 	} {
 		got := readJSON(t, file)
 		if !holds(got, want) {
@@ -92,7 +94,7 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 		`{"startTime":1798192800}`:               "a start or expiry time must be quoted",
 		`{"orderId":1.5}`:                        "the order id 1.5 has a point",
 		`{"order_id":1.23457E+15}`:               "the order id 1.23457E+15 has a point or an exponent; a spreadsheet",
-		`{"orderNumber":"1.23457E+15"}`:          "the order number 1.23457E+15 has a point and an exponent; a spreadsheet",
+		`{"orderNumber":"1.23457E+15"}`:          "the order number 1.23457E+15 has an exponent; a spreadsheet",
 		`{"orderId":000123}`:                     "orderId has leading zeros, which JSON allows only in quotes",
 		`{"orderId":"#1001"}`:                    `orderId "#1001" is not a whole number; a shop's own number goes in orderNumber`,
 		`{"orderId":"01","orderId":"02"}`:        `duplicate field "orderId"`,
@@ -118,7 +120,7 @@ func TestABadLineIsNamedAndPassed(t *testing.T) {
 		"{\x00}\x00":                             "not UTF-8",
 		strings.Repeat(" ", 2*longestLine) + "x": "longer than 4 MiB",
 	} {
-		got := readJSON(t, "\n"+bad+"\n"+`{"orderId":7,"account":"a"}`)
+		got := readJSON(t, "{}\n"+bad+"\n"+`{"orderId":7,"account":"a"}`)[1:]
 		if len(got) != 2 || got[0].Place != "line 2" || got[1].Place != "line 3" || got[1].Order.GetOrderId() != 7 {
 			t.Errorf("%.40q: got %v, want a problem on line 2 and order 7 on line 3", bad, got)
 		} else if problem := status.Convert(got[0].Problem).Message(); !strings.HasPrefix(problem, want) {
@@ -137,7 +139,7 @@ func TestATimeWithAZoneMayHaveOtherForms(t *testing.T) {
 }
 
 func TestABadOrderInAnArrayIsNamedAndPassed(t *testing.T) {
-	got := readJSON(t, "[\n {\"orderId\": 1}, null,\n\n {\n  \"orderId\": 7, \"account\": \"a\"}\n]")
+	got := readJSON(t, "[\n null, {\"orderId\": 1},\n\n {\n  \"orderId\": 7, \"account\": \"a\"}\n]")
 	var said []string
 	for _, entry := range got {
 		said = append(said, fmt.Sprintf("%s: %v", entry.Place, entry.Problem != nil))

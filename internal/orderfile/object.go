@@ -85,8 +85,8 @@ var (
 	digits = regexp.MustCompile(`^\d+$`)
 	// numeric matches what protojson or checkNumbers will judge as a number.
 	numeric = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
-	// rounded matches a long number after a spreadsheet has had it.
-	rounded = regexp.MustCompile(`^\d[.,]\d+[eE]\+\d+$`)
+	// rounded matches a long number after a spreadsheet has had it. It leaves out 12E14, which may be a real order number.
+	rounded = regexp.MustCompile(`^\d+([.,]\d+[eE][+-]?|[eE]\+)\d+$`)
 )
 
 // withPlainValues rewrites what protojson would refuse though its meaning is plain: a
@@ -121,7 +121,7 @@ func withPlainValues(object []byte) (plain []byte, padded string, err error) {
 		case string(raw) == "0" && digits.Match(rest[:min(1, len(rest))]):
 			return nil, "", fmt.Errorf(`%s has leading zeros, which JSON allows only in quotes, as in "000123"`, name)
 		case rounded.MatchString(value) && isNumber:
-			return nil, "", fmt.Errorf("the order number %.40s has a point and an exponent; a spreadsheet may have rounded it", value)
+			return nil, "", fmt.Errorf("the order number %.40s has an exponent; a spreadsheet may have rounded it", value)
 		case isNumber && digits.Match(raw):
 			replace(strconv.Quote(value))
 		case isID && quoted && value == "": // An empty cell, beside an orderNumber.

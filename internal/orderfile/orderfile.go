@@ -26,6 +26,7 @@ type Entry struct {
 	Order   *ordersv1.OrderRequest
 	Problem error
 
+	Foreign  bool // It is a line that does not even begin as a JSON object does.
 	Finished bool // It was exported with a final status.
 	Erased   bool // It was exported after its erasure, so Order has little but its number.
 }

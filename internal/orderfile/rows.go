@@ -1,6 +1,7 @@
 package orderfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,11 +38,8 @@ func (s sheet) orderOf(rows []row, defaults Defaults) (*ordersv1.OrderRequest, *
 	d := draft{sheet: s, order: new(ordersv1.OrderRequest), givenIn: map[field]givenValue{}}
 	fields := slices.Sorted(maps.Keys(s.index))
 	for _, r := range rows {
-		if bad := s.checkWidth(r); bad != nil {
+		if bad := cmp.Or(s.checkWidth(r), s.checkNumber(r)); bad != nil {
 			return nil, bad
-		}
-		if s.numberIn(r) == "" {
-			return nil, &cellError{r, s.numberField(), errors.New("is empty; every row needs its order's number")}
 		}
 		for _, f := range fields {
 			if err := d.take(r, f); err != nil {
@@ -77,16 +75,11 @@ func (s sheet) badCell(r row, f field, err error) *cellError {
 // take checks a cell, and puts it into the order if it is about the order as a whole.
 func (d *draft) take(r row, f field) error {
 	value := d.cell(r, f)
-	if err := checkIntact(f, value); err != nil || value == "" {
+	if err := checkIntact(f, d.written(r, f)); err != nil || value == "" {
 		return err
 	}
 	switch f {
-	case sku, quantity, price, orderNumber:
-		return nil
-	case orderID:
-		if naming.Key(value) != naming.Key(d.numberIn(r)) {
-			return errors.New("names another order than order_number; choose one with --column order_number=HEADER")
-		}
+	case sku, quantity, price, orderNumber, orderID:
 		return nil
 	case account:
 		d.order.Account = value
@@ -119,7 +112,7 @@ func (d *draft) take(r row, f field) error {
 
 // addItem adds a row's item, if it has one.
 func (d *draft) addItem(r row) *cellError {
-	if d.cell(r, sku)+d.cell(r, quantity)+d.cell(r, price) == "" {
+	if !d.holdsItem(r) {
 		return nil
 	}
 	item := &ordersv1.Item{Sku: d.cell(r, sku)}

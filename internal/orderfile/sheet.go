@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -28,35 +29,47 @@ type row struct {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", byteOrderMark, "")
 
-// readSheet takes for the header the line that names the most fields, with
-// whichever delimiter makes it do so.
-func readSheet(file io.Reader, columns Columns) (best sheet, err error) {
+// readSheet takes the first line that is a header, and the lines above it for a title.
+// If there is none, the line that names the most fields shows best what is missing.
+func readSheet(file io.Reader, columns Columns, defaults Defaults) (sheet, error) {
 	content, err := readWhole(decoded(file))
 	if err != nil {
-		return best, err
+		return sheet{}, err
 	}
 	text, number := lineEnds.Replace(string(content)), 0
-	rest := text
 	for line := range strings.Lines(text) {
 		if number++; !isText([]byte(line)) {
-			return best, fmt.Errorf("line %d: not UTF-8 text; save the file as CSV UTF-8", number)
+			return sheet{}, fmt.Errorf("line %d: not UTF-8 text; save the file as CSV UTF-8", number)
 		}
-		if number > longestTitle+1 {
-			continue
-		}
-		for _, delimiter := range ",;\t|" {
-			candidate := sheet{text: rest, firstRow: number, delimiter: delimiter}
-			names, _ := candidate.reader().Read() // A title need not be well formed.
-			if candidate.header = columns.headerOf(trimmed(names)); len(candidate.index) > len(best.index) && strings.TrimSpace(line) != "" {
-				best = candidate
+	}
+	var best sheet
+	for number := 1; number <= longestTitle+1; number++ {
+		if !strings.HasPrefix(text, "\n") { // The reader would skip an empty line, and miscount the rows.
+			s := sheetFrom(text, columns)
+			if s.firstRow = number; s.isHeader(columns, defaults) {
+				return s, s.check(columns, defaults)
+			} else if len(s.index) > len(best.index) {
+				best = s
 			}
 		}
-		rest = rest[len(line):]
+		_, text, _ = strings.Cut(text, "\n")
 	}
 	if len(best.index) == 0 {
 		return best, errNoHeader
 	}
-	return best, nil
+	return best, best.check(columns, defaults)
+}
+
+// sheetFrom reads the start of a text as a header, with the delimiter that makes it name the most fields.
+func sheetFrom(text string, columns Columns) (best sheet) {
+	for _, delimiter := range ",;\t|" {
+		s := sheet{text: text, delimiter: delimiter}
+		names, _ := s.reader().Read() // A title need not be well formed.
+		if s.header = columns.headerOf(trimmed(names)); len(s.index) > len(best.index) {
+			best = s
+		}
+	}
+	return best
 }
 
 func (s sheet) reader() *csv.Reader {
@@ -67,7 +80,7 @@ func (s sheet) reader() *csv.Reader {
 }
 
 // rows returns those that are neither empty nor the header, which joined files repeat.
-func (s sheet) rows() (rows []row, err error) {
+func (s sheet) rows(columns Columns, defaults Defaults) (rows []row, err error) {
 	reader := s.reader()
 	for offset, linesInCells := 0, 0; ; offset = int(reader.InputOffset()) {
 		cells, err := reader.Read()
@@ -82,16 +95,26 @@ func (s sheet) rows() (rows []row, err error) {
 		for _, cell := range cells {
 			linesInCells += strings.Count(cell, "\n")
 		}
-		if r.cells = trimmed(cells); !blank(r.cells) && !slices.Equal(r.cells, s.names) {
+		if text := s.text[offset:][:r.bytes]; columns.mayNameNumber(text) {
+			if other := sheetFrom(text, columns); other.delimiter == s.delimiter && maps.Equal(other.index, s.index) && slices.Equal(other.ignored, s.ignored) {
+				continue
+			} else if other.isHeader(columns, defaults) {
+				return nil, fmt.Errorf("row %d: is a second header, which differs from the one in row %d; import each part as a file of its own", r.number, s.firstRow)
+			}
+		}
+		if r.cells = trimmed(cells); !blank(r.cells) {
 			rows = append(rows, r)
 		}
 	}
 }
 
-// cell returns "" for a column that the file or the row lacks.
-func (s sheet) cell(r row, f field) string {
+// cell returns a value without what protects it from a spreadsheet.
+func (s sheet) cell(r row, f field) string { return unwrapped(s.written(r, f)) }
+
+// written returns "" for a column that the file or the row lacks.
+func (s sheet) written(r row, f field) string {
 	if i, has := s.index[f]; has && i < len(r.cells) {
-		return unwrapped(r.cells[i])
+		return r.cells[i]
 	}
 	return ""
 }
@@ -110,12 +133,15 @@ func (s sheet) surplus(r row) int {
 }
 
 // decimalMark is the one that goes with the delimiter: spreadsheets separate by
-// semicolons where the comma is taken.
+// semicolons where the comma is taken. Tabs and bars go with either mark, so it is 0 for them.
 func (s sheet) decimalMark() rune {
-	if s.delimiter == ';' {
+	switch s.delimiter {
+	case ',':
+		return '.'
+	case ';':
 		return ','
 	}
-	return '.'
+	return 0
 }
 
 func trimmed(cells []string) []string {

@@ -40,10 +40,34 @@ func timeOn(date time.Time, clock string) (at time.Time, zoned bool, err error) 
 	text := date.Format(time.DateOnly) + "T" + strings.Replace(strings.Join(strings.Fields(strings.ToUpper(clock)), ""), "UTC", "Z", 1)
 	for _, hours := range []string{"", "15:04", "15:04:05", "3:04PM", "3:04:05PM"} {
 		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-			if at, err := time.ParseInLocation(time.DateOnly+"T"+hours+zone, text, time.Local); err == nil {
-				return at, zone != "", nil
+			if at, err := time.Parse(time.DateOnly+"T"+hours+zone, text); err == nil && zone != "" {
+				return at, true, nil
+			} else if err == nil {
+				at, err = localTime(at)
+				return at, false, err
 			}
 		}
 	}
 	return at, false, errNoTime
+}
+
+// localTime returns the moment at which local clocks show a time that was parsed as UTC.
+// Around a daylight-saving change there may be none or two, and Go would silently pick one.
+func localTime(shown time.Time) (time.Time, error) {
+	var moments []time.Time
+	for _, days := range []int{-1, 1} { // These give the offsets before and after any change.
+		_, offset := shown.AddDate(0, 0, days).Local().Zone()
+		at := shown.Add(-time.Duration(offset) * time.Second).Local()
+		if _, actual := at.Zone(); actual == offset {
+			moments = append(moments, at)
+		}
+	}
+	switch {
+	case len(moments) == 0:
+		return time.Time{}, errors.New("does not exist in local time, as the clocks go forward then; write another time, or add its offset")
+	case !moments[0].Equal(moments[len(moments)-1]):
+		return time.Time{}, fmt.Errorf("occurs twice in local time, as the clocks go back then; write %s or %s",
+			moments[0].Format(time.RFC3339), moments[1].Format(time.RFC3339))
+	}
+	return moments[0], nil
 }
