@@ -104,8 +104,9 @@ func TestExampleBackendInPython(t *testing.T) {
 	noError(t, err)
 	direct := jsonAPIOf(t, server)
 	direct.base = webhook
+	number := `"again"`
 	deliver := func(id string, amendCount int, at time.Time, tampering string) jsonAnswer {
-		event := fmt.Sprintf(`{"type": "order.fulfill", "data": {"ticketId": %q, "orderNumber": "again", "amendCount": %d, "items": []}}`, id, amendCount)
+		event := fmt.Sprintf(`{"type": "order.fulfill", "data": {"ticketId": %q, "orderNumber": %s, "amendCount": %d, "items": []}}`, id, number, amendCount)
 		signature, err := signer.Sign(id, at, []byte(event))
 		noError(t, err)
 		return direct.with("Webhook-Id", id).with("Webhook-Timestamp", fmt.Sprint(at.Unix())).with("Webhook-Signature", "v1,old "+signature).call("POST /", event+tampering)
@@ -127,6 +128,15 @@ func TestExampleBackendInPython(t *testing.T) {
 	if first := deliver("new", 0, time.Now(), ""); first.status != http.StatusAccepted {
 		t.Errorf("a new order got %d", first.status)
 	}
+
+	// A number that is not text makes ship raise an exception.
+	number = "7"
+	deliver("broken", 0, time.Now(), "")
+	backend.AwaitLog("shipping 7")
+	if order := outcome(api.place("next"), "next"); order.GetReceipt() != "parcel for next" {
+		t.Errorf("the order after a failed one ended as %v", order)
+	}
+	backend.AwaitLog("ALERT: could not finish 7")
 }
 
 func TestExampleInNode(t *testing.T) {

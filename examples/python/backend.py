@@ -14,7 +14,6 @@ import sys
 import threading
 import time
 from contextlib import closing
-from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 from urllib.request import Request, urlopen
@@ -64,16 +63,17 @@ def warehouse():
         work.clear()
         for ticket, stored in sql("SELECT ticket, content FROM orders WHERE receipt IS NULL"):
             order = json.loads(stored)
-            receipt = ship(order)
-            sql("UPDATE orders SET receipt = ? WHERE ticket = ?", receipt, ticket)
-            url = f"{ORDERD}/v1/orders/{quote(order['orderNumber'], safe='')}:complete"
-            answer = {"receipt": receipt, "amendCount": order["amendCount"]}
             try:
+                receipt = ship(order)
+                sql("UPDATE orders SET receipt = ? WHERE ticket = ?", receipt, ticket)
+                url = f"{ORDERD}/v1/orders/{quote(order['orderNumber'], safe='')}:complete"
+                answer = {"receipt": receipt, "amendCount": order["amendCount"]}
                 urlopen(Request(url, json.dumps(answer).encode(), HEADERS), timeout=10).close()
-            except (OSError, HTTPException) as error:
-                # If orderd still waits, it sends the order again and gets the stored receipt.
-                print("ALERT: the callback failed:", order["orderNumber"], error, flush=True)
-        work.wait()
+            except Exception as error:
+                # An order that did not ship is tried again on the next round. If only the callback
+                # failed and orderd still waits, it sends the order again and gets the stored receipt.
+                print("ALERT: could not finish", order["orderNumber"], repr(error), flush=True)
+        work.wait(60)
 
 
 class Webhook(BaseHTTPRequestHandler):
@@ -96,7 +96,7 @@ class Webhook(BaseHTTPRequestHandler):
 
 sql("CREATE TABLE IF NOT EXISTS orders (ticket TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, receipt TEXT)")
 work = threading.Event()
-threading.Thread(target=warehouse, daemon=True).start()
 server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Webhook)
 print("listening on port", server.server_port, flush=True)
-server.serve_forever()
+threading.Thread(target=server.serve_forever, daemon=True).start()
+warehouse()  # If this fails, the process ends, and takes no more orders that nobody would ship.
