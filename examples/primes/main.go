@@ -1,5 +1,5 @@
 // Primes is a service that has nothing to do with orders. Package active gives
-// it a durable queue, tickets, retries and a watchdog.
+// it a durable queue, tickets, retries and a watchdog. docs/active.md explains it.
 //
 //	go run ./examples/primes
 //	grpcurl -plaintext -d '{"below": 5000000}' 127.0.0.1:50061 primes.v1.PrimeService/Count
@@ -8,12 +8,14 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"math/big"
 	"net"
 	"os"
 	"os/signal"
+	"syscall"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/reflection"
@@ -58,13 +60,20 @@ func serve(ctx context.Context, listener net.Listener, store string) error {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	listener, err := net.Listen("tcp", "127.0.0.1:50061")
-	if err == nil {
-		err = serve(ctx, listener, "primes.db")
+	address := flag.String("listen", "127.0.0.1:50061", "the address to serve on")
+	store := flag.String("store", "primes.db", "a SQLite file, or a postgres:// URL")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		log.Fatalf("unexpected argument %q: see primes --help", flag.Arg(0))
 	}
+	listener, err := net.Listen("tcp", *address)
 	if err != nil {
+		log.Fatal(err)
+	}
+	log.Println("listening on", listener.Addr())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := serve(ctx, listener, *store); err != nil {
 		log.Fatal(err)
 	}
 }
