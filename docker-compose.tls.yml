@@ -1,8 +1,8 @@
-# Adds TLS to both ports of both replicas, from tls/cert.pem and tls/key.pem:
+# Adds TLS to both ports of both replicas, from tls/cert.pem and tls/key.pem.
 #
-#   TLS_GROUP=$(id -g) docker compose -f docker-compose.yml -f docker-compose.tls.yml up --build
-#
-# docs/compose.md shows how to make a certificate, and how to turn on mutual TLS.
+# Add this file to COMPOSE_FILE in .env. With -f instead, a later command that
+# lacks the flag would bring the replicas back without TLS. docs/compose.md has
+# the steps, and shows how to make a certificate and to turn on mutual TLS.
 
 x-tls: &tls
   environment:

@@ -100,8 +100,10 @@ services:
     environment:
       POSTGRES_USER: orderd
       POSTGRES_PASSWORD: *postgres-password
+      # The images' default directory changed in version 18, so this names one that every version uses.
+      PGDATA: /data
     volumes:
-      - orders:/var/lib/postgresql/data
+      - orders:/data
     healthcheck:
       # Over TCP, as the server that sets up a new volume listens only on a socket.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, orderd]

@@ -39,7 +39,8 @@ var replicas = []string{"orderd-1", "orderd-2"}
 type stack struct {
 	t       *testing.T
 	project string
-	command []string          // Compose, with the project and its files
+	program []string          // Compose, with the project
+	command []string          // that, with the project's files
 	env     []string          // variables for those files
 	grpc    map[string]string // each replica's address on loopback
 	ports   []int             // handed out so far
@@ -58,13 +59,11 @@ func newStack(t *testing.T) *stack {
 		t: t,
 		// Checkouts do not disturb each other, and each clears up after an interrupted run.
 		project: fmt.Sprintf("orderd-test-%08x", crc32.ChecksumIEEE([]byte(harness.Root()))),
-		command: []string{docker, "compose"},
+		program: composeProgram(t, docker),
 		grpc:    map[string]string{},
 	}
-	if exec.Command(docker, "compose", "version").Run() != nil {
-		s.command = []string{testenv.Program(t, "docker-compose")}
-	}
-	s.command = append(s.command, "--project-name", s.project, "--file", "docker-compose.yml")
+	s.program = append(s.program, "--project-name", s.project)
+	s.command = slices.Concat(s.program, []string{"--file", "docker-compose.yml"})
 	for i, replica := range replicas {
 		s.grpc[replica] = s.publish(fmt.Sprint("GRPC_PORT_", i+1))
 		s.publish(fmt.Sprint("HTTP_PORT_", i+1))
@@ -78,6 +77,17 @@ func newStack(t *testing.T) *stack {
 	})
 	lastStack = s
 	return s
+}
+
+// composeProgram returns the Compose that TEST_COMPOSE names, or else the one that is installed.
+func composeProgram(t *testing.T, docker string) []string {
+	if program := os.Getenv("TEST_COMPOSE"); program != "" {
+		return []string{program}
+	}
+	if exec.Command(docker, "compose", "version").Run() == nil {
+		return []string{docker, "compose"}
+	}
+	return []string{testenv.Program(t, "docker-compose")}
 }
 
 // publish sets a variable to a free port and returns its address. The port is

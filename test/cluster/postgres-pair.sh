@@ -5,6 +5,7 @@ set -eu
 
 peer="host=$PEER user=$POSTGRES_USER password=$POSTGRES_PASSWORD"
 if [ "$(psql "$peer" -Atc 'SELECT pg_is_in_recovery()')" = f ]; then
+	mkdir -p "$PGDATA"
 	find "$PGDATA" -mindepth 1 -delete
 	pg_basebackup --dbname "$peer" --pgdata "$PGDATA" --write-recovery-conf --checkpoint fast --no-sync --no-manifest
 	chown -R postgres:postgres "$PGDATA"

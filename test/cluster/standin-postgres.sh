@@ -3,6 +3,7 @@
 set -eu
 
 if [ "$(id -u)" = 0 ]; then
+	install -d -m 700 -o postgres -g postgres "$PGDATA"
 	exec setpriv --reuid postgres --regid postgres --init-groups "$0" "$@"
 fi
 if [ ! -s "$PGDATA/PG_VERSION" ]; then

@@ -24,11 +24,12 @@ build_postgres() {
 	unshare --mount debootstrap --variant=minbase --include=ca-certificates,postgresql \
 		"$suite" "$root" "$mirror" >"$scratch/log" 2>&1 || { tail -30 "$scratch/log"; exit 1; }
 	rm -rf "$root"/var/cache/apt "$root"/usr/share/{doc,locale,man} "$root"/usr/lib/*/lib{LLVM,z3}* "$root"/var/lib/postgresql/*
-	chroot "$root" sh -c 'install -d -m 700 -o postgres -g postgres /var/lib/postgresql/data && ln -sf /usr/lib/postgresql/*/bin/* /usr/local/bin'
+	chroot "$root" sh -c 'ln -sf /usr/lib/postgresql/*/bin/* /usr/local/bin'
 	install $entrypoint "$root/usr/local/bin/docker-entrypoint.sh"
+	# PGDATA names the version, as it does in the official images from 18 on.
 	docker build --quiet --tag $postgres - <<-END
 		FROM $(tar -C "$root" -c . | docker import -)
-		ENV PATH=/usr/local/bin:/usr/bin:/bin PGDATA=/var/lib/postgresql/data
+		ENV PATH=/usr/local/bin:/usr/bin:/bin PGDATA=/var/lib/postgresql/15/docker
 		ENTRYPOINT ["docker-entrypoint.sh"]
 		CMD ["postgres"]
 		STOPSIGNAL SIGINT
