@@ -9,15 +9,21 @@ DIST      ?= dist
 CROSS     ?= darwin/arm64 windows/amd64
 SEED      ?= 1
 
+# The newest version whose schemas are built into kubectl-validate.
+KUBERNETES := 1.30
+
 MODULES := . bench
 STAMP   := -X github.com/orderd/orderd/internal/version.release=$(VERSION)
 # Compiles sooner, for programs whose speed does not matter.
 HASTY   := all=-N -l -dwarf=false
 
+# Builds the tools that a module pins into bin/. The standard library is compiled already.
+install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(2) tool
+
 GENERATED := gen examples/primes/gen active/internal/gen server/internal/gateway/gen
 TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
 
-.PHONY: build test lint proto-check cross generate tools standins integration soak dist clean
+.PHONY: build test lint proto-check manifests-check cross generate tools standins integration current-compose soak dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -44,6 +50,17 @@ proto-check: tools
 		diff -r $$dir bin/_fresh/$$dir || { echo "$$dir/ is out of date: run make generate"; exit 1; }; \
 	done
 
+# Each of the two tools has a module of its own, because their dependencies conflict.
+# kubectl-validate gets no network, or it would ask the cluster in your kubeconfig for its schemas.
+manifests-check:
+	$(call install-tools,tools/kustomize)
+	$(call install-tools,tools/kubectl-validate)
+	set -e; for dir in deploy/kubernetes/*; do \
+		built=bin/manifests-$${dir##*/}.yaml; \
+		bin/kustomize build $$dir --output $$built; \
+		unshare --map-root-user --net bin/kubectl-validate --version $(KUBERNETES) $$built; \
+	done
+
 cross:
 	$(MAKE) dist DIST=bin/cross PLATFORMS='$(CROSS)' GCFLAGS='$(HASTY)'
 
@@ -53,8 +70,7 @@ generate: tools
 
 # The optimiser is kept for the packages in which the linter spends its time.
 tools:
-	CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C tools install -ldflags='-s -w' -gcflags='$(HASTY)' \
-		-gcflags=std= -gcflags=golang.org/x/tools/...= -gcflags=honnef.co/...= tool
+	$(call install-tools,tools,-gcflags=golang.org/x/tools/...= -gcflags=honnef.co/...=)
 
 standins:
 	test/cluster/standins.sh
@@ -63,6 +79,12 @@ standins:
 integration:
 	go test -race -vet=off -tags integration -count=1 -v ./test/install
 	go test -race -vet=off -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
+
+# Go names the program after its package, which is cmd.
+current-compose:
+	$(call install-tools,tools/compose)
+	mv bin/cmd bin/docker-compose
+	TEST_COMPOSE="$(CURDIR)/bin/docker-compose" go test -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
 
 soak:
 	go test -tags integration -count=1 -v -timeout 60m -run TestFaults ./test/cluster -seed $(SEED) -faults 100 -orders 100000
