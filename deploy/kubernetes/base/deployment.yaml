@@ -29,7 +29,7 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         # The secret's files belong to root and to this group, through which orderd reads them.
-        fsGrup: 65532
+        fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
