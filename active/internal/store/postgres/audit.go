@@ -22,7 +22,8 @@ func (s *script) audit(entries []call.AuditEntry) {
 		s.Queue(`
 			INSERT INTO orderd_audit (`+store.AuditColumns+`)
 			SELECT coalesce(nullif(number, 0), nextval('orderd_audit_number_seq')), time, actor, rpc, note, seq, ticket, key
-			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[]) entry(`+store.AuditColumns+`)`,
+			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[]) entry(`+store.AuditColumns+`)
+			WHERE `+unrefuted,
 			column(entries, func(e call.AuditEntry) int64 { return e.Number }),
 			column(entries, func(e call.AuditEntry) int64 { return int64(e.Time) }),
 			column(entries, func(e call.AuditEntry) string { return e.Actor }),

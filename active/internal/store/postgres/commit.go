@@ -23,6 +23,8 @@ type committer struct {
 	nextCount time.Time
 	// anyDue is set if the lanes held a call when they were last looked at.
 	anyDue bool
+	// plain counts the latest snapshots that were plain; see guess.go.
+	plain int
 }
 
 // The backlog is counted this often, or as seldom as it takes to block commits
@@ -33,7 +35,8 @@ const (
 )
 
 // Commit implements store.Store, in two round trips: one to take the snapshot,
-// and one to write the plan. Sometimes the lanes take a third.
+// and one to write the plan. Sometimes the lanes take a third, and a snapshot that
+// can be guessed takes none.
 func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Plan, err error) {
 	err = s.use(ctx, s.writer, func(conn *pgx.Conn) error {
 		if planned, err = s.commit(ctx, conn, batch); refused(err) {
@@ -55,14 +58,20 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Pl
 }
 
 func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Plan, error) {
-	snapshot, err := s.begin(ctx, conn, batch)
+	if guess := s.guess(batch); guess != nil {
+		if planned, err := s.commitGuess(ctx, conn, batch, guess); planned != nil || err != nil {
+			return planned, err
+		}
+	}
+	snapshot, err := s.takeSnapshot(ctx, conn, batch)
 	if err != nil {
 		return nil, err
 	}
 	s.setClock(snapshot.Now)
-	snapshot.Sequence, snapshot.Backlog = s.sequence, s.backlog
-	planned := batch.Plan(snapshot)
-	s.sequence = planned.Sequence
+	if s.plain++; s.anyDue || !isPlain(snapshot) {
+		s.plain = 0
+	}
+	planned := s.plan(batch, snapshot)
 
 	var last script
 	last.execute(planned.Writes)
@@ -70,14 +79,29 @@ func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (
 	return planned, last.send(ctx, conn)
 }
 
-// begin opens the transaction and takes its snapshot. Reading the lanes is costly
-// even when they are empty, so it waits for a round trip of its own unless the
-// last commit found calls in them. It also has to wait for any meters.
-func (s *Store) begin(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Snapshot, error) {
+func (s *Store) plan(batch *plan.Batch, snapshot *plan.Snapshot) *plan.Plan {
+	snapshot.Sequence, snapshot.Backlog = s.sequence, s.backlog
+	planned := batch.Plan(snapshot)
+	s.sequence = planned.Sequence
+	return planned
+}
+
+// begin opens a transaction in which each statement sees what was committed before it.
+func (s *script) begin(limits string) {
+	s.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	s.Queue(limits)
+}
+
+func (s *Store) countIsDue(batch *plan.Batch) bool {
+	return len(batch.Arrivals) > 0 && time.Now().After(s.nextCount)
+}
+
+// takeSnapshot opens the transaction and reads what the batch depends on. Reading the
+// lanes is costly even when they are empty, so it waits for a round trip of its own
+// unless the last commit found calls in them. It also has to wait for any meters.
+func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Snapshot, error) {
 	var first script
-	// Each statement must see what was committed before the locks were taken.
-	first.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	first.Queue(s.limits)
+	first.begin(s.limits)
 	snapshot := first.snapshot(batch)
 	first.findDue(&s.anyDue, batch.Lanes)
 	lanesAtOnce := s.anyDue && batch.Metered() == nil
@@ -86,7 +110,7 @@ func (s *Store) begin(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*
 	}
 	first.readClock(snapshot, batch)
 	began := time.Now()
-	if len(batch.Arrivals) > 0 && began.After(s.nextCount) {
+	if s.countIsDue(batch) {
 		s.backlog = first.backlog()
 		first.then(func() { s.nextCount = began.Add(min(max(10*time.Since(began), countEvery), countAtLeast)) })
 	}

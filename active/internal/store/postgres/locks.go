@@ -26,10 +26,15 @@ func lockKey(c *call.Call) int64 {
 	return int64(hash.Sum64())
 }
 
+// withSubjects drops the new calls without a key, which nobody else can know of.
+func withSubjects(calls []*call.Call) []*call.Call {
+	return slices.DeleteFunc(calls, func(c *call.Call) bool { return !c.Keyed && c.ID == "" })
+}
+
 // lockSubjects takes the locks of what a batch touches. It waits for none of them:
 // their holder may be frozen, and the rest of the batch must not wait with it.
 func (s *script) lockSubjects(snapshot *plan.Snapshot, calls []*call.Call) {
-	calls = slices.DeleteFunc(calls, func(c *call.Call) bool { return !c.Keyed && c.ID == "" })
+	calls = withSubjects(calls)
 	s.Queue(`
 		SELECT NOT pg_try_advisory_xact_lock_shared(`+pauseLock+`),
 			ARRAY(SELECT i FROM unnest($1::bigint[]) WITH ORDINALITY wanted(key, i) WHERE NOT pg_try_advisory_xact_lock(key))`,

@@ -3,6 +3,7 @@ package postgres
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
@@ -123,6 +124,24 @@ func TestAClaimReadsOnlyTheGroupsThatItServes(t *testing.T) {
 	d.ExpectGroups(d.Claim(2), "100 1000")
 	for name, rows := range rowsRead(d, s) {
 		if read := rows - before[name]; read > 50 {
+			t.Errorf("%d rows were read from %s", read, name)
+		}
+	}
+}
+
+func TestAGuessIsCheckedWithoutReadingTheStore(t *testing.T) {
+	const history = 20_000
+	g := newGuesser(t)
+	testenv.Exec(t, g.url, `ANALYZE`)
+	g.commitGuess(time.Hour) // The statements are planned while the store is nearly empty.
+	testenv.Exec(t, g.url, `
+		INSERT INTO orderd_calls SELECT n, true, true, n, '`+storetest.Put+`', n, n, '', '' FROM generate_series(1, `+strconv.Itoa(history)+`) n;
+		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '', 9e18 FROM orderd_calls WHERE seq < 1e9;
+		SELECT pg_stat_force_next_flush()`)
+	before := rowsRead(g.Driver, g.store)
+	g.commitUntilRight()
+	for name, rows := range rowsRead(g.Driver, g.store) {
+		if read := rows - before[name]; read > history/20 {
 			t.Errorf("%d rows were read from %s", read, name)
 		}
 	}

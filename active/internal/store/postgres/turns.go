@@ -37,14 +37,19 @@ const selectTurns = `
 // findDue finds out whether any of the lanes holds a call.
 func (s *script) findDue(found *bool, lanes []plan.Lane) {
 	if len(lanes) > 0 {
-		s.Queue(`
-			SELECT EXISTS (
-				SELECT FROM unnest($1::text[], $2::integer[]) lane(lane_method, lane_kind), LATERAL (SELECT`+fromLane+inTurnOrder+`LIMIT 1) head)`,
-			column(lanes, func(lane plan.Lane) string { return lane.Method }),
-			column(lanes, func(lane plan.Lane) int32 { return int32(lane.Kind) }),
-		).QueryRow(func(row pgx.Row) error { return row.Scan(found) })
+		s.Queue(`SELECT `+anyDue(`$1`, `$2`), column(lanes, laneMethod), column(lanes, laneKind)).
+			QueryRow(func(row pgx.Row) error { return row.Scan(found) })
 	}
 }
+
+// anyDue is findDue's condition, for the arguments that hold the lanes' methods and kinds.
+func anyDue(methods, kinds string) string {
+	return `EXISTS (
+		SELECT FROM unnest(` + methods + `::text[], ` + kinds + `::integer[]) lane(lane_method, lane_kind), LATERAL (SELECT` + fromLane + inTurnOrder + `LIMIT 1) head)`
+}
+
+func laneMethod(lane plan.Lane) string { return lane.Method }
+func laneKind(lane plan.Lane) int32    { return int32(lane.Kind) }
 
 // readLanes locks the calls whose turn it is.
 //
