@@ -19,7 +19,7 @@ func (l *lab) batch(ctx context.Context) error {
 	defer t.print()
 	lead := map[engine]target{sqlite: atLeast(2), postgres: atLeast(1.8)}
 	for _, on := range l.engines {
-		rates, err := interleave(l.Rounds, []contender{{"orderd", on}, {release, on}}, func(c contender) (float64, error) {
+		rates, err := interleave(l.Rounds, []contender{{queue: "orderd", on: on}, {queue: release, on: on}}, func(c contender) (float64, error) {
 			if c.queue == release {
 				result, err := l.freshRound(ctx, c)
 				return result.rate, err

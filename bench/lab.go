@@ -23,6 +23,7 @@ type lab struct {
 	engines  []engine
 	checkout string // of orderd
 	release  string // the released orderd, once it is built
+	nats     string // the NATS server, once it is built
 	scratch  string // deleted at the end
 	part     string // the one that runs
 	launched int    // processes so far

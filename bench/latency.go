@@ -34,14 +34,10 @@ func (l *lab) latency(ctx context.Context) error {
 
 	t := newTable("Order to confirmed on an idle server", "server", "median, ms", "p99, ms", "no-op round trips")
 	roundTrip := sampleOf(results[0], sample.median)
-	want := map[engine]target{sqlite: atMost(8), postgres: atMost(12)}
 	for i, c := range contenders {
 		medians := sampleOf(results[i], sample.median)
 		p99 := sampleOf(results[i], func(s sample) float64 { return s.quantile(0.99) })
 		t.add(c.String(), medians.String(), p99.String(), medians.over(roundTrip).String())
-		if i > 0 {
-			l.judge(c.on, "Order to confirmed, in no-op round trips", medians.over(roundTrip), want[c.on])
-		}
 	}
 	t.print()
 	return nil

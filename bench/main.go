@@ -47,6 +47,7 @@ var parts = map[string]func(*lab, context.Context) error{
 	"retention":  (*lab).retention,
 	"erasure":    (*lab).erasure,
 	"batch":      (*lab).batch,
+	"distance":   (*lab).distance,
 	"snapshot":   (*lab).snapshot,
 	"replicas":   (*lab).replicas,
 	"fill":       (*lab).fill,
@@ -60,13 +61,14 @@ func main() {
 	cache, _ := os.UserCacheDir() // without one, the default is relative
 
 	var cli struct {
-		Run   options    `cmd:"" default:"withargs" help:"Run the benchmark (the default)."`
-		Noop  peer.Noop  `cmd:"" hidden:""`
-		River peer.River `cmd:"" hidden:""`
+		Run       options        `cmd:"" default:"withargs" help:"Run the benchmark (the default)."`
+		Noop      peer.Noop      `cmd:"" hidden:""`
+		River     peer.River     `cmd:"" hidden:""`
+		JetStream peer.JetStream `cmd:"" hidden:"" name:"jetstream"`
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
-		"parts":      "throughput,batch,latency,webhook,size,retention,erasure,snapshot,replicas",
-		"contenders": "orderd,release,river-batched,river",
+		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,snapshot,replicas",
+		"contenders": "orderd,release,river-batched,river,jetstream,jetstream-synced",
 		"shapes":     strings.Join(kindNames(), ","),
 		"cache":      filepath.Join(cache, "orderd-bench"),
 	})

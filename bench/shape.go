@@ -38,7 +38,7 @@ type kind struct {
 var address = map[string]string{"address": strings.Repeat("1 Long Street, ", 40)}
 
 var kinds = []kind{
-	{name: "finished", holds: "finished", divisor: 1, accounts: merchants, share: 0.75},
+	{name: "finished", holds: "finished", divisor: 1, accounts: merchants, share: 0.9},
 	{name: "addressed", holds: "finished, with addresses", divisor: 1, accounts: merchants, share: 0.75,
 		dress: func(order *ordersv1.OrderRequest) { order.Metadata = address }},
 	{name: "waiting", holds: "waiting", divisor: 1, calls: 1, accounts: merchants, share: 0.75},

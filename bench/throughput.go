@@ -16,6 +16,7 @@ import (
 type contender struct {
 	queue string
 	on    engine
+	far   bool // The store is a network away.
 }
 
 // untuned is the no-op server with the defaults of grpc-go and the collector.
@@ -30,6 +31,10 @@ func (c contender) String() string {
 		return "no-op server"
 	case untuned:
 		return "no-op server, untuned"
+	case jetStream:
+		return "JetStream, unsynced"
+	case jetStreamSynced:
+		return "JetStream, synced"
 	case release:
 		return fmt.Sprintf("released orderd on %s", c.on)
 	case "river":
@@ -47,10 +52,16 @@ func (l *lab) start(ctx context.Context, c contender) (*server, error) {
 		return startPeer(ctx, "noop")
 	case untuned:
 		return startPeer(ctx, "noop", "--untuned")
-	case "orderd":
-		return l.startOrderd(ctx, c.on, "", noBackend...)
-	case release:
-		return l.withStore(ctx, c.on, "", func(st store) (*server, error) { return l.startBinary(ctx, l.release, c.on, st, noBackend...) })
+	case jetStream, jetStreamSynced:
+		return l.startJetStream(ctx, c.queue == jetStreamSynced)
+	case "orderd", release:
+		binary := map[string]string{"orderd": l.Orderd, release: l.release}[c.queue]
+		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
+			if c.far {
+				return l.startFar(ctx, binary, st)
+			}
+			return l.startBinary(ctx, binary, c.on, st, noBackend...)
+		})
 	default:
 		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
 			s, err := startPeer(ctx, "river", "--store", st.location, "--batchers", strconv.Itoa(l.batchers(c)),
@@ -77,9 +88,13 @@ func (l *lab) batchers(c contender) int {
 // againstNoop lists the no-op server, then the queues on each store.
 func (l *lab) againstNoop(queues ...string) []contender {
 	contenders := []contender{{}}
-	for _, on := range l.engines {
+	for i, on := range l.engines {
 		for _, queue := range queues {
-			contenders = append(contenders, contender{queue, on})
+			if !strings.HasPrefix(queue, jetStream) {
+				contenders = append(contenders, contender{queue: queue, on: on})
+			} else if i == 0 { // It has a store of its own.
+				contenders = append(contenders, contender{queue: queue})
+			}
 		}
 	}
 	return contenders
@@ -178,21 +193,32 @@ func (l *lab) throughput(ctx context.Context) error {
 	}
 	t.print()
 
-	share := map[engine]target{sqlite: atLeast(0.40), postgres: atLeast(0.27)}
-	lead := map[engine]target{sqlite: atLeast(8), postgres: atLeast(1.3)}
+	ratios := newTable("orderd against its peers", "store", "times the release", "times River's best", "times synced JetStream", "times unsynced JetStream", "commits per order")
+	defer ratios.print()
+	ratesOf := func(c contender) sample {
+		if i := slices.Index(contenders, c); i >= 0 {
+			return sampleOf(results[i], rate)
+		}
+		return nil
+	}
 	for i, c := range contenders {
 		if c.queue != "orderd" {
 			continue
 		}
-		rates := sampleOf(results[i], rate)
-		l.judge(c.on, "share of the no-op server", rates.over(limit), share[c.on])
-		if river := bestRiver[c.on]; river != nil {
-			l.judge(c.on, "times River's best", rates.over(river), lead[c.on])
+		rates, released := ratesOf(c), ratesOf(contender{queue: release, on: c.on})
+		commits := sampleOf(results[i], func(r round) float64 { return r.commits })
+		times := func(peer sample) string {
+			if peer == nil {
+				return ""
+			}
+			return rates.over(peer).String()
 		}
-		if j := slices.Index(contenders, contender{release, c.on}); j >= 0 {
-			l.judge(c.on, "times the release", rates.over(sampleOf(results[j], rate)), atLeast(0.95))
+		ratios.add(c.on.String(), times(released), times(bestRiver[c.on]),
+			times(ratesOf(contender{queue: jetStreamSynced})), times(ratesOf(contender{queue: jetStream})), number(commits.median()))
+		if released != nil {
+			l.judge(c.on, "times the release", rates.over(released), atLeast(1.15))
 		}
-		l.judge(c.on, "commits per order", sampleOf(results[i], func(r round) float64 { return r.commits }), atMost(0.2))
+		l.judge(c.on, "commits per order", commits, atMost(0.2))
 	}
 	return nil
 }

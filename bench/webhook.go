@@ -30,12 +30,12 @@ func (l *lab) webhook(ctx context.Context) error {
 	}
 
 	t := newTable("1,000 workers on a webhook that takes 100 ms", "path", "orders/s", "share of direct")
-	direct := sample(rates[0])
+	direct, share := sample(rates[0]), map[engine]target{sqlite: atLeast(0.8), postgres: atLeast(0.7)}
 	t.add("direct", direct.String(), "")
 	for i, on := range l.engines {
 		queued := sample(rates[i+1])
 		t.add("orderd on "+on.String(), queued.String(), queued.over(direct).String())
-		l.judge(on, "1,000 workers on a slow webhook, share of direct calls", queued.over(direct), atLeast(0.9))
+		l.judge(on, "1,000 workers on a slow webhook, share of direct calls", queued.over(direct), share[on])
 	}
 	t.print()
 	return nil

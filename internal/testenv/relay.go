@@ -30,13 +30,23 @@ type trap struct {
 // NewRelay relays to a database until the test ends.
 func NewRelay(t testing.TB, database string) *Relay {
 	t.Helper()
-	address, err := url.Parse(database)
+	r, stop, err := StartRelay(database)
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(stop)
+	return r
+}
+
+// StartRelay relays to a database until stop is called.
+func StartRelay(database string) (_ *Relay, stop func(), _ error) {
+	address, err := url.Parse(database)
+	if err != nil {
+		return nil, nil, err
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		t.Fatal(err)
+		return nil, nil, err
 	}
 	target := address.Host
 	address.Host = listener.Addr().String()
@@ -63,15 +73,14 @@ func NewRelay(t testing.TB, database string) *Relay {
 			links.Go(func() { r.pass(server, client, &r.fromDatabase, &silent) })
 		}
 	}()
-	t.Cleanup(func() {
+	return r, func() {
 		listener.Close()
 		<-accepting
 		for _, conn := range conns {
 			conn.Close()
 		}
 		links.Wait()
-	})
-	return r
+	}, nil
 }
 
 // Silence makes a connection go silent for good, in both directions, on the first

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/orderd/orderd/internal/testenv"
+)
+
+// roundTrip is what a database in another zone of a cloud adds to each exchange.
+const roundTrip = 2 * time.Millisecond
+
+// distance compares orderd with the release when PostgreSQL is a network away.
+func (l *lab) distance(ctx context.Context) error {
+	if !l.onPostgres() {
+		return nil
+	}
+	if err := l.buildRelease(ctx); err != nil {
+		return err
+	}
+	contenders := []contender{{"orderd", postgres, true}, {release, postgres, true}}
+	results, err := interleave(l.Rounds, contenders, func(c contender) (round, error) { return l.freshRound(ctx, c) })
+	if err != nil {
+		return err
+	}
+	ours, released := sampleOf(results[0], rate), sampleOf(results[1], rate)
+	t := newTable("PostgreSQL "+roundTrip.String()+" away", "orderd, orders/s", "the release", "times the release")
+	t.add(ours.String(), released.String(), ours.over(released).String())
+	t.print()
+	l.judge(postgres, roundTrip.String()+" away, times the release", ours.over(released), atLeast(1.5))
+	return nil
+}
+
+// startFar runs a build of orderd that reaches its database through a relay.
+func (l *lab) startFar(ctx context.Context, binary string, st store) (*server, error) {
+	relay, stop, err := testenv.StartRelay(st.location)
+	if err != nil {
+		return nil, err
+	}
+	relay.Delay(roundTrip / 2)
+	st.location = relay.URL
+	s, err := l.startBinary(ctx, binary, postgres, st, noBackend...)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	s.cleanups = append(s.cleanups, stop)
+	return s, nil
+}
