@@ -58,6 +58,8 @@ func TestNewFeaturesWaitForTheLastReplicaOfTheRelease(t *testing.T) {
 	current := startSoloWorker(t, harness.Start, store)
 	current.pause()
 	current.order(2)
+	current.order(9)
+	noError(t, onlyError(current.CancelOrder(current.ctx, &ordersv1.CancelOrderRequest{OrderId: 9})))
 
 	ctx, later := current.ctx, fromNow(time.Hour)
 	order := func(request *ordersv1.OrderRequest) error {
@@ -77,6 +79,7 @@ func TestNewFeaturesWaitForTheLastReplicaOfTheRelease(t *testing.T) {
 		"an amendment":        onlyError(current.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 2, Currency: "EUR"}})),
 		"a heartbeat":         onlyError(current.HeartbeatOrder(ctx, &ordersv1.HeartbeatOrderRequest{OrderId: 1})),
 		"a reason for a stop": onlyError(current.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1, Force: true, Reason: "refunded"})),
+		"an erasure":          onlyError(current.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderId: 9})),
 		"a list of events":    onlyError(current.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{})),
 		"the end of the feed": onlyError(current.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})),
 		"a watch of the feed": onlyError(watch.Recv()),

@@ -26,7 +26,7 @@ type customer struct {
 }
 
 // visit places an order. Most customers leave at once; the seed picks those who
-// go on to repeat it, cancel it, retry it, look it up or contest it.
+// go on to repeat it, cancel it, retry it, look it up, erase it or contest it.
 func (l *load) visit(ctx context.Context, id int64) error {
 	// Far longer than any run of faults holds a call up: past this it is wedged.
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
@@ -36,6 +36,8 @@ func (l *load) visit(ctx context.Context, id int64) error {
 	switch {
 	case kind < 5:
 		c.account = history.TurnedAway + c.account
+	case kind >= 80 && kind < 85:
+		return c.batchAndErase(ctx)
 	case kind >= 85:
 		return c.contest(ctx)
 	}
@@ -86,6 +88,29 @@ func (c customer) order(ctx context.Context, request *ordersv1.OrderRequest) (hi
 	call := history.Call{Method: history.Order, Key: fmt.Sprint(c.id), Ticket: future.ID()}
 	c.acknowledged(call)
 	return call, nil
+}
+
+// batchAndErase sends its order twice in one batch, and erases it as soon as it has finished.
+func (c customer) batchAndErase(ctx context.Context) error {
+	results, err := c.client.OrderBatch(ctx, []*ordersv1.OrderRequest{c.request(), c.request()})
+	for _, result := range results {
+		if result.Err != nil {
+			return result.Err
+		}
+		c.acknowledged(history.Call{Method: history.Order, Key: fmt.Sprint(c.id), Ticket: result.Future.ID()})
+	}
+	if err != nil {
+		return err
+	}
+	for {
+		c.hesitate()
+		if order, err := c.client.Orders.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderId: c.id}); err == nil {
+			c.erased(order.TicketId)
+			return nil
+		} else if status.Code(err) != codes.FailedPrecondition {
+			return err
+		}
+	}
 }
 
 // cancelOrder comes in time only while orders wait for workers, as after a fault.

@@ -95,6 +95,12 @@ func (l *load) contested(contest history.Contest) {
 	l.history.Contests = append(l.history.Contests, contest)
 }
 
+func (l *load) erased(ticket string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.Erased = append(l.history.Erased, ticket)
+}
+
 // followFeed reads the feed from its beginning, through whichever replica the client
 // picks for each page. The function that it returns reads on to the end of the feed.
 func (l *load) followFeed(ctx context.Context) (finish func() ([]*ordersv1.OrderEvent, error)) {

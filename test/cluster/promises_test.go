@@ -71,6 +71,7 @@ func TestFaults(t *testing.T) {
 	}
 	h := l.history
 	h.Feed, h.Deliveries, h.Stored, h.Orders = feed, deliveries(t, witness), tickets(t, l.client), orders(t, l.client)
+	h.Audit = auditTrail(t, l.client)
 	violations := h.Check()
 	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d events, %d violations",
 		*seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(h.Feed), len(violations))
@@ -196,6 +197,19 @@ func orders(t *testing.T, c *client.Client) (all []*ordersv1.OrderDetails) {
 	}
 }
 
+func auditTrail(t *testing.T, c *client.Client) (all []*activev1.AuditEntry) {
+	for request := (&activev1.ListAuditEntriesRequest{PageSize: 1000}); ; {
+		page, err := c.Audit.ListAuditEntries(t.Context(), request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, page.Entries...)
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			return all
+		}
+	}
+}
+
 // checkFaultsStruck fails a run so gentle that its clean history proves nothing.
 func checkFaultsStruck(t *testing.T, stored []*activev1.Ticket) {
 	outcomes := map[string]int{}
@@ -223,6 +237,7 @@ func checkChangesWereMade(t *testing.T, h history.History) {
 		"CompleteOrder":      count(h.Contests, func(c history.Contest) bool { return c.Complete != nil && c.Complete.Answer != nil }),
 		"forced CancelOrder": count(h.Contests, func(c history.Contest) bool { return c.Cancel != nil && c.Cancel.Answer != nil }),
 		"AmendOrder":         count(h.Contests, func(c history.Contest) bool { return c.Amend != nil && c.Amend.Answer != nil }),
+		"EraseOrder":         len(h.Erased),
 		"expiry": count(h.Stored, func(ticket *activev1.Ticket) bool {
 			return ticket.Method == history.Order && codes.Code(ticket.Failure.GetCode()) == codes.DeadlineExceeded
 		}),

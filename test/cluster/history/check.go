@@ -62,6 +62,7 @@ func (h History) Check() []Violation {
 		c.contests[contest.Ticket] = contest
 		c.checkContest(contest)
 	}
+	c.checkErasures(h.Erased, h.Audit)
 	c.checkCalls(h.Calls)
 	c.checkSightings(h.Sightings)
 	c.checkCancelAnswers(h.CancelAnswers)
@@ -167,7 +168,7 @@ func (c *checker) checkOutcome(ticket *activev1.Ticket) {
 	switch {
 	case !final(ticket):
 		c.broke(NothingUnfinished, ticket.Id, "is %v", ticket.State)
-	case c.calledBack(ticket), expired(ticket): // These have rules of their own.
+	case c.calledBack(ticket), expired(ticket), c.contents[ticket.Id].GetErased(): // These have rules of their own.
 	case ticket.State == activev1.State_STATE_CANCELLED:
 		if !c.cancelled[ticket.Id] && c.contests[ticket.Id].Cancel == nil {
 			c.broke(BackendDecides, ticket.Id, "was cancelled, and nobody asked for that")

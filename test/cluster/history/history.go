@@ -23,6 +23,10 @@ type History struct {
 	Retries []Retry
 	// Contests has at most one entry for a ticket, which nobody watches or retries.
 	Contests []Contest
+	// Erased holds the tickets of the orders for which EraseOrder answered OK. Nobody watches them.
+	Erased []string
+	// Audit is the whole audit trail.
+	Audit []*activev1.AuditEntry
 	// Feed is what one reader of the feed was given, from the start of the run to its end.
 	// It is nil if nobody read the feed.
 	Feed []*ordersv1.OrderEvent
@@ -125,6 +129,7 @@ const (
 	RetryHolds        Rule = "an acknowledged retry runs the call again"
 	AnswerHolds       Rule = "an acknowledged callback holds"
 	AmendmentHolds    Rule = "an acknowledged amendment holds"
+	ErasureHolds      Rule = "an acknowledged erasure holds, and is audited once"
 	InWindow          Rule = "an order runs and expires by its own times"
 	FeedIsHistory     Rule = "the feed equals the history"
 	ObjectOrder       Rule = "an object's calls run in the order accepted"
