@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -32,11 +33,15 @@ func (r *Runtime) Submit(ctx context.Context, method string, requests []proto.Me
 	submissions := make([]Submission, len(requests))
 	var calls []*call.Call
 	var places []int // Where in requests each of the calls came from.
+	upgrade := sync.OnceValue(func() error { return r.Upgrade(ctx) })
 	for i, request := range requests {
 		p, err := r.proxyFor(method, request)
 		var c *call.Call
 		if err == nil {
 			c, err = p.newCall(ctx, request)
+		}
+		if err == nil && c.NeedsUpgrade() {
+			err = upgrade()
 		}
 		if submissions[i].Err = r.statusOf(ctx, err); err == nil {
 			calls, places = append(calls, c), append(places, i)
@@ -65,13 +70,16 @@ func (r *Runtime) proxyFor(method string, request proto.Message) (*proxy, error)
 // submit is Submit for one request.
 func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, error) {
 	c, err := p.newCall(ctx, request)
+	if err == nil && c.NeedsUpgrade() {
+		err = p.runtime.Upgrade(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return p.judge(request, c, p.runtime.queue.Submit(ctx, c)[0])
 }
 
-// newCall checks a request, and returns its call once the store is fit to hold that.
+// newCall checks a request, and returns the call that it makes.
 func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call, error) {
 	if validator, ok := p.servant.(Validator); ok {
 		if err := validator.Validate(ctx, p.name, request); status.Code(err) == codes.Unknown {
@@ -80,11 +88,7 @@ func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call,
 			return nil, err
 		}
 	}
-	c, err := p.callFor(request)
-	if err == nil && c.NeedsUpgrade() {
-		err = p.runtime.Upgrade(ctx)
-	}
-	return c, err
+	return p.callFor(request)
 }
 
 // judge returns the stored call that answers a request, or why there is none. No

@@ -117,8 +117,8 @@ func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.Retry
 	return s.edit(ctx, request.GetId(), request.GetReason(), func(c *call.Call, now call.Time) (*call.Call, error) {
 		var obstacle string
 		var override fault.Override
-		switch state := stateOf(c.State); {
-		case c.Erased && (c.Once || s.methods[c.Method] != nil): // An erased event can still be delivered.
+		switch state, subscriber := stateOf(c.State), s.methods[c.Method] == nil; {
+		case c.Erased && (c.Once || !subscriber): // A subscriber's call can still deliver the event of an erased call.
 			return nil, s.erasedError(codes.FailedPrecondition, c)
 		case state == Queued:
 			obstacle = "is queued already"

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	"github.com/orderd/orderd/internal/testenv"
 )
 
@@ -42,6 +43,16 @@ func TestAMistypedCursorDoesNotUpgradeTheStore(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Store: sqliteFile(t)})
 	_, _, refusal := r.runtime.Events(r.ctx, onceMethod, eventPage{cursor: "garbage"})
+	settings, err := r.runtime.store.Settings(r.ctx)
+	if r.check(err); refusal == nil || settings.Upgraded {
+		t.Errorf("the answer is %v, and the settings are %+v", refusal, settings)
+	}
+}
+
+func TestARefusedAmendmentDoesNotUpgradeTheStore(t *testing.T) {
+	t.Parallel()
+	r := start(t, Config{Store: sqliteFile(t)})
+	_, refusal := r.amendByForce(&jobsv1.Job{Key: "unknown", StartTime: in(time.Hour)})
 	settings, err := r.runtime.store.Settings(r.ctx)
 	if r.check(err); refusal == nil || settings.Upgraded {
 		t.Errorf("the answer is %v, and the settings are %+v", refusal, settings)

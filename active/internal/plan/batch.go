@@ -15,8 +15,8 @@ type Batch struct {
 	Arrivals []*call.Call
 	// Steps holds, for each arrival that delivers an event, how its subscriber's cursor advances.
 	Steps map[*call.Call]Step
-	// Barred holds arrivals that must be refused as if the queue were full, each with its error.
-	Barred map[*call.Call]error
+	// Series holds the series of each arrival that belongs to one.
+	Series map[*call.Call]*Series
 	// QueueLimit is the most unfinished calls that a method may have.
 	QueueLimit int64
 	// Limits is this process's copy of the limits. If the stored ones differ, no attempt starts.
@@ -55,6 +55,14 @@ type Edit struct {
 	Current bool
 	// Action, if not nil, goes into the audit trail if the transition changes the call.
 	Action *call.Action
+}
+
+// A Series is the arrivals of one group that one caller has sent together. They may
+// span several batches, and none of them is stored ahead of an earlier one.
+type Series struct {
+	// Obstacle is set once one of them was busy or has found the queue full. The later
+	// ones then get the same answer, unless they only repeat a stored call.
+	Obstacle error
 }
 
 // Step moves a subscriber's cursor past one event. The step and the arrival that

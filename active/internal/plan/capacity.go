@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/orderd/orderd/active/internal/call"
 )
@@ -39,8 +40,10 @@ func (b *Batch) Uncounted() map[Group]int64 {
 
 // full returns the error for an arrival that there is no room for, or nil.
 func (p *planner) full(c *call.Call) error {
-	if err := p.batch.Barred[c]; err != nil {
-		return err
+	if series := p.batch.Series[c]; series != nil {
+		if err := cmp.Or(series.Obstacle, p.plan.Obstacles[series]); err != nil {
+			return err
+		}
 	}
 	limits := p.batch.Limits.Of(c.Method)
 	most := min(p.batch.QueueLimit, cmp.Or(limits.Whole.GetMaxUnfinished(), p.batch.QueueLimit))
@@ -51,6 +54,14 @@ func (p *planner) full(c *call.Call) error {
 		return &FullError{OfGroup: true, Limit: most}
 	}
 	return nil
+}
+
+// obstruct keeps the rest of an arrival's series from passing it, if it has to wait.
+func (p *planner) obstruct(c *call.Call, err error) {
+	series := p.batch.Series[c]
+	if series != nil && (errors.Is(err, ErrBusy) || errors.Is(err, ErrQueueFull)) {
+		p.plan.Obstacles[series] = cmp.Or(series.Obstacle, p.plan.Obstacles[series], err)
+	}
 }
 
 // recount adds n calls to their group's count, if that is known. It leaves a count

@@ -55,6 +55,8 @@ type Plan struct {
 	Places map[Lane]Place
 	// Unfinished holds the known counts of unfinished calls by group, after this plan's changes.
 	Unfinished map[Group]int64
+	// Obstacles holds what the caller is to store in each series that has met an obstacle.
+	Obstacles map[*Series]error
 	// More is set if another batch could start more calls at once.
 	More bool
 	// Again, unless it is zero, is how soon a limit will let more calls start.
@@ -88,8 +90,9 @@ type Writes struct {
 // Update replaces the stored revision of a call.
 type Update struct{ Old, New *call.Call }
 
-// Erases reports whether the update erases the call. The store must then also drop
-// the notes of its audit entries, those in the same writes included.
+// Erases reports whether the update erases the call. The store must then also drop the
+// notes of all audit entries about calls with its key, those in the same writes included.
+// It goes by the key because an entry outlives a call that the retention has deleted.
 func (u Update) Erases() bool { return u.New.Erased && !u.Old.Erased }
 
 // Answer is what became of an edit or an arrival.
@@ -115,6 +118,7 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 			},
 			Places:     map[Lane]Place{},
 			Unfinished: map[Group]int64{},
+			Obstacles:  map[*Series]error{},
 			Edited:     make([]Answer, len(b.Edits)),
 			Arrived:    make([]Answer, len(b.Arrivals)),
 		},
@@ -136,6 +140,7 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	}
 	for i, arrival := range b.Arrivals {
 		p.plan.Arrived[i] = p.admit(arrival)
+		p.obstruct(arrival, p.plan.Arrived[i].Err)
 	}
 	writes := len(p.plan.Inserts)+len(p.plan.Updates) > 0
 	// After a plan that changes nothing, another would read the same calls again.

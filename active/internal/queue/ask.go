@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
@@ -14,22 +15,50 @@ import (
 // Once a call has found the queue full, so do the later ones of its group.
 func (q *Queue) Submit(ctx context.Context, calls ...*call.Call) []plan.Answer {
 	q.arrivals.Add(1)
-	var full series
-	if len(calls) > 1 {
-		full = series{}
-	}
-	trace, arrivals := traceOf(ctx), make([]*request, len(calls))
+	trace, series := traceOf(ctx), seriesOf(calls)
+	answers, unanswered := make([]plan.Answer, len(calls)), make([]int, len(calls))
 	for i, c := range calls {
-		c.Trace, arrivals[i] = trace, newArrival(c)
-		arrivals[i].series = full
+		c.Trace, unanswered[i] = trace, i
 	}
-	return q.askEach(ctx, arrivals)
+	for pause := time.Duration(0); ; {
+		arrivals := make([]*request, len(unanswered))
+		for i, place := range unanswered {
+			arrivals[i] = newArrival(calls[place])
+			arrivals[i].series = series[plan.GroupOf(calls[place])]
+		}
+		for i, answer := range q.askEach(ctx, arrivals) {
+			answers[unanswered[i]] = answer
+		}
+		unanswered = slices.DeleteFunc(unanswered, func(place int) bool { return !errors.Is(answers[place].Err, plan.ErrBusy) })
+		if len(unanswered) == 0 {
+			return answers
+		}
+		// Every arrival has been answered, so the committer no longer uses the series.
+		for _, s := range series {
+			if s != nil && errors.Is(s.Obstacle, plan.ErrBusy) {
+				s.Obstacle = nil
+			}
+		}
+		pause = nextBusyPause(pause)
+		rest(ctx, pause)
+	}
 }
 
-// A series holds, for the arrivals of one caller, the groups that have found the queue
-// full. Room that comes free between two commits must not let a later call pass an
-// earlier one. It belongs to the committer.
-type series map[plan.Group]error
+// seriesOf returns a series for each group that has more than one of the calls, and nil for the others.
+func seriesOf(calls []*call.Call) map[plan.Group]*plan.Series {
+	if len(calls) == 1 {
+		return nil
+	}
+	series := map[plan.Group]*plan.Series{}
+	for _, c := range calls {
+		if _, seen := series[plan.GroupOf(c)]; seen {
+			series[plan.GroupOf(c)] = &plan.Series{}
+		} else {
+			series[plan.GroupOf(c)] = nil
+		}
+	}
+	return series
+}
 
 // Edit applies a transition to the stored revision of a call, and returns the
 // result once it is durable. That holds even if the transition changes nothing.

@@ -47,7 +47,7 @@ func (w *clockWatch) observe(planned *plan.Plan, began time.Time) {
 
 	ahead := planned.Sequence.Ahead(planned.Now)
 	if ahead && !w.ahead {
-		w.log.Warn("sequence numbers are ahead of the clock; until it catches up, a list's filter by time may include older calls",
+		w.log.Warn("sequence numbers are ahead of the clock; a list's filter by time takes the calls accepted until it catches up for later ones",
 			"by", planned.Sequence.Last.Sub(planned.Now).Round(time.Second))
 	}
 	w.ahead = ahead

@@ -19,9 +19,12 @@ const (
 	storeTimeout = 5 * time.Second
 	// outagePause keeps the committer from spinning on a store that fails at once.
 	outagePause = 100 * time.Millisecond
-	// A request whose object is busy waits twice as long each time, between these.
-	minBusyPause, maxBusyPause = time.Millisecond, 32 * time.Millisecond
 )
+
+// nextBusyPause has a request whose object is busy wait twice as long each time.
+func nextBusyPause(last time.Duration) time.Duration {
+	return min(max(2*last, time.Millisecond), 32*time.Millisecond)
+}
 
 // committer makes every commit, and does nothing else that can wait. Its fields
 // belong to its goroutine.
@@ -103,10 +106,10 @@ func (m *committer) commit(ctx context.Context, w work, workers []int64) (*plan.
 		m.config.Logger.Info("the store works again")
 	}
 
+	for series, obstacle := range planned.Obstacles {
+		series.Obstacle = obstacle
+	}
 	for i, r := range w.arrivals {
-		if err := planned.Arrived[i].Err; r.series != nil && errors.Is(err, plan.ErrQueueFull) {
-			r.series[plan.GroupOf(r.Call)] = err
-		}
 		m.answer(r, planned.Arrived[i])
 	}
 	for i, r := range w.edits {
@@ -125,7 +128,7 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, len(w.edits)), Arrivals: make([]*call.Call, len(w.arrivals)), QueueLimit: m.config.Limit,
 		Claimant: m.claimant, Workers: workers, LaneBytes: m.budget.bytes(), Probe: m.Failure() != nil,
-		Steps: map[*call.Call]plan.Step{}, Barred: map[*call.Call]error{}, Limits: *m.limits.Load(),
+		Steps: map[*call.Call]plan.Step{}, Series: map[*call.Call]*plan.Series{}, Limits: *m.limits.Load(),
 	}
 	for i, r := range w.edits {
 		batch.Edits[i] = r.Edit
@@ -134,8 +137,8 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 		if batch.Arrivals[i] = r.Call; r.step != nil {
 			batch.Steps[r.Call] = *r.step
 		}
-		if err := r.series[plan.GroupOf(r.Call)]; err != nil {
-			batch.Barred[r.Call] = err
+		if r.series != nil {
+			batch.Series[r.Call] = r.series
 		}
 	}
 	batch.Counted = m.counts.known(batch, time.Now())
@@ -145,14 +148,15 @@ func (m *committer) batchOf(w work, workers []int64) *plan.Batch {
 	return batch
 }
 
-// answer passes an answer on. A request that got none is put into a later batch.
+// answer passes an answer on. A request whose object was busy is put into a later batch
+// instead, unless it is part of a series, which only its caller can repeat in order.
 func (m *committer) answer(r *request, answer plan.Answer) {
-	if !errors.Is(answer.Err, plan.ErrBusy) {
+	if !errors.Is(answer.Err, plan.ErrBusy) || r.series != nil {
 		r.done(answer)
 		return
 	}
 	r.Current = false // The call may be busy only in that it has changed.
-	r.pause = min(max(2*r.pause, minBusyPause), maxBusyPause)
+	r.pause = nextBusyPause(r.pause)
 	time.AfterFunc(r.pause, func() { m.inbox.add(r) })
 }
 

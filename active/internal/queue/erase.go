@@ -138,38 +138,56 @@ func (q *Queue) Retain(method string, after time.Duration, action call.Action) {
 }
 
 func (q *Queue) keepErasing(ctx context.Context, m *method) {
+	// After an error the same calls are tried again. They may be erased already, and so
+	// not be found again, while the calls related to them are not.
+	var seqs []int64
 	for pause := sweepEvery; rest(ctx, pause); {
 		began, arrived := time.Now(), q.arrivals.Load()
-		more, err := q.eraseExpired(ctx, m)
+		before := q.store.Now().Add(-m.retention.after)
+		var err error
+		if len(seqs) == 0 {
+			seqs, err = q.store.Erasable(ctx, m.Name, before, eraseLimit)
+		}
+		if err == nil {
+			err = q.eraseExpired(ctx, seqs, before, m.retention.action)
+		}
 		q.warn(ctx, "could not erase the calls that are past their retention", err)
 		switch {
 		case errors.Is(err, store.ErrOlderReplica):
 			pause = 10 * sweepEvery
-		case err != nil || !more:
+		case err != nil:
 			pause = sweepEvery
-		case q.arrivals.Load() != arrived:
-			pause = (eraseShare - 1) * time.Since(began)
+		case len(seqs) < eraseLimit:
+			pause, seqs = sweepEvery, nil
 		default:
-			pause = 0
+			pause, seqs = q.erasePause(ctx, time.Since(began), q.arrivals.Load() != arrived), nil
 		}
 	}
 }
 
-// eraseExpired erases one commit's worth of calls, and reports whether there may be more.
-func (q *Queue) eraseExpired(ctx context.Context, m *method) (more bool, _ error) {
-	before := q.store.Now().Add(-m.retention.after)
-	seqs, err := q.store.Erasable(ctx, m.Name, before, eraseLimit)
-	if err != nil {
-		return false, err
+// erasePause returns how long the retention rests after a full pass, to leave the store to
+// new calls. A replica cannot see whether others get any, so it takes for granted that they do.
+func (q *Queue) erasePause(ctx context.Context, took time.Duration, callsArrived bool) time.Duration {
+	replicas := 1
+	if q.shared != nil {
+		replicas, _ = q.shared.Owners(ctx) // The next pass reports an outage.
 	}
+	if replicas <= 1 && !callsArrived {
+		return 0
+	}
+	return time.Duration(eraseShare*max(replicas, 1)-1) * took
+}
+
+// eraseExpired erases those of the calls that are settled, and finished before a time.
+func (q *Queue) eraseExpired(ctx context.Context, seqs []int64, before call.Time, action call.Action) error {
 	ripe := func(c *call.Call) bool { return c.State.Final() && c.State != call.Exhausted && c.Finished < before }
 	for calls, err := range q.getAll(ctx, seqs) {
 		if err == nil {
-			_, err = q.erase(ctx, calls, m.retention.action, ripe)
+			_, err = q.erase(ctx, calls, action, ripe)
 		}
 		if err != nil {
-			return false, err
+			return err
 		}
 	}
-	return len(seqs) == eraseLimit, nil
+	return nil
 }

@@ -13,7 +13,7 @@ import (
 type request struct {
 	plan.Edit
 	step      *plan.Step        // It is set if the arrival delivers an event.
-	series    series            // It is set if the arrival is one of several from its caller.
+	series    *plan.Series      // It is set if the arrival is one of several of its group from its caller.
 	bytes     int               // About how many it moves to or from the store.
 	insistent bool              // It is repeated until it is stored, through any outage.
 	inDoubt   bool              // It has met an outage, and so may be stored already.

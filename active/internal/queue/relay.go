@@ -59,6 +59,8 @@ type relay struct {
 	*Queue
 	subscriber *method
 	gap        call.Cursor // The last cursor after which events were found to be lost.
+	// unchecked holds the calls whose events were relayed while the calls were whole, until catchUpWithErasure succeeds.
+	unchecked []int64
 }
 
 func (q *Queue) keepRelaying(ctx context.Context, subscriber *method) {
@@ -82,6 +84,9 @@ func (q *Queue) keepRelaying(ctx context.Context, subscriber *method) {
 
 // pass relays one page of events, and reports whether there was any.
 func (r *relay) pass(ctx context.Context) (relayed bool, _ error) {
+	if err := r.catchUpWithErasure(ctx); err != nil {
+		return false, err
+	}
 	settings, err := r.store.Settings(ctx)
 	if err != nil || !settings.Upgraded {
 		return false, err
@@ -110,22 +115,17 @@ func (r *relay) pass(ctx context.Context) (relayed bool, _ error) {
 		delivery, _ := proto.Marshal(&storedv1.Delivery{Seq: event.Seq, State: int32(event.State), Time: int64(event.Time), Cursor: string(event.Cursor)})
 		arrivals[i] = newArrival(&call.Call{Method: name, Keyed: true, Key: event.Call.Key, Group: event.Call.Group, Request: delivery, Trace: event.Call.Trace})
 		arrivals[i].step = &plan.Step{Subscriber: name, From: at, To: event.Cursor}
-		at = event.Cursor
+		if at = event.Cursor; !event.Call.Erased {
+			r.unchecked = append(r.unchecked, event.Seq)
+		}
 	}
-	err = r.askAll(ctx, arrivals) // Even after an error, some may be stored.
-	return len(events) > 0, errors.Join(err, r.catchUpWithErasure(ctx, events))
+	return len(events) > 0, r.askAll(ctx, arrivals)
 }
 
 // catchUpWithErasure handles a call that was erased between the reading of its event and the
 // storing of the delivery. That erasure may have missed the delivery, which holds the call's group.
-func (r *relay) catchUpWithErasure(ctx context.Context, events []Event) error {
-	var whole []int64
-	for _, event := range events {
-		if !event.Call.Erased {
-			whole = append(whole, event.Seq)
-		}
-	}
-	for calls, err := range r.getAll(ctx, slices.Compact(slices.Sorted(slices.Values(whole)))) {
+func (r *relay) catchUpWithErasure(ctx context.Context) error {
+	for calls, err := range r.getAll(ctx, slices.Compact(slices.Sorted(slices.Values(r.unchecked)))) {
 		if calls = slices.DeleteFunc(calls, func(c *call.Call) bool { return !c.Erased }); len(calls) > 0 {
 			err = r.eraseRelated(ctx, calls)
 		}
@@ -133,5 +133,6 @@ func (r *relay) catchUpWithErasure(ctx context.Context, events []Event) error {
 			return err
 		}
 	}
+	r.unchecked = nil
 	return nil
 }

@@ -29,7 +29,9 @@ type Filter struct {
 //
 // Lists are in order of acceptance, which no index by finish time can give. But most
 // calls that finish in a period were also accepted in it, and those are found as by
-// Since. Only the few from before it need that index, and a sort.
+// Since. Only the few from before it need that index, and a sort. So do those whose
+// sequence numbers lie after it, because the clock had stepped back: without them,
+// consecutive periods would miss some calls altogether.
 func (f Filter) Parts() (parts []Filter) {
 	if f.Before == 0 {
 		f.Before = math.MaxInt64
@@ -37,18 +39,25 @@ func (f Filter) Parts() (parts []Filter) {
 	if f.FinishedSince == 0 && f.FinishedUntil == 0 {
 		return []Filter{f}
 	}
+	if f.FinishedUntil != 0 && f.FinishedUntil <= f.FinishedSince {
+		return nil
+	}
 	if f.States == nil {
 		f.States = call.States
 	}
 	if f.States = slices.DeleteFunc(slices.Clone(f.States), func(state call.State) bool { return !state.Final() }); len(f.States) == 0 {
 		return nil
 	}
+	later, within, earlier := f, f, f
+	later.Since, within.Since = max(f.Since, f.FinishedUntil), max(f.Since, f.FinishedSince)
+	earlier.Before = min(f.Before, call.FirstSeq(f.FinishedSince))
 	if f.FinishedUntil != 0 {
-		f.Before = min(f.Before, call.FirstSeq(f.FinishedUntil))
+		within.Before = min(f.Before, call.FirstSeq(f.FinishedUntil))
 	}
-	within, earlier := f, f
-	within.Since, earlier.Before = max(f.Since, f.FinishedSince), min(f.Before, call.FirstSeq(f.FinishedSince))
-	for _, part := range []Filter{within, earlier} {
+	if f.FinishedSince == 0 || f.FinishedUntil == 0 {
+		later.Before = 0
+	}
+	for _, part := range []Filter{later, within, earlier} {
 		if call.FirstSeq(part.Since) < part.Before {
 			parts = append(parts, part)
 		}
@@ -160,7 +169,7 @@ func (f Filter) index(tally call.Tally) Index {
 	switch {
 	case f.Key != "":
 		return ByKey
-	case f.Since < f.FinishedSince:
+	case f.FinishedSince != 0 && (f.Since < f.FinishedSince || (f.FinishedUntil != 0 && f.Since >= f.FinishedUntil)):
 		return ByFinish
 	case f.Group != "" && commonState:
 		return ByGroup

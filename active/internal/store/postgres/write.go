@@ -51,7 +51,7 @@ func (s *script) execute(writes plan.Writes) {
 	s.updateCalls(rewritten)
 	s.audit(writes.Audit)
 	if len(erased) > 0 {
-		s.Queue(`UPDATE orderd_audit SET note = '' WHERE seq = ANY($1::bigint[]) AND note <> '' AND `+unrefuted, column(erased, seqOf))
+		s.Queue(`UPDATE orderd_audit SET note = '' WHERE key = ANY($1::text[]) AND note <> '' AND seq + 0 <> 0 AND `+unrefuted, column(erased, keyOf))
 	}
 	s.insertCalls(writes.Inserts)
 	s.insertLive(live, writes.Now)
@@ -113,7 +113,7 @@ func (s *script) insertCalls(calls []*call.Call) {
 			column(calls, func(c *call.Call) string { return c.ID }),
 			column(calls, methodOf),
 			column(calls, func(c *call.Call) bool { return c.Keyed }),
-			column(calls, func(c *call.Call) string { return c.Key }),
+			column(calls, keyOf),
 			column(calls, groupOf),
 			column(calls, onceOf),
 			column(calls, requestOf),
@@ -173,6 +173,7 @@ func revisionOf(c *call.Call) int64 { return c.Revision }
 func dueOf(c *call.Call) int64      { return int64(c.Due) }
 func requestOf(c *call.Call) []byte { return c.Request }
 func traceOf(c *call.Call) string   { return c.Trace }
+func keyOf(c *call.Call) string     { return c.Key }
 func groupOf(c *call.Call) string   { return c.Group }
 func ownerOf(c *call.Call) string   { return c.Owner }
 func methodOf(c *call.Call) string  { return c.Method }

@@ -15,13 +15,13 @@ func (w *writer) erase(calls []*call.Call, now call.Time) {
 	if len(calls) == 0 {
 		return
 	}
-	seqs := make([]int64, len(calls))
+	seqs, keys := make([]int64, len(calls)), make([]string, len(calls))
 	for i, c := range calls {
-		seqs[i] = c.Seq
+		seqs[i], keys[i] = c.Seq, c.Key
 	}
 	w.exec(`DELETE FROM calls WHERE seq IN (SELECT value FROM json_each(?))`, toJSON(seqs))
 	w.put(inserts, calls, now)
-	w.exec(`UPDATE audit SET note = '' WHERE seq IN (SELECT value FROM json_each(?)) AND note <> ''`, toJSON(seqs))
+	w.exec(`UPDATE audit SET note = '' WHERE key IN (SELECT value FROM json_each(?)) AND note <> '' AND seq <> 0`, toJSON(keys))
 	w.exec(`UPDATE settings SET unscrubbed = 1`)
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
@@ -83,7 +84,7 @@ func erasure(d *Driver) {
 		finished = append(finished, d.End(d.Claim(1)[0], state))
 	}
 	lookups := d.Add(Call(Get, "0"), Call(Get, "1"), Call(Put, "unfinished"))
-	d.Edit(lookups[0], Cancel)
+	d.Commit(&plan.Batch{Edits: []plan.Edit{act("swept", lookups[0], Cancel)}})
 	expect := func(got []int64, err error, want ...int64) {
 		d.Helper()
 		if err != nil || !slices.Equal(got, want) {
@@ -94,6 +95,8 @@ func erasure(d *Driver) {
 	expect(got, err, lookups[0].Seq)
 	got, err = d.Store.Erasable(d.Context(), Put, finished[3].Finished, 9)
 	expect(got, err, finished[0].Seq, finished[2].Seq)
+	_, err = d.Store.Sweep(d.Context(), store.Cutoffs{Calls: d.Store.Now().Add(time.Hour)}, 9)
+	d.Check(err)
 
 	d.Commit(&plan.Batch{Edits: []plan.Edit{act("before", finished[0], Note("progress")), act("other", finished[2], Note("progress"))}})
 	erased := d.Commit(&plan.Batch{Edits: []plan.Edit{act("with", finished[0], Note("more")), act("eraser", finished[0], Erase)}}).Edited[1].Call
@@ -102,7 +105,7 @@ func erasure(d *Driver) {
 	if c := d.Stored(erased); !c.Erased || c.Group+c.Trace+c.Progress+string(c.Request) != "" {
 		d.Errorf("the erased call is %+v", c)
 	}
-	d.expectAudit("", "after:0: eraser:0: with:0: other:2:note before:0:")
+	d.expectAudit("", "after:0: eraser:0: with:0: other:2:note before:0: swept:0:")
 	d.Expect(d.all(store.Filter{Group: "ann", Limit: 9}), finished[3], finished[2], finished[1])
 	got, err = d.Store.Erasable(d.Context(), Put, finished[3].Finished+1, 1)
 	expect(got, err, finished[2].Seq)
@@ -137,4 +140,11 @@ func finishFilters(d *Driver) {
 		}
 	}
 	d.Expect(d.all(store.Filter{Method: Put, States: []call.State{call.Queued, call.Succeeded}, FinishedSince: times[3], Limit: 2}))
+}
+
+// After the clock has stepped back, a call can finish before the time in its sequence number.
+func finishedBeforeItsNumber(d *Driver) {
+	early := d.Edit(d.Add(Call(Put, "early"))[0], Cancel)
+	stepped := d.Edit(d.Add(Call(Put, "stepped"))[0], func(c *call.Call, _ call.Time) (*call.Call, error) { return Cancel(c, early.Finished) })
+	d.Expect(d.all(store.Filter{Method: Put, FinishedSince: early.Finished, FinishedUntil: early.Finished + 1, Limit: 1}), stepped, early)
 }

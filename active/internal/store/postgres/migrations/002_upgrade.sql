@@ -57,10 +57,11 @@ WHILE to_regclass('orderd_feed') IS NULL LOOP BEGIN
         actor  text NOT NULL,
         rpc    text NOT NULL,
         ticket text NOT NULL,
-        key    text NOT NULL,
+        key    text COLLATE "C" NOT NULL,
         note   text NOT NULL
     );
     CREATE INDEX orderd_audit_by_call ON orderd_audit (seq, number);
+    CREATE INDEX orderd_audit_notes ON orderd_audit (key) WHERE note <> '';
 
     -- Schema 1 reads oldest_schema only when it starts, so one of its replicas that
     -- was frozen would carry on. Later builds set orderd.schema when they write.

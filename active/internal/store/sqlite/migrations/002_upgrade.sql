@@ -57,3 +57,4 @@ CREATE TABLE audit (
     note   TEXT NOT NULL
 ) STRICT;
 CREATE INDEX audit_by_call ON audit (seq);
+CREATE INDEX audit_notes ON audit (key) WHERE note <> '';
