@@ -176,7 +176,7 @@ func TestAFullOwnerIsRefusedUntilACallFinishes(t *testing.T) {
 		r.runFor("big", "2")
 		_, err := r.jobs.Run(r.ctx, &jobsv1.Job{Key: "3", Owner: "big"})
 		wantError(t, err, codes.ResourceExhausted, "QUEUE_FULL")
-		wantMention(t, err.Error(), `owner "big"`, "limit of 2")
+		wantMention(t, err.Error(), "this owner", "limit of 2")
 		r.runFor("small", "4")
 		h.succeed("")
 		r.await(h.TicketID, succeeded)

@@ -18,7 +18,7 @@ import (
 // Start from [DefaultConfig], or embed it in a command line that kong parses.
 type Config struct {
 	Listen     string `group:"Serving" default:"127.0.0.1:50051" help:"Address for gRPC, with reflection and health."`
-	HTTPListen string `group:"Serving" default:"127.0.0.1:8051" help:"Address for the dashboard, /metrics, /healthz and /readyz. Empty turns them off."`
+	HTTPListen string `group:"Serving" default:"127.0.0.1:8051" help:"Address for the HTTP API, the dashboard, /metrics, /healthz and /readyz. Empty turns them off."`
 	Node       string `group:"Serving" placeholder:"NAME" help:"This replica's name in attempts and logs. The default is the host name."`
 
 	Store          string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`

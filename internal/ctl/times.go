@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/orderd/orderd/internal/orderfile"
 )
 
 // A moment is a duration back from now, a local day or time, or an RFC 3339 time. The
@@ -69,7 +71,14 @@ func parseTime(text string) (time.Time, error) {
 		year, month, day := time.Now().Date()
 		return time.Date(year, month, day+offset, 0, 0, 0, 0, time.Local), nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+	if shown, err := time.Parse(time.DateTime, text); err == nil {
+		at, err := orderfile.LocalTime(shown)
+		if err != nil {
+			return at, fmt.Errorf("%q %w", text, err)
+		}
+		return at, nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
 		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
 			return at, nil
 		}

@@ -43,7 +43,7 @@ func timeOn(date time.Time, clock string) (at time.Time, zoned bool, err error) 
 			if at, err := time.Parse(time.DateOnly+"T"+hours+zone, text); err == nil && zone != "" {
 				return at, true, nil
 			} else if err == nil {
-				at, err = localTime(at)
+				at, err = LocalTime(at)
 				return at, false, err
 			}
 		}
@@ -51,9 +51,9 @@ func timeOn(date time.Time, clock string) (at time.Time, zoned bool, err error) 
 	return at, false, errNoTime
 }
 
-// localTime returns the moment at which local clocks show a time that was parsed as UTC.
+// LocalTime returns the moment at which local clocks show a time that was parsed as UTC.
 // Around a daylight-saving change there may be none or two, and Go would silently pick one.
-func localTime(shown time.Time) (time.Time, error) {
+func LocalTime(shown time.Time) (time.Time, error) {
 	var moments []time.Time
 	for _, days := range []int{-1, 1} { // These give the offsets before and after any change.
 		_, offset := shown.AddDate(0, 0, days).Local().Zone()

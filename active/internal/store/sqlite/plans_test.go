@@ -28,7 +28,8 @@ func TestAListByGroupScansNothing(t *testing.T) {
 func TestAListByFinishTimeReadsOnlyItsPeriod(t *testing.T) {
 	d, s := drive(t)
 	parts := store.Filter{Method: "m", FinishedSince: 10, FinishedUntil: 20, Limit: 5}.Parts()
-	for i, want := range []string{"calls_by_state (state=? AND method=? AND rowid>? AND rowid<?)", "calls_by_finish (<expr>=? AND finished>? AND finished<?)"} {
+	const byFinish = "calls_by_finish (<expr>=? AND finished>? AND finished<?)"
+	for i, want := range []string{byFinish, "calls_by_state (state=? AND method=? AND rowid>? AND rowid<?)", byFinish} {
 		query, args := listQuery(parts[i], nil)
 		if plan := explain(d, s, query, args); !strings.Contains(plan, want) {
 			t.Errorf("want %q in:\n%s", want, plan)

@@ -145,6 +145,10 @@ func finishFilters(d *Driver) {
 // After the clock has stepped back, a call can finish before the time in its sequence number.
 func finishedBeforeItsNumber(d *Driver) {
 	early := d.Edit(d.Add(Call(Put, "early"))[0], Cancel)
-	stepped := d.Edit(d.Add(Call(Put, "stepped"))[0], func(c *call.Call, _ call.Time) (*call.Call, error) { return Cancel(c, early.Finished) })
+	stepped := d.Edit(d.Add(Call(Put, "stepped"))[0], func(c *call.Call, now call.Time) (*call.Call, error) {
+		next := c.Cancelled("", now)
+		next.Finished = early.Finished
+		return next, nil
+	})
 	d.Expect(d.all(store.Filter{Method: Put, FinishedSince: early.Finished, FinishedUntil: early.Finished + 1, Limit: 1}), stepped, early)
 }
