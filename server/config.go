@@ -24,7 +24,7 @@ type Config struct {
 	Store          string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
 	QueueLimit     int64         `group:"Store" default:"1000000" help:"Unfinished calls of one method past which new ones are refused."`
 	Retention      time.Duration `group:"Store" default:"24h" help:"How long finished lookups are kept. Orders stay, but see --order-retention."`
-	OrderRetention time.Duration `group:"Store" placeholder:"DURATION" help:"Erase the personal data of confirmed, rejected and cancelled orders this long after they finished, such as 2160h for 90 days."`
+	OrderRetention time.Duration `group:"Store" placeholder:"DURATION" help:"Erase the personal data of confirmed, rejected and cancelled orders this long after they finished, in hours: 90 days is 2160h. 0, the default, means never."`
 	AuditRetention time.Duration `group:"Store" default:"8760h" help:"How long audit entries are kept."`
 	EventRetention time.Duration `group:"Store" default:"168h" help:"How long the feed keeps an event."`
 	StartPaused    bool          `group:"Store" help:"Pause the pool before anything can run, as after a restore. orderctl pool resume ends that."`

@@ -93,6 +93,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		if err := service.Retain(s.runtime, config.OrderRetention); err != nil {
 			return fmt.Errorf("--order-retention: %w", err)
 		}
+		s.log.Info("the personal data of orders is erased for good this long after they finish", "order_retention", config.OrderRetention.String())
 	}
 	s.health = newHealth(s.runtime.Ready)
 	return s.serve(ctx, ports)

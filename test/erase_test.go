@@ -179,3 +179,13 @@ func TestAVacuumClearsWhatTheReleaseLeftInItsFile(t *testing.T) {
 		t.Errorf("%d orders are left (%v), want %d", len(all.GetOrders()), err, orders)
 	}
 }
+
+func TestOrderRetentionIsAnnouncedAtStart(t *testing.T) {
+	for retention, want := range map[string]int{"2160h": 1, "0": 0} {
+		server := harness.Start(t, "--order-retention="+retention)
+		server.Stop()
+		if got := strings.Count(server.Log(), "erased for good"); got != want || strings.Count(server.Log(), "2160h") != want {
+			t.Errorf("--order-retention=%s: want %d announcements in:\n%s", retention, want, server.Log())
+		}
+	}
+}

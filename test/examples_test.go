@@ -156,3 +156,12 @@ func TestExampleInNode(t *testing.T) {
 		t.Error("a wrong token was not reported")
 	}
 }
+
+func TestExampleInNodeShowsItsUsage(t *testing.T) {
+	server := harness.Start(t)
+	cmd := exec.Command(testenv.Program(t, "node"), filepath.Join(harness.Root(), "examples/node/order.mjs"))
+	cmd.Env = append(os.Environ(), "ORDERD_URL=http://"+server.HTTPAddr)
+	if shop := harness.Spawn(t, cmd); shop.Wait() != 2 || strings.TrimSpace(shop.Log()) != "usage: node order.mjs ORDER_NUMBER" {
+		t.Errorf("want exit 2 and a usage line, got:\n%s", shop.Log())
+	}
+}

@@ -18,6 +18,10 @@ async function call(path, body) {
 const get = async (path) => (await call(path)).json();
 
 const orderNumber = process.argv[2];
+if (!orderNumber) {
+  console.error("usage: node order.mjs ORDER_NUMBER");
+  process.exit(2);
+}
 const items = [{ sku: "tea", quantity: 2, unitPrice: 1299 }];
 const placed = await call("/v1/orders", { account: "hello", orderNumber, currency: "EUR", items });
 

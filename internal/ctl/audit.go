@@ -43,7 +43,7 @@ func (c *auditCommand) Run(ctx context.Context, a app) error {
 	return printList(a.console, entries, c.Limit, auditHeading, auditRow)
 }
 
-var auditHeading = []string{"TIME", "ACTOR", "ACTION", "KEY", "TICKET", "NOTE"}
+var auditHeading = []string{"TIME", "ACTOR", "ACTION", "ORDER", "TICKET", "NOTE"}
 
 func auditRow(entry *activev1.AuditEntry) []string {
 	return []string{localTime(entry.GetTime()), entry.GetActor(), path.Base(entry.GetAction()), brief(entry.GetKey()), entry.GetTicketId(), entry.GetNote()}

@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -210,5 +211,22 @@ attempt 2 running on worker 9 of b: charging (asked to stop)
 `
 	if got != want {
 		t.Errorf("got:\n%swant:\n%s", got, want)
+	}
+}
+
+func TestHelpNamesEveryRole(t *testing.T) {
+	token, _ := reflect.TypeFor[connection]().FieldByName("Token")
+	for _, role := range []string{"client", "backend", "viewer", "admin"} {
+		if !strings.Contains(token.Tag.Get("help"), role) {
+			t.Errorf("the help of --token leaves out the %s role", role)
+		}
+	}
+}
+
+func TestAuditListsAKeyUnderOrder(t *testing.T) {
+	for i, cell := range auditRow(&activev1.AuditEntry{Key: "EU-1"}) {
+		if (cell == "EU-1") != (auditHeading[i] == "ORDER") {
+			t.Errorf("%q is listed under %s", cell, auditHeading[i])
+		}
 	}
 }

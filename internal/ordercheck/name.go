@@ -18,7 +18,10 @@ type Named interface {
 // Key returns the key of the order that a request names, by either field.
 func Key(request Named) (string, error) {
 	id, number := request.GetOrderId(), request.GetOrderNumber()
-	if id < 0 || (id == 0 && number == "") {
+	if id == 0 && number == "" {
+		return "", fault.Field("order_id", "must be positive, or give an order_number instead")
+	}
+	if id < 0 {
 		return "", fault.Field("order_id", "must be positive")
 	}
 	if number == "" {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -37,10 +38,10 @@ func handleBadRoute(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler,
 	writeError(w, &runtime.HTTPStatusError{HTTPStatus: httpStatus, Err: err})
 }
 
-func handleError(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
+func handleError(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
 	// A generated handler's complaint has no reason, and may quote the whole request.
 	if status.Code(err) == codes.InvalidArgument && fault.ReasonOf(err) == "" {
-		err = malformed("%s", status.Convert(err).Message())
+		err = malformed("%s", cmp.Or(explainQuery(r.URL), status.Convert(err).Message()))
 	}
 	writeError(w, err)
 }

@@ -147,3 +147,20 @@ func TestWatchesLeaveRoomAndPlacesComeBack(t *testing.T) {
 		}
 	})
 }
+
+func TestABadQueryValueIsToldWhatItsParameterTakes(t *testing.T) {
+	for path, want := range map[string]string{
+		"/v1/orders?account=a&status=confirmed":               "status must be one of STATUS_",
+		"/v1/orders?since=2026-12-01":                         "since must be an RFC 3339 time, such as 2026-12-01T00:00:00Z",
+		"/v1/orders?finishedSince=2026-12-01T00:00:00+01:00":  "finishedSince must be an RFC 3339 time",
+		"/v1/orders?since=2026-12-01T00:00:00Z&pageSize=many": "page_size",
+		"/v1/tickets?state=failed":                            "state must be one of STATE_",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			status, body := get(t.Context(), serve(t, false), path)
+			if status != http.StatusBadRequest || !strings.Contains(body, want) || !strings.Contains(body, "MALFORMED_REQUEST") {
+				t.Errorf("%s: got %d %s, want %q", path, status, body, want)
+			}
+		})
+	}
+}
