@@ -9,10 +9,12 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// GetSome implements store.Store. CROSS JOIN makes SQLite go by the order of the list.
+// CROSS JOIN makes SQLite go by the order of the list.
+const getSome = `SELECT ` + store.Columns + ` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`
+
+// GetSome implements store.Store.
 func (s *Store) GetSome(ctx context.Context, seqs []int64, bytes int) (calls []*call.Call, err error) {
-	err = s.query(ctx, s.background, `SELECT `+store.Columns+` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`,
-		[]any{toJSON(seqs)}, collect(&calls, bytes))
+	err = s.query(ctx, s.background, getSome, []any{toJSON(seqs)}, collect(&calls, bytes))
 	return calls, err
 }
 

@@ -20,7 +20,7 @@ func (w *writer) erase(calls []*call.Call, now call.Time) {
 		seqs[i], keys[i] = c.Seq, c.Key
 	}
 	w.exec(`DELETE FROM calls WHERE seq IN (SELECT value FROM json_each(?))`, toJSON(seqs))
-	w.put(inserts, calls, now)
+	w.insert(calls, now)
 	w.exec(`UPDATE audit SET note = '' WHERE key IN (SELECT value FROM json_each(?)) AND note <> '' AND seq <> 0`, toJSON(keys))
 	w.exec(`UPDATE settings SET unscrubbed = 1`)
 }

@@ -26,7 +26,7 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 		for name, cursor := range contents.Subscribers {
 			w.subscribe(name, cursor)
 		}
-		loadEach(w, contents.Calls, func(c *call.Call) { w.put(inserts, []*call.Call{c}, s.Now()) })
+		loadEach(w, contents.Calls, func(c *call.Call) { w.insert([]*call.Call{c}, s.Now()) })
 		if contents.Audit != nil {
 			w.exec(`DELETE FROM audit`)
 			loadEach(w, contents.Audit, w.audit)

@@ -44,10 +44,23 @@ func TestTurnsAreFoundByTheirIndexAlone(t *testing.T) {
 		selectTurn:  "calls_in_turn (method=? AND <expr>=? AND grp=?)",
 		countGroup:  "calls_in_turn (method=? AND <expr>=? AND grp=?)",
 	} {
-		args := make([]any, strings.Count(query, "?"))
+		args := make([]any, strings.Count(query, "?")) // The driver ignores those that are too many.
 		if plan := explain(d, s, query, args); !strings.Contains(plan, want) || strings.Contains(plan, "TEMP B-TREE") {
 			t.Errorf("%s\nwant %q and no sort in:\n%s", query, want, plan)
 		}
+	}
+}
+
+func TestLinesAreFoundByTheirIndexes(t *testing.T) {
+	d, s := drive(t)
+	for _, query := range []string{countLine, nextInLine, selectAccompanied} {
+		plan := explain(d, s, query, make([]any, 3))
+		if !strings.Contains(plan, "calls_by_line (line=?)") || !strings.Contains(plan, "calls_by_key (key=? AND once=?)") || strings.Contains(plan, "SCAN calls") {
+			t.Errorf("%s\nwant a search of both indexes in:\n%s", query, plan)
+		}
+	}
+	if plan := explain(d, s, nextInLine, make([]any, 3)); !strings.Contains(plan, "MERGE") {
+		t.Errorf("the whole line is sorted to find its first call:\n%s", plan)
 	}
 }
 

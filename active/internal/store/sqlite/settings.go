@@ -42,6 +42,7 @@ func (s *Store) Upgrade(ctx context.Context) (bool, error) {
 	err := s.changeSettings(ctx, func(w *writer) {
 		if raised = w.exec(`UPDATE settings SET oldest_schema = ?1 WHERE oldest_schema < ?1`, schema) > 0; raised {
 			w.exec(`DROP INDEX IF EXISTS calls_ready`)
+			w.exec(`DROP INDEX IF EXISTS calls_in_line`)
 			w.exec(`DELETE FROM feed`)
 			w.exec(`INSERT INTO feed (time) VALUES (0)`)
 		}

@@ -25,6 +25,25 @@ func (w *writer) fill(snapshot *plan.Snapshot, batch *plan.Batch) {
 	}
 }
 
+// lineQuery selects those calls in an object's line that meet a condition. Its once calls
+// are found by their key, so that one which is alone in its line costs no index entry.
+func lineQuery(object, key, condition string) string {
+	where := ` WHERE line = ` + object + ` AND ` + condition
+	return `
+		SELECT seq, position FROM calls INDEXED BY calls_by_line` + where + ` AND once = 0 UNION ALL
+		SELECT seq, position FROM calls INDEXED BY calls_by_key` + where + ` AND once = 1 AND key = ` + key
+}
+
+var (
+	countLine  = `SELECT count(*), coalesce(max(position), 0) FROM (` + lineQuery(`?1`, `?2`, `true`) + `)`
+	nextInLine = `
+		SELECT ` + store.Columns + ` FROM calls WHERE seq = (
+			SELECT seq FROM (` + lineQuery(`?1`, `?2`, `seq NOT IN (SELECT value FROM json_each(?3))`) + ` ORDER BY position LIMIT 1))`
+	selectAccompanied = `
+		SELECT wanted.key FROM json_each(?) wanted CROSS JOIN calls edited ON edited.seq = wanted.value
+		WHERE EXISTS (` + lineQuery(`edited.line`, `edited.key`, `seq <> edited.seq`) + `)`
+)
+
 // readEdited finds the edited calls and their lines. Most are as the batch says
 // and alone in line, so one statement first picks out those that are not.
 func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
@@ -32,21 +51,21 @@ func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
 	for _, c := range read {
 		w.countLine(snapshot, c)
 	}
-	objects := make([]string, len(check))
-	for i, c := range check {
-		if w.revisions[c.Seq] == c.Revision {
-			snapshot.Calls[c.Seq], objects[i] = c, c.Object()
-		} else {
+	var doubtful []int64
+	for _, c := range check {
+		if w.revisions[c.Seq] != c.Revision {
 			read = append(read, c)
+		} else if snapshot.Calls[c.Seq] = c; mayHaveCompany(c, snapshot.Backlog) {
+			doubtful = append(doubtful, c.Seq)
 		}
 	}
-	if len(check) > 0 {
+	if len(doubtful) > 0 {
 		w.query(func(row *sql.Rows) error {
 			var i int
 			err := row.Scan(&i)
-			read = append(read, check[i])
+			read = append(read, snapshot.Calls[doubtful[i]])
 			return err
-		}, `SELECT key FROM json_each(?) object WHERE (SELECT 1 FROM calls WHERE line = object.value LIMIT 1 OFFSET 1)`, toJSON(objects))
+		}, selectAccompanied, toJSON(doubtful))
 	}
 	if len(read) == 0 {
 		return
@@ -63,12 +82,20 @@ func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
 			snapshot.Calls[c.Seq] = stored
 		}
 		if line := snapshot.Lines[c.Object()]; c.Keyed {
-			line.Next = w.call(`
-				SELECT `+store.Columns+` FROM calls
-				WHERE line = ? AND seq NOT IN (SELECT value FROM json_each(?)) ORDER BY position LIMIT 1`, c.Object(), editedJSON)
+			line.Next = w.call(nextInLine, c.Object(), c.Key, editedJSON)
 			snapshot.Lines[c.Object()] = line
 		}
 	}
+}
+
+// mayHaveCompany reports whether any call waits that could be behind a running one.
+func mayHaveCompany(c *call.Call, backlog call.Tally) bool {
+	for method, counts := range backlog {
+		if counts.Total() > counts.Running && (method != c.Method || !c.Once) {
+			return c.Keyed
+		}
+	}
+	return false
 }
 
 // readArrivals finds the line of each arrival, and the call that it repeats. Most
@@ -97,8 +124,7 @@ func (w *writer) readArrivals(snapshot *plan.Snapshot, arrivals []*call.Call) {
 func (w *writer) countLine(snapshot *plan.Snapshot, c *call.Call) {
 	object := c.Object()
 	if line := snapshot.Lines[object]; c.Keyed && line.Length == 0 {
-		w.query(func(row *sql.Rows) error { return row.Scan(&line.Length, &line.LastPosition) },
-			`SELECT count(*), coalesce(max(position), 0) FROM calls WHERE line = ?`, object)
+		w.query(func(row *sql.Rows) error { return row.Scan(&line.Length, &line.LastPosition) }, countLine, object, c.Key)
 		snapshot.Lines[object] = line
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"iter"
+	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
@@ -14,9 +15,20 @@ const (
 	fromWaiting = ` FROM calls INDEXED BY calls_in_turn WHERE finished = 0 AND state <> 2 `
 	fromLane    = fromWaiting + `AND method = ? AND ` + store.LaneKind + ` = ? `
 
-	selectHeads = `SELECT grp, due` + fromLane + `AND grp >= ? ORDER BY grp, due`
-	selectTurn  = `SELECT ` + store.Columns + fromLane + `AND grp = ? ORDER BY due, seq LIMIT ? + 0`
-	countGroup  = `SELECT count(*) FROM (SELECT 1` + fromWaiting + `AND method = ? AND ` + store.LaneKind + ` IN (0, 1, 2, 3) AND grp = ? LIMIT ? + 0)`
+	selectTurn = `SELECT ` + store.Columns + fromLane + `AND grp = ? ORDER BY due, seq LIMIT ? + 0`
+	countGroup = `SELECT count(*) FROM (SELECT 1` + fromWaiting + `AND method = ? AND ` + store.LaneKind + ` IN (0, 1, 2, 3) AND grp = ? LIMIT ? + 0)`
+)
+
+// selectHeads hops from group to group, and finds the first call of each. SQLite
+// makes its rows only as they are read.
+const (
+	fromHeadsLane = fromWaiting + `AND method = ?1 AND ` + store.LaneKind + ` = ?2 `
+	selectHeads   = `
+		WITH RECURSIVE heads(name, since, head) AS (
+			SELECT grp, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND grp >= ?3 ORDER BY grp, due LIMIT 1)
+			UNION ALL
+			SELECT grp, due, seq FROM heads CROSS JOIN calls ON seq = (SELECT seq` + fromHeadsLane + `AND grp > name ORDER BY grp, due LIMIT 1))
+		SELECT * FROM heads`
 )
 
 // readLanes finds the calls whose turn it is.
@@ -46,7 +58,21 @@ func mayHoldCalls(kind plan.Kind, counts call.Counts) bool {
 }
 
 func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
-	turns := reading.Turns(func(from string) iter.Seq2[string, call.Time] { return w.heads(reading.Lane, from) })
+	heads := map[string]int64{}
+	turns := reading.Turns(func(from string) iter.Seq2[string, call.Time] { return w.heads(reading.Lane, from, heads) })
+	// When many groups wait, each gets one call, and one statement can read them all.
+	if len(turns) > 0 && !slices.ContainsFunc(turns, func(turn plan.Turn) bool { return turn.Depth > 1 }) {
+		seqs := make([]int64, len(turns))
+		for i, turn := range turns {
+			seqs[i] = heads[turn.Group]
+		}
+		var calls []*call.Call
+		w.query(collect(&calls, bytes), getSome, toJSON(seqs))
+		for i := range calls {
+			turns[i].Calls = calls[i : i+1]
+		}
+		return turns
+	}
 	for i := range turns {
 		turn := &turns[i]
 		w.query(collect(&turn.Calls, bytes), selectTurn, reading.Method, int64(reading.Kind), turn.Group, turn.Depth)
@@ -60,24 +86,20 @@ func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
 	return turns
 }
 
-// heads reads along the index while each group has one call, and otherwise jumps to the next group.
-func (w *writer) heads(lane plan.Lane, from string) iter.Seq2[string, call.Time] {
+// heads yields a lane's groups from a name on, and notes the first call of each in seqs.
+func (w *writer) heads(lane plan.Lane, from string, seqs map[string]int64) iter.Seq2[string, call.Time] {
 	return func(yield func(string, call.Time) bool) {
-		for jump := true; jump; {
-			jump = false
-			w.query(func(row *sql.Rows) error {
-				var group string
-				var due call.Time
-				if err := row.Scan(&group, &due); err != nil {
-					return err
-				}
-				if jump = group < from; jump || !yield(group, due) {
-					return errEnough
-				}
-				from = plan.NameAfter(group)
-				return nil
-			}, selectHeads, lane.Method, int64(lane.Kind), from)
-		}
+		w.query(func(row *sql.Rows) error {
+			var group string
+			var due, seq int64
+			if err := row.Scan(&group, &due, &seq); err != nil {
+				return err
+			}
+			if seqs[group] = seq; !yield(group, call.Time(due)) {
+				return errEnough
+			}
+			return nil
+		}, selectHeads, lane.Method, int64(lane.Kind), from)
 	}
 }
 

@@ -15,6 +15,10 @@ CREATE INDEX calls_in_turn ON calls (
     due
 ) WHERE finished = 0 AND state <> 2;
 
+-- The lines without their once calls, which calls_by_key finds just as well. It
+-- replaces calls_in_line, which is dropped along with calls_ready.
+CREATE INDEX calls_by_line ON calls (line, position) WHERE line IS NOT NULL AND once = 0;
+
 ALTER TABLE settings ADD COLUMN limits BLOB;
 ALTER TABLE settings ADD COLUMN limits_tag INTEGER NOT NULL DEFAULT 0;
 -- When a method's rate allows its next start.
