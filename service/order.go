@@ -11,7 +11,6 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/naming"
-	"github.com/orderd/orderd/internal/ordercheck"
 )
 
 var statuses = map[active.State]ordersv1.Status{
@@ -46,8 +45,16 @@ func detailsOf(request *ordersv1.OrderRequest) *ordersv1.OrderDetails {
 		Items:       request.GetItems(),
 		Currency:    request.GetCurrency(),
 		Metadata:    request.GetMetadata(),
-		Total:       ordercheck.Total(request.GetItems()).Int64(),
+		Total:       totalOf(request.GetItems()),
 	}
+}
+
+// totalOf relies on validation to have refused a total that does not fit. If only a step on the way overflows, that cancels out.
+func totalOf(items []*ordersv1.Item) (total int64) {
+	for _, item := range items {
+		total += item.GetQuantity() * item.GetUnitPrice()
+	}
+	return total
 }
 
 // orderOf returns an Order call as an order.

@@ -34,6 +34,7 @@ type committer struct {
 	counts   groupCounts
 	gatherer gatherer
 	budget   budget
+	intake   intake
 }
 
 func newCommitter(q *Queue) *committer {
@@ -64,18 +65,21 @@ func (m *committer) run(ctx context.Context) {
 // pass commits one batch.
 func (m *committer) pass(ctx context.Context) {
 	m.gatherer.gather(&m.inbox)
-	w, more := m.inbox.take(m.budget.bytes())
 	var workers []int64
 	if !m.stopping.Load() && m.attempts.mayStart() {
 		workers = m.pool.Idle(maxBatch)
 	}
+	w, more := m.inbox.take(m.intake.limit(len(workers)), m.budget.bytes())
+	m.intake = intake{}
 	if w.size() == 0 && (!w.poll || len(workers) == 0) && m.Failure() == nil {
 		return
 	}
 	began := time.Now()
 	planned, err := m.commit(ctx, w, workers)
 	m.budget.adapt(time.Since(began), more || (err == nil && planned.More), err)
-	if errors.Is(err, store.ErrRefused) && w.size() > 0 {
+	if err == nil {
+		m.intake = intakeAfter(planned, more)
+	} else if errors.Is(err, store.ErrRefused) && w.size() > 0 {
 		w, err = m.commitSingly(ctx, w)
 	}
 	if err != nil {

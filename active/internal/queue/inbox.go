@@ -99,10 +99,10 @@ func (in *inbox) waiting() int {
 
 // take removes one batch's worth of work, and reports whether it left any behind.
 // Edits and arrivals each have the whole of bytes, so neither starves the other.
-func (in *inbox) take(bytes int) (taken work, more bool) {
+func (in *inbox) take(arrivals, bytes int) (taken work, more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	taken = work{takeFrom(&in.work.edits, bytes), takeFrom(&in.work.arrivals, bytes), in.work.poll}
+	taken = work{takeFrom(&in.work.edits, maxBatch, bytes), takeFrom(&in.work.arrivals, arrivals, bytes), in.work.poll}
 	in.work.poll = false
 	if more = in.work.size() > 0; more {
 		in.wake.raise()
@@ -110,10 +110,10 @@ func (in *inbox) take(bytes int) (taken work, more bool) {
 	return taken, more
 }
 
-// takeFrom takes at least one request, however large, if there is any.
-func takeFrom(list *[]*request, bytes int) []*request {
+// takeFrom takes the first request however large it is, so that none is too large for ever.
+func takeFrom(list *[]*request, most, bytes int) []*request {
 	count := 0
-	for ; count < min(len(*list), maxBatch) && bytes > 0; count++ {
+	for ; count < min(len(*list), most) && bytes > 0; count++ {
 		bytes -= (*list)[count].bytes
 	}
 	taken := slices.Clone((*list)[:count])

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func batches(in *inbox) (sizes []int) {
 	for len(in.wake) > 0 {
 		<-in.wake
-		taken, _ := in.take(maxBatchBytes)
+		taken, _ := in.take(maxBatch, maxBatchBytes)
 		sizes = append(sizes, taken.size())
 	}
 	return sizes
