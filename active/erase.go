@@ -29,7 +29,8 @@ type Redactor interface {
 // Erase removes for good what a once method's finished call says about people: its
 // group, its request and result as a [Redactor] leaves them, and every message, note
 // and stack. The other calls on its object lose the same, and are cancelled if they
-// are unfinished. Those of subscribers are still delivered.
+// are unfinished. Those of subscribers are still delivered. The audit trail loses
+// its notes on every call with this key, even one of another service.
 //
 // The call's key, state and times stay, so it is never accepted or run again. An
 // unfinished call gets FAILED_PRECONDITION. After any other error, erase it again.

@@ -86,6 +86,13 @@ func (p *Pool) Idle(limit int) []int64 {
 	return numbers
 }
 
+// IdleCount returns how many workers are idle.
+func (p *Pool) IdleCount() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.idle)
+}
+
 // Start gives a task to a worker that Idle named, and returns the function that
 // cancels the task's context.
 func (p *Pool) Start(number int64, task Task) context.CancelCauseFunc {

@@ -65,12 +65,13 @@ func (m *committer) run(ctx context.Context) {
 // pass commits one batch.
 func (m *committer) pass(ctx context.Context) {
 	m.gatherer.gather(&m.inbox)
+	w, more := m.inbox.take(m.intake.limit(m.pool.IdleCount()), m.budget.bytes())
+	m.intake.flooded = false
+	// A worker is idle before it asks for a commit, so the workers are read after the requests.
 	var workers []int64
 	if !m.stopping.Load() && m.attempts.mayStart() {
 		workers = m.pool.Idle(maxBatch)
 	}
-	w, more := m.inbox.take(m.intake.limit(len(workers)), m.budget.bytes())
-	m.intake = intake{}
 	if w.size() == 0 && (!w.poll || len(workers) == 0) && m.Failure() == nil {
 		return
 	}
@@ -78,7 +79,7 @@ func (m *committer) pass(ctx context.Context) {
 	planned, err := m.commit(ctx, w, workers)
 	m.budget.adapt(time.Since(began), more || (err == nil && planned.More), err)
 	if err == nil {
-		m.intake = intakeAfter(planned, more)
+		m.intake = m.intake.after(planned, more)
 	} else if errors.Is(err, store.ErrRefused) && w.size() > 0 {
 		w, err = m.commitSingly(ctx, w)
 	}

@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -182,7 +183,8 @@ func (q *Queue) erasePause(ctx context.Context, took time.Duration, callsArrived
 func (q *Queue) eraseExpired(ctx context.Context, seqs []int64, before call.Time, action call.Action) error {
 	ripe := func(c *call.Call) bool { return c.State.Final() && c.State != call.Exhausted && c.Finished < before }
 	for calls, err := range q.getAll(ctx, seqs) {
-		if err == nil {
+		// A call may have been reopened since it was found, and must then keep its related calls too.
+		if calls = slices.DeleteFunc(calls, func(c *call.Call) bool { return !ripe(c) }); len(calls) > 0 {
 			_, err = q.erase(ctx, calls, action, ripe)
 		}
 		if err != nil {

@@ -1,10 +1,18 @@
 package queue
 
-import "github.com/orderd/orderd/active/internal/plan"
+import (
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+)
 
-// briskStarts is how many attempts must start in each commit for the store, and not
-// the handlers, to count as what the workers wait for.
-const briskStarts = maxBatch / 8
+const (
+	// briskStarts is how many attempts must start in each commit for the store, and not
+	// the handlers, to count as what the workers wait for.
+	briskStarts = maxBatch / 8
+	// maxLag is how many commits get to clear a backlog. Behind a longer one the
+	// arrivals will be queued in any case, and holding them back would only delay their callers.
+	maxLag = 16
+)
 
 // intake keeps a flood of arrivals from making work for a store that is the bottleneck.
 //
@@ -15,22 +23,26 @@ const briskStarts = maxBatch / 8
 type intake struct {
 	flooded         bool // The last batch left work in the inbox.
 	started, queued int  // By the last commit.
+	lag             int  // The commits since an arrival last started at once.
 }
 
 // limit returns how many arrivals the next batch may take. It is never zero twice in a row.
 func (i intake) limit(idleWorkers int) int {
-	if !i.flooded || min(i.started, idleWorkers) < briskStarts {
+	if !i.flooded || i.lag >= maxLag || min(i.started, idleWorkers) < briskStarts {
 		return maxBatch
 	}
-	return max(idleWorkers-i.queued, 0)
+	return max(min(idleWorkers, maxBatch)-i.queued, 0) // The calls that were just queued get their workers first.
 }
 
-func intakeAfter(planned *plan.Plan, flooded bool) intake {
-	i := intake{flooded: flooded, started: len(planned.Started)}
+// after returns the intake that follows a commit.
+func (i intake) after(planned *plan.Plan, flooded bool) intake {
+	next := intake{flooded: flooded, started: len(planned.Started), lag: i.lag + 1}
 	for _, c := range planned.Inserts {
 		if c.Due != 0 {
-			i.queued++
+			next.queued++
+		} else if c.State == call.Running {
+			next.lag = 0
 		}
 	}
-	return i
+	return next
 }

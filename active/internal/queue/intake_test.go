@@ -17,17 +17,17 @@ func flood(commits, idle, backlog int) (accepted, left int) {
 		backlog -= claimed
 		planned.Started = make([]*call.Call, claimed)
 		for range in.limit(idle) {
-			c := &call.Call{}
+			c := &call.Call{State: call.Running}
 			if len(planned.Started) < idle {
 				planned.Started = append(planned.Started, c)
 			} else {
-				c.Due = 1
+				c.State, c.Due = call.Queued, 1
 				backlog++
 			}
 			planned.Inserts = append(planned.Inserts, c)
 		}
 		accepted += len(planned.Inserts)
-		in = intakeAfter(planned, true)
+		in = in.after(planned, true)
 	}
 	return accepted, backlog
 }
@@ -39,7 +39,7 @@ func TestAFloodWaitsOnlyForWorkersThatComeFreeBriskly(t *testing.T) {
 	if accepted, _ := flood(100, 3, 0); accepted != 100*maxBatch {
 		t.Errorf("with slow handlers, only %d calls are accepted", accepted)
 	}
-	if accepted, _ := flood(100, briskStarts, 1_000_000); accepted < 50*briskStarts {
+	if accepted, _ := flood(100, briskStarts, 1_000_000); accepted < (100-maxLag)*maxBatch {
 		t.Errorf("behind a backlog, only %d calls are accepted", accepted)
 	}
 }

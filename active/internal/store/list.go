@@ -31,7 +31,8 @@ type Filter struct {
 // calls that finish in a period were also accepted in it, and those are found as by
 // Since. Only the few from before it need that index, and a sort. So do those whose
 // sequence numbers lie after it, because the clock had stepped back: without them,
-// consecutive periods would miss some calls altogether.
+// consecutive periods would miss some calls altogether. A period without a beginning
+// does leave those out, since looking for them would read all of history.
 func (f Filter) Parts() (parts []Filter) {
 	if f.Before == 0 {
 		f.Before = math.MaxInt64

@@ -108,12 +108,12 @@ func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Ba
 	if lanesAtOnce {
 		first.readLanes(snapshot, batch)
 	}
-	first.readClock(snapshot, batch)
 	began := time.Now()
 	if s.countIsDue(batch) {
 		s.backlog = first.backlog()
 		first.then(func() { s.nextCount = began.Add(min(max(10*time.Since(began), countEvery), countAtLeast)) })
 	}
+	first.readClock(snapshot, batch)
 	if err := first.send(ctx, conn); err != nil || lanesAtOnce || !s.anyDue {
 		return snapshot, err
 	}

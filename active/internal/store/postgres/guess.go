@@ -20,7 +20,7 @@ import (
 
 const (
 	// plainStreak is how many snapshots in a row must be plain before the next is
-	// guessed. So at most one commit in four wastes a round trip.
+	// guessed. A wrong guess starts the count again, so at most one commit in four wastes a round trip.
 	plainStreak = 3
 	// clockTolerance is how far a guess of the database's clock may be off.
 	clockTolerance = 100 * time.Millisecond
@@ -61,6 +61,7 @@ func (s *Store) guess(batch *plan.Batch) *plan.Snapshot {
 
 // commitGuess returns no plan if the guess was wrong, and then nothing was stored.
 func (s *Store) commitGuess(ctx context.Context, conn *pgx.Conn, batch *plan.Batch, guess *plan.Snapshot) (*plan.Plan, error) {
+	sequence := s.sequence
 	planned := s.plan(batch, guess)
 	var refuted bool
 	var all script
@@ -69,7 +70,9 @@ func (s *Store) commitGuess(ctx context.Context, conn *pgx.Conn, batch *plan.Bat
 	all.execute(planned.Writes)
 	all.Queue(`COMMIT`)
 	if err := all.send(ctx, conn); err != nil || refuted {
-		s.plain = 0
+		if s.plain = 0; refuted {
+			s.sequence = sequence // The guessed clock may have been far ahead.
+		}
 		return nil, err
 	}
 	return planned, nil
@@ -85,7 +88,7 @@ func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapsh
 			OR EXISTS (SELECT FROM unnest($1::bigint[]) key WHERE NOT pg_try_advisory_xact_lock(key)))::text, true)`,
 		column(withSubjects(slices.Concat(running, batch.Arrivals)), lockKey))
 
-	// A key that no call has is in no line either.
+	// A once call needs a key that no call has, and such a key is in no line either. Any other call needs only an empty line.
 	var onceKeys, objects []string
 	for _, c := range batch.Arrivals {
 		if c.Once {
@@ -99,6 +102,9 @@ func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapsh
 	if len(planned.Inserts) > 0 {
 		firstSeq = planned.Inserts[0].Seq
 	}
+	// In the order of the conditions, the guess is wrong if nothing may start, a stored call is due, the clock
+	// is off, a later call is stored, a key is taken, a line is not empty, or fewer of the running calls
+	// than expected are unchanged, unlocked and alone in their lines.
 	s.Queue(`
 		SELECT set_config('orderd.refuted', CASE WHEN `+unrefuted+` THEN
 			`+halted+`

@@ -117,8 +117,12 @@ func TestAWrongGuessStoresNothing(t *testing.T) {
 				surprise(g)
 				off = 0
 			}
+			sequence := g.store.sequence
 			if before := g.rows(); g.commitGuess(off) != nil || g.rows() != before {
 				t.Errorf("the guess was taken, or the counts of rows went from %s to %s", before, g.rows())
+			}
+			if g.store.sequence != sequence {
+				t.Error("the sequence has kept the guessed time")
 			}
 		})
 	}

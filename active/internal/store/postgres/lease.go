@@ -38,6 +38,8 @@ func (s *Store) Renew(ctx context.Context, owner string, term time.Duration) err
 
 // Owners implements store.Shared.
 func (s *Store) Owners(ctx context.Context) (count int, err error) {
-	err = s.readers.QueryRow(ctx, `SELECT count(*) FROM orderd_leases WHERE expires > now()`).Scan(&count)
+	err = s.briefly(ctx, s.background, func(q *script) {
+		q.Queue(`SELECT count(*) FROM orderd_leases WHERE expires > now()`).QueryRow(func(row pgx.Row) error { return row.Scan(&count) })
+	})
 	return count, err
 }

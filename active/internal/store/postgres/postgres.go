@@ -123,7 +123,7 @@ func limits(lease time.Duration) string {
 		min(lease/2, 2500*time.Millisecond).Milliseconds(), min(lease*3/4, 4*time.Second).Milliseconds(), writingName, schema)
 }
 
-// Now is the database's clock, as of the last commit, plus the time since.
+// Now is the database's clock, as of the last snapshot that was read, plus the time since.
 func (s *Store) Now() call.Time {
 	last := s.clock.Load()
 	return last.database.Add(time.Since(last.local))

@@ -19,14 +19,14 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 				w.execute(planned.Writes)
 			}
 		})
-		if err != nil {
+		if !w.committed {
 			clear(w.revisions)
 			return err
 		}
 		s.tallying.Lock()
 		defer s.tallying.Unlock()
 		s.tally.Merge(planned.Tally)
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"github.com/orderd/orderd/active/internal/store/storetest"
 )
 
 // getOFDLock is F_OFD_GETLK, which unlike F_GETLK sees this process's own locks.
@@ -21,5 +23,20 @@ func TestABackupLeavesTheServersLocksInPlace(t *testing.T) {
 	d.Check(syscall.FcntlFlock(file.Fd(), getOFDLock, &lock))
 	if lock.Type == syscall.F_UNLCK {
 		t.Error("the store is open, and its file is not locked")
+	}
+}
+
+// Whether a call is promoted depends on the counts, so a count that is too low would strand one.
+func TestACommitCountsEvenIfAFileWasAwayForAMoment(t *testing.T) {
+	d, s := drive(t)
+	lock := s.path + lockSuffix
+	d.Check(os.Rename(lock, lock+".away"))
+	if _, err := s.Commit(t.Context(), d.Batch(0, storetest.Call(storetest.Get, "k"))); err == nil {
+		t.Fatal("the commit was reported")
+	}
+	d.Check(os.Rename(lock+".away", lock))
+	stored, err := s.Count(t.Context())
+	if d.Check(err); s.currentTally()[storetest.Get].Queued != int64(stored) {
+		t.Errorf("%d calls are stored, and the counts are %+v", stored, s.currentTally())
 	}
 }

@@ -88,11 +88,12 @@ func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
 	}
 }
 
-// mayHaveCompany reports whether any call waits that could be behind a running one.
+// mayHaveCompany reports whether any call waits that could be behind a running one. A call
+// without a key has no line, and the other calls of a once method all have other keys.
 func mayHaveCompany(c *call.Call, backlog call.Tally) bool {
 	for method, counts := range backlog {
-		if counts.Total() > counts.Running && (method != c.Method || !c.Once) {
-			return c.Keyed
+		if c.Keyed && counts.Total() > counts.Running && (method != c.Method || !c.Once) {
+			return true
 		}
 	}
 	return false

@@ -33,6 +33,8 @@ type writer struct {
 	statements map[string]*sql.Stmt
 	// err is the first error of the transaction. Once it is set, exec and query do nothing.
 	err error
+	// committed is set if the last transaction was stored, even if the check of the files then failed.
+	committed bool
 	// revisions holds that of each running call, by sequence number, to save looking
 	// it up. It is emptied when a commit fails, and a call that it lacks is read.
 	revisions map[int64]int64
@@ -102,14 +104,14 @@ func (w *writer) write(ctx context.Context, body func(*writer)) error {
 // transact runs body in a transaction, which commits unless w.err gets set.
 // Statements are short and run without a context, which would cost a goroutine each.
 func (w *writer) transact(body func()) error {
-	if w.misplaced != nil && w.tendFiles() != nil {
+	if w.committed = false; w.misplaced != nil && w.tendFiles() != nil {
 		return w.misplaced
 	}
 	w.exec(`BEGIN IMMEDIATE`)
 	body()
 	w.exec(`COMMIT`)
 	err := w.err
-	if w.err = nil; err != nil {
+	if w.err, w.committed = nil, err == nil; err != nil {
 		w.exec(`ROLLBACK`) // This fails harmlessly if no transaction is open.
 		w.err = nil
 	}
