@@ -47,17 +47,19 @@ func (l *lab) batch(ctx context.Context) error {
 // batchRate sends batches for d, and stops the clock when their orders are finished too.
 func (s *server) batchRate(ctx context.Context, d time.Duration) (float64, error) {
 	start := time.Now()
-	batches, err := drive(ctx, batchCallers, during(d), s.orderBatch)
+	batches, err := drive(ctx, batchCallers, during(d), func(ctx context.Context) error {
+		return s.orderBatch(ctx, batchSize, func(n int64) *ordersv1.OrderRequest { return newOrder(n, merchants) })
+	})
 	if err == nil {
 		err = s.await(ctx, succeeded, s.sent.Load())
 	}
 	return float64(len(batches)*batchSize) / time.Since(start).Seconds(), err
 }
 
-func (s *server) orderBatch(ctx context.Context) error {
-	request := &ordersv1.OrderBatchRequest{Orders: make([]*ordersv1.OrderRequest, batchSize)}
+func (s *server) orderBatch(ctx context.Context, size int64, order func(n int64) *ordersv1.OrderRequest) error {
+	request := &ordersv1.OrderBatchRequest{Orders: make([]*ordersv1.OrderRequest, size)}
 	for i := range request.Orders {
-		request.Orders[i] = newOrder(s.sent.Add(1), merchants)
+		request.Orders[i] = order(s.sent.Add(1))
 	}
 	response, err := s.OrderBatch(ctx, request)
 	for _, result := range response.GetResults() {

@@ -20,22 +20,16 @@ const (
 // makeShape fills a SQLite store through orderd's own API, so that it holds
 // exactly what orderd writes. The caller drops it.
 func (l *lab) makeShape(ctx context.Context, sh shape) (st store, err error) {
-	fill, from := l.fillWaiting, ""
+	fill := l.fillWaiting
 	switch sh.name {
 	case "retrying", "lines":
 		fill = l.fillRetrying
 	case "callbacks":
 		fill = l.fillAwaiting
-	case "addressed":
+	case "finished", "addressed":
 		fill = l.fillFinished
-	case "finished":
-		// Working off a backlog is quicker than sending it again.
-		fill = l.finishBacklog
-		if from, err = l.template(ctx, sqlite, shape{kindNamed("waiting"), sh.n}); err != nil {
-			return store{}, err
-		}
 	}
-	if st, err = l.newStore(ctx, sqlite, from); err != nil {
+	if st, err = l.newStore(ctx, sqlite, ""); err != nil {
 		return store{}, err
 	}
 	return st, fill(ctx, st, sh)
@@ -61,10 +55,12 @@ func (s *server) confirmOrderZero(ctx context.Context) error {
 	return s.await(ctx, succeeded, 1)
 }
 
+// sendOrders sends as many further orders as the shape holds, in batches.
 func (s *server) sendOrders(ctx context.Context, sh shape) error {
-	_, err := drive(ctx, fillers, times(sh.n), func(ctx context.Context) error {
-		_, err := s.Order(ctx, sh.order(s.sent.Add(1)))
-		return err
+	var left atomic.Int64
+	left.Store(sh.n)
+	_, err := drive(ctx, batchCallers, times((sh.n+batchSize-1)/batchSize), func(ctx context.Context) error {
+		return s.orderBatch(ctx, min(batchSize, left.Add(-batchSize)+batchSize), sh.order)
 	})
 	return err
 }
@@ -96,15 +92,6 @@ func (l *lab) fillFinished(ctx context.Context, st store, sh shape) error {
 			return err
 		}
 		return s.await(ctx, succeeded, 1+sh.n)
-	})
-}
-
-func (l *lab) finishBacklog(ctx context.Context, st store, sh shape) error {
-	return l.session(ctx, st, []string{"--no-backend", "--workers=1024"}, func(s *server) error {
-		if err := s.resume(ctx); err != nil {
-			return err
-		}
-		return s.await(ctx, succeeded, sh.n)
 	})
 }
 

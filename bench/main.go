@@ -48,6 +48,7 @@ var parts = map[string]func(*lab, context.Context) error{
 	"erasure":    (*lab).erasure,
 	"batch":      (*lab).batch,
 	"distance":   (*lab).distance,
+	"upgrade":    (*lab).upgrade,
 	"snapshot":   (*lab).snapshot,
 	"replicas":   (*lab).replicas,
 	"fill":       (*lab).fill,
@@ -67,7 +68,7 @@ func main() {
 		JetStream peer.JetStream `cmd:"" hidden:"" name:"jetstream"`
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
-		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,snapshot,replicas",
+		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas",
 		"contenders": "orderd,release,river-batched,river,jetstream,jetstream-synced",
 		"shapes":     strings.Join(kindNames(), ","),
 		"cache":      filepath.Join(cache, "orderd-bench"),
