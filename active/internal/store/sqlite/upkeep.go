@@ -43,9 +43,10 @@ func (s *Store) Maintain(ctx context.Context) error {
 const groupBatch = 16_000
 
 // group brings the index by group up to date.
-func (s *Store) group(ctx context.Context) (err error) {
-	for count := groupBatch; err == nil && count == groupBatch; {
-		err = s.writer.write(ctx, func(w *writer) {
+func (s *Store) group(ctx context.Context) error {
+	for {
+		var count int
+		err := s.writer.write(ctx, func(w *writer) {
 			var first, last int64
 			w.query(func(row *sql.Rows) error { return row.Scan(&count, &first, &last) }, `
 				SELECT count(*), coalesce(min(seq), 0), coalesce(max(seq), 0)
@@ -55,8 +56,10 @@ func (s *Store) group(ctx context.Context) (err error) {
 				w.exec(`UPDATE settings SET grouped = ?`, last)
 			}
 		})
+		if err != nil || count < groupBatch { // After an error, the job may still be writing count.
+			return err
+		}
 	}
-	return err
 }
 
 // trimWAL lets a WAL start over that has grown long under overlapping reads.
