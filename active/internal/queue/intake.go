@@ -6,9 +6,10 @@ import (
 )
 
 const (
-	// briskStarts is how many attempts must start in each commit for the store, and not
-	// the handlers, to count as what the workers wait for.
-	briskStarts = maxBatch / 8
+	// briskStarts is how many attempts two commits in a row must be able to start for the store,
+	// and not the handlers, to count as what the workers wait for. One commit would not tell:
+	// those that it starts miss the next, so the workers fall into two shifts of any size.
+	briskStarts = maxBatch / 4
 	// maxLag is how many commits get to clear a backlog. Behind a longer one the
 	// arrivals will be queued in any case, and holding them back would only delay their callers.
 	maxLag = 16
@@ -28,7 +29,7 @@ type intake struct {
 
 // limit returns how many arrivals the next batch may take. It is never zero twice in a row.
 func (i intake) limit(idleWorkers int) int {
-	if !i.flooded || i.lag >= maxLag || min(i.started, idleWorkers) < briskStarts {
+	if !i.flooded || i.lag >= maxLag || i.started+idleWorkers < briskStarts {
 		return maxBatch
 	}
 	return max(min(idleWorkers, maxBatch)-i.queued, 0) // The calls that were just queued get their workers first.

@@ -7,11 +7,12 @@ import (
 	"github.com/orderd/orderd/active/internal/plan"
 )
 
-// flood models commits that never run out of arrivals. In each, the same number of
-// workers are idle, and stored calls get them first. It returns what is left of the backlog.
-func flood(commits, idle, backlog int) (accepted, left int) {
+// flood models commits that never run out of arrivals. The shifts of workers are idle
+// in turn, and stored calls get them first. It returns what is left of the backlog.
+func flood(commits, backlog int, shifts ...int) (accepted, left int) {
 	var in intake
-	for range commits {
+	for commit := range commits {
+		idle := shifts[commit%len(shifts)]
 		planned := &plan.Plan{}
 		claimed := min(backlog, idle)
 		backlog -= claimed
@@ -33,13 +34,16 @@ func flood(commits, idle, backlog int) (accepted, left int) {
 }
 
 func TestAFloodWaitsOnlyForWorkersThatComeFreeBriskly(t *testing.T) {
-	if _, left := flood(100, 200, 500); left != 0 {
+	if _, left := flood(100, 500, 200); left != 0 {
 		t.Errorf("with quick handlers, %d calls stay queued", left)
 	}
-	if accepted, _ := flood(100, 3, 0); accepted != 100*maxBatch {
+	if _, left := flood(100, 0, 10, 240); left != 0 {
+		t.Errorf("with quick handlers in uneven shifts, %d calls stay queued", left)
+	}
+	if accepted, _ := flood(100, 0, 3); accepted != 100*maxBatch {
 		t.Errorf("with slow handlers, only %d calls are accepted", accepted)
 	}
-	if accepted, _ := flood(100, briskStarts, 1_000_000); accepted < (100-maxLag)*maxBatch {
+	if accepted, _ := flood(100, 1_000_000, maxBatch/4); accepted < (100-maxLag)*maxBatch {
 		t.Errorf("behind a backlog, only %d calls are accepted", accepted)
 	}
 }
