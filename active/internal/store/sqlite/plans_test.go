@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"database/sql"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,6 +34,10 @@ func TestAListByFinishTimeReadsOnlyItsPeriod(t *testing.T) {
 		query, args := listQuery(parts[i], nil)
 		if plan := explain(d, s, query, args); !strings.Contains(plan, want) {
 			t.Errorf("want %q in:\n%s", want, plan)
+		}
+		// A plan does not say which of two lower bounds it uses. The period's own is inclusive.
+		if slices.Contains(opcodes(d, s, query, args), "SeekGT") {
+			t.Errorf("the search does not begin where the period does:\n%s", query)
 		}
 	}
 }
@@ -74,4 +79,15 @@ func explain(d *storetest.Driver, s *Store, query string, args []any) string {
 		return err
 	}))
 	return plan.String()
+}
+
+func opcodes(d *storetest.Driver, s *Store, query string, args []any) (names []string) {
+	d.Check(s.query(d.Context(), s.readers, `EXPLAIN `+query, args, func(row *sql.Rows) error {
+		var name string
+		var other sql.NullString
+		err := row.Scan(&other, &name, &other, &other, &other, &other, &other, &other)
+		names = append(names, name)
+		return err
+	}))
+	return names
 }

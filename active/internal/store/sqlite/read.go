@@ -16,7 +16,7 @@ const (
 	getBySeq = `SELECT ` + store.Columns + ` FROM calls WHERE seq = ?`
 	findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
 	// fromFinished is followed by a condition on store.Spared.
-	fromFinished = ` FROM calls INDEXED BY calls_by_finish WHERE finished > 0 AND once = 1 AND ` + store.Spared + ` `
+	fromFinished = ` FROM calls INDEXED BY calls_by_finish WHERE finished <> 0 AND once = 1 AND ` + store.Spared + ` `
 )
 
 // Get implements store.Store.

@@ -39,12 +39,13 @@ CREATE TABLE subscribers (name TEXT PRIMARY KEY, cursor TEXT NOT NULL) STRICT, W
 -- What a program has asked the store to remember about itself.
 CREATE TABLE facts (fact TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 
--- The finished once calls, for lists by finish time and for their retention.
+-- The finished once calls, for lists by finish time and for their retention. A query must
+-- repeat the condition, and SQLite would take `finished > 0` for the place to begin its search.
 ALTER TABLE calls ADD COLUMN erased INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX calls_by_finish ON calls (
     (CASE WHEN erased OR state = 6 THEN 1 ELSE 0 END),
     finished
-) WHERE finished > 0 AND once = 1;
+) WHERE finished <> 0 AND once = 1;
 
 -- Set from an erasure until the unused parts of the pages have been overwritten.
 ALTER TABLE settings ADD COLUMN unscrubbed INTEGER NOT NULL DEFAULT 0;
