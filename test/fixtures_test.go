@@ -24,7 +24,11 @@ import (
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
-const fixtures = "testdata/stores"
+const (
+	fixtures = "testdata/stores"
+	// century keeps what a fixture holds from growing too old.
+	century = "876000h"
+)
 
 var newFixture = flag.String("new-fixture", "", "write this version's stores to a folder of this name under "+fixtures)
 
@@ -46,27 +50,43 @@ func fixtureOrder(id int64) *ordersv1.OrderRequest {
 	}
 }
 
+// A fixtureKind is a pair of stores, one of each engine, that every release from some schema on has left.
+type fixtureKind struct {
+	prefix string // It begins the names of their files.
+	// Both take a store, and the beginning of the names of the files that record it.
+	fill, serve func(t *testing.T, store, recorded string)
+}
+
+var fixtureKinds = []fixtureKind{
+	{"", func(t *testing.T, store, recorded string) { fillFixture(t, harness.Start, store, recorded) }, serveFixture},
+	{"features-", fillFeatures, serveFeatures},
+}
+
 func TestEveryReleasedStoreOpensWhole(t *testing.T) {
 	if *newFixture != "" {
-		writeFixture(t, filepath.Join(harness.Root(), "test", fixtures, *newFixture))
+		writeFixtures(t, filepath.Join(harness.Root(), "test", fixtures, *newFixture))
 	}
-	releases, err := filepath.Glob(fixtures + "/*")
-	if err != nil || len(releases) == 0 {
-		t.Fatalf("no fixtures (%v)", err)
-	}
-	for _, dir := range releases {
-		t.Run(filepath.Base(dir)+"/sqlite", func(t *testing.T) {
-			content, err := os.ReadFile(dir + "/sqlite.db")
-			noError(t, err)
-			store := newSQLitePath(t)
-			noError(t, os.WriteFile(store, content, 0o600))
-			serveFixture(t, store, dir+"/sqlite")
-		})
-		t.Run(filepath.Base(dir)+"/postgres", func(t *testing.T) {
-			store := testenv.Postgres(t)
-			runProgram(t, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", dir+"/postgres.sql", store)
-			serveFixture(t, store, dir+"/postgres")
-		})
+	for _, kind := range fixtureKinds {
+		files, err := filepath.Glob(fixtures + "/*/" + kind.prefix + "sqlite.db")
+		if err != nil || len(files) == 0 {
+			t.Fatalf("no fixture is named %ssqlite.db (%v)", kind.prefix, err)
+		}
+		for _, file := range files {
+			name := filepath.Base(filepath.Dir(file)) + "/" + kind.prefix
+			path := fixtures + "/" + name
+			t.Run(name+"sqlite", func(t *testing.T) {
+				content, err := os.ReadFile(file)
+				noError(t, err)
+				store := newSQLitePath(t)
+				noError(t, os.WriteFile(store, content, 0o600))
+				kind.serve(t, store, path+"sqlite")
+			})
+			t.Run(name+"postgres", func(t *testing.T) {
+				store := testenv.Postgres(t)
+				runProgram(t, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", path+"postgres.sql", store)
+				kind.serve(t, store, path+"postgres")
+			})
+		}
 	}
 }
 
@@ -83,14 +103,11 @@ func TestAStoreThatTheReleaseWasKilledOnOpensWhole(t *testing.T) {
 
 // serveFixture compares a store with what its own version said of it, and then lets it finish its work.
 func serveFixture(t *testing.T, store, recorded string) {
-	api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend", "--retention=876000h", "--retry-min=1ms").Conn())
+	api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend", "--retention", century, "--retry-min=1ms").Conn())
 	var orders ordersv1.ListOrdersResponse
 	var tickets activev1.ListTicketsResponse
-	for name, into := range map[string]proto.Message{"-orders.json": &orders, "-tickets.json": &tickets} {
-		content, err := os.ReadFile(recorded + name)
-		noError(t, err)
-		noError(t, protojson.Unmarshal(content, into))
-	}
+	recall(t, recorded, "orders", &orders)
+	recall(t, recorded, "tickets", &tickets)
 	gotOrders, gotTickets := listEverything(api)
 	if len(gotOrders.GetOrders()) != len(orders.GetOrders()) || len(gotTickets.GetTickets()) != len(tickets.GetTickets()) {
 		t.Fatalf("the store has\n%v\n%v", gotOrders, gotTickets)
@@ -154,13 +171,25 @@ func runProgram(t *testing.T, name string, args ...string) {
 	}
 }
 
-func writeFixture(t *testing.T, dir string) {
+func writeFixtures(t *testing.T, dir string) {
 	noError(t, os.Mkdir(dir, 0o755)) // a released one is never written again
-	file, database := newSQLitePath(t), testenv.Postgres(t)
-	fillFixture(t, harness.Start, file, dir+"/sqlite")
-	mustRun(t, "backup", "--store", file, dir+"/sqlite.db")
-	fillFixture(t, harness.Start, database, dir+"/postgres")
-	runProgram(t, "pg_dump", "--no-owner", "--no-privileges", "--file", dir+"/postgres.sql", database)
+	for _, kind := range fixtureKinds {
+		file, database, path := newSQLitePath(t), testenv.Postgres(t), dir+"/"+kind.prefix
+		kind.fill(t, file, path+"sqlite")
+		mustRun(t, "backup", "--store", file, path+"sqlite.db")
+		kind.fill(t, database, path+"postgres")
+		runProgram(t, "pg_dump", "--no-owner", "--no-privileges", "--file", path+"postgres.sql", database)
+	}
+}
+
+func record(t *testing.T, recorded, name string, message proto.Message) {
+	noError(t, os.WriteFile(recorded+"-"+name+".json", []byte(protojson.Format(message)), 0o644))
+}
+
+func recall(t *testing.T, recorded, name string, into proto.Message) {
+	content, err := os.ReadFile(recorded + "-" + name + ".json")
+	noError(t, err)
+	noError(t, protojson.Unmarshal(content, into))
 }
 
 // starter is harness.Start or harness.StartReleased.
@@ -216,6 +245,6 @@ func fillFixture(t *testing.T, start starter, store, recorded string) {
 	lookUp(queuedOrder)
 
 	orders, tickets := listEverything(api)
-	noError(t, os.WriteFile(recorded+"-orders.json", []byte(protojson.Format(orders)), 0o644))
-	noError(t, os.WriteFile(recorded+"-tickets.json", []byte(protojson.Format(tickets)), 0o644))
+	record(t, recorded, "orders", orders)
+	record(t, recorded, "tickets", tickets)
 }
