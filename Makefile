@@ -87,7 +87,7 @@ current-compose:
 	TEST_COMPOSE="$(CURDIR)/bin/docker-compose" go test -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
 
 soak:
-	go test -tags integration -count=1 -v -timeout 60m -run TestFaults ./test/cluster -seed $(SEED) -faults 100 -orders 100000
+	go test -tags integration -count=1 -v -timeout 3h -run TestFaults ./test/cluster -seed $(SEED) -faults 200 -orders 1000000 -rate 1000 -workers 256
 
 dist:
 	rm -f "$(DIST)"/orderd_*.tar.gz "$(DIST)"/orderd_*.zip

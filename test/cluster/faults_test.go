@@ -9,10 +9,7 @@ import (
 	"time"
 )
 
-const (
-	lease   = 2 * time.Second
-	workers = 64
-)
+const lease = 2 * time.Second
 
 // A fault harms the stack and repairs it. Those that last call hold in between.
 type fault struct {

@@ -20,8 +20,7 @@ import (
 )
 
 const (
-	ordersPerSecond = 200
-	maxCustomers    = 2000
+	maxCustomers = 2000
 	// Past this many unfinished orders, customers come at a tenth of the rate. A slow
 	// machine would otherwise build a backlog in which no request meets a running attempt.
 	maxBacklog = 1000
@@ -31,6 +30,7 @@ const (
 type load struct {
 	client   *client.Client
 	seed     uint64
+	rate     int // The most customers in a second.
 	begun    atomic.Int64
 	finished atomic.Int64 // as far as the feed has told
 
@@ -44,7 +44,7 @@ func (l *load) run(ctx context.Context, enough func() bool) error {
 	customers, ctx := errgroup.WithContext(ctx)
 	customers.SetLimit(maxCustomers)
 	const fullBatch = 10
-	pace := time.Tick(fullBatch * time.Second / ordersPerSecond)
+	pace := time.Tick(fullBatch * time.Second / time.Duration(l.rate))
 	for !enough() && ctx.Err() == nil {
 		<-pace
 		batch := fullBatch

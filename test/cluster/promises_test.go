@@ -30,6 +30,8 @@ var (
 	faultCount = flag.Int("faults", 0, "how many faults to inject; by default, each once")
 	only       = flag.String("only", "", "inject only the faults whose names contain this")
 	orderCount = flag.Int64("orders", 2000, "the least number of orders; more are sent while faults remain")
+	orderRate  = flag.Int("rate", 200, "the most orders that are sent in a second")
+	workers    = flag.Int("workers", 64, "how many workers each replica has")
 )
 
 // TestFaults checks the promises against the history of a cluster that is
@@ -41,7 +43,7 @@ func TestFaults(t *testing.T) {
 	}
 	s := newStack(t)
 	witness := s.upWithWitness()
-	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed}
+	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed, rate: *orderRate}
 
 	ctx, stopLoad := context.WithCancel(t.Context())
 	defer stopLoad()
@@ -93,7 +95,7 @@ func (s *stack) upWithWitness() string {
 	s.set("SEED", fmt.Sprint(*seed))
 	s.set("ORDERD_ADMIN_TOKEN", adminToken)
 	s.set("ORDERD_LEASE", lease.String())
-	s.set("ORDERD_WORKERS", fmt.Sprint(workers))
+	s.set("ORDERD_WORKERS", fmt.Sprint(*workers))
 	s.set("ORDERD_HEARTBEAT_TIMEOUT", "2500ms")
 	s.set("ORDERD_RETRY_MIN", "100ms")
 	s.set("ORDERD_RETRY_MAX", "1s")
@@ -143,7 +145,7 @@ func (s *stack) awaitRest(c *client.Client) {
 		s.await("a full and idle pool on "+replica, func() bool {
 			pool := s.pool(c)
 			busy := slices.ContainsFunc(pool.Workers, func(w *activev1.Worker) bool { return w.TicketId != "" })
-			return len(pool.Workers) == workers && !busy && pool.Abandoned == 0
+			return len(pool.Workers) == *workers && !busy && pool.Abandoned == 0
 		})
 	}
 }
