@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/orderd/orderd/active/internal/store"
@@ -17,7 +18,12 @@ const (
 	connectTimeout = 3 * time.Second
 	readTimeout    = 5 * time.Second
 	closeTimeout   = 300 * time.Millisecond
+	// readGrace lets a read end by itself after its caller has gone. Breaking it off
+	// costs the connection, and making the next one costs far more than a read.
+	readGrace = 250 * time.Millisecond
 )
+
+var errCrowded = errors.New("too many reads are waiting for the database: consider raising pool_max_conns")
 
 // connections keeps each kind of work from waiting for another.
 type connections struct {
@@ -36,6 +42,9 @@ func (c *connections) open(ctx context.Context, config *pgxpool.Config) error {
 	config.MaxConns *= 4
 	few := config.Copy()
 	few.MinConns, few.MinIdleConns, few.MaxConns = 0, 0, 16
+	config.ConnConfig.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn(), DeadlineDelay: readGrace}
+	}
 	var errs [4]error
 	c.readers, errs[0] = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	c.writer, errs[1] = pgxpool.NewWithConfig(ctx, few)
@@ -86,16 +95,20 @@ func (c *connections) run(ctx context.Context, pool *pgxpool.Pool, write func(*s
 
 // briefly is run with a timeout, and with the query planner steered.
 func (c *connections) briefly(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
+	// The wait for a turn has a timeout of its own. Otherwise, in a long line, every read
+	// would get its turn with no time left, and none would be answered.
 	if pool == c.readers {
 		select {
 		case c.reading <- struct{}{}:
 			defer func() { <-c.reading }()
+		case <-time.After(readTimeout):
+			return errCrowded
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
 	return c.run(ctx, pool, func(q *script) {
 		q.Queue(steering)
 		write(q)
