@@ -27,7 +27,8 @@ type intake struct {
 	lag             int  // The commits since an arrival last started at once.
 }
 
-// limit returns how many arrivals the next batch may take. It is never zero twice in a row.
+// limit returns how many arrivals the next batch may take. It may be zero, but a flood is
+// over as soon as there is nothing else to commit, so nothing waits here for long.
 func (i intake) limit(idleWorkers int) int {
 	if !i.flooded || i.lag >= maxLag || i.started+idleWorkers < briskStarts {
 		return maxBatch

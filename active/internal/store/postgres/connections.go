@@ -28,8 +28,8 @@ var errCrowded = errors.New("too many reads are waiting for the database: consid
 // connections keeps each kind of work from waiting for another.
 type connections struct {
 	writer, renewer, background, readers *pgxpool.Pool
-	// reading holds a token for each of the callers' reads that is under way.
-	reading chan struct{}
+	// The counts have a gate of their own, so that a crowd of readers cannot blind the metrics.
+	reading, counting gate
 	// moved holds a token when the listener for hints should connect afresh.
 	moved chan struct{}
 }
@@ -38,7 +38,7 @@ func (c *connections) open(ctx context.Context, config *pgxpool.Config) error {
 	config.ConnConfig.OnNotice = noteUnreplicated
 	// A connection that timed out keeps its place in a pool for 15 seconds. So the
 	// pools have room to spare, and what bounds busy connections is their users.
-	c.reading, c.moved = make(chan struct{}, config.MaxConns), make(chan struct{}, 1)
+	c.reading, c.counting, c.moved = make(gate, config.MaxConns), make(gate, 2), make(chan struct{}, 1)
 	config.MaxConns *= 4
 	few := config.Copy()
 	few.MinConns, few.MinIdleConns, few.MaxConns = 0, 0, 16
@@ -93,26 +93,38 @@ func (c *connections) run(ctx context.Context, pool *pgxpool.Pool, write func(*s
 	return c.use(ctx, pool, func(conn *pgx.Conn) error { return statements.send(ctx, conn) })
 }
 
-// briefly is run with a timeout, and with the query planner steered.
+// briefly is run with a timeout, and with the query planner steered. A caller's read first waits for its turn.
 func (c *connections) briefly(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
-	// The wait for a turn has a timeout of its own. Otherwise, in a long line, every read
-	// would get its turn with no time left, and none would be answered.
 	if pool == c.readers {
-		select {
-		case c.reading <- struct{}{}:
-			defer func() { <-c.reading }()
-		case <-time.After(readTimeout):
-			return errCrowded
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return c.reading.inTurn(ctx, func() error { return c.atOnce(ctx, pool, write) })
 	}
+	return c.atOnce(ctx, pool, write)
+}
+
+func (c *connections) atOnce(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	return c.run(ctx, pool, func(q *script) {
 		q.Queue(steering)
 		write(q)
 	})
+}
+
+// A gate holds a token for each read that is under way.
+type gate chan struct{}
+
+// inTurn calls read once there is room. The wait has a timeout of its own. Otherwise, in a
+// crowd, every read would get its turn with no time left, and none would be answered.
+func (g gate) inTurn(ctx context.Context, read func() error) error {
+	select {
+	case g <- struct{}{}:
+		defer func() { <-g }()
+		return read()
+	case <-time.After(readTimeout):
+		return errCrowded
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Close does not wait long for a database that cannot be reached.

@@ -58,3 +58,12 @@ func TestAReaderThatGivesUpLeavesItsConnectionUsable(t *testing.T) {
 		t.Errorf("the reads took %d connections", made)
 	}
 }
+
+func TestTheCountsDoNotWaitBehindReaders(t *testing.T) {
+	t.Parallel()
+	s, _ := distantStore(t)
+	s.reading <- struct{}{} // A read that does not end.
+	if stats, err := s.Stats(t.Context()); err != nil || stats.Tally[storetest.Put].Total() != 1 {
+		t.Errorf("got %v (%v)", stats.Tally, err)
+	}
+}

@@ -58,7 +58,7 @@ func (s *Store) sendHints(ctx context.Context, name string) {
 
 // listen passes on the hints of others until its connection fails or is to be replaced.
 func (s *Store) listen(ctx context.Context, name string, hint func()) error {
-	conn, err := pgx.ConnectConfig(ctx, s.readers.Config().ConnConfig)
+	conn, err := pgx.ConnectConfig(ctx, s.background.Config().ConnConfig)
 	if err != nil {
 		return err
 	}

@@ -127,7 +127,7 @@ func source(scan store.Scan) string {
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]call.Time{}}
-	err := s.briefly(ctx, s.readers, func(q *script) {
+	count := func(q *script) {
 		q.each(func(row pgx.Rows) error {
 			var xid *int64
 			err := row.Scan(&stats.Paused, &stats.Limits, &xid)
@@ -149,7 +149,8 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 				SELECT seq, detail FROM (VALUES (1::smallint, queued), (2::smallint, running), (3::smallint, retrying)) states(wanted, count),
 				LATERAL (SELECT seq, detail FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first
 			) oldest ON true`)
-	})
+	}
+	err := s.counting.inTurn(ctx, func() error { return s.atOnce(ctx, s.readers, count) })
 	return stats, err
 }
 
