@@ -3,13 +3,17 @@
 package test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
@@ -59,16 +63,31 @@ func (tut *tutorial) run() (output string) {
 	return commands.Log()
 }
 
-// wantFields checks that output has each field of the next block of JSON.
+// wantFields checks that output has each field of the next block of JSON, in the same place.
 func (tut *tutorial) wantFields(output string) {
 	tut.t.Helper()
-	var fields map[string]string
-	noError(tut.t, json.Unmarshal([]byte(tut.next("json")), &fields))
-	for name, value := range fields {
-		if !regexp.MustCompile(fmt.Sprintf(`"%s":\s*"%s"`, name, regexp.QuoteMeta(value))).MatchString(output) {
-			tut.t.Errorf("the page shows %q: %q, but the answer was %s", name, value, output)
+	page := tut.next("json")
+	var shown, answer structpb.Value
+	noError(tut.t, protojson.Unmarshal([]byte(page), &shown))
+	noError(tut.t, protojson.Unmarshal([]byte(output), &answer))
+	if !includes(&answer, &shown) {
+		tut.t.Errorf("the page shows %s, but the answer was %s", page, output)
+	}
+}
+
+func includes(whole, part *structpb.Value) bool {
+	if list := part.GetListValue(); list != nil {
+		return slices.EqualFunc(whole.GetListValue().GetValues(), list.GetValues(), includes)
+	}
+	if part.GetStructValue() == nil {
+		return proto.Equal(whole, part)
+	}
+	for name, field := range part.GetStructValue().GetFields() {
+		if !includes(whole.GetStructValue().GetFields()[name], field) {
+			return false
 		}
 	}
+	return true
 }
 
 func TestTheTutorialRunsAsWritten(t *testing.T) {
