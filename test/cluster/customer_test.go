@@ -143,7 +143,7 @@ func (c customer) cancelTicket(ctx context.Context, order history.Call) error {
 
 // retry asks until it gets an answer, since the client never repeats RetryTicket by itself.
 func (c customer) retry(ctx context.Context, ended *activev1.Ticket) error {
-	for repeat := false; ; repeat = true {
+	for began, repeat := time.Now(), false; ; repeat = true {
 		answer, err := c.client.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: ended.Id, Force: true})
 		switch code := status.Code(err); {
 		case code == codes.Unavailable:
@@ -157,7 +157,7 @@ func (c customer) retry(ctx context.Context, ended *activev1.Ticket) error {
 			c.retried(history.Retry{Ended: ended, Answer: answer, Repeated: true})
 			return nil
 		default:
-			return fmt.Errorf("retrying %s: %w", ended.Id, err)
+			return fmt.Errorf("retrying %s for %v: %w", ended.Id, time.Since(began), err)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (q *Queue) GetFirst(ctx context.Context, id string) (*call.Call, error) {
 
 // FindFirst is GetFirst for the once call of a method and key.
 func (q *Queue) FindFirst(ctx context.Context, method, key string) (c *call.Call, err error) {
-	err = q.urgent.use(ctx, func() (err error) {
+	err = q.urgently(ctx, func() (err error) {
 		c, err = q.store.FindFirst(ctx, method, key)
 		return err
 	})
@@ -52,7 +52,7 @@ func (q *Queue) FindFirst(ctx context.Context, method, key string) (c *call.Call
 
 func (q *Queue) getFirst(ctx context.Context, seq int64) (*call.Call, error) {
 	var calls []*call.Call
-	err := q.urgent.use(ctx, func() (err error) {
+	err := q.urgently(ctx, func() (err error) {
 		calls, err = q.store.GetSome(ctx, []int64{seq}, 1)
 		return err
 	})
@@ -60,6 +60,14 @@ func (q *Queue) getFirst(ctx context.Context, seq int64) (*call.Call, error) {
 		return nil, cmp.Or(err, call.ErrNotFound)
 	}
 	return calls[0], nil
+}
+
+// urgently gives up waiting for a slot. While the store hangs, each read ahead holds one for seconds,
+// and the caller is better off with an error, since another replica may be able to serve it.
+func (q *Queue) urgently(ctx context.Context, read func() error) error {
+	wait, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	return q.urgent.use(wait, read)
 }
 
 func byID(ctx context.Context, id string, get func(context.Context, int64) (*call.Call, error)) (*call.Call, error) {
