@@ -16,6 +16,9 @@ MODULES := . bench
 STAMP   := -X github.com/orderd/orderd/internal/version.release=$(VERSION)
 # Compiles sooner, for programs whose speed does not matter.
 HASTY   := all=-N -l -dwarf=false
+# -race also checks each unsafe pointer. SQLite is translated C and full of them,
+# so that check would double the time of a test. Races are still detected in it.
+RACE    := -race -gcflags=modernc.org/...=-d=checkptr=0
 
 # Builds the tools that a module pins into bin/. The standard library is compiled already.
 install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(2) tool
@@ -30,12 +33,12 @@ build:
 
 # `make lint` runs the whole of vet.
 test:
-	for module in $(MODULES); do go -C $$module test -race -vet=off ./... || exit; done
+	for module in $(MODULES); do go -C $$module test $(RACE) -vet=off ./... || exit; done
 
-# -race only reuses the packages that `make test` compiles.
+# RACE only reuses the packages that `make test` compiles.
 lint: tools
 	for module in $(MODULES); do ( \
-		cd $$module && export GOFLAGS="$$GOFLAGS -race" && \
+		cd $$module && export GOFLAGS="$$GOFLAGS $(RACE)" && \
 		go vet -tags integration ./... && \
 		"$(CURDIR)/bin/golangci-lint" run --build-tags integration ./... \
 	) || exit; done
@@ -77,8 +80,8 @@ standins:
 
 # -count=1, as Go's test cache knows nothing of images or of the Makefile.
 integration:
-	go test -race -vet=off -tags integration -count=1 -v ./test/install
-	go test -race -vet=off -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
+	go test $(RACE) -vet=off -tags integration -count=1 -v ./test/install
+	go test $(RACE) -vet=off -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
 
 # Go names the program after its package, which is cmd.
 current-compose:
