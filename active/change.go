@@ -14,14 +14,12 @@ import (
 const maxChanging = 32
 
 // inTurn makes a change once fewer than maxChanging others are under way.
-func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error)) (*call.Call, error) {
-	select {
-	case r.changing <- struct{}{}:
-		defer func() { <-r.changing }()
-		return change()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error)) (c *call.Call, err error) {
+	err = r.changing.Pass(ctx, func() (err error) {
+		c, err = change()
+		return err
+	})
+	return c, err
 }
 
 // change reads a call and applies a transition to it. The action may be nil, for a

@@ -39,13 +39,11 @@ func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (cal
 	if err != nil {
 		return nil, "", err
 	}
-	select {
-	case r.listing <- struct{}{}:
-		defer func() { <-r.listing }()
-	case <-ctx.Done():
-		return nil, "", r.rpcError(ctx, ctx.Err())
-	}
-	found, err := r.store.List(ctx, filter)
+	var found store.Page
+	err = r.listing.Pass(ctx, func() (err error) {
+		found, err = r.store.List(ctx, filter)
+		return err
+	})
 	if err != nil {
 		return nil, "", r.rpcError(ctx, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/active/internal/queue"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -22,8 +23,8 @@ type Runtime struct {
 	config   Config
 	store    store.Store
 	queue    *queue.Queue
-	listing  chan struct{} // holds a token for each list under way
-	changing chan struct{} // holds a token for each change under way
+	listing  gate.Gate
+	changing gate.Gate
 
 	// Fixed once the runtime is mounted.
 	services []service
@@ -73,7 +74,7 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 	q, err := queue.New(ctx, settings)
 	return &Runtime{
 		config: config, store: s, queue: q, methods: map[string]*proxy{},
-		listing: make(chan struct{}, maxListing), changing: make(chan struct{}, maxChanging),
+		listing: make(gate.Gate, maxListing), changing: make(gate.Gate, maxChanging),
 	}, err
 }
 

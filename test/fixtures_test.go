@@ -50,7 +50,8 @@ func fixtureOrder(id int64) *ordersv1.OrderRequest {
 	}
 }
 
-// A fixtureKind is a pair of stores, one of each engine, that every release from some schema on has left.
+// A fixtureKind is a way to fill a store, and to check it afterwards. Each release keeps
+// a SQLite and a PostgreSQL store of every kind that it supports.
 type fixtureKind struct {
 	prefix string // It begins the names of their files.
 	// Both take a store, and the beginning of the names of the files that record it.

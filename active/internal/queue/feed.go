@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -21,7 +22,7 @@ const (
 // feed tracks the end of the stored feed, to wake readers when it grows. Each reader keeps its own cursor.
 type feed struct {
 	unpublished signal // It is raised by a commit with events.
-	readers     slots
+	readers     gate.Gate
 
 	mu    sync.Mutex
 	last  int64
@@ -29,7 +30,7 @@ type feed struct {
 }
 
 func newFeed() *feed {
-	return &feed{unpublished: make(signal, 1), readers: make(slots, maxFeedReaders), grown: make(chan struct{})}
+	return &feed{unpublished: make(signal, 1), readers: make(gate.Gate, maxFeedReaders), grown: make(chan struct{})}
 }
 
 // growth returns a channel that is closed once the feed may have more than it has now.
@@ -126,10 +127,10 @@ func (q *Queue) EndOfFeed(ctx context.Context) (end call.Cursor, err error) {
 	return end, err
 }
 
-// asFeedReader calls read when one of the feed's reader slots is free. It upgrades the
+// asFeedReader calls read in its turn among the feed's readers. It upgrades the
 // store first: a build of schema 1 writes no events, so the feed would have gaps.
 func (q *Queue) asFeedReader(ctx context.Context, read func() error) error {
-	return q.feed.readers.use(ctx, func() error {
+	return q.feed.readers.Pass(ctx, func() error {
 		if err := q.Upgrade(ctx); err != nil {
 			return err
 		}

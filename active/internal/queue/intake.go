@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// briskStarts is how many attempts two commits in a row must be able to start for the store,
-	// and not the handlers, to count as what the workers wait for. One commit would not tell:
-	// those that it starts miss the next, so the workers fall into two shifts of any size.
+	// If two commits in a row can start briskStarts attempts, the handlers are quick and the store
+	// is the bottleneck. One commit would not tell. The workers that it starts are still busy at
+	// the next one, so they fall into two shifts, and either shift may be small.
 	briskStarts = maxBatch / 4
 	// maxLag is how many commits get to clear a backlog. Behind a longer one the
 	// arrivals will be queued in any case, and holding them back would only delay their callers.

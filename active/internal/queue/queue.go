@@ -35,6 +35,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
@@ -104,8 +105,8 @@ type Queue struct {
 	watches  watches
 	clock    *clockWatch
 	feed     *feed
-	urgent   slots  // For the reads that changes and subscribers make.
-	alarmDue signal // It is raised when an alarm should not wait for the next tick.
+	urgent   gate.Gate // For the reads that changes and subscribers make.
+	alarmDue signal    // It is raised when an alarm should not wait for the next tick.
 
 	readBudget budget // For reads of several calls. The committer has one of its own.
 
@@ -136,7 +137,7 @@ func New(ctx context.Context, config Config) (*Queue, error) {
 		watches:  watches{bySeq: map[int64]*watch{}},
 		clock:    newClockWatch(config.Logger),
 		feed:     newFeed(),
-		urgent:   make(slots, maxUrgentReaders),
+		urgent:   make(gate.Gate, maxUrgentReaders),
 		alarmDue: make(signal, 1),
 		settled:  make(chan struct{}),
 		closed:   make(chan struct{}),

@@ -16,20 +16,6 @@ const (
 	maxUrgentReaders = 4
 )
 
-// slots is a semaphore that bounds how many reads of one kind run at once.
-type slots chan struct{}
-
-// use waits for a free slot, and holds it while it calls read.
-func (s slots) use(ctx context.Context, read func() error) error {
-	select {
-	case s <- struct{}{}:
-		defer func() { <-s }()
-		return read()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // Get returns the call with a ticket id, or call.ErrNotFound.
 func (q *Queue) Get(ctx context.Context, id string) (*call.Call, error) {
 	return byID(ctx, id, q.store.Get)
@@ -43,7 +29,7 @@ func (q *Queue) GetFirst(ctx context.Context, id string) (*call.Call, error) {
 
 // FindFirst is GetFirst for the once call of a method and key.
 func (q *Queue) FindFirst(ctx context.Context, method, key string) (c *call.Call, err error) {
-	err = q.urgently(ctx, func() (err error) {
+	err = q.urgent.Pass(ctx, func() (err error) {
 		c, err = q.store.FindFirst(ctx, method, key)
 		return err
 	})
@@ -52,7 +38,7 @@ func (q *Queue) FindFirst(ctx context.Context, method, key string) (c *call.Call
 
 func (q *Queue) getFirst(ctx context.Context, seq int64) (*call.Call, error) {
 	var calls []*call.Call
-	err := q.urgently(ctx, func() (err error) {
+	err := q.urgent.Pass(ctx, func() (err error) {
 		calls, err = q.store.GetSome(ctx, []int64{seq}, 1)
 		return err
 	})
@@ -60,14 +46,6 @@ func (q *Queue) getFirst(ctx context.Context, seq int64) (*call.Call, error) {
 		return nil, cmp.Or(err, call.ErrNotFound)
 	}
 	return calls[0], nil
-}
-
-// urgently gives up waiting for a slot. While the store hangs, each read ahead holds one for seconds,
-// and the caller is better off with an error, since another replica may be able to serve it.
-func (q *Queue) urgently(ctx context.Context, read func() error) error {
-	wait, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	return q.urgent.use(wait, read)
 }
 
 func byID(ctx context.Context, id string, get func(context.Context, int64) (*call.Call, error)) (*call.Call, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -23,13 +24,11 @@ const (
 	readGrace = 250 * time.Millisecond
 )
 
-var errCrowded = errors.New("too many reads are waiting for the database: consider raising pool_max_conns")
-
 // connections keeps each kind of work from waiting for another.
 type connections struct {
 	writer, renewer, background, readers *pgxpool.Pool
 	// The counts have a gate of their own, so that a crowd of readers cannot blind the metrics.
-	reading, counting gate
+	reading, counting gate.Gate
 	// moved holds a token when the listener for hints should connect afresh.
 	moved chan struct{}
 }
@@ -38,7 +37,7 @@ func (c *connections) open(ctx context.Context, config *pgxpool.Config) error {
 	config.ConnConfig.OnNotice = noteUnreplicated
 	// A connection that timed out keeps its place in a pool for 15 seconds. So the
 	// pools have room to spare, and what bounds busy connections is their users.
-	c.reading, c.counting, c.moved = make(gate, config.MaxConns), make(gate, 2), make(chan struct{}, 1)
+	c.reading, c.counting, c.moved = make(gate.Gate, config.MaxConns), make(gate.Gate, 2), make(chan struct{}, 1)
 	config.MaxConns *= 4
 	few := config.Copy()
 	few.MinConns, few.MinIdleConns, few.MaxConns = 0, 0, 16
@@ -93,10 +92,10 @@ func (c *connections) run(ctx context.Context, pool *pgxpool.Pool, write func(*s
 	return c.use(ctx, pool, func(conn *pgx.Conn) error { return statements.send(ctx, conn) })
 }
 
-// briefly is run with a timeout, and with the query planner steered. A caller's read first waits for its turn.
+// briefly calls run, with a timeout and with the query planner steered. A caller's read first waits for its turn.
 func (c *connections) briefly(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
 	if pool == c.readers {
-		return c.reading.inTurn(ctx, func() error { return c.atOnce(ctx, pool, write) })
+		return c.reading.Pass(ctx, func() error { return c.atOnce(ctx, pool, write) })
 	}
 	return c.atOnce(ctx, pool, write)
 }
@@ -108,23 +107,6 @@ func (c *connections) atOnce(ctx context.Context, pool *pgxpool.Pool, write func
 		q.Queue(steering)
 		write(q)
 	})
-}
-
-// A gate holds a token for each read that is under way.
-type gate chan struct{}
-
-// inTurn calls read once there is room. The wait has a timeout of its own. Otherwise, in a
-// crowd, every read would get its turn with no time left, and none would be answered.
-func (g gate) inTurn(ctx context.Context, read func() error) error {
-	select {
-	case g <- struct{}{}:
-		defer func() { <-g }()
-		return read()
-	case <-time.After(readTimeout):
-		return errCrowded
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // Close does not wait long for a database that cannot be reached.

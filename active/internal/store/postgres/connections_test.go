@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -30,7 +31,7 @@ func TestAReadThatWaitedLongForItsTurnIsStillAnswered(t *testing.T) {
 	var readers sync.WaitGroup
 	for range 200 { // The last in line would wait for 8 seconds.
 		readers.Go(func() {
-			if _, err := s.Get(t.Context(), seq); errors.Is(err, errCrowded) {
+			if _, err := s.Get(t.Context(), seq); errors.Is(err, gate.ErrCrowded) {
 				refused.Add(1)
 			} else if err != nil {
 				t.Errorf("a read that got its turn failed: %v", err)

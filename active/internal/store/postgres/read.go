@@ -150,7 +150,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 				LATERAL (SELECT seq, detail FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first
 			) oldest ON true`)
 	}
-	err := s.counting.inTurn(ctx, func() error { return s.atOnce(ctx, s.readers, count) })
+	err := s.counting.Pass(ctx, func() error { return s.atOnce(ctx, s.readers, count) })
 	return stats, err
 }
 
