@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -27,9 +26,7 @@ func PgBouncer(t testing.TB, database string) string {
 	}
 	address, err := url.Parse(database)
 	check(err)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(err)
-	check(free.Close())
+	pooler := ReservePort(t)
 
 	password, _ := address.User.Password()
 	config := filepath.Join(t.TempDir(), "pgbouncer.ini")
@@ -43,7 +40,7 @@ unix_socket_dir =
 auth_type = any
 pool_mode = transaction
 default_pool_size = 3
-`, address.Hostname(), cmp.Or(address.Port(), "5432"), address.User.Username(), password, free.Addr().(*net.TCPAddr).Port), 0o600))
+`, address.Hostname(), cmp.Or(address.Port(), "5432"), address.User.Username(), password, pooler.Port()), 0o600))
 
 	cmd := exec.Command(program, config)
 	if os.Getuid() == 0 { // it refuses to stay root
@@ -64,6 +61,6 @@ default_pool_size = 3
 	}
 	go io.Copy(io.Discard, log) //nolint:errcheck // it ends with the process
 
-	address.Host, address.RawQuery = free.Addr().String(), "sslmode=disable&default_query_exec_mode=exec"
+	address.Host, address.RawQuery = pooler.String(), "sslmode=disable&default_query_exec_mode=exec"
 	return address.String()
 }

@@ -3,7 +3,6 @@ package testenv
 import (
 	"bytes"
 	"crypto/rand"
-	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -113,27 +112,21 @@ func (s *PostgresServer) start(env ...string) {
 			s.t.Logf("the log of PostgreSQL at %s ends:\n%s", s.address, log[max(0, len(log)-tail):])
 		}
 	})
-	// Another process can take the free port before the server has bound it.
-	for range 3 {
-		if s.launch(env); s.comesUp() {
-			return
-		}
+	if s.launch(env); !s.comesUp() {
+		s.t.Fatal("PostgreSQL did not start")
 	}
-	s.t.Fatal("PostgreSQL did not start")
 }
 
 func (s *PostgresServer) launch(env []string) {
 	s.t.Helper()
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.t, err)
-	must(s.t, free.Close())
-	s.address = free.Addr().String()
+	address := ReservePort(s.t)
+	s.address = address.String()
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	must(s.t, err)
 	defer log.Close()
 
 	// No test crashes the machine, so the server need not sync.
-	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(free.Addr().(*net.TCPAddr).Port),
+	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(int(address.Port())),
 		"--unix_socket_directories=", "--fsync=off", "--max_connections=300", "--shared_buffers=32MB", "--wal_keep_size=256MB")
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), log
 	must(s.t, cmd.Start())

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"log"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -43,7 +41,6 @@ type stack struct {
 	command []string          // that, with the project's files
 	env     []string          // variables for those files
 	grpc    map[string]string // each replica's address on loopback
-	ports   []int             // handed out so far
 
 	// These are for the fault test only.
 	primary, standby string       // the PostgreSQL services, which change places at a failover
@@ -90,24 +87,11 @@ func composeProgram(t *testing.T, docker string) []string {
 	return []string{testenv.Program(t, "docker-compose")}
 }
 
-// publish sets a variable to a free port and returns its address. The port is
-// below the kernel's own choices, so nothing takes it while its container is down.
+// publish sets a variable to a reserved port, and returns its address.
 func (s *stack) publish(variable string) string {
-	for range 100 {
-		port := 20000 + rand.N(10000)
-		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-		if err != nil {
-			continue
-		}
-		listener.Close()
-		if !slices.Contains(s.ports, port) {
-			s.ports = append(s.ports, port)
-			s.set(variable, fmt.Sprint(port))
-			return listener.Addr().String()
-		}
-	}
-	s.t.Fatal("found no free port")
-	return ""
+	address := testenv.ReservePort(s.t)
+	s.set(variable, fmt.Sprint(address.Port()))
+	return address.String()
 }
 
 func (s *stack) set(variable, value string) { s.env = append(s.env, variable+"="+value) }

@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/orderd/orderd/internal/testenv"
 )
 
 // servingLine matches orderd's first words in either log format.
@@ -46,8 +48,8 @@ func StartEnv(t testing.TB, env []string, flags ...string) *Server {
 func start(t testing.TB, binary string, env, flags []string) *Server {
 	t.Helper()
 	s := &Server{
-		Addr:     "127.0.0.1:0",
-		HTTPAddr: "127.0.0.1:0",
+		Addr:     testenv.ReservePort(t).String(),
+		HTTPAddr: testenv.ReservePort(t).String(),
 		Store:    filepath.Join(t.TempDir(), "orderd.db"),
 		t:        t,
 		binary:   binary,
