@@ -112,9 +112,8 @@ func (s *PostgresServer) start(env ...string) {
 			s.t.Logf("the log of PostgreSQL at %s ends:\n%s", s.address, log[max(0, len(log)-tail):])
 		}
 	})
-	if s.launch(env); !s.comesUp() {
-		s.t.Fatal("PostgreSQL did not start")
-	}
+	s.launch(env)
+	s.awaitReady()
 }
 
 func (s *PostgresServer) launch(env []string) {
@@ -139,17 +138,17 @@ func (s *PostgresServer) launch(env []string) {
 	s.t.Cleanup(s.Kill)
 }
 
-func (s *PostgresServer) comesUp() bool {
+func (s *PostgresServer) awaitReady() {
+	s.t.Helper()
 	for timeout := time.After(patience); !bytes.Contains(s.read("log"), []byte("database system is ready to accept")); {
 		select {
 		case <-s.exited:
-			return false
+			s.t.Fatal("PostgreSQL did not start")
 		case <-timeout:
 			s.t.Fatal("PostgreSQL is still starting")
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	return true
 }
 
 // command prepares one of PostgreSQL's programs to run in the server's folder.
