@@ -80,8 +80,11 @@ func (c *Call) Object() string {
 	if !c.Keyed {
 		return ""
 	}
-	return c.Method[:strings.LastIndexByte(c.Method, '/')+1] + c.Key
+	return ServiceOf(c.Method) + c.Key
 }
+
+// ServiceOf returns the part of a full method name that names its service, with the slash after it.
+func ServiceOf(method string) string { return method[:strings.LastIndexByte(method, '/')+1] }
 
 // AcceptTime is when the call was accepted.
 func (c *Call) AcceptTime() Time {

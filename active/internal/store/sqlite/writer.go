@@ -17,6 +17,10 @@ import (
 // closePatience is how long Close waits for a transaction that is under way.
 const closePatience = 500 * time.Millisecond
 
+// writerCache is 1 MiB, which holds the pages that commits keep changing. A larger one is
+// slower, because SQLite walks the whole cache at the end of most commits.
+const writerCache = "cache_size(-1024)"
+
 var errStuck = errors.New("the store's disk has not answered a write")
 
 // writer is the one connection that writes. It has a goroutine of its own,
@@ -46,7 +50,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 	// As durable as fsync, without waiting for the file's timestamps. It fails
 	// where the system has no such call, which leaves things as they were.
 	_, _ = sqlite.Fdatasync(true)
-	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", "cache_size(-4096)", "temp_store(MEMORY)", "secure_delete(ON)",
+	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", writerCache, "temp_store(MEMORY)", "secure_delete(ON)",
 		"wal_autocheckpoint(8000)", fmt.Sprintf("journal_size_limit(%d)", maxWAL/2))
 	if err != nil {
 		return nil, err

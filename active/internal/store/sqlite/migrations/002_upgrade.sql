@@ -19,6 +19,11 @@ CREATE INDEX calls_in_turn ON calls (
 -- replaces calls_in_line, which is dropped along with calls_ready.
 CREATE INDEX calls_by_line ON calls (line, position) WHERE line IS NOT NULL AND once = 0;
 
+-- With the states in falling order, the latest calls to succeed lie next to those that
+-- run, so a commit writes fewer pages. Schema 1 can use the index either way.
+DROP INDEX calls_by_state;
+CREATE INDEX calls_by_state ON calls (state DESC, method);
+
 ALTER TABLE settings ADD COLUMN limits BLOB;
 ALTER TABLE settings ADD COLUMN limits_tag INTEGER NOT NULL DEFAULT 0;
 -- When a method's rate allows its next start.
