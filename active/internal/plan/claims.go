@@ -11,7 +11,7 @@ import (
 // then to its arrivals, but only if the store cannot hold older calls that were not read.
 func (p *planner) claim() {
 	p.idle, p.rooms = p.batch.Workers, p.batch.rooms(p.snapshot)
-	edited := slices.Clone(p.plan.Updates)
+	edited := len(p.plan.Updates)
 	var hands []*hand
 	for _, lane := range p.batch.Lanes {
 		hands = append(hands, newHand(lane, p.snapshot.Ready[lane]))
@@ -35,7 +35,7 @@ func (p *planner) claim() {
 	if p.unread {
 		p.idle = nil
 	}
-	for _, update := range edited {
+	for _, update := range p.plan.Updates[:edited] {
 		if p.mayStart(update.New) {
 			p.update(update.New, p.start(update.New))
 		}

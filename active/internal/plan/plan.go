@@ -109,22 +109,27 @@ type Answer struct {
 
 // Plan decides what the store is to write. It changes neither of its inputs.
 func (b *Batch) Plan(snapshot *Snapshot) *Plan {
+	edits, arrivals := len(b.Edits), len(b.Arrivals)
 	p := planner{
 		batch: b, snapshot: snapshot, now: snapshot.Now,
 		plan: &Plan{
 			Writes: Writes{
 				Now: snapshot.Now, Sequence: snapshot.Sequence,
+				Inserts: make([]*call.Call, 0, arrivals), Updates: make([]Update, 0, edits), Events: make([]call.Event, 0, edits),
 				Tally: call.Tally{}, Cursors: map[string]call.Cursor{}, NextStarts: map[string]call.Time{},
 			},
+			Finished:   make([]*call.Call, 0, edits),
+			Served:     make([]Lane, 0, arrivals),
+			Started:    make([]*call.Call, 0, arrivals),
 			Places:     map[Lane]Place{},
 			Unfinished: map[Group]int64{},
 			Obstacles:  map[*Series]error{},
-			Edited:     make([]Answer, len(b.Edits)),
-			Arrived:    make([]Answer, len(b.Arrivals)),
+			Edited:     make([]Answer, edits),
+			Arrived:    make([]Answer, arrivals),
 		},
-		updated:   make(map[int64]int, len(b.Edits)),
-		lines:     make(map[string]Line, len(b.Arrivals)),
-		originals: make(map[OnceKey]*call.Call, len(b.Arrivals)),
+		updated:   make(map[int64]int, edits),
+		lines:     make(map[string]Line, arrivals),
+		originals: make(map[OnceKey]*call.Call, arrivals),
 	}
 	maps.Copy(p.lines, snapshot.Lines)
 	maps.Copy(p.originals, snapshot.Originals)

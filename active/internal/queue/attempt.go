@@ -99,7 +99,9 @@ func (q *Queue) start(c *call.Call) {
 		Name: c.ID, Timeout: method.Timeout, HeartbeatTimeout: method.HeartbeatTimeout,
 		Run: func(ctx context.Context, pulse *pool.Pulse) (err error) {
 			a.pulse.Store(pulse)
-			q.metrics.started(c, q.store.Now())
+			if c.Attempts == 1 {
+				method.waitSeconds.Observe(max(q.store.Now().Sub(c.WaitingSince()), 0).Seconds())
+			}
 			if a.result, err = method.Handle(trace.ContextWithSpan(ctx, a.span), a); err == nil {
 				return nil
 			}
@@ -124,8 +126,9 @@ const signalSkew = 250 * time.Millisecond
 // finish takes the pool's report. If the handler's process failed, a shutdown
 // that has not been noticed yet may be the cause, so the verdict waits a moment.
 func (a *Attempt) finish(ending pool.Report) {
-	a.queue.methods[a.Call.Method].running.Add(-1)
-	a.queue.metrics.ran(a.Call, time.Since(a.started))
+	method := a.queue.methods[a.Call.Method]
+	method.running.Add(-1)
+	method.runSeconds.Observe(time.Since(a.started).Seconds())
 	if fault.IsProcessFailure(ending.Err) && a.cause.Load() == nil && !a.queue.stopping.Load() {
 		time.AfterFunc(signalSkew, func() { a.conclude(ending) })
 		return

@@ -84,8 +84,7 @@ func (m *metrics) announce(of *method) {
 	defer m.mu.Unlock()
 	m.methods = append(m.methods, of)
 	method := of.Name
-	m.wait.WithLabelValues(method)
-	m.run.WithLabelValues(method)
+	of.waitSeconds, of.runSeconds = m.wait.WithLabelValues(method), m.run.WithLabelValues(method)
 	m.lateAnswers.WithLabelValues(method)
 	for _, outcome := range outcomeNames {
 		m.attempts.WithLabelValues(method, outcome)
@@ -112,16 +111,6 @@ func (m *metrics) committed(planned *plan.Plan, took time.Duration) {
 		m.commitSize.Observe(float64(size))
 		m.commitSeconds.Observe(took.Seconds())
 	}
-}
-
-func (m *metrics) started(c *call.Call, now call.Time) {
-	if c.Attempts == 1 {
-		m.wait.WithLabelValues(c.Method).Observe(max(now.Sub(c.WaitingSince()), 0).Seconds())
-	}
-}
-
-func (m *metrics) ran(c *call.Call, took time.Duration) {
-	m.run.WithLabelValues(c.Method).Observe(took.Seconds())
 }
 
 func (m *metrics) ended(c *call.Call, outcome activev1.Outcome) {

@@ -88,6 +88,8 @@ type method struct {
 	pacer     pacer
 	// owesWake is set from the end of pacing until the retrying calls have been made due. Only endPacing uses it.
 	owesWake bool
+
+	waitSeconds, runSeconds prometheus.Observer
 }
 
 // Queue is one process's view of the stored calls.

@@ -2,7 +2,6 @@ package budget
 
 import (
 	"errors"
-	"runtime"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -24,18 +23,16 @@ func (c *call) encode(reply any) (mem.BufferSlice, error) {
 		}
 	}
 
-	buffer := newBuffer(size)
-	var err error
-	if *buffer, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend((*buffer)[:0], message); err != nil {
+	receipt := receipts.Get().(*receipt)
+	encoded, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(receipt.bufferFor(size), message)
+	if err != nil {
 		held.release()
 		return nil, status.Errorf(codes.Internal, "grpc: error while marshaling: %v", err)
 	}
 	held.setUnread()
 	c.lastReply = held
-	// gRPC forgets to free a reply whose call is cancelled just as it is queued.
-	receipt := &receipt{claim: held}
-	receipt.lost = runtime.AddCleanup(receipt, (*claim).release, held)
-	return mem.BufferSlice{mem.NewBuffer(buffer, receipt)}, nil
+	receipt.claim.Store(held)
+	return mem.BufferSlice{mem.NewBuffer(&encoded, receipt)}, nil
 }
 
 // encodeNext is encode for a stream. It first waits until the reply before has
@@ -67,30 +64,6 @@ func (c *call) holdBack(reply proto.Message, written <-chan struct{}) error {
 		return nil
 	case <-c.ctx.Done():
 		return status.FromContextError(c.ctx.Err()).Err()
-	}
-}
-
-// newBuffer never returns less than smallBytes, since gRPC does not say when it
-// has finished with a tiny buffer.
-func newBuffer(size int) *[]byte {
-	if size <= smallBytes {
-		return mem.DefaultBufferPool().Get(smallBytes)
-	}
-	return new(make([]byte, size)) // The pool would round it up, to as much as 1 MiB.
-}
-
-// A receipt poses as the pool of one reply's buffer, to learn when gRPC has written it.
-type receipt struct {
-	mem.NopBufferPool
-	claim *claim
-	lost  runtime.Cleanup
-}
-
-func (r *receipt) Put(buffer *[]byte) {
-	r.lost.Stop()
-	r.claim.release()
-	if cap(*buffer) == smallBytes {
-		mem.DefaultBufferPool().Put(buffer)
 	}
 }
 
