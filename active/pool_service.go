@@ -55,7 +55,7 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 	} else if err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
-	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "paused", l.GetPaused(),
+	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "each_group", l.GetEachGroup(), "paused", l.GetPaused(),
 		"max_running", l.GetMaxRunning(), "max_per_second", l.GetMaxPerSecond(), "max_unfinished", l.GetMaxUnfinished())
 	return s.describe(ctx)
 }

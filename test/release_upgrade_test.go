@@ -107,6 +107,11 @@ func TestNewFeaturesWaitForTheLastReplicaOfTheRelease(t *testing.T) {
 
 	current.scheduleOnceUpgraded(3)
 	current.server.AwaitLog(noWayBack)
+	for line := range strings.Lines(current.server.Log()) {
+		if strings.Contains(line, noWayBack) && !strings.Contains(line, ordersv1.OrderService_Order_FullMethodName) {
+			t.Errorf("the warning does not name the request: %s", line)
+		}
+	}
 	noError(t, onlyError(current.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 3})))
 	current.wantEventsOf("", "3")
 	wantTheReleaseRefused(t, store)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
@@ -45,7 +47,8 @@ func (q *Queue) Upgrade(ctx context.Context) error {
 		return err
 	}
 	if raised {
-		q.config.Logger.Warn("a feature of schema 2 is in use, so there is no way back: older releases can no longer run on this store")
+		rpc, _ := grpc.Method(ctx)
+		q.config.Logger.Warn("a feature of schema 2 is in use, so there is no way back: older releases can no longer run on this store", "rpc", rpc)
 	}
 	q.upgraded.Store(true)
 	q.inbox.requestPoll()
