@@ -48,8 +48,8 @@ func (c *Call) Accepted(sequence *Sequence, now Time) *Call {
 	next := c.next()
 	next.Seq = sequence.next(now)
 	next.ID, next.State, next.Due = newID(next.Seq), Queued, now
-	// In a crowd, the time in the number runs a little ahead of the clock. An attempt is never
-	// recorded as starting before its call was accepted, so one that is just in time would look late.
+	// The time in a sequence number can be slightly ahead of the clock, and so past the expiry. No attempt is
+	// recorded as starting before its call was accepted, so the clock's time is kept, or a timely one would look late.
 	if sequence.Ahead(now) || c.Expired(TimeOf(next.Seq)) {
 		next.accepted = now
 	}

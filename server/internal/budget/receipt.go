@@ -15,7 +15,7 @@ type receipt struct {
 	small []byte
 }
 
-// Receipts are used again, since it costs more to give one its cleanup than to encode most replies.
+// Receipts are used again, since runtime.AddCleanup costs more than encoding a small reply.
 var receipts = sync.Pool{New: func() any {
 	r := &receipt{claim: new(atomic.Pointer[claim]), small: make([]byte, 0, smallBytes)}
 	// gRPC forgets to free a reply whose call is cancelled just as it is queued.

@@ -23,7 +23,7 @@ func TestAReplyThatGRPCLosesIsGivenBackAndNoOther(t *testing.T) {
 		return buffers.Free, buffers[0].ReadOnlyData(), c.lastReply.whenWritten()
 	}
 
-	// The first reply leaves its receipt to one of the others.
+	// The first reply's receipt goes back to the pool, where the next one is likely to find it.
 	free, _, _ := encode("a")
 	free()
 	_, _, lost := encode("b")

@@ -10,9 +10,9 @@ import (
 )
 
 // Each statement and each value that is passed to SQLite has a cost, and the calls of one commit
-// are mostly alike. So one statement stores a run of calls, and is given what they have in common once.
+// are mostly alike. So one statement stores many calls, and is given what they have in common only once.
 
-// A standing is what a run of calls has in common.
+// A standing holds the column values that calls in the same commit often share.
 type standing struct {
 	method               string
 	keyed, once, erased  bool
@@ -44,6 +44,8 @@ func (s standing) changing() []any {
 	}
 }
 
+// The values of the standing come first, and then a row for each call, whose values SQLite calls
+// column1, column2 and so on. An insert's row holds the columns from key to detail.
 // OR ROLLBACK spares SQLite a journal for undoing the statement alone.
 var (
 	inserts = newBulk(`
@@ -55,45 +57,45 @@ var (
 )
 
 func (w *writer) insert(calls []*call.Call, now call.Time) {
-	for common, run := range runs(calls, now) {
-		values := slices.Grow(append(common.changing(), common.method, common.keyed, common.once, common.erased), 7*len(run))
-		for _, c := range run {
+	for common, chunk := range chunks(calls, now) {
+		values := slices.Grow(append(common.changing(), common.method, common.keyed, common.once, common.erased), 7*len(chunk))
+		for _, c := range chunk {
 			values = append(values, c.Key, c.Seq, c.ID, c.Group, c.Request, c.Trace, c.Encode())
 		}
-		w.put(inserts, run, values)
+		w.put(inserts, chunk, values)
 	}
 }
 
 func (w *writer) update(calls []*call.Call, now call.Time) {
-	for common, run := range runs(calls, now) {
-		values := slices.Grow(common.changing(), 2*len(run))
-		for _, c := range run {
+	for common, chunk := range chunks(calls, now) {
+		values := slices.Grow(common.changing(), 2*len(chunk))
+		for _, c := range chunk {
 			values = append(values, c.Seq, c.Encode())
 		}
-		w.put(updates, run, values)
+		w.put(updates, chunk, values)
 	}
 }
 
-// put stores a run, and keeps w.revisions up to date.
-func (w *writer) put(statement bulk, run []*call.Call, values []any) {
-	for _, c := range run {
+// put stores a chunk, and keeps w.revisions up to date.
+func (w *writer) put(statement bulk, chunk []*call.Call, values []any) {
+	for _, c := range chunk {
 		if c.State == call.Running {
 			w.revisions[c.Seq] = c.Revision
 		} else {
 			delete(w.revisions, c.Seq)
 		}
 	}
-	w.exec(statement[len(run)-1], values...)
+	w.exec(statement[len(chunk)-1], values...)
 }
 
-const maxRun = 32
+const maxChunk = 32
 
-// runs divides calls, in their order, into runs that have one standing.
-func runs(calls []*call.Call, now call.Time) iter.Seq2[standing, []*call.Call] {
+// chunks divides calls, in their order, into chunks whose calls have the same standing.
+func chunks(calls []*call.Call, now call.Time) iter.Seq2[standing, []*call.Call] {
 	return func(yield func(standing, []*call.Call) bool) {
 		for rest := calls; len(rest) > 0; {
 			common, length := standingOf(rest[0], now), 1
-			for length < min(len(rest), maxRun) && standingOf(rest[length], now) == common {
+			for length < min(len(rest), maxChunk) && standingOf(rest[length], now) == common {
 				length++
 			}
 			if !yield(common, rest[:length]) {
@@ -105,7 +107,7 @@ func runs(calls []*call.Call, now call.Time) iter.Seq2[standing, []*call.Call] {
 }
 
 // A bulk is a statement in each of its sizes: for one row, for two, and so on.
-type bulk [maxRun]string
+type bulk [maxChunk]string
 
 func newBulk(before, row, after string) (sizes bulk) {
 	for more := range sizes {

@@ -20,7 +20,7 @@ CREATE INDEX calls_in_turn ON calls (
 CREATE INDEX calls_by_line ON calls (line, position) WHERE line IS NOT NULL AND once = 0;
 
 -- With the states in falling order, the latest calls to succeed lie next to those that
--- run, so a commit writes fewer pages. Schema 1 can use the index either way.
+-- run, so a commit writes fewer pages. The queries of schema 1 work with either order.
 DROP INDEX calls_by_state;
 CREATE INDEX calls_by_state ON calls (state DESC, method);
 
