@@ -21,7 +21,7 @@ type committer struct {
 	// backlog is as it was last counted, plus this process's changes since.
 	backlog   call.Tally
 	nextCount time.Time
-	// anyDue is set if the lanes held a call when they were last looked at.
+	// anyDue is set if the lanes held a call that could start when they were last looked at.
 	anyDue bool
 	// plain counts the latest snapshots that were plain; see guess.go.
 	plain int
@@ -103,7 +103,7 @@ func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Ba
 	var first script
 	first.begin(s.limits)
 	snapshot := first.snapshot(batch)
-	first.findDue(&s.anyDue, batch.Lanes)
+	first.findDue(&s.anyDue, batch)
 	lanesAtOnce := s.anyDue && batch.Metered() == nil
 	if lanesAtOnce {
 		first.readLanes(snapshot, batch)

@@ -108,7 +108,7 @@ func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapsh
 	s.Queue(`
 		SELECT set_config('orderd.refuted', CASE WHEN `+unrefuted+` THEN
 			`+halted+`
-			OR `+anyDue(`$3`, `$4`)+`
+			OR `+anyDue+`
 			OR abs(`+clock+` - $5::bigint) > $6::bigint
 			OR coalesce((SELECT seq FROM orderd_calls ORDER BY seq DESC LIMIT 1), 0) >= $7::bigint
 			OR (SELECT count(*) FROM orderd_calls WHERE key = ANY($8::text[])) > 0

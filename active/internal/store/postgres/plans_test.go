@@ -146,3 +146,18 @@ func TestAGuessIsCheckedWithoutReadingTheStore(t *testing.T) {
 		}
 	}
 }
+
+func TestAPausedPoolReadsNoLane(t *testing.T) {
+	d, s := drive(t, testenv.Postgres(t)+"&pool_max_conns=1", "owner")
+	d.Add(storetest.Of("a b")...)
+	d.ExpectGroups(d.Claim(1), "a")
+	d.Check(s.SetPaused(d.Context(), true, call.Action{}))
+	before := rowsRead(d, s)
+	d.ExpectGroups(d.Claim(1), "")
+	d.ExpectGroups(d.Claim(1), "")
+	if read := rowsRead(d, s)["orderd_live_in_turn"] - before["orderd_live_in_turn"]; read > 0 {
+		t.Errorf("%d rows were read from the lanes", read)
+	}
+	d.Check(s.SetPaused(d.Context(), false, call.Action{}))
+	d.ExpectGroups(d.Claim(1), "b")
+}

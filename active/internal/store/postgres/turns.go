@@ -34,19 +34,19 @@ const selectTurns = `
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
 		LIMIT wanted) turns`
 
-// findDue finds out whether any of the lanes holds a call.
-func (s *script) findDue(found *bool, lanes []plan.Lane) {
-	if len(lanes) > 0 {
-		s.Queue(`SELECT `+anyDue(`$1`, `$2`), column(lanes, laneMethod), column(lanes, laneKind)).
-			QueryRow(func(row pgx.Row) error { return row.Scan(found) })
+// findDue finds out whether the batch's lanes hold a call. It finds none while nothing
+// may start, so that a paused pool accepts calls without paying for its backlog.
+func (s *script) findDue(found *bool, batch *plan.Batch) {
+	if len(batch.Lanes) > 0 {
+		s.Queue(`SELECT NOT `+halted+` AND `+anyDue,
+			batch.Claimant.Owner, batch.Limits.Tag(), column(batch.Lanes, laneMethod), column(batch.Lanes, laneKind),
+		).QueryRow(func(row pgx.Row) error { return row.Scan(found) })
 	}
 }
 
-// anyDue is findDue's condition, for the arguments that hold the lanes' methods and kinds.
-func anyDue(methods, kinds string) string {
-	return `EXISTS (
-		SELECT FROM unnest(` + methods + `::text[], ` + kinds + `::integer[]) lane(lane_method, lane_kind), LATERAL (SELECT` + fromLane + inTurnOrder + `LIMIT 1) head)`
-}
+// anyDue is true if a call waits in one of the lanes whose methods are in $3 and whose kinds are in $4.
+const anyDue = `EXISTS (
+	SELECT FROM unnest($3::text[], $4::integer[]) lane(lane_method, lane_kind), LATERAL (SELECT` + fromLane + inTurnOrder + `LIMIT 1) head)`
 
 func laneMethod(lane plan.Lane) string { return lane.Method }
 func laneKind(lane plan.Lane) int32    { return int32(lane.Kind) }
