@@ -103,7 +103,7 @@ func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Ba
 	var first script
 	first.begin(s.limits)
 	snapshot := first.snapshot(batch)
-	first.findDue(&s.anyDue, batch)
+	first.findDue(&s.anyDue, snapshot, batch)
 	lanesAtOnce := s.anyDue && batch.Metered() == nil
 	if lanesAtOnce {
 		first.readLanes(snapshot, batch)

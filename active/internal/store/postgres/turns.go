@@ -36,11 +36,17 @@ const selectTurns = `
 
 // findDue finds out whether the batch's lanes hold a call. It finds none while nothing
 // may start, so that a paused pool accepts calls without paying for its backlog.
-func (s *script) findDue(found *bool, batch *plan.Batch) {
+func (s *script) findDue(found *bool, snapshot *plan.Snapshot, batch *plan.Batch) {
 	if len(batch.Lanes) > 0 {
-		s.Queue(`SELECT NOT `+halted+` AND `+anyDue,
+		s.Queue(`SELECT halted, NOT halted AND `+anyDue+` FROM (SELECT `+halted+` AS halted OFFSET 0) once`,
 			batch.Claimant.Owner, batch.Limits.Tag(), column(batch.Lanes, laneMethod), column(batch.Lanes, laneKind),
-		).QueryRow(func(row pgx.Row) error { return row.Scan(found) })
+		).QueryRow(func(row pgx.Row) error {
+			// A lease may be regained before the snapshot ends. It must stay halted, or arrivals would overtake the unread calls.
+			var halted bool
+			err := row.Scan(&halted, found)
+			snapshot.Halted = snapshot.Halted || halted
+			return err
+		})
 	}
 }
 
