@@ -21,7 +21,7 @@ type committer struct {
 	// backlog is as it was last counted, plus this process's changes since.
 	backlog   call.Tally
 	nextCount time.Time
-	// anyDue is set if the lanes held a call that could start when they were last looked at.
+	// anyDue is set if the lanes held a call in the last snapshot, and the pool was not halted.
 	anyDue bool
 	// plain counts the latest snapshots that were plain; see guess.go.
 	plain int

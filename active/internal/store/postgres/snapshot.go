@@ -30,15 +30,19 @@ func (s *script) snapshot(batch *plan.Batch) *plan.Snapshot {
 // readClock adds the statement that ends a snapshot, so that no call in it is from a later time.
 func (s *script) readClock(snapshot *plan.Snapshot, batch *plan.Batch) {
 	s.Queue(`SELECT `+halted+`, `+clock, batch.Claimant.Owner, batch.Limits.Tag()).QueryRow(func(row pgx.Row) error {
-		var halted bool
-		err := row.Scan(&halted, &snapshot.Now)
-		snapshot.Halted = snapshot.Halted || halted
+		var haltedNow bool
+		err := row.Scan(&haltedNow, &snapshot.Now)
+		snapshot.Halted = snapshot.Halted || haltedNow
 		return err
 	})
 }
 
-// halted is true if the pool is paused, the owner in $1 has no lease, or $2 is not the tag of the limits.
-const halted = `((SELECT paused OR limits_tag <> $2::bigint FROM orderd_settings) OR
+// haltedBySettings is true if the pool is paused, or $2 is not the tag of the limits.
+// It cannot change while a commit shares the pause lock.
+const haltedBySettings = `(SELECT paused OR limits_tag <> $2::bigint FROM orderd_settings)`
+
+// halted is true if the settings halt the pool, or the owner in $1 has no lease.
+const halted = `(` + haltedBySettings + ` OR
 	NOT EXISTS (SELECT FROM orderd_leases WHERE owner = $1::text AND expires > clock_timestamp()))`
 
 // readEdited locks the rows of the edited calls, and checks or reads them. The

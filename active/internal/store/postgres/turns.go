@@ -34,17 +34,19 @@ const selectTurns = `
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
 		LIMIT wanted) turns`
 
-// findDue finds out whether the batch's lanes hold a call. It finds none while nothing
-// may start, so that a paused pool accepts calls without paying for its backlog.
+// findDue finds out whether the batch's lanes hold a call. While nothing may start, it marks the
+// snapshot as halted and finds none, so that a paused pool accepts calls without reading its backlog.
 func (s *script) findDue(found *bool, snapshot *plan.Snapshot, batch *plan.Batch) {
 	if len(batch.Lanes) > 0 {
-		s.Queue(`SELECT halted, NOT halted AND `+anyDue+` FROM (SELECT `+halted+` AS halted OFFSET 0) once`,
+		// OFFSET 0 makes PostgreSQL evaluate halted only once, so that the two columns agree.
+		s.Queue(`SELECT halted, NOT halted AND `+anyDue+` FROM (SELECT `+halted+` AS halted OFFSET 0) pool`,
 			batch.Claimant.Owner, batch.Limits.Tag(), column(batch.Lanes, laneMethod), column(batch.Lanes, laneKind),
 		).QueryRow(func(row pgx.Row) error {
-			// A lease may be regained before the snapshot ends. It must stay halted, or arrivals would overtake the unread calls.
-			var halted bool
-			err := row.Scan(&halted, found)
-			snapshot.Halted = snapshot.Halted || halted
+			// The snapshot stays halted even if the lease is renewed before it ends.
+			// Otherwise new calls would start ahead of those in the unread lanes.
+			var haltedNow bool
+			err := row.Scan(&haltedNow, found)
+			snapshot.Halted = snapshot.Halted || haltedNow
 			return err
 		})
 	}
@@ -62,6 +64,9 @@ func laneKind(lane plan.Lane) int32    { return int32(lane.Kind) }
 // A locked row is the latest version, but its request is read as of the start of
 // the statement. So a call that has changed since then is left out, lest it run
 // with the request from before an amendment.
+//
+// It does not check the lease. One that lapsed only for this statement would make
+// the lanes look empty in a snapshot that is not halted.
 func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 	readings := batch.Readings(snapshot)
 	if len(readings) == 0 {
@@ -100,15 +105,15 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 				`+fromLane+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
 			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
 			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
-		WHERE NOT `+halted+` AND bytes_before < $11::bigint`,
-		batch.Claimant.Owner, batch.Limits.Tag(),
+		WHERE NOT `+haltedBySettings+` AND bytes_before < $1::bigint`,
+		max(batch.LaneBytes, 1), batch.Limits.Tag(),
 		column(readings, func(r plan.Reading) string { return r.Method }),
 		column(readings, func(r plan.Reading) int32 { return int32(r.Kind) }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.Total) }),
 		column(readings, func(r plan.Reading) string { return r.From }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.Others) }),
-		string(roomsJSON), plan.LapPatience, max(batch.LaneBytes, 1))
+		string(roomsJSON), plan.LapPatience)
 }
 
 // readMeters locks the meters that it can, and then reads those. It takes two

@@ -25,3 +25,37 @@ func TestALeaseRegainedDuringASnapshotLeavesItHalted(t *testing.T) {
 		t.Errorf("found a due call: %t, halted: %t; want none found, and halted", found, snapshot.Halted)
 	}
 }
+
+// The statements around readLanes can both see a lease, and then nothing would tell the planner that the lanes were skipped.
+func TestALeaseThatLapsesDuringASnapshotHidesNoWaitingCall(t *testing.T) {
+	url := testenv.Postgres(t)
+	d, s := drive(t, url, "owner")
+	d.Add(storetest.Of("a")...)
+	batch := d.Batch(1)
+	snapshot := batch.NewSnapshot()
+
+	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
+	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch) }))
+	d.Check(s.Renew(d.Context(), d.Owner, time.Hour))
+	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readClock(snapshot, batch) }))
+	if !snapshot.Halted && len(snapshot.Ready) == 0 {
+		t.Error("the snapshot lets calls start, but lacks the call that waits")
+	}
+}
+
+func TestNothingStartsWhileAPauseIsBeingStored(t *testing.T) {
+	url := testenv.Postgres(t)
+	d, s := drive(t, url, "owner")
+	d.Add(storetest.Of("a")...)
+	pause, err := s.readers.Begin(t.Context())
+	d.Check(err)
+	defer pause.Rollback(t.Context()) //nolint:errcheck // it is ended by then
+	_, err = pause.Exec(t.Context(), `SELECT pg_advisory_xact_lock(`+pauseLock+`)`)
+	d.Check(err)
+
+	during := len(d.Commit(d.Batch(1)).Started)
+	d.Check(pause.Rollback(t.Context()))
+	if after := len(d.Commit(d.Batch(1)).Started); during != 0 || after != 1 {
+		t.Errorf("%d calls started during the pause and %d after it was given up, want 0 and 1", during, after)
+	}
+}
