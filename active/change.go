@@ -9,9 +9,14 @@ import (
 	"github.com/orderd/orderd/internal/fault"
 )
 
-// maxChanging bounds the memory of changes. A short request can name a large
-// call, which is then held from its read until its commit.
-const maxChanging = 32
+// A short request can name a large call, which is then held from its read until its commit.
+// To bound that memory, erasures and changes to large calls take turns.
+const (
+	maxChanging = 32
+	// A call of up to smallCall bytes costs no more to hold than a small request. Changes to
+	// those take no turn, or a flood of new calls would leave room for only a few in each commit.
+	smallCall = 4 << 10
+)
 
 // inTurn makes a change once fewer than maxChanging others are under way.
 func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error)) (c *call.Call, err error) {
@@ -25,8 +30,15 @@ func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error))
 // change reads a call and applies a transition to it. The action may be nil, for a
 // change that is not audited.
 func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), action *call.Action, transition call.Transition) (*call.Call, error) {
+	c, err := read()
+	if err != nil {
+		return nil, err
+	}
+	if c.Size() <= smallCall {
+		return r.queue.Edit(ctx, c, transition, action)
+	}
 	return r.inTurn(ctx, func() (*call.Call, error) {
-		c, err := read()
+		c, err := read() // The call is read again so that it is not held while it waits.
 		if err != nil {
 			return nil, err
 		}

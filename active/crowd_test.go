@@ -1,6 +1,8 @@
 package active
 
 import (
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -8,6 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/orderd/orderd/active/internal/call"
+	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
+	"github.com/orderd/orderd/active/internal/plan"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
@@ -37,6 +41,58 @@ func TestACrowdOfChangesDoesNotWaitLongBehindReadsThatHang(t *testing.T) {
 		wantEqual(t, "changes that were answered", len(answers), cap(answers)-len(hung))
 		for range len(answers) {
 			wantError(t, <-answers, codes.Unavailable, "STORE_UNAVAILABLE")
+		}
+	})
+}
+
+// cancelAllOnASlowStore sends a cancel for each of some waiting calls at once, while every commit takes
+// a second. It returns how many cancels were refused, and the most that shared a commit.
+func cancelAllOnASlowStore(t *testing.T, calls, bytes int) (refused, mostInACommit int) {
+	r := start(t, Config{Store: sqliteFile(t)}, inMemory)
+	r.pause()
+	ids := r.flood(calls, func(i int) *jobsv1.Job {
+		job := distinctKeys(i)
+		job.Name = strings.Repeat("x", bytes)
+		return job
+	})
+	var mu sync.Mutex
+	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+		time.Sleep(time.Second)
+		mu.Lock()
+		defer mu.Unlock()
+		mostInACommit = max(mostInACommit, len(batch.Edits))
+		return commit()
+	})
+	answers := make(chan error, calls)
+	for _, id := range ids {
+		go func() {
+			_, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
+			answers <- err
+		}()
+	}
+	for range calls {
+		if <-answers != nil {
+			refused++
+		}
+	}
+	r.stop()
+	return refused, mostInACommit
+}
+
+func TestChangesToSmallCallsFillACommitAsNewCallsDo(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		refused, _ := cancelAllOnASlowStore(t, 10*maxChanging, 100)
+		wantEqual(t, "refused cancels", refused, 0)
+	})
+}
+
+func TestFewLargeCallsAreHeldForChangesAtOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		refused, most := cancelAllOnASlowStore(t, 2*maxChanging+2, 5<<10)
+		if refused > 0 || most > maxChanging {
+			t.Errorf("%d cancels were refused and %d shared a commit, want none and at most %d", refused, most, maxChanging)
 		}
 	})
 }
