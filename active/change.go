@@ -6,21 +6,23 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/internal/fault"
 )
 
-// A short request can name a large call, which is then held from its read until its commit.
-// To bound that memory, erasures and changes to large calls take turns.
 const (
-	maxChanging = 32
-	// A call of up to smallCall bytes costs no more to hold than a small request. Changes to
-	// those take no turn, or a flood of new calls would leave room for only a few in each commit.
-	smallCall = 4 << 10
+	// maxChanging is as many changes as fill a commit. With fewer, slow commits would hold back
+	// cancels and callbacks. With more, the results of attempts would wait behind them.
+	maxChanging = 256
+	// maxChangingLarge bounds the memory of erasures, and of changes to calls of over smallCall
+	// bytes. A short request can name a large call, which is then held until its commit.
+	maxChangingLarge = 32
+	smallCall        = 4 << 10
 )
 
-// inTurn makes a change once fewer than maxChanging others are under way.
-func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error)) (c *call.Call, err error) {
-	err = r.changing.Pass(ctx, func() (err error) {
+// through makes a change once the gate has room for it.
+func through(ctx context.Context, g gate.Gate, change func() (*call.Call, error)) (c *call.Call, err error) {
+	err = g.Pass(ctx, func() (err error) {
 		c, err = change()
 		return err
 	})
@@ -30,19 +32,21 @@ func (r *Runtime) inTurn(ctx context.Context, change func() (*call.Call, error))
 // change reads a call and applies a transition to it. The action may be nil, for a
 // change that is not audited.
 func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), action *call.Action, transition call.Transition) (*call.Call, error) {
-	c, err := read()
-	if err != nil {
-		return nil, err
-	}
-	if c.Size() <= smallCall {
-		return r.queue.Edit(ctx, c, transition, action)
-	}
-	return r.inTurn(ctx, func() (*call.Call, error) {
-		c, err := read() // The call is read again so that it is not held while it waits.
+	return through(ctx, r.changing, func() (*call.Call, error) {
+		c, err := read()
 		if err != nil {
 			return nil, err
 		}
-		return r.queue.Edit(ctx, c, transition, action)
+		if c.Size() <= smallCall {
+			return r.queue.Edit(ctx, c, transition, action)
+		}
+		return through(ctx, r.changingLarge, func() (*call.Call, error) {
+			c, err := read() // The call is read again so that it is not held while it waits.
+			if err != nil {
+				return nil, err
+			}
+			return r.queue.Edit(ctx, c, transition, action)
+		})
 	})
 }
 

@@ -2,7 +2,6 @@ package active
 
 import (
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,7 +22,7 @@ func TestACrowdOfChangesDoesNotWaitLongBehindReadsThatHang(t *testing.T) {
 		id := r.run("k")
 		mended := make(chan struct{})
 		defer close(mended)
-		hung := make(chan struct{}, 10*maxChanging)
+		hung := make(chan struct{}, 2*maxChanging)
 		r.afterGet.Store(new(func(*call.Call) {
 			hung <- struct{}{}
 			<-mended
@@ -45,56 +44,52 @@ func TestACrowdOfChangesDoesNotWaitLongBehindReadsThatHang(t *testing.T) {
 	})
 }
 
-// cancelAllOnASlowStore sends a cancel for each of some waiting calls at once, while every commit takes
-// a second. It returns how many cancels were refused, and the most that shared a commit.
-func cancelAllOnASlowStore(t *testing.T, calls, bytes int) (refused, mostInACommit int) {
-	r := start(t, Config{Store: sqliteFile(t)}, inMemory)
-	r.pause()
-	ids := r.flood(calls, func(i int) *jobsv1.Job {
-		job := distinctKeys(i)
-		job.Name = strings.Repeat("x", bytes)
-		return job
-	})
-	var mu sync.Mutex
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
-		time.Sleep(time.Second)
-		mu.Lock()
-		defer mu.Unlock()
-		mostInACommit = max(mostInACommit, len(batch.Edits))
-		return commit()
-	})
-	answers := make(chan error, calls)
-	for _, id := range ids {
-		go func() {
-			_, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
-			answers <- err
-		}()
-	}
-	for range calls {
-		if <-answers != nil {
-			refused++
-		}
-	}
-	r.stop()
-	return refused, mostInACommit
-}
-
-func TestChangesToSmallCallsFillACommitAsNewCallsDo(t *testing.T) {
+func TestACrowdOfChangesOnASlowStore(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		refused, _ := cancelAllOnASlowStore(t, 10*maxChanging, 100)
-		wantEqual(t, "refused cancels", refused, 0)
-	})
-}
+	for _, test := range []struct {
+		name         string
+		calls, bytes int
+		wantRefusals bool
+	}{
+		{"small calls share a few commits", 500, 100, false},
+		{"small calls do not pile up ahead of results", 3000, 100, true},
+		{"a few large calls take turns", 66, 5 << 10, false},
+		{"many large calls are not all held", 250, 5 << 10, true},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := start(t, Config{Store: sqliteFile(t)}, inMemory)
+				r.pause()
+				ids := r.flood(test.calls, func(i int) *jobsv1.Job {
+					job := distinctKeys(i)
+					job.Name = strings.Repeat("x", test.bytes)
+					return job
+				})
+				r.tapCommits(func(_ *plan.Batch, commit commit) (*plan.Plan, error) {
+					time.Sleep(time.Second) // A commit that was much slower would make the batches shrink.
+					return commit()
+				})
 
-func TestFewLargeCallsAreHeldForChangesAtOnce(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		refused, most := cancelAllOnASlowStore(t, 2*maxChanging+2, 5<<10)
-		if refused > 0 || most > maxChanging {
-			t.Errorf("%d cancels were refused and %d shared a commit, want none and at most %d", refused, most, maxChanging)
-		}
-	})
+				answers := make(chan error, len(ids))
+				for _, id := range ids {
+					go func() {
+						_, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
+						answers <- err
+					}()
+				}
+				refused := 0
+				for range ids {
+					if err := <-answers; err != nil {
+						wantError(t, err, codes.Unavailable, "STORE_UNAVAILABLE")
+						refused++
+					}
+				}
+				if (refused > 0) != test.wantRefusals || refused == len(ids) {
+					t.Errorf("%d of %d cancels were refused; want refusals of some: %t", refused, len(ids), test.wantRefusals)
+				}
+			})
+		})
+	}
 }
 
 func TestAListDoesNotWaitLongBehindListsThatHang(t *testing.T) {

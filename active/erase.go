@@ -35,7 +35,7 @@ type Redactor interface {
 // The call's key, state and times stay, so it is never accepted or run again. An
 // unfinished call gets FAILED_PRECONDITION. After any other error, erase it again.
 func (r *Runtime) Erase(ctx context.Context, method, key string) (Call, error) {
-	c, err := r.inTurn(ctx, func() (*call.Call, error) {
+	c, err := through(ctx, r.changingLarge, func() (*call.Call, error) {
 		c, err := r.findFirst(ctx, method, key)
 		if err != nil {
 			return nil, err

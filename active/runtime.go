@@ -20,11 +20,11 @@ import (
 // Runtime stores the calls of active methods and runs them. Open it, register
 // servants with it, Mount it on a server, Run it, and in the end Close it.
 type Runtime struct {
-	config   Config
-	store    store.Store
-	queue    *queue.Queue
-	listing  gate.Gate
-	changing gate.Gate
+	config Config
+	store  store.Store
+	queue  *queue.Queue
+
+	listing, changing, changingLarge gate.Gate
 
 	// Fixed once the runtime is mounted.
 	services []service
@@ -74,7 +74,7 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 	q, err := queue.New(ctx, settings)
 	return &Runtime{
 		config: config, store: s, queue: q, methods: map[string]*proxy{},
-		listing: make(gate.Gate, maxListing), changing: make(gate.Gate, maxChanging),
+		listing: make(gate.Gate, maxListing), changing: make(gate.Gate, maxChanging), changingLarge: make(gate.Gate, maxChangingLarge),
 	}, err
 }
 

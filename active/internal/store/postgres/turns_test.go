@@ -38,8 +38,8 @@ func TestALeaseThatLapsesDuringASnapshotHidesNoWaitingCall(t *testing.T) {
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch) }))
 	d.Check(s.Renew(d.Context(), d.Owner, time.Hour))
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readClock(snapshot, batch) }))
-	if !snapshot.Halted && len(snapshot.Ready) == 0 {
-		t.Error("the snapshot lets calls start, but lacks the call that waits")
+	if snapshot.Halted || len(snapshot.Ready) != 1 {
+		t.Errorf("halted: %t, lanes with calls: %d; want one lane, and not halted", snapshot.Halted, len(snapshot.Ready))
 	}
 }
 
