@@ -81,6 +81,7 @@ func (q *Queue) recovery(orphan *call.Call) *request {
 		}
 		return c.Ended(end, now)
 	}))
+	r.Current = true // Reading a large call a second time could make the commit too slow for its link.
 	r.done = func(answer plan.Answer) {
 		if answer.Changed {
 			report(logger(q.config.Logger, orphan, spanOf(orphan)), end, false)
@@ -91,7 +92,13 @@ func (q *Queue) recovery(orphan *call.Call) *request {
 
 // editEach reads the calls a few at a time, and sends the committer the request that
 // edit returns for each. It skips missing calls and nil requests.
+//
+// It reads nothing while commits fail. On a slow link its reads may be why they
+// fail, and then neither would ever get through.
 func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call) *request) (failure error) {
+	if err := q.Failure(); err != nil {
+		return err
+	}
 	for calls, err := range q.getAll(ctx, seqs) {
 		if err != nil {
 			return err
@@ -102,7 +109,9 @@ func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call
 				edits = append(edits, r)
 			}
 		}
-		failure = cmp.Or(q.askAll(ctx, edits), failure)
+		if failure = cmp.Or(q.askAll(ctx, edits), failure); failure != nil && q.Failure() != nil {
+			break
+		}
 	}
 	return failure
 }
