@@ -182,7 +182,7 @@ func (q *Queue) erasePause(ctx context.Context, took time.Duration, callsArrived
 // eraseExpired erases those of the calls that are settled, and finished before a time.
 func (q *Queue) eraseExpired(ctx context.Context, seqs []int64, before call.Time, action call.Action) error {
 	ripe := func(c *call.Call) bool { return c.State.Final() && c.State != call.Exhausted && c.Finished < before }
-	for calls, err := range q.getAll(ctx, seqs) {
+	for calls, err := range q.getAllToEdit(ctx, seqs) {
 		// A call may have been reopened since it was found, and must then keep its related calls too.
 		if calls = slices.DeleteFunc(calls, func(c *call.Call) bool { return !ripe(c) }); len(calls) > 0 {
 			_, err = q.erase(ctx, calls, action, ripe)

@@ -62,8 +62,23 @@ func byID(ctx context.Context, id string, get func(context.Context, int64) (*cal
 
 // getAll yields the calls with these sequence numbers, a few at a time and oldest first. It skips missing ones.
 func (q *Queue) getAll(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call, error] {
+	return q.getUnless(ctx, seqs, ctx.Err)
+}
+
+// getAllToEdit is getAll, but it reads nothing while commits fail. On a slow link its
+// reads may be why they fail, and then neither would ever get through.
+func (q *Queue) getAllToEdit(ctx context.Context, seqs []int64) iter.Seq2[[]*call.Call, error] {
+	return q.getUnless(ctx, seqs, q.Failure)
+}
+
+// getUnless asks obstacle before each read, and ends with the first error that it returns.
+func (q *Queue) getUnless(ctx context.Context, seqs []int64, obstacle func() error) iter.Seq2[[]*call.Call, error] {
 	return func(yield func([]*call.Call, error) bool) {
 		for slices.Sort(seqs); len(seqs) > 0; {
+			if err := obstacle(); err != nil {
+				yield(nil, err)
+				return
+			}
 			calls, covered, err := q.getSome(ctx, seqs[:min(len(seqs), maxBatch)], maxBatchBytes)
 			if !yield(calls, err) || err != nil {
 				return

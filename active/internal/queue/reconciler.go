@@ -92,16 +92,10 @@ func (q *Queue) recovery(orphan *call.Call) *request {
 
 // editEach reads the calls a few at a time, and sends the committer the request that
 // edit returns for each. It skips missing calls and nil requests.
-//
-// It reads nothing while commits fail. On a slow link its reads may be why they
-// fail, and then neither would ever get through.
 func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call) *request) (failure error) {
-	if err := q.Failure(); err != nil {
-		return err
-	}
-	for calls, err := range q.getAll(ctx, seqs) {
+	for calls, err := range q.getAllToEdit(ctx, seqs) {
 		if err != nil {
-			return err
+			return cmp.Or(failure, err)
 		}
 		var edits []*request
 		for _, c := range calls {
@@ -109,9 +103,7 @@ func (q *Queue) editEach(ctx context.Context, seqs []int64, edit func(*call.Call
 				edits = append(edits, r)
 			}
 		}
-		if failure = cmp.Or(q.askAll(ctx, edits), failure); failure != nil && q.Failure() != nil {
-			break
-		}
+		failure = cmp.Or(q.askAll(ctx, edits), failure)
 	}
 	return failure
 }

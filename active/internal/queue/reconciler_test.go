@@ -12,16 +12,18 @@ import (
 // narrowStore returns one call for each read, as a store does on a slow link.
 type narrowStore struct {
 	store.Store
-	reads int
+	reads  int
+	onRead func()
 }
 
 func (s *narrowStore) GetSome(_ context.Context, seqs []int64, _ int) ([]*call.Call, error) {
 	s.reads++
+	s.onRead()
 	return []*call.Call{{Seq: seqs[0]}}, nil
 }
 
 func TestAJobLeavesTheLinkToTheCommitterWhileCommitsFail(t *testing.T) {
-	link, outage := &narrowStore{}, errors.New("the commit timed out")
+	link, outage := &narrowStore{onRead: func() {}}, errors.New("the commit timed out")
 	q := &Queue{store: link, inbox: inbox{wake: make(signal, 1)}}
 	go func() {
 		for {
@@ -39,6 +41,23 @@ func TestAJobLeavesTheLinkToTheCommitterWhileCommitsFail(t *testing.T) {
 		err := q.editEach(t.Context(), []int64{1, 2, 3}, func(c *call.Call) *request { return newEdit(c, unchanged) })
 		if !errors.Is(err, outage) || link.reads != 1 {
 			t.Errorf("the pass %s ended with %v after %d reads in all, want the outage after one", pass, err, link.reads)
+		}
+	}
+}
+
+func TestAJobStopsReadingWhenTheCommitOfAnotherFails(t *testing.T) {
+	seqs, outage := []int64{1, 2, 3}, errors.New("the commit timed out")
+	for name, job := range map[string]func(*Queue) error{
+		"a job that finds nothing to edit": func(q *Queue) error {
+			return q.editEach(t.Context(), seqs, func(*call.Call) *request { return nil })
+		},
+		"the retention": func(q *Queue) error { return q.eraseExpired(t.Context(), seqs, 0, call.Action{}) },
+	} {
+		q := &Queue{}
+		link := &narrowStore{onRead: func() { q.failure.Store(&outage) }}
+		q.store = link
+		if err := job(q); !errors.Is(err, outage) || link.reads != 1 {
+			t.Errorf("%s ended with %v after %d reads, want the outage after one", name, err, link.reads)
 		}
 	}
 }
