@@ -61,3 +61,13 @@ func TestAJobStopsReadingWhenTheCommitOfAnotherFails(t *testing.T) {
 		}
 	}
 }
+
+func TestARelayReadsNothingWhileCommitsFail(t *testing.T) {
+	outage := errors.New("the commit timed out")
+	q := &Queue{store: &narrowStore{onRead: func() { t.Fatal("the relay read a call") }}}
+	q.failure.Store(&outage)
+	r := relay{Queue: q, unchecked: []int64{1}}
+	if _, err := r.pass(t.Context()); !errors.Is(err, outage) {
+		t.Errorf("the pass ended with %v, want the outage", err)
+	}
+}

@@ -84,6 +84,9 @@ func (q *Queue) keepRelaying(ctx context.Context, subscriber *method) {
 
 // pass relays one page of events, and reports whether there was any.
 func (r *relay) pass(ctx context.Context) (relayed bool, _ error) {
+	if err := r.Failure(); err != nil { // On a slow link, reading a page again and again could keep commits failing.
+		return false, err
+	}
 	if err := r.catchUpWithErasure(ctx); err != nil {
 		return false, err
 	}
