@@ -32,27 +32,22 @@ func through(ctx context.Context, g gate.Gate, change func() (*call.Call, error)
 // change reads a call and applies a transition to it. The action may be nil, for a
 // change that is not audited.
 func (r *Runtime) change(ctx context.Context, read func() (*call.Call, error), action *call.Action, transition call.Transition) (*call.Call, error) {
-	var large bool
-	c, err := through(ctx, r.changing, func() (*call.Call, error) {
+	return through(ctx, r.changing, func() (*call.Call, error) {
 		c, err := read()
 		if err != nil {
 			return nil, err
 		}
-		if large = c.Size() > smallCall; large {
-			return nil, nil
+		if c.Size() <= smallCall {
+			return r.queue.Edit(ctx, c, transition, action)
 		}
-		return r.queue.Edit(ctx, c, transition, action)
-	})
-	if !large {
-		return c, err
-	}
-	// While it waits, this change holds neither the large call nor the place of a small one.
-	return through(ctx, r.changingLarge, func() (*call.Call, error) {
-		c, err := read()
-		if err != nil {
-			return nil, err
-		}
-		return r.queue.Edit(ctx, c, transition, action)
+		// The change keeps its place while it waits. Otherwise a crowd would read all its large calls in one burst.
+		return through(ctx, r.changingLarge, func() (*call.Call, error) {
+			c, err := read() // The call is read again so that it is not held while it waits.
+			if err != nil {
+				return nil, err
+			}
+			return r.queue.Edit(ctx, c, transition, action)
+		})
 	})
 }
 

@@ -92,40 +92,6 @@ func TestACrowdOfChangesOnASlowStore(t *testing.T) {
 	}
 }
 
-func TestChangesThatWaitForLargeCallsLeaveRoomForSmallOnes(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		r := start(t, Config{Store: sqliteFile(t)}, inMemory)
-		r.pause()
-		small := r.run("small")
-		large := r.flood(1, func(i int) *jobsv1.Job {
-			job := distinctKeys(i)
-			job.Name = strings.Repeat("x", 2*smallCall)
-			return job
-		})[0]
-		for range maxChangingLarge {
-			r.runtime.changingLarge <- struct{}{}
-		}
-		refusals := make(chan error, maxChanging)
-		for range cap(refusals) {
-			go func() {
-				_, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: large})
-				refusals <- err
-			}()
-		}
-		synctest.Wait()
-
-		began := time.Now()
-		if _, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: small}); err != nil {
-			t.Errorf("the small call was not cancelled: %v", err)
-		}
-		wantEqual(t, "the wait", time.Since(began), 0)
-		for range cap(refusals) {
-			wantError(t, <-refusals, codes.Unavailable, "STORE_UNAVAILABLE")
-		}
-	})
-}
-
 func TestAListDoesNotWaitLongBehindListsThatHang(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
