@@ -36,11 +36,18 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 		if t.Failed() {
 			const tail = 8 << 10
 			log := p.Log()
-			t.Logf("the output of process %d ends:\n%s", p.PID(), log[max(0, len(log)-tail):])
+			before := log[:max(0, len(log)-tail)]
+			t.Logf("the output of process %d ends:\n%s", p.PID(), log[len(before):])
+			if early := errorLine.FindAllString(before, 10); len(early) > 0 {
+				t.Logf("its first errors before that:\n%s", strings.Join(early, "\n"))
+			}
 		}
 	})
 	return p
 }
+
+// errorLine finds what a flood of later lines would push out of a failed test's output.
+var errorLine = regexp.MustCompile(`.*level=ERROR.*`)
 
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
