@@ -18,8 +18,9 @@ import (
 // In both tests the queue of reads is longer than the store's timeout. A commit
 // that waited in it would thus be refused, and no test has to measure its speed.
 
+// This test runs alone. Its relay shares this process with the callers, and if other
+// tests starved the relay too, the replica would rightly see an outage.
 func TestReadsOfADistantPostgresDelayNoCommit(t *testing.T) {
-	t.Parallel()
 	relay, shop := testenv.NewRelay(t, testenv.Postgres(t)), newShop(t)
 	store, err := url.Parse(relay.URL)
 	noError(t, err)
@@ -44,6 +45,9 @@ func TestReadsOfSQLiteDelayNoCommit(t *testing.T) {
 		r.place(largeOrder(id))
 	}
 	r.awaitState(succeeded, upTo(stored)...)
+	// The WAL is now almost full. A commit that had to copy it from the slow disk would time out even without the crowd.
+	_, err := openStore(t, r.Store).Exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	noError(t, err)
 	testenv.DelaySyscall(t, r.PID(), "pread64", 2*time.Millisecond)
 	orderAmidReads(t, r, shop, stored)
 }
