@@ -31,9 +31,12 @@ TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
-# `make lint` runs the whole of vet.
+# `make lint` runs the whole of vet. The failover tests run by themselves, because they rest on
+# orderd's real timeouts. Beside other tests on two cores, a mere connection can take longer than those.
 test:
-	for module in $(MODULES); do go -C $$module test $(RACE) -vet=off ./... || exit; done
+	packages=$$(go list ./...) && go test $(RACE) -vet=off $$(echo "$$packages" | grep -v '/test/failover$$')
+	go test $(RACE) -vet=off ./test/failover
+	go -C bench test $(RACE) -vet=off ./...
 
 # RACE only reuses the packages that `make test` compiles.
 lint: tools
