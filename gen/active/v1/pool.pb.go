@@ -9,6 +9,7 @@ package activev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -456,8 +457,11 @@ func (*ResumePoolRequest) Descriptor() ([]byte, []int) {
 }
 
 type SetLimitRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limit         *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Limit *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The settings to change, such as "paused", or "*" for all. Without a mask the limit
+	// is replaced, but the answer is FAILED_PRECONDITION if that would end a pause.
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,11 +503,18 @@ func (x *SetLimitRequest) GetLimit() *Limit {
 	return nil
 }
 
+func (x *SetLimitRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
 var File_active_v1_pool_proto protoreflect.FileDescriptor
 
 const file_active_v1_pool_proto_rawDesc = "" +
 	"\n" +
-	"\x14active/v1/pool.proto\x12\tactive.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x02\n" +
+	"\x14active/v1/pool.proto\x12\tactive.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x02\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
@@ -535,9 +546,11 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\x0eheartbeat_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rheartbeatTime\"\x10\n" +
 	"\x0eGetPoolRequest\"\x12\n" +
 	"\x10PausePoolRequest\"\x13\n" +
-	"\x11ResumePoolRequest\"9\n" +
+	"\x11ResumePoolRequest\"v\n" +
 	"\x0fSetLimitRequest\x12&\n" +
-	"\x05limit\x18\x01 \x01(\v2\x10.active.v1.LimitR\x05limit2\x89\x02\n" +
+	"\x05limit\x18\x01 \x01(\v2\x10.active.v1.LimitR\x05limit\x12;\n" +
+	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMask2\x89\x02\n" +
 	"\vPoolService\x12:\n" +
 	"\aGetPool\x12\x19.active.v1.GetPoolRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x01\x12>\n" +
 	"\tPausePool\x12\x1b.active.v1.PausePoolRequest\x1a\x0f.active.v1.Pool\"\x03\x90\x02\x02\x12@\n" +
@@ -567,26 +580,28 @@ var file_active_v1_pool_proto_goTypes = []any{
 	(*ResumePoolRequest)(nil),     // 5: active.v1.ResumePoolRequest
 	(*SetLimitRequest)(nil),       // 6: active.v1.SetLimitRequest
 	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*fieldmaskpb.FieldMask)(nil), // 8: google.protobuf.FieldMask
 }
 var file_active_v1_pool_proto_depIdxs = []int32{
-	2, // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
-	1, // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
-	7, // 2: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
-	7, // 3: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
-	1, // 4: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
-	3, // 5: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
-	4, // 6: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
-	5, // 7: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
-	6, // 8: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
-	0, // 9: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
-	0, // 10: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
-	0, // 11: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
-	0, // 12: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
-	9, // [9:13] is the sub-list for method output_type
-	5, // [5:9] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	2,  // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
+	1,  // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
+	7,  // 2: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
+	7,  // 3: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
+	1,  // 4: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
+	8,  // 5: active.v1.SetLimitRequest.update_mask:type_name -> google.protobuf.FieldMask
+	3,  // 6: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
+	4,  // 7: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
+	5,  // 8: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
+	6,  // 9: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
+	0,  // 10: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
+	0,  // 11: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
+	0,  // 12: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
+	0,  // 13: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
+	10, // [10:14] is the sub-list for method output_type
+	6,  // [6:10] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_active_v1_pool_proto_init() }

@@ -12,6 +12,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
@@ -113,8 +114,8 @@ type OrderRequest struct {
 	Payload *structpb.Struct `protobuf:"bytes,7,opt,name=payload,proto3" json:"payload,omitempty"`
 	// No attempt starts before this time.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	// No attempt starts after this time. The order is then CANCELLED if none has
-	// touched it, and otherwise FAILED, unless the one in progress settles it.
+	// No attempt starts after this time. The order is then CANCELLED if CancelOrder
+	// would need no force, and otherwise FAILED, unless the attempt in progress settles it.
 	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -312,7 +313,11 @@ type OrderDetails struct {
 	// How often AmendOrder has changed it.
 	AmendCount int32 `protobuf:"varint,21,opt,name=amend_count,json=amendCount,proto3" json:"amend_count,omitempty"`
 	// EraseOrder or the retention has removed what it said about people.
-	Erased        bool `protobuf:"varint,22,opt,name=erased,proto3" json:"erased,omitempty"`
+	Erased bool `protobuf:"varint,22,opt,name=erased,proto3" json:"erased,omitempty"`
+	// Names what the backend is being asked to do, or was last asked. A backend
+	// deduplicates by it. It stays the same through retries and restores, and changes
+	// only if the order is reopened after it was rejected.
+	WorkId        string `protobuf:"bytes,28,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +504,13 @@ func (x *OrderDetails) GetErased() bool {
 		return x.Erased
 	}
 	return false
+}
+
+func (x *OrderDetails) GetWorkId() string {
+	if x != nil {
+		return x.WorkId
+	}
+	return ""
 }
 
 type FindOrderDetailsRequest struct {
@@ -1012,14 +1024,18 @@ func (x *OrderResult) GetRetryDelay() *durationpb.Duration {
 
 type AmendOrderRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The whole order as it should be, under the same id and account.
+	// The order's id and account, and its new contents.
 	Order *OrderRequest `protobuf:"bytes,1,opt,name=order,proto3" json:"order,omitempty"`
 	// Admins only.
 	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	// For the audit trail.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// If set and not the order's, the answer is FAILED_PRECONDITION.
-	AmendCount    *int32 `protobuf:"varint,4,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
+	AmendCount *int32 `protobuf:"varint,4,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
+	// The fields to change, such as "items", "metadata.gift" or "payload.address.street",
+	// or "*" for all. Without a mask the order is replaced, but the answer is
+	// FAILED_PRECONDITION if that would empty a field that is set.
+	UpdateMask    *fieldmaskpb.FieldMask `protobuf:"bytes,5,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1082,6 +1098,13 @@ func (x *AmendOrderRequest) GetAmendCount() int32 {
 	return 0
 }
 
+func (x *AmendOrderRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
 type CompleteOrderRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
@@ -1092,9 +1115,12 @@ type CompleteOrderRequest struct {
 	//	*CompleteOrderRequest_Receipt
 	//	*CompleteOrderRequest_Rejection
 	Answer isCompleteOrderRequest_Answer `protobuf_oneof:"answer"`
-	// That of the order as the backend got it. If set and the order has been amended
-	// since, the answer is FAILED_PRECONDITION.
-	AmendCount    *int32 `protobuf:"varint,5,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
+	// That of the order as the backend got it. If the order has been amended since, the
+	// answer is FAILED_PRECONDITION. So it is if this is unset, and the order has been
+	// amended since the work was first sent.
+	AmendCount *int32 `protobuf:"varint,5,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
+	// The work that is answered, so that a late or repeated answer never settles other work.
+	WorkId        string `protobuf:"bytes,6,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1175,6 +1201,13 @@ func (x *CompleteOrderRequest) GetAmendCount() int32 {
 	return 0
 }
 
+func (x *CompleteOrderRequest) GetWorkId() string {
+	if x != nil {
+		return x.WorkId
+	}
+	return ""
+}
+
 type isCompleteOrderRequest_Answer interface {
 	isCompleteOrderRequest_Answer()
 }
@@ -1199,7 +1232,10 @@ type HeartbeatOrderRequest struct {
 	// In place of order_id; see OrderRequest.
 	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
 	// Becomes the ticket's progress, unless it is empty.
-	Progress      string `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	Progress string `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
+	// That of the order as the backend got it. If it is set, and that work is no longer
+	// the current one, the answer is FAILED_PRECONDITION.
+	WorkId        string `protobuf:"bytes,4,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1251,6 +1287,13 @@ func (x *HeartbeatOrderRequest) GetOrderNumber() string {
 func (x *HeartbeatOrderRequest) GetProgress() string {
 	if x != nil {
 		return x.Progress
+	}
+	return ""
+}
+
+func (x *HeartbeatOrderRequest) GetWorkId() string {
+	if x != nil {
+		return x.WorkId
 	}
 	return ""
 }
@@ -1317,7 +1360,9 @@ type OrderEvent struct {
 	Status Status                 `protobuf:"varint,2,opt,name=status,proto3,enum=orders.v1.Status" json:"status,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// The order as it stands now, which a later event may have changed.
-	Order         *OrderDetails `protobuf:"bytes,4,opt,name=order,proto3" json:"order,omitempty"`
+	Order *OrderDetails `protobuf:"bytes,4,opt,name=order,proto3" json:"order,omitempty"`
+	// The order's reason at the event, unless it has been erased since.
+	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1378,6 +1423,13 @@ func (x *OrderEvent) GetOrder() *OrderDetails {
 		return x.Order
 	}
 	return nil
+}
+
+func (x *OrderEvent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type ListOrderEventsRequest struct {
@@ -1547,7 +1599,7 @@ var File_orders_v1_orders_proto protoreflect.FileDescriptor
 
 const file_orders_v1_orders_proto_rawDesc = "" +
 	"\n" +
-	"\x16orders/v1/orders.proto\x12\torders.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x03\n" +
+	"\x16orders/v1/orders.proto\x12\torders.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x03\n" +
 	"\fOrderRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x19\n" +
 	"\border_id\x18\x02 \x01(\x03R\aorderId\x12%\n" +
@@ -1567,7 +1619,7 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x03sku\x18\x01 \x01(\tR\x03sku\x12\x1a\n" +
 	"\bquantity\x18\x02 \x01(\x03R\bquantity\x12\x1d\n" +
 	"\n" +
-	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xc3\a\n" +
+	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xdc\a\n" +
 	"\fOrderDetails\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\x12%\n" +
@@ -1598,7 +1650,8 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"waitingFor\x12\x1f\n" +
 	"\vamend_count\x18\x15 \x01(\x05R\n" +
 	"amendCount\x12\x16\n" +
-	"\x06erased\x18\x16 \x01(\bR\x06erased\x1a;\n" +
+	"\x06erased\x18\x16 \x01(\bR\x06erased\x12\x17\n" +
+	"\awork_id\x18\x1c \x01(\tR\x06workId\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
@@ -1637,36 +1690,41 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\afailure\x18\x02 \x01(\v2\x12.active.v1.FailureR\afailure\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12:\n" +
 	"\vretry_delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"retryDelay\"\xa6\x01\n" +
+	"retryDelay\"\xe3\x01\n" +
 	"\x11AmendOrderRequest\x12-\n" +
 	"\x05order\x18\x01 \x01(\v2\x17.orders.v1.OrderRequestR\x05order\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12$\n" +
 	"\vamend_count\x18\x04 \x01(\x05H\x00R\n" +
-	"amendCount\x88\x01\x01B\x0e\n" +
-	"\f_amend_count\"\xd0\x01\n" +
+	"amendCount\x88\x01\x01\x12;\n" +
+	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
+	"updateMaskB\x0e\n" +
+	"\f_amend_count\"\xe9\x01\n" +
 	"\x14CompleteOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
 	"\areceipt\x18\x03 \x01(\tH\x00R\areceipt\x12\x1e\n" +
 	"\trejection\x18\x04 \x01(\tH\x00R\trejection\x12$\n" +
 	"\vamend_count\x18\x05 \x01(\x05H\x01R\n" +
-	"amendCount\x88\x01\x01B\b\n" +
+	"amendCount\x88\x01\x01\x12\x17\n" +
+	"\awork_id\x18\x06 \x01(\tR\x06workIdB\b\n" +
 	"\x06answerB\x0e\n" +
-	"\f_amend_count\"q\n" +
+	"\f_amend_count\"\x8a\x01\n" +
 	"\x15HeartbeatOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
-	"\bprogress\x18\x03 \x01(\tR\bprogress\"Q\n" +
+	"\bprogress\x18\x03 \x01(\tR\bprogress\x12\x17\n" +
+	"\awork_id\x18\x04 \x01(\tR\x06workId\"Q\n" +
 	"\x11EraseOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
-	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xae\x01\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xc6\x01\n" +
 	"\n" +
 	"OrderEvent\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12)\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x11.orders.v1.StatusR\x06status\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12-\n" +
-	"\x05order\x18\x04 \x01(\v2\x17.orders.v1.OrderDetailsR\x05order\"|\n" +
+	"\x05order\x18\x04 \x01(\v2\x17.orders.v1.OrderDetailsR\x05order\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"|\n" +
 	"\x16ListOrderEventsRequest\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12-\n" +
@@ -1748,8 +1806,9 @@ var file_orders_v1_orders_proto_goTypes = []any{
 	(v1.Wait)(0),                    // 24: active.v1.Wait
 	(*v1.Failure)(nil),              // 25: active.v1.Failure
 	(*durationpb.Duration)(nil),     // 26: google.protobuf.Duration
-	(*emptypb.Empty)(nil),           // 27: google.protobuf.Empty
-	(*v1.Ticket)(nil),               // 28: active.v1.Ticket
+	(*fieldmaskpb.FieldMask)(nil),   // 27: google.protobuf.FieldMask
+	(*emptypb.Empty)(nil),           // 28: google.protobuf.Empty
+	(*v1.Ticket)(nil),               // 29: active.v1.Ticket
 }
 var file_orders_v1_orders_proto_depIdxs = []int32{
 	2,  // 0: orders.v1.OrderRequest.items:type_name -> orders.v1.Item
@@ -1779,40 +1838,41 @@ var file_orders_v1_orders_proto_depIdxs = []int32{
 	25, // 24: orders.v1.OrderResult.failure:type_name -> active.v1.Failure
 	26, // 25: orders.v1.OrderResult.retry_delay:type_name -> google.protobuf.Duration
 	1,  // 26: orders.v1.AmendOrderRequest.order:type_name -> orders.v1.OrderRequest
-	0,  // 27: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
-	23, // 28: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 29: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
-	26, // 30: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
-	16, // 31: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
-	1,  // 32: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
-	4,  // 33: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
-	5,  // 34: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
-	6,  // 35: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
-	9,  // 36: orders.v1.OrderService.OrderBatch:input_type -> orders.v1.OrderBatchRequest
-	8,  // 37: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
-	12, // 38: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
-	13, // 39: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
-	14, // 40: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
-	15, // 41: orders.v1.OrderService.EraseOrder:input_type -> orders.v1.EraseOrderRequest
-	17, // 42: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
-	19, // 43: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
-	27, // 44: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
-	28, // 45: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
-	3,  // 46: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
-	7,  // 47: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
-	10, // 48: orders.v1.OrderService.OrderBatch:output_type -> orders.v1.OrderBatchResponse
-	3,  // 49: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
-	3,  // 50: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
-	3,  // 51: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
-	3,  // 52: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
-	3,  // 53: orders.v1.OrderService.EraseOrder:output_type -> orders.v1.OrderDetails
-	18, // 54: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
-	16, // 55: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
-	44, // [44:56] is the sub-list for method output_type
-	32, // [32:44] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	27, // 27: orders.v1.AmendOrderRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 28: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
+	23, // 29: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
+	3,  // 30: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
+	26, // 31: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
+	16, // 32: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
+	1,  // 33: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
+	4,  // 34: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
+	5,  // 35: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
+	6,  // 36: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
+	9,  // 37: orders.v1.OrderService.OrderBatch:input_type -> orders.v1.OrderBatchRequest
+	8,  // 38: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
+	12, // 39: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
+	13, // 40: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
+	14, // 41: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
+	15, // 42: orders.v1.OrderService.EraseOrder:input_type -> orders.v1.EraseOrderRequest
+	17, // 43: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
+	19, // 44: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
+	28, // 45: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
+	29, // 46: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
+	3,  // 47: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
+	7,  // 48: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
+	10, // 49: orders.v1.OrderService.OrderBatch:output_type -> orders.v1.OrderBatchResponse
+	3,  // 50: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
+	3,  // 51: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
+	3,  // 52: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
+	3,  // 53: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
+	3,  // 54: orders.v1.OrderService.EraseOrder:output_type -> orders.v1.OrderDetails
+	18, // 55: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
+	16, // 56: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
+	45, // [45:57] is the sub-list for method output_type
+	33, // [33:45] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_orders_v1_orders_proto_init() }

@@ -57,10 +57,10 @@ type OrderServiceClient interface {
 	// Submits up to 1000 orders, in 256 KiB. Each is accepted or refused on its own,
 	// as by Order, but once one has found no room, its account's later ones get none.
 	OrderBatch(ctx context.Context, in *OrderBatchRequest, opts ...grpc.CallOption) (*OrderBatchResponse, error)
-	// Cancels an order that no attempt has touched. After that the backend may
+	// Cancels an order that has reached no backend. After that the backend may
 	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
 	CancelOrder(ctx context.Context, in *CancelOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
-	// Replaces the contents of an order that no attempt has touched, or with force
+	// Changes the contents of an order that has reached no backend, or with force
 	// of any that is neither processing nor confirmed. Its ticket and status stay, so
 	// a finished one needs RetryTicket as well. Contents equal to the current ones
 	// get OK in any status. Order then takes the first contents, like the current
@@ -244,10 +244,10 @@ type OrderServiceServer interface {
 	// Submits up to 1000 orders, in 256 KiB. Each is accepted or refused on its own,
 	// as by Order, but once one has found no room, its account's later ones get none.
 	OrderBatch(context.Context, *OrderBatchRequest) (*OrderBatchResponse, error)
-	// Cancels an order that no attempt has touched. After that the backend may
+	// Cancels an order that has reached no backend. After that the backend may
 	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
 	CancelOrder(context.Context, *CancelOrderRequest) (*OrderDetails, error)
-	// Replaces the contents of an order that no attempt has touched, or with force
+	// Changes the contents of an order that has reached no backend, or with force
 	// of any that is neither processing nor confirmed. Its ticket and status stay, so
 	// a finished one needs RetryTicket as well. Contents equal to the current ones
 	// get OK in any status. Order then takes the first contents, like the current
