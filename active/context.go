@@ -13,8 +13,10 @@ import (
 
 // Attempt identifies one run of a handler.
 type Attempt struct {
-	// TicketID is the same on every attempt of a call: deduplicate by it.
+	// TicketID is the same on every attempt of a call.
 	TicketID string
+	// WorkID is what to deduplicate by.
+	WorkID string
 	// Number counts from 1.
 	Number int
 	// Accepted is when the call was stored.
@@ -35,7 +37,7 @@ var ErrDeferred = queue.ErrDeferred
 func Current(ctx context.Context) Attempt {
 	if run := runOf(ctx); run != nil {
 		c := run.Call
-		return Attempt{TicketID: c.ID, Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments)}
+		return Attempt{TicketID: c.ID, WorkID: c.ID, Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments)}
 	}
 	return Attempt{}
 }

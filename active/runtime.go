@@ -48,7 +48,11 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 		return nil, err
 	}
 	var r *Runtime
-	if config.StartPaused {
+	settings, err := s.Settings(ctx)
+	if err == nil && settings.Restored {
+		config.Logger.Warn("starting paused: the store is a restored backup, so it lacks every cancel and answer since then. Catch up with those, and then resume the pool")
+		err = s.SetPaused(ctx, true, call.Action{Actor: "restore", RPC: activev1.PoolService_PausePool_FullMethodName, Note: "the store is a restored backup"})
+	} else if err == nil && config.StartPaused {
 		config.Logger.Warn("starting paused: no call runs until the pool is resumed")
 		err = s.SetPaused(ctx, true, call.Action{Actor: "--start-paused", RPC: activev1.PoolService_PausePool_FullMethodName})
 	}

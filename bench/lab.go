@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/orderd/orderd/internal/released"
+	"github.com/orderd/orderd/internal/testenv/released"
 )
 
 // lab is what the parts of one run share.

@@ -12,7 +12,7 @@ import (
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/ordercheck"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // An OrderResult is what [Client.Order] would have returned for one order of a batch.
@@ -71,14 +71,14 @@ func (o openOrder) record(future *Future[*wrapperspb.StringValue], err error) er
 
 // batchLength returns how many of the first orders go into one call, which is at least one.
 func batchLength(open []openOrder) int {
-	open = open[:min(len(open), ordercheck.MaxBatch)]
+	open = open[:min(len(open), orderspec.MaxBatch)]
 	accounts, size := map[string]string{}, 0
 	for i, order := range open {
 		size += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(order.request))
-		key, _ := ordercheck.Key(order.request)
+		key, _ := orderspec.Key(order.request)
 		// Of two orders with one number the first must win, even if its account alone has no room.
 		account, repeated := accounts[key]
-		if size > ordercheck.MaxRequestBytes || repeated && key != "" && account != order.request.GetAccount() {
+		if size > orderspec.MaxRequestBytes || repeated && key != "" && account != order.request.GetAccount() {
 			return max(i, 1)
 		}
 		accounts[key] = order.request.GetAccount()

@@ -17,7 +17,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // A namedRequest names an order by its id, its number or both.
@@ -110,10 +110,10 @@ func sendNamed(named namedRequest, send func(request any) error) error {
 	id, number := named.GetOrderId(), named.GetOrderNumber()
 	digits := strconv.FormatInt(id, 10)
 	number = cmp.Or(number, digits)
-	if id < 0 || naming.Key(number) == "0" || id > 0 && naming.Key(number) != digits {
+	if id < 0 || orderspec.KeyOfNumber(number) == "0" || id > 0 && orderspec.KeyOfNumber(number) != digits {
 		return send(named) // The server says what is wrong.
 	}
-	id, isID := naming.OrderID(number)
+	id, isID := orderspec.OrderID(number)
 	feature := newFeatureOf(named)
 	if isID && feature == "" {
 		return send(renamed(named, id, ""))
@@ -130,7 +130,7 @@ func sendNamed(named namedRequest, send func(request any) error) error {
 func newFeatureOf(request namedRequest) string {
 	switch request := request.(type) {
 	case *ordersv1.OrderRequest:
-		switch _, spelled := naming.Fields(request.GetOrderNumber()); {
+		switch _, spelled := orderspec.NumberFields(request.GetOrderNumber()); {
 		case len(request.GetPayload().GetFields()) > 0:
 			return "payloads"
 		case request.GetStartTime() != nil || request.GetExpireTime() != nil:

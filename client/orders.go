@@ -7,7 +7,7 @@ import (
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // Amend reads an order, lets edit change it, and stores the result under the same
@@ -32,7 +32,7 @@ func (c *Client) AmendWithReason(ctx context.Context, orderNumber string, force 
 	order := RequestOf(current)
 	edit(order)
 	// Under another name, these contents would replace those of another order.
-	order.OrderId, order.OrderNumber = naming.Fields(orderNumber)
+	order.OrderId, order.OrderNumber = orderspec.NumberFields(orderNumber)
 	return c.Orders.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: order, Force: force, Reason: reason, AmendCount: new(current.GetAmendCount())})
 }
 

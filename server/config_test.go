@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/internal/testenv/testcert"
 	"github.com/orderd/orderd/service"
 )
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/internal/testenv/testcert"
 )
 
 // pageOf returns a function that reads a response, and fails the test unless it is 200.

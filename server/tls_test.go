@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/internal/testenv/testcert"
 )
 
 // wantTLS checks that a new client is let in on both ports, or on neither.

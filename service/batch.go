@@ -11,12 +11,12 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/ordercheck"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 func (s *servant) OrderBatch(ctx context.Context, request *ordersv1.OrderBatchRequest) (*ordersv1.OrderBatchResponse, error) {
-	if count := len(request.GetOrders()); count > ordercheck.MaxBatch {
-		return nil, fault.Field("orders", "has %d entries, and the limit is %d", count, ordercheck.MaxBatch)
+	if count := len(request.GetOrders()); count > orderspec.MaxBatch {
+		return nil, fault.Field("orders", "has %d entries, and the limit is %d", count, orderspec.MaxBatch)
 	}
 	orders := make([]proto.Message, len(request.GetOrders()))
 	for i, order := range request.GetOrders() {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 func (s *servant) ListOrderEvents(ctx context.Context, request *ordersv1.ListOrderEventsRequest) (*ordersv1.ListOrderEventsResponse, error) {
@@ -38,7 +38,7 @@ func (s *servant) WatchOrderEvents(request *ordersv1.WatchOrderEventsRequest, st
 // Notify has deliver run for each order event, until it returns no error.
 // [active.Runtime.Subscribe] says what is promised. Call it before the runtime runs.
 func Notify(ctx context.Context, runtime *active.Runtime, deliver func(context.Context, *ordersv1.OrderEvent) error) error {
-	return runtime.Subscribe(ctx, naming.NotificationMethod, orderMethod, func(ctx context.Context, event active.Event) error {
+	return runtime.Subscribe(ctx, orderspec.NotificationMethod, orderMethod, func(ctx context.Context, event active.Event) error {
 		return deliver(ctx, eventOf(event))
 	})
 }

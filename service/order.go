@@ -10,7 +10,7 @@ import (
 	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 var statuses = map[active.State]ordersv1.Status{
@@ -63,7 +63,7 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 	request, decoded := call.Request.(*ordersv1.OrderRequest)
 	if !decoded { // it still shows up, with what its ticket knows
 		request = &ordersv1.OrderRequest{Account: ticket.GetGroup()}
-		request.OrderId, request.OrderNumber = naming.Fields(ticket.GetKey())
+		request.OrderId, request.OrderNumber = orderspec.NumberFields(ticket.GetKey())
 	}
 	var receipt wrapperspb.StringValue
 	_ = ticket.GetResult().UnmarshalTo(&receipt) // only a confirmed order has one

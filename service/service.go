@@ -19,7 +19,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/ordercheck"
+	"github.com/orderd/orderd/internal/orderspec"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -40,7 +40,7 @@ func (s *servant) Order(ctx context.Context, request *ordersv1.OrderRequest) (*e
 	order, attempt := detailsOf(request), active.Current(ctx)
 	order.Status = ordersv1.Status_STATUS_PROCESSING
 	order.TicketId, order.AttemptCount, order.CreateTime = attempt.TicketID, int32(attempt.Number), timestamppb.New(attempt.Accepted)
-	order.AmendCount = int32(attempt.Amendments)
+	order.AmendCount, order.WorkId = int32(attempt.Amendments), attempt.WorkID
 	receipt, err := s.backend.Fulfill(ctx, order)
 	active.SetResult(ctx, resultOf(receipt))
 	return nil, err
@@ -126,7 +126,7 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 		return nil, fault.Field("status", "is not a known status")
 	}
 	if query.Group != "" {
-		if err := ordercheck.Name("account", query.Group); err != nil {
+		if err := orderspec.CheckName("account", query.Group); err != nil {
 			return nil, err
 		}
 	}
@@ -142,8 +142,8 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 }
 
 // onOrder applies one of the runtime's operations to the call that is an order.
-func onOrder(request ordercheck.Named, do func(key string) (active.Call, error)) (active.Call, error) {
-	key, err := ordercheck.Key(request)
+func onOrder(request orderspec.Named, do func(key string) (active.Call, error)) (active.Call, error) {
+	key, err := orderspec.Key(request)
 	if err != nil {
 		return active.Call{}, err
 	}

@@ -6,8 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
-	"github.com/orderd/orderd/internal/ordercheck"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // Validate implements active.Validator.
@@ -16,17 +15,17 @@ func (s *servant) Validate(ctx context.Context, _ string, request proto.Message)
 	var usesNewFields bool
 	switch request := request.(type) {
 	case *ordersv1.OrderRequest:
-		if err := ordercheck.Fields(request); err != nil {
+		if err := orderspec.CheckFields(request); err != nil {
 			return err
 		}
-		ordercheck.Normalize(request)
+		orderspec.Normalize(request)
 		usesNewFields = request.GetOrderNumber() != "" || request.GetPayload() != nil
 	case *ordersv1.FindOrderDetailsRequest:
-		key, err := ordercheck.Key(request)
+		key, err := orderspec.Key(request)
 		if err != nil {
 			return err
 		}
-		request.OrderId, request.OrderNumber = naming.Fields(key)
+		request.OrderId, request.OrderNumber = orderspec.NumberFields(key)
 		usesNewFields = request.GetOrderNumber() != ""
 	}
 	if usesNewFields {

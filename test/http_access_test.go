@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
-	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/internal/testenv/testcert"
 	"github.com/orderd/orderd/test/internal/harness"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/orderd/orderd/internal/testcert"
 	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/internal/testenv/testcert"
 	"github.com/orderd/orderd/test/internal/harness"
 )
 

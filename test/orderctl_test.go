@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/orderd/orderd/internal/testcert"
+	"github.com/orderd/orderd/internal/testenv/testcert"
 	"github.com/orderd/orderd/test/internal/harness"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/orderd/orderd/internal/ctl"
+	"github.com/orderd/orderd/cmd/orderctl/internal/ctl"
 )
 
 func main() {

@@ -91,7 +91,8 @@ func ReasonOf(err error) string { return infoOf(err).GetReason() }
 // The reasons by which a handler's error tells the runtime why a backend failed it.
 const (
 	Throttled   = "BACKEND_THROTTLED"   // It said that it gets too many requests.
-	Unreachable = "BACKEND_UNREACHABLE" // It did not answer at all.
+	Unreachable = "BACKEND_UNREACHABLE" // It may have got the request, and did not answer at all.
+	Unsent      = "BACKEND_UNSENT"      // No byte of the request was sent, so it cannot have acted.
 )
 
 const processFailed = "PROCESS_FAILED"

@@ -40,7 +40,7 @@ func troubleOf(report pool.Report, end call.End) trouble {
 		return rejected
 	case reason == fault.Throttled || codes.Code(end.Failure.GetCode()) == codes.ResourceExhausted:
 		return throttled
-	case reason == fault.Unreachable:
+	case reason == fault.Unreachable || reason == fault.Unsent:
 		return unreachable
 	default:
 		return otherError

@@ -148,7 +148,11 @@ type Settings struct {
 	Paused bool
 	Limits limit.Set
 	// Upgraded is set once no build of an older schema can use the store.
-	Upgraded    bool
+	Upgraded bool
+	// Identity is random. Backups and copies keep it.
+	Identity string
+	// Restored is set from the discovery that the store is a restored backup until the pool is resumed.
+	Restored    bool
 	Facts       []string
 	Subscribers map[string]call.Cursor
 }

@@ -30,11 +30,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/orderd/orderd/internal/ordercheck"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // MaxRequestBytes is the length of the largest request.
-const MaxRequestBytes = ordercheck.MaxRequestBytes
+const MaxRequestBytes = orderspec.MaxRequestBytes
 
 const (
 	// smallBytes is the length of request, and of reply, that a slot covers.

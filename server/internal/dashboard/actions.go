@@ -10,7 +10,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -114,7 +114,7 @@ const retriedPerClick = 1000
 // retryNotifications ends the pauses of the notifications that are retrying.
 func (d *Dashboard) retryNotifications(r *http.Request) error {
 	page, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
-		Method: naming.NotificationMethod, State: activev1.State_STATE_RETRYING, PageSize: retriedPerClick,
+		Method: orderspec.NotificationMethod, State: activev1.State_STATE_RETRYING, PageSize: retriedPerClick,
 	})
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 const (
@@ -29,7 +29,7 @@ func (d *Dashboard) callOf(ctx context.Context, ticket *activev1.Ticket) call {
 
 // numberOf reads the order if it must, since a key drops the zeros of 000123.
 func (d *Dashboard) numberOf(ctx context.Context, key string) string {
-	if _, numeric := naming.OrderID(key); numeric {
+	if _, numeric := orderspec.OrderID(key); numeric {
 		if order, err := d.getOrder(ctx, key); err == nil {
 			return order.GetOrderNumber()
 		}
@@ -53,7 +53,7 @@ func (d *Dashboard) getOrder(ctx context.Context, number string) (*ordersv1.Orde
 	return d.api.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: number})
 }
 
-func (c call) IsNotification() bool { return c.GetMethod() == naming.NotificationMethod }
+func (c call) IsNotification() bool { return c.GetMethod() == orderspec.NotificationMethod }
 
 func (c call) Name() string {
 	switch c.GetMethod() {
@@ -61,7 +61,7 @@ func (c call) Name() string {
 		return "Order " + c.Number
 	case lookupMethod:
 		return "Lookup of " + c.Number
-	case naming.NotificationMethod:
+	case orderspec.NotificationMethod:
 		return "Notification of " + c.Number
 	default:
 		return path.Base(c.GetMethod()) + " " + c.Number

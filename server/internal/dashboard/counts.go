@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // counts are the unfinished calls over all replicas, and the attempts that have
@@ -72,7 +72,7 @@ func (d *Dashboard) readCounts() *counts {
 	byState := map[string]*int64{
 		"queued": &c.Queued, "running": &c.Running, "retrying": &c.Retrying, "scheduled": &c.Scheduled, "awaiting": &c.Awaiting,
 	}
-	byMethod := map[string]*methodCounts{orderMethod: &c.orders, naming.NotificationMethod: &c.notifications}
+	byMethod := map[string]*methodCounts{orderMethod: &c.orders, orderspec.NotificationMethod: &c.notifications}
 	storeAnswered := false
 	families, _ := d.config.Metrics.Gather() // It returns whatever it could gather.
 	for _, family := range families {

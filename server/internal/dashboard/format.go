@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/orderd/orderd/internal/amount"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 var formats = template.FuncMap{
@@ -124,7 +124,7 @@ func relative(t *timestamppb.Timestamp) string {
 // money writes an amount of minor units as "1,025.98 EUR".
 func money(minor int64, currency string) string {
 	written := humanize.Comma(minor)
-	if digits := amount.MinorDigits(currency); digits > 0 {
+	if digits := orderspec.MinorDigits(currency); digits > 0 {
 		unit := int64(math.Pow10(digits))
 		whole, fraction := minor/unit, minor%unit
 		written = fmt.Sprintf("%s.%0*d", humanize.Comma(max(whole, -whole)), digits, max(fraction, -fraction))

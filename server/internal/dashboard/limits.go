@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // A limitRow puts one of the pool's limits into a shop's words.
@@ -25,7 +25,7 @@ type limitRow struct {
 // Subject names the calls that the limit is on. For one account's limit, the name follows it.
 func (l limitRow) Subject() string {
 	calls := cmp.Or(map[string]string{
-		orderMethod: "Orders", lookupMethod: "Lookups", naming.NotificationMethod: "Notifications",
+		orderMethod: "Orders", lookupMethod: "Lookups", orderspec.NotificationMethod: "Notifications",
 	}[l.GetMethod()], path.Base(l.GetMethod()))
 	switch {
 	case l.GetScope() == nil:

@@ -10,7 +10,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 const pageSize = 25
@@ -125,7 +125,7 @@ func (d *Dashboard) readCalls(r *http.Request, method string) (callsView, error)
 	}
 	key := d.unpadded(r.Context(), field(r, "key"))
 	calls, next, err := d.listCalls(r.Context(), &activev1.ListTicketsRequest{
-		Method: method, Key: naming.Key(key), State: chosen, PageSize: pageSize, PageToken: field(r, "page"),
+		Method: method, Key: orderspec.KeyOfNumber(key), State: chosen, PageSize: pageSize, PageToken: field(r, "page"),
 	})
 	return callsView{list.paged(r, next), key, calls, r.URL.RequestURI()}, err
 }
@@ -146,7 +146,7 @@ type notificationsView struct {
 }
 
 func (d *Dashboard) notifications(w http.ResponseWriter, r *http.Request) error {
-	calls, err := d.readCalls(r, naming.NotificationMethod)
+	calls, err := d.readCalls(r, orderspec.NotificationMethod)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // overviewRows is the most rows of one kind on the overview. The rest are a link away.
@@ -104,7 +104,7 @@ func (d *Dashboard) readOverview(r *http.Request, view *overviewView) (err error
 	}
 	orders, ordersErr := retrying(orderMethod)
 	lookups, lookupsErr := retrying(lookupMethod)
-	notifications, notificationsErr := retrying(naming.NotificationMethod)
+	notifications, notificationsErr := retrying(orderspec.NotificationMethod)
 	if err := cmp.Or(ordersErr, lookupsErr, notificationsErr); err != nil {
 		return err
 	}

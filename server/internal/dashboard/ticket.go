@@ -6,7 +6,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 // ticketView is one call. An order is its Order call, so both share this page.
@@ -72,7 +72,7 @@ func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string
 		}
 		view.call = call{ticket, view.Order.GetOrderNumber()}
 		notifications, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
-			Method: naming.NotificationMethod, Key: ticket.GetKey(), PageSize: overviewRows,
+			Method: orderspec.NotificationMethod, Key: ticket.GetKey(), PageSize: overviewRows,
 		})
 		if err != nil {
 			return err

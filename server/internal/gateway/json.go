@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/orderd/orderd/internal/naming"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 const (
@@ -53,7 +53,7 @@ func (b *body) Decode(into any) error {
 	}
 	// The generated handler is about to overwrite these fields.
 	for field, inPath := range b.path {
-		if inBody := stringAt(request, field); inBody != "" && naming.Key(inBody) != naming.Key(inPath) {
+		if inBody := stringAt(request, field); inBody != "" && orderspec.KeyOfNumber(inBody) != orderspec.KeyOfNumber(inPath) {
 			return fmt.Errorf("%s is %q in the path and %q in the body", field, inPath, inBody)
 		}
 	}

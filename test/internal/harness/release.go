@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/orderd/orderd/internal/released"
 	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/internal/testenv/released"
 )
 
 var againstRelease = flag.Bool("release", false, "test the released orderd and orderctl instead of this checkout's")

@@ -18,7 +18,7 @@ import (
 var migrations embed.FS
 
 // schema is the number of the last migration.
-const schema = 2
+const schema = 3
 
 func migrate(ctx context.Context, config *pgx.ConnConfig) error {
 	db := stdlib.OpenDB(*config)

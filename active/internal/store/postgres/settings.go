@@ -14,11 +14,11 @@ import (
 func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
 	err = s.briefly(ctx, s.background, func(q *script) {
 		q.Queue(`
-			SELECT paused, limits, oldest_schema >= $1::bigint, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
+			SELECT identity, restored, paused, limits, oldest_schema >= $1::bigint, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
 				(SELECT json_object_agg(name, cursor) FROM orderd_subscribers)
 			FROM orderd_settings`, schema,
 		).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&settings.Paused, &settings.Limits, &settings.Upgraded, &settings.Facts, &settings.Subscribers)
+			return row.Scan(&settings.Identity, &settings.Restored, &settings.Paused, &settings.Limits, &settings.Upgraded, &settings.Facts, &settings.Subscribers)
 		})
 	})
 	return settings, err
@@ -72,7 +72,7 @@ func (s *Store) SetPaused(ctx context.Context, paused bool, action call.Action) 
 }
 
 func (s *script) setPaused(paused bool) {
-	s.Queue(`UPDATE orderd_settings SET paused = $1::boolean`, paused)
+	s.Queue(`UPDATE orderd_settings SET paused = $1::boolean, restored = restored AND $1::boolean`, paused)
 }
 
 // ReplaceLimits implements store.Store. Like a pause, it waits for the commits under way.

@@ -15,10 +15,10 @@ import (
 // Settings implements store.Store.
 func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
 	err = s.query(ctx, s.background, `
-		SELECT paused, limits, oldest_schema >= ?, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
+		SELECT identity, restored, paused, limits, oldest_schema >= ?, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
 		FROM settings`, []any{schema}, func(row *sql.Rows) error {
 		var facts, subscribers []byte
-		if err := row.Scan(&settings.Paused, &settings.Limits, &settings.Upgraded, &facts, &subscribers); err != nil {
+		if err := row.Scan(&settings.Identity, &settings.Restored, &settings.Paused, &settings.Limits, &settings.Upgraded, &facts, &subscribers); err != nil {
 			return err
 		}
 		return errors.Join(json.Unmarshal(facts, &settings.Facts), json.Unmarshal(subscribers, &settings.Subscribers))
@@ -69,7 +69,7 @@ func (s *Store) SetPaused(ctx context.Context, paused bool, action call.Action) 
 }
 
 func (w *writer) setPaused(paused bool) (changed bool) {
-	return w.exec(`UPDATE settings SET paused = ?1 WHERE paused <> ?1`, paused) > 0
+	return w.exec(`UPDATE settings SET paused = ?1, restored = restored AND ?1 WHERE paused <> ?1`, paused) > 0
 }
 
 // ReplaceLimits implements store.Store.

@@ -22,7 +22,7 @@ import (
 var migrations embed.FS
 
 // schema is the number of the last migration.
-const schema = 2
+const schema = 3
 
 // readerCount is how many connections answer callers, and how many serve the background jobs.
 const readerCount = 4

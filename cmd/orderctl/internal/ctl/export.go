@@ -1,0 +1,70 @@
+package ctl
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/orderspec"
+)
+
+type exportCommand struct {
+	orderFilter
+	CSV bool `help:"Write CSV for a spreadsheet, one row per order. It has no items, so it cannot be imported."`
+}
+
+func (c *exportCommand) Run(ctx context.Context, a app) error {
+	if c.CSV && a.json {
+		return &failure{exit: exitUsage, message: "give --csv or --json, not both"}
+	} else if c.CSV {
+		a.printCSV(financeHeading)
+	}
+	for order, err := range a.allOrders(ctx, c.request(largestPage)) {
+		if err != nil {
+			a.note("The export is incomplete.")
+			return err
+		}
+		if c.CSV {
+			a.printCSV(financeRow(order))
+		} else {
+			a.printJSON(exportLine(order))
+		}
+		if a.writeErr != nil {
+			return a.writeErr
+		}
+	}
+	return nil
+}
+
+// lastReleasedField is the number of the last field that OrderDetails had in the first release.
+const lastReleasedField = 15
+
+// exportLine leaves out the newer fields that the order does not use, because the
+// first release's import refuses fields that it does not know. It also leaves out
+// an orderNumber that only repeats the orderId, so that a script may change the id.
+// It clears those fields in the order that it is given.
+func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
+	_, order.OrderNumber = orderspec.NumberFields(order.GetOrderNumber())
+	order.WaitingFor = activev1.Wait_WAIT_UNSPECIFIED
+	whole, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(order)
+	if err != nil {
+		return nil, err
+	}
+	var values map[string]json.RawMessage
+	if err := json.Unmarshal(whole, &values); err != nil {
+		return nil, err
+	}
+	var line []byte
+	fields := order.ProtoReflect().Descriptor().Fields()
+	for i := range fields.Len() {
+		field := fields.Get(i)
+		if value, ok := values[field.JSONName()]; ok && (field.Number() <= lastReleasedField || order.ProtoReflect().Has(field)) {
+			line = fmt.Appendf(line, ",%q:%s", field.JSONName(), value)
+		}
+	}
+	return fmt.Appendf(nil, "{%s}", line[1:]), nil
+}

@@ -1,0 +1,151 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/client"
+	"github.com/orderd/orderd/cmd/orderctl/internal/orderfile"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/orderspec"
+)
+
+type importCounts struct {
+	Accepted int `json:"accepted"`
+	Bad      int `json:"bad"`
+	Erased   int `json:"erased,omitempty"`
+
+	parsed   int // Entries that were orders, valid or not.
+	foreign  int // Lines that look like another format than JSON.
+	finished int // Accepted ones that carry a final status.
+}
+
+// An importer submits the entries of a file in their order, and counts what becomes of them.
+type importer struct {
+	app
+	importCounts
+	rehearsal *rehearsal // It answers in place of the server during a dry run.
+	// keepsZeros is set once the server has accepted a number with leading zeros.
+	keepsZeros bool
+}
+
+// submit returns only an error that every later order would meet as well.
+func (m *importer) submit(ctx context.Context, entries []orderfile.Entry) error {
+	for len(entries) > 0 {
+		// An order that may have to be sent again under its id ends the batch, so that no later one passes it.
+		n := slices.IndexFunc(entries, m.mayLoseZeros) + 1
+		if n == 0 {
+			n = len(entries)
+		}
+		if err := m.submitBatch(ctx, entries[:n]); err != nil {
+			return err
+		}
+		entries = entries[n:]
+	}
+	return nil
+}
+
+func (m *importer) mayLoseZeros(entry orderfile.Entry) bool {
+	return !m.keepsZeros && withoutZeros(entry.Order) != nil
+}
+
+func (m *importer) submitBatch(ctx context.Context, entries []orderfile.Entry) error {
+	var orders []*ordersv1.OrderRequest
+	for _, entry := range entries {
+		if entry.Problem == nil && !entry.Erased {
+			orders = append(orders, entry.Order)
+		}
+	}
+	results, stopped := m.send(ctx, orders)
+	for _, entry := range entries {
+		if entry.Problem == nil && !entry.Erased {
+			entry.Problem, results = results[0].Err, results[1:]
+			if plain := withoutZeros(entry.Order); plain != nil && entry.Problem == nil {
+				m.keepsZeros = true
+			} else if plain != nil && needsUpgrade(entry.Problem) && stopped == nil {
+				var again []client.OrderResult
+				again, stopped = m.send(ctx, []*ordersv1.OrderRequest{plain})
+				entry.Problem = again[0].Err
+			}
+		}
+		if stopped == nil || !errors.Is(entry.Problem, stopped) {
+			m.count(ctx, entry)
+		}
+	}
+	return stopped
+}
+
+// send is OrderBatch with no end to its patience for a full queue, since a file may be far longer than the queue.
+func (m *importer) send(ctx context.Context, orders []*ordersv1.OrderRequest) ([]client.OrderResult, error) {
+	if m.rehearsal != nil {
+		return m.rehearsal.orderBatch(orders), nil
+	}
+	results, err := m.OrderBatch(ctx, orders)
+	for noRoomNow(err) {
+		pause, _ := fault.Pause(err)
+		select {
+		case <-time.After(cmp.Or(pause, time.Second)):
+		case <-ctx.Done(): // The next call reports it.
+		}
+		var left []*ordersv1.OrderRequest
+		var theirs []*client.OrderResult
+		for i := range results {
+			if noRoomNow(results[i].Err) {
+				left, theirs = append(left, orders[i]), append(theirs, &results[i])
+			}
+		}
+		var again []client.OrderResult
+		again, err = m.OrderBatch(ctx, left)
+		for i, result := range again {
+			*theirs[i] = result
+		}
+	}
+	return results, err
+}
+
+func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
+	m.advance(entry.Bytes)
+	if entry.Order != nil {
+		m.parsed++
+	} else if entry.Foreign {
+		m.foreign++
+	}
+	if client.Reason(entry.Problem) == orderErased {
+		entry.Erased, entry.Problem = true, m.compareWithErased(ctx, entry.Order)
+	}
+	switch {
+	case entry.Problem != nil:
+		m.Bad++
+		m.note("%s: %s", entry.Place, status.Convert(entry.Problem).Message())
+	case entry.Erased:
+		m.Erased++
+		m.note("%s: order %s has been erased, and is skipped", entry.Place, numberOf(entry.Order))
+	default:
+		m.Accepted++
+		if entry.Finished {
+			m.finished++
+		}
+	}
+}
+
+// compareWithErased keeps a new order that reuses an erased one's number from being
+// skipped as a repeat, as far as what is left of the erased one can tell.
+func (m *importer) compareWithErased(ctx context.Context, order *ordersv1.OrderRequest) error {
+	erased, err := m.getOrder(ctx, numberOf(order))
+	if err != nil {
+		return err
+	}
+	if orderspec.Total(order.GetItems()).Cmp(big.NewInt(erased.GetTotal())) != 0 || !strings.EqualFold(order.GetCurrency(), erased.GetCurrency()) {
+		return fmt.Errorf("the number %s belongs to an erased order with another total; give this order a number of its own", numberOf(order))
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package ctl
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/orderd/orderd/client"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/orderspec"
+)
+
+// A rehearsal answers valid orders as a server with an empty store would, and adds them up.
+type rehearsal struct {
+	digests map[string][sha256.Size]byte // By the order's key.
+	orders  map[string]int               // By currency, as are the sums.
+	sums    map[string]*big.Int
+}
+
+func newRehearsal() *rehearsal {
+	return &rehearsal{digests: map[string][sha256.Size]byte{}, orders: map[string]int{}, sums: map[string]*big.Int{}}
+}
+
+func (r *rehearsal) orderBatch(orders []*ordersv1.OrderRequest) []client.OrderResult {
+	results := make([]client.OrderResult, len(orders))
+	for i, order := range orders {
+		results[i].Err = r.order(proto.CloneOf(order))
+	}
+	return results
+}
+
+func (r *rehearsal) order(order *ordersv1.OrderRequest) error {
+	key, err := orderspec.Key(order)
+	if err != nil {
+		return err
+	}
+	orderspec.Normalize(order)
+	order.OrderId, order.OrderNumber = 0, "" // A repeat may spell them differently.
+	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(order)
+	if err != nil {
+		return err
+	}
+	digest := sha256.Sum256(encoded)
+	if first, repeated := r.digests[key]; repeated && first != digest {
+		return fmt.Errorf("an earlier order in the file has the number %s, and differs from this one", key)
+	} else if !repeated {
+		currency, sum := order.GetCurrency(), orderspec.Total(order.GetItems())
+		r.digests[key], r.sums[currency] = digest, sum.Add(sum, cmp.Or(r.sums[currency], new(big.Int)))
+		r.orders[currency]++
+	}
+	return nil
+}
+
+type currencyTotal struct {
+	Currency string `json:"currency"`
+	Orders   int    `json:"orders"`
+	Total    string `json:"total"` // As in 20.86.
+}
+
+// totals counts a repeated order once. A nil rehearsal has none.
+func (r *rehearsal) totals() (totals []currencyTotal) {
+	if r == nil {
+		return nil
+	}
+	for _, currency := range slices.Sorted(maps.Keys(r.sums)) {
+		totals = append(totals, currencyTotal{currency, r.orders[currency], orderspec.FormatAmount(r.sums[currency], currency)})
+	}
+	return totals
+}
+
+func totalsTable(totals []currencyTotal) table {
+	var rows table
+	for _, t := range totals {
+		rows = append(rows, []string{cmp.Or(t.Currency, "-"), strconv.Itoa(t.Orders), t.Total})
+	}
+	return rows.under("CURRENCY", "ORDERS", "TOTAL")
+}
