@@ -87,17 +87,6 @@ func (s *servant) CancelOrder(ctx context.Context, request *ordersv1.CancelOrder
 	}))
 }
 
-func (s *servant) AmendOrder(ctx context.Context, request *ordersv1.AmendOrderRequest) (*ordersv1.OrderDetails, error) {
-	if request.GetOrder() == nil {
-		return nil, fault.Field("order", "is required")
-	}
-	return reply(onOrder(request.GetOrder(), func(string) (active.Call, error) {
-		return s.runtime.Amend(ctx, orderMethod, active.Amendment{
-			Request: request.GetOrder(), Force: request.GetForce(), Amendments: request.AmendCount, Reason: request.GetReason(),
-		})
-	}))
-}
-
 func (s *servant) CompleteOrder(ctx context.Context, request *ordersv1.CompleteOrderRequest) (*ordersv1.OrderDetails, error) {
 	answer := active.Answer{Amendments: request.AmendCount}
 	switch request.GetAnswer().(type) {
