@@ -10,26 +10,19 @@ import (
 )
 
 // Validate implements active.Validator.
-func (s *servant) Validate(ctx context.Context, _ string, request proto.Message) error {
-	// A replica of the first release would drop these fields, and serve the wrong order.
-	var usesNewFields bool
+func (s *servant) Validate(_ context.Context, _ string, request proto.Message) error {
 	switch request := request.(type) {
 	case *ordersv1.OrderRequest:
 		if err := orderspec.CheckFields(request); err != nil {
 			return err
 		}
 		orderspec.Normalize(request)
-		usesNewFields = request.GetOrderNumber() != "" || request.GetPayload() != nil
 	case *ordersv1.FindOrderDetailsRequest:
 		key, err := orderspec.Key(request)
 		if err != nil {
 			return err
 		}
 		request.OrderId, request.OrderNumber = orderspec.NumberFields(key)
-		usesNewFields = request.GetOrderNumber() != ""
-	}
-	if usesNewFields {
-		return s.runtime.Upgrade(ctx)
 	}
 	return nil
 }
