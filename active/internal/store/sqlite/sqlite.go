@@ -4,25 +4,14 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
-	"fmt"
-	"io/fs"
 	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/pressly/goose/v3"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/store"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// schema is the number of the last migration.
-const schema = 3
 
 // readerCount is how many connections answer callers, and how many serve the background jobs.
 const readerCount = 4
@@ -48,26 +37,7 @@ type Store struct {
 	tally    call.Tally // Nobody else writes, so the counts need no table.
 }
 
-// Open opens or creates a store. A file that it refuses is left as it was.
-func Open(ctx context.Context, path string) (*Store, error) {
-	path, lock, err := claimFile(path)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{path: path, lock: lock}
-	if err := s.open(ctx); err != nil {
-		return nil, errors.Join(explainDamage(err), s.Close())
-	}
-	return s, nil
-}
-
-func (s *Store) open(ctx context.Context) (err error) {
-	if err := checkSchema(ctx, s.path); err != nil {
-		return err
-	}
-	if s.writer, err = openWriter(ctx, s.path); err != nil {
-		return err
-	}
+func (s *Store) openReaders(ctx context.Context) (err error) {
 	for _, pool := range []**sql.DB{&s.readers, &s.background} {
 		if *pool, err = connect(s.path, "ro"); err != nil {
 			return err
@@ -78,46 +48,7 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if s.get, err = s.readers.PrepareContext(ctx, getBySeq); err != nil {
 		return err
 	}
-	if s.find, err = s.readers.PrepareContext(ctx, findOnce); err != nil {
-		return err
-	}
-	return s.recount(ctx)
-}
-
-func checkSchema(ctx context.Context, path string) error {
-	db, err := connect(path, "ro")
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	var migrated bool
-	err = db.QueryRowContext(ctx, `SELECT count(*) FROM sqlite_schema WHERE name = 'settings'`).Scan(&migrated)
-	if err != nil || !migrated {
-		return err
-	}
-	var oldest int64
-	if err := db.QueryRowContext(ctx, `SELECT oldest_schema FROM settings`).Scan(&oldest); err != nil {
-		return err
-	}
-	return store.CheckSchema(oldest, schema)
-}
-
-func migrate(ctx context.Context, db *sql.DB) error {
-	// The mark goes in before WAL is on, so that it is in the file's own header.
-	mark := fmt.Sprintf(`PRAGMA application_id = %d; PRAGMA journal_mode = WAL`, applicationID)
-	if _, err := db.ExecContext(ctx, mark); err != nil {
-		return err
-	}
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files,
-		goose.WithTableName("migrations"), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
+	s.find, err = s.readers.PrepareContext(ctx, findOnce)
 	return err
 }
 
