@@ -9,6 +9,7 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/store/postgres"
 )
 
 // Copy copies every call of a store that no server uses into an empty one, of
@@ -96,21 +97,19 @@ func auditOf(ctx context.Context, source store.Store) iter.Seq2[[]call.AuditEntr
 	}
 }
 
-// openIdle opens a store that no server uses. A SQLite file's lock sees to that.
+// openIdle opens a store that no server uses. A SQLite file's lock sees to that. A
+// database is asked before it is opened, since a migration would shut its servers out.
 func openIdle(ctx context.Context, name string) (store.Store, error) {
-	s, err := openStore(ctx, name, defaultLease)
-	shared, ok := s.(store.Shared)
-	if !ok {
-		return s, err
+	if isPostgres(name) {
+		replicas, err := postgres.InUse(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("PostgreSQL store: %w", err)
+		}
+		if replicas > 0 {
+			return nil, fmt.Errorf("it is in use by %d running orderd; stop them, and if one was killed let its lease run out", replicas)
+		}
 	}
-	owners, err := shared.Owners(ctx)
-	if err == nil && owners > 0 {
-		err = fmt.Errorf("it is in use by %d running orderd; stop them, and if one was killed let its lease run out", owners)
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	return openStore(ctx, name, defaultLease)
 }
 
 // pagesOf ends with an error unless it has yielded total calls.

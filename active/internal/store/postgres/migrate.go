@@ -92,6 +92,21 @@ func Exists(ctx context.Context, url string) (bool, error) {
 	return migrated(ctx, db)
 }
 
+// InUse counts the replicas that hold a lease on a store of any schema. It changes nothing.
+func InUse(ctx context.Context, url string) (replicas int, err error) {
+	config, err := parse(url)
+	if err != nil {
+		return 0, err
+	}
+	db := stdlib.OpenDB(*config.ConnConfig)
+	defer db.Close()
+	if found, err := migrated(ctx, db); err != nil || !found {
+		return 0, err
+	}
+	err = db.QueryRowContext(ctx, `SELECT count(*) FROM orderd_leases WHERE expires > now()`).Scan(&replicas)
+	return replicas, err
+}
+
 func migrated(ctx context.Context, db *sql.DB) (found bool, err error) {
 	err = db.QueryRowContext(ctx, `SELECT to_regclass('orderd_settings') IS NOT NULL`).Scan(&found)
 	return found, err
