@@ -15,8 +15,8 @@ import (
 )
 
 func (s *servant) OrderBatch(ctx context.Context, request *ordersv1.OrderBatchRequest) (*ordersv1.OrderBatchResponse, error) {
-	if count := len(request.GetOrders()); count > orderspec.MaxBatch {
-		return nil, fault.Field("orders", "has %d entries, and the limit is %d", count, orderspec.MaxBatch)
+	if err := orderspec.CheckBatchSize(len(request.GetOrders())); err != nil {
+		return nil, err
 	}
 	orders := make([]proto.Message, len(request.GetOrders()))
 	for i, order := range request.GetOrders() {

@@ -86,7 +86,7 @@ func TestEverySpellingNamesTheSameOrderByEveryWayIn(t *testing.T) {
 func TestNumbersThatOnlyLookAlikeAreDifferentOrders(t *testing.T) {
 	s := openShop(t, service.Default{})
 	for _, number := range []string{
-		"1001", "#1001", "+1001", "-1001", " 1001", "1001 ", "1001.0", "1_001", "0x3e9", "١٠٠١", "eu-1", "EU-1", "a/b", "%", "...",
+		"1001", "#1001", "+1001", "-1001", "10 01", "1001.0", "1_001", "0x3e9", "١٠٠١", "eu-1", "EU-1", "a/b", "%", "...",
 		"9223372036854775808", "09223372036854775808", "123e4567-e89b-12d3-a456-426614174000", strings.Repeat("é", 128),
 	} {
 		ticket := s.place(name{0, number}.order())

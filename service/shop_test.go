@@ -46,6 +46,10 @@ type question struct {
 // openShop starts a shop whose orders get two attempts, an hour apart. With a nil
 // backend, the test answers for it.
 func openShop(t *testing.T, backend service.Backend) *shop {
+	return openShopOn(t, filepath.Join(t.TempDir(), "orders.db"), backend)
+}
+
+func openShopOn(t *testing.T, store string, backend service.Backend) *shop {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
@@ -55,7 +59,7 @@ func openShop(t *testing.T, backend service.Backend) *shop {
 	}
 	runtime, err := active.Open(ctx, active.Config{
 		Drain: -1,
-		Store: filepath.Join(t.TempDir(), "orders.db"), MaxAttempts: 2, RetryMin: time.Hour, RetryMax: time.Hour, CallbackTimeout: time.Hour,
+		Store: store, MaxAttempts: 2, RetryMin: time.Hour, RetryMax: time.Hour, CallbackTimeout: time.Hour,
 		Logger: slog.New(slog.DiscardHandler),
 	})
 	s.check(err)

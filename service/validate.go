@@ -3,6 +3,8 @@ package service
 import (
 	"context"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -10,13 +12,14 @@ import (
 )
 
 // Validate implements active.Validator.
-func (s *servant) Validate(_ context.Context, _ string, request proto.Message) error {
+func (s *servant) Validate(ctx context.Context, _ string, request proto.Message) error {
 	switch request := request.(type) {
 	case *ordersv1.OrderRequest:
 		if err := orderspec.CheckFields(request); err != nil {
 			return err
 		}
 		orderspec.Normalize(request)
+		return s.checkUnlessStored(ctx, request)
 	case *ordersv1.FindOrderDetailsRequest:
 		key, err := orderspec.Key(request)
 		if err != nil {
@@ -25,4 +28,17 @@ func (s *servant) Validate(_ context.Context, _ string, request proto.Message) e
 		request.OrderId, request.OrderNumber = orderspec.NumberFields(key)
 	}
 	return nil
+}
+
+// checkUnlessStored applies the checks for new orders. It reads the store only for an order that fails them.
+func (s *servant) checkUnlessStored(ctx context.Context, order *ordersv1.OrderRequest) error {
+	refusal := orderspec.CheckNew(order)
+	if refusal == nil {
+		return nil
+	}
+	key, _ := orderspec.Key(order) // CheckFields has passed it.
+	if _, err := s.runtime.Find(ctx, orderMethod, key); status.Code(err) != codes.NotFound {
+		return err
+	}
+	return refusal
 }

@@ -1,14 +1,21 @@
 package service_test
 
 import (
+	"context"
+	"log/slog"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/service"
 )
@@ -91,4 +98,57 @@ func TestOrderIDMustBePositiveEverywhere(t *testing.T) {
 	wantError(t, err, codes.InvalidArgument, "order_id")
 	_, err = s.CancelOrder(s.ctx, &ordersv1.CancelOrderRequest{})
 	wantError(t, err, codes.InvalidArgument, "order_id")
+}
+
+// storeUnchecked returns a store with an order that no check has seen.
+func storeUnchecked(t *testing.T, order *ordersv1.OrderRequest) (store string) {
+	s := &shop{t: t}
+	store = filepath.Join(t.TempDir(), "orders.db")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	runtime, err := active.Open(ctx, active.Config{Store: store, Logger: slog.New(slog.DiscardHandler)})
+	s.check(err)
+	ordersv1.RegisterOrderServiceServer(runtime, ordersv1.UnimplementedOrderServiceServer{})
+	ended := make(chan error)
+	go func() { ended <- runtime.Run(ctx) }()
+	s.check(runtime.Submit(ctx, ordersv1.OrderService_Order_FullMethodName, []proto.Message{order})[0].Err)
+	stop()
+	s.check(<-ended)
+	s.check(runtime.Close())
+	return store
+}
+
+func TestAStoredOrderThatWouldBeRefusedAsNewStaysReachable(t *testing.T) {
+	const number, account = "EU-1 ", "ann\u00a0"
+	order := &ordersv1.OrderRequest{OrderNumber: number, Account: account, StartTime: in(time.Hour), Payload: &structpb.Struct{
+		Fields: map[string]*structpb.Value{"id": structpb.NewNumberValue(1790463528817405953)},
+	}}
+	s := openShopOn(t, storeUnchecked(t, order), service.Default{})
+
+	stored, err := s.GetOrder(s.ctx, &ordersv1.GetOrderRequest{OrderNumber: number})
+	s.check(err)
+	wantEqual(t, "ticket of a repeat", s.place(order), stored.GetTicketId())
+	wantEqual(t, "orders of the account", s.list(&ordersv1.ListOrdersRequest{Account: account}), "[0]")
+	_, err = s.Order(s.ctx, &ordersv1.OrderRequest{OrderNumber: number, Account: account})
+	wantError(t, err, codes.AlreadyExists, "CONFLICTING_CALL")
+	_, err = s.Order(s.ctx, &ordersv1.OrderRequest{OrderNumber: "EU-2", Account: account})
+	wantError(t, err, codes.InvalidArgument, "account")
+
+	amended := proto.CloneOf(order)
+	amended.Currency = "EUR"
+	_, err = s.AmendOrder(s.ctx, &ordersv1.AmendOrderRequest{Order: amended})
+	s.check(err)
+	wantEqual(t, "ticket of the first contents", s.place(order), stored.GetTicketId())
+	_, err = s.CompleteOrder(s.ctx, &ordersv1.CompleteOrderRequest{OrderNumber: number, Answer: &ordersv1.CompleteOrderRequest_Receipt{}})
+	wantError(t, err, codes.FailedPrecondition, "NOT_STARTED")
+	_, err = s.CancelOrder(s.ctx, &ordersv1.CancelOrderRequest{OrderNumber: number})
+	s.check(err)
+	lookup, err := s.FindOrderDetails(s.ctx, &ordersv1.FindOrderDetailsRequest{OrderNumber: number})
+	s.check(err)
+	found, _ := s.resolve(lookup.GetId())
+	wantEqual(t, "ticket that a lookup finds", found.GetTicketId(), stored.GetTicketId())
+	_, err = s.EraseOrder(s.ctx, &ordersv1.EraseOrderRequest{OrderNumber: number})
+	s.check(err)
+	_, err = s.Order(s.ctx, order)
+	wantError(t, err, codes.AlreadyExists, "ORDER_ERASED")
 }

@@ -1,11 +1,8 @@
 package orderspec
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
-	"maps"
-	"math"
-	"math/big"
 	"slices"
 	"strings"
 	"unicode"
@@ -13,7 +10,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
@@ -26,10 +22,8 @@ const (
 	// MaxBatch is the most orders in one OrderBatch.
 	MaxBatch = 1000
 
-	maxNameBytes     = 256
-	maxItems         = 1000
-	maxMetadata      = 64
-	maxPayloadLevels = 32
+	maxItems    = 1000
+	maxMetadata = 64
 )
 
 // Check is for a client that asks no server. To [CheckFields] it adds the checks that
@@ -44,6 +38,16 @@ func Check(order *ordersv1.OrderRequest) error {
 	fields := order.ProtoReflect().Descriptor().Fields()
 	_, _, err := window.Of(order, fields.ByName("start_time"), fields.ByName("expire_time"))
 	return err
+}
+
+// CheckBatchSize refuses a batch of too many orders.
+func CheckBatchSize(orders int) error { return checkCount("orders", orders, MaxBatch) }
+
+func checkCount(field string, count, limit int) error {
+	if count > limit {
+		return fault.Field(field, "has %d entries, and the limit is %d", count, limit)
+	}
+	return nil
 }
 
 // Normalize gives a valid order the form in which it is stored and compared. The id is
@@ -61,58 +65,34 @@ func Normalize(order *ordersv1.OrderRequest) {
 
 // CheckFields returns the error with which the server refuses an order's contents, if any.
 func CheckFields(order *ordersv1.OrderRequest) error {
-	if err := CheckName("account", order.GetAccount()); err != nil {
-		return err
-	}
-	if _, err := Key(order); err != nil {
-		return err
-	}
-	if count := len(order.GetMetadata()); count > maxMetadata {
-		return fault.Field("metadata", "has %d entries, and the limit is %d", count, maxMetadata)
-	}
-	if err := checkItems(order.GetItems()); err != nil {
-		return err
-	}
-	if payload := order.GetPayload(); payload != nil {
-		if problem := payloadProblem(structpb.NewStructValue(payload), 1); problem != "" {
-			return fault.Field("payload", "%s", problem)
-		}
-	}
-	return checkCurrency(order)
+	_, badNumber := Key(order)
+	return cmp.Or(
+		CheckName("account", order.GetAccount()),
+		badNumber,
+		checkCount("metadata", len(order.GetMetadata()), maxMetadata),
+		checkItems(order.GetItems()),
+		checkPayload(order.GetPayload(), checkFinite),
+		checkCurrency(order),
+	)
 }
 
-// payloadProblem says what keeps a value at a level from being sent as JSON, if anything.
-func payloadProblem(value *structpb.Value, level int) string {
-	var inner iter.Seq[*structpb.Value]
-	switch kind := value.GetKind().(type) {
-	case nil:
-		return "has a value of no kind"
-	case *structpb.Value_NumberValue:
-		if math.IsNaN(kind.NumberValue) || math.IsInf(kind.NumberValue, 0) {
-			return fmt.Sprintf("has the number %v, which JSON cannot hold", kind.NumberValue)
-		}
-		return ""
-	case *structpb.Value_StructValue:
-		inner = maps.Values(kind.StructValue.GetFields())
-	case *structpb.Value_ListValue:
-		inner = slices.Values(kind.ListValue.GetValues())
-	default:
-		return ""
+// CheckNew refuses what looks like a mistake in an order that passes [CheckFields]. It is
+// only for an order that is not stored yet. Stores hold orders that fail it, and those
+// can still be repeated and amended.
+func CheckNew(order *ordersv1.OrderRequest) error {
+	if number := order.GetOrderNumber(); LooksRounded(number) {
+		return fault.Field("order_number", "is %.40s, with an exponent, so a spreadsheet may have rounded it; write all its digits", number)
 	}
-	if level > maxPayloadLevels {
-		return fmt.Sprintf("is more than %d levels deep", maxPayloadLevels)
-	}
-	for value := range inner {
-		if problem := payloadProblem(value, level+1); problem != "" {
-			return problem
-		}
-	}
-	return ""
+	return cmp.Or(
+		checkTrimmed("account", order.GetAccount()),
+		checkTrimmed("order_number", order.GetOrderNumber()),
+		checkPayload(order.GetPayload(), checkUnrounded),
+	)
 }
 
 func checkItems(items []*ordersv1.Item) error {
-	if len(items) > maxItems {
-		return fault.Field("items", "has %d entries, and the limit is %d", len(items), maxItems)
+	if err := checkCount("items", len(items), maxItems); err != nil {
+		return err
 	}
 	for i, item := range items {
 		if err := CheckName(fmt.Sprintf("items[%d].sku", i), item.GetSku()); err != nil {
@@ -141,13 +121,4 @@ func checkCurrency(order *ordersv1.OrderRequest) error {
 		return fault.Field("currency", "must be three letters, such as EUR")
 	}
 	return nil
-}
-
-// Total is exact, so that whether a total fits does not depend on the order of the items.
-func Total(items []*ordersv1.Item) *big.Int {
-	var total, line, quantity, price big.Int
-	for _, item := range items {
-		total.Add(&total, line.Mul(quantity.SetInt64(item.GetQuantity()), price.SetInt64(item.GetUnitPrice())))
-	}
-	return &total
 }

@@ -1,44 +1,13 @@
 package orderspec
 
 import (
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/orderd/orderd/internal/fault"
 )
 
-// Named is a request that names an order.
-type Named interface {
-	GetOrderId() int64
-	GetOrderNumber() string
-}
-
-// Key returns the key of the order that a request names, by either field.
-func Key(request Named) (string, error) {
-	id, number := request.GetOrderId(), request.GetOrderNumber()
-	if id == 0 && number == "" {
-		return "", fault.Field("order_id", "must be positive, or give an order_number instead")
-	}
-	if id < 0 {
-		return "", fault.Field("order_id", "must be positive")
-	}
-	if number == "" {
-		return strconv.FormatInt(id, 10), nil
-	}
-	switch key, err := KeyOfNumber(number), CheckName("order_number", number); {
-	case err != nil:
-		return "", err
-	case key == "0":
-		return "", fault.Field("order_number", "must not be all zeros")
-	case key == "." || key == "..": // No URL could name it.
-		return "", fault.Field("order_number", "must not be %q", key)
-	case id != 0 && key != strconv.FormatInt(id, 10):
-		return "", fault.Field("order_number", "names another order than order_id %d: set only one of them", id)
-	default:
-		return key, nil
-	}
-}
+const maxNameBytes = 256
 
 // CheckName checks a field that holds an account, a sku or an order number.
 func CheckName(field, name string) error {
@@ -51,4 +20,17 @@ func CheckName(field, name string) error {
 		return fault.Field(field, "must not contain control characters")
 	}
 	return nil
+}
+
+// checkTrimmed refuses a name that looks the same as another, which lacks the space at its end.
+func checkTrimmed(field, name string) error {
+	if strings.TrimFunc(name, isSpace) != name {
+		return fault.Field(field, "must not begin or end with a space, even an invisible one")
+	}
+	return nil
+}
+
+// isSpace adds the spaces of no width, which Unicode does not count as white space.
+func isSpace(r rune) bool {
+	return unicode.IsSpace(r) || strings.ContainsRune("\u180e\u200b\u2060\ufeff", r)
 }

@@ -39,8 +39,10 @@ func handleBadRoute(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler,
 }
 
 func handleError(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
-	// A generated handler's complaint has no reason, and may quote the whole request.
-	if status.Code(err) == codes.InvalidArgument && fault.ReasonOf(err) == "" {
+	if b, ok := r.Body.(*body); ok && b.refusal != nil {
+		err = b.refusal
+	} else if status.Code(err) == codes.InvalidArgument && fault.ReasonOf(err) == "" {
+		// A generated handler's complaint has no reason, and may quote the whole request.
 		err = malformed("%s", cmp.Or(explainQuery(r.URL), status.Convert(err).Message()))
 	}
 	writeError(w, err)

@@ -7,6 +7,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 // forwarder is the connection that the generated handlers call. It is the first
@@ -18,9 +20,13 @@ func (f forwarder) Invoke(ctx context.Context, method string, request, reply any
 	if err := e.checkQuery(request.(proto.Message)); err != nil {
 		return err
 	}
-	return e.receive(method, reply, func(encoded any) error {
+	err := e.receive(method, reply, func(encoded any) error {
 		return f.services.Invoke(e.outgoing(ctx), method, request, encoded, options...)
 	})
+	if batch, ok := reply.(*ordersv1.OrderBatchResponse); ok {
+		e.body.unread.explainIn(batch)
+	}
+	return err
 }
 
 func (f forwarder) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {

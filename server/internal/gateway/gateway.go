@@ -3,8 +3,9 @@
 // grpc-gateway generates the handlers from routes.yaml. They call the services as
 // a gRPC client, so tokens, roles, metrics and the audit trail need nothing here.
 // What this package adds is what those handlers leave out. They would read a body
-// of any type from anybody, ignore a misspelt name, let the path overwrite the
-// body, and hold as much memory as callers ask for.
+// of any type from anybody, ignore a misspelt name, misread numbers, refuse a whole
+// batch for one order, let the path overwrite the body, and hold as much memory as
+// callers ask for.
 package gateway
 
 import (
@@ -110,15 +111,16 @@ func (g *gateway) admit(generated runtime.HandlerFunc) runtime.HandlerFunc {
 		defer e.response.allowWrite() // for what net/http sends once the handler has returned
 
 		forwarded := r.WithContext(context.WithValue(ctx, exchangeKey{}, e))
+		forwarded.Body = &e.body
 		if g.isStranger(r) {
 			// The request stays unread. The call is still made, so that it is
 			// refused, counted and logged like any other with a bad token.
-			e.stranger, forwarded.Body, forwarded.Form = true, &body{}, url.Values{}
+			e.stranger, forwarded.Form = true, url.Values{}
 			for field := range path {
 				path[field] = ""
 			}
 		} else if content, err := e.read(r, g.ReadTimeout); err == nil {
-			forwarded.Body = &body{json: content, path: path}
+			e.body = body{json: content, path: path}
 		} else {
 			writeError(e.response, err)
 			return

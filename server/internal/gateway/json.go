@@ -2,8 +2,9 @@ package gateway
 
 import (
 	"bytes"
-	"fmt"
+	"encoding/json"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -12,15 +13,16 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/orderspec"
 )
 
 const (
 	jsonType   = "application/json"
 	streamType = "application/x-ndjson"
-	// maxDepth bounds the decoder's stack. It is well above what a payload may have.
-	maxDepth = 80
 )
 
 // codec writes out zeros and empty lists, which a caller without the protos could not fill in.
@@ -35,6 +37,10 @@ func (jsonCodec) NewDecoder(r io.Reader) runtime.Decoder { return r.(*body) }
 type body struct {
 	json []byte
 	path map[string]string
+
+	// refusal is the error of Decode, of which the generated handler keeps only the text.
+	refusal error
+	unread  unreadOrders
 }
 
 func (*body) Read([]byte) (int, error) { return 0, io.EOF }
@@ -42,19 +48,75 @@ func (*body) Close() error             { return nil }
 
 // Decode takes no body at all for an empty object.
 func (b *body) Decode(into any) error {
-	json, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), b.json)
+	request := into.(proto.Message)
+	document, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), b.json)
 	b.json = nil // The budget stops counting it before the request ends.
-	if err != nil || len(bytes.TrimSpace(json)) == 0 {
+	if err == nil && len(bytes.TrimSpace(document)) > 0 {
+		err = b.unmarshal(document, request)
+	}
+	if err != nil {
+		b.refusal = invalid("the body", request, err)
+	} else {
+		b.refusal = b.checkPath(request)
+	}
+	return b.refusal
+}
+
+func (b *body) unmarshal(document []byte, request proto.Message) (err error) {
+	if batch, ok := request.(*ordersv1.OrderBatchRequest); ok {
+		b.unread, err = unmarshalBatch(document, batch)
 		return err
 	}
-	request := into.(proto.Message)
-	if err := (protojson.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(json, request); err != nil {
-		return fmt.Errorf("the body is not a valid %s: %w", request.ProtoReflect().Descriptor().Name(), err)
+	if mask := request.ProtoReflect().Descriptor().Fields().ByName("update_mask"); mask != nil {
+		return unmarshalMasked(document, request, mask)
 	}
-	// The generated handler is about to overwrite these fields.
+	return orderspec.Unmarshal(document, request)
+}
+
+// invalid returns the refusal of JSON that could not be decoded into a message.
+func invalid(what string, message proto.Message, err error) error {
+	if fault.FieldOf(err) != "" {
+		return err
+	}
+	return malformed("%s is not a valid %s: %v", what, message.ProtoReflect().Descriptor().Name(), err)
+}
+
+// unmarshalApart decodes a request but for one field, whose JSON it decodes into
+// a T. If it is no T, the field is left to be decoded, or refused, with the rest.
+func unmarshalApart[T any](document []byte, request proto.Message, field protoreflect.FieldDescriptor) (apart T, _ error) {
+	rest, _ := orderspec.Rewrite(document, func(name string, value []byte) ([]byte, error) {
+		if (name == field.JSONName() || name == field.TextName()) && json.Unmarshal(value, &apart) == nil {
+			return []byte("null"), nil
+		}
+		return value, nil
+	})
+	return apart, orderspec.Unmarshal(rest, request)
+}
+
+var capital = regexp.MustCompile(`[A-Z]`)
+
+// unmarshalMasked lets a path spell its field either way, and keeps the keys after it as they
+// are written. protojson would refuse metadata.gift_wrap, and make payload.zip_code of payload.zipCode.
+func unmarshalMasked(document []byte, request proto.Message, field protoreflect.FieldDescriptor) error {
+	paths, err := unmarshalApart[string](document, request, field)
+	if err != nil || paths == "" {
+		return err
+	}
+	mask := new(fieldmaskpb.FieldMask)
+	for path := range strings.SplitSeq(paths, ",") {
+		path = strings.TrimLeft(path, " ")
+		name, _, _ := strings.Cut(path, ".")
+		mask.Paths = append(mask.Paths, strings.ToLower(capital.ReplaceAllString(name, "_$0"))+path[len(name):])
+	}
+	request.ProtoReflect().Set(field, protoreflect.ValueOfMessage(mask.ProtoReflect()))
+	return nil
+}
+
+// checkPath refuses a body that disagrees with the path, which the generated handler is about to write over it.
+func (b *body) checkPath(request proto.Message) error {
 	for field, inPath := range b.path {
 		if inBody := stringAt(request, field); inBody != "" && orderspec.KeyOfNumber(inBody) != orderspec.KeyOfNumber(inPath) {
-			return fmt.Errorf("%s is %q in the path and %q in the body", field, inPath, inBody)
+			return malformed("%s is %q in the path and %q in the body", field, inPath, inBody)
 		}
 	}
 	return nil

@@ -27,6 +27,7 @@ type exchange struct {
 	header   http.Header
 	path     map[string]string // the route's parameters, by field
 	query    url.Values
+	body     body
 	// stranger is set if the server has tokens and the request shows none of them.
 	stranger bool
 }

@@ -37,7 +37,7 @@ func (r *rehearsal) orderBatch(orders []*ordersv1.OrderRequest) []client.OrderRe
 
 func (r *rehearsal) order(order *ordersv1.OrderRequest) error {
 	key, err := orderspec.Key(order)
-	if err != nil {
+	if err = cmp.Or(err, orderspec.CheckNew(order)); err != nil {
 		return err
 	}
 	orderspec.Normalize(order)

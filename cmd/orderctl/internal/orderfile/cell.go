@@ -3,6 +3,8 @@ package orderfile
 import (
 	"errors"
 	"regexp"
+
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 var (
@@ -22,9 +24,9 @@ func checkIntact(f field, cell string) error {
 	switch {
 	case formulaError.MatchString(cell):
 		return errors.New("is a spreadsheet's error, and not a value")
-	case rounded.MatchString(cell) && (f == price || f == quantity):
+	case orderspec.LooksRounded(cell) && (f == price || f == quantity):
 		return errors.New("has an exponent, so a spreadsheet may have rounded it; give the column a plain number format")
-	case rounded.MatchString(cell):
+	case orderspec.LooksRounded(cell):
 		return errors.New("is a long number that a spreadsheet has rounded; format the column as text, and fill it in again")
 	case (f == orderNumber || f == orderID) && reformatted.MatchString(cell):
 		return errors.New("looks like a number that a spreadsheet has reformatted, and would name another order; save it in digits alone, or with ' before it if it is right")

@@ -9,18 +9,15 @@ import (
 	"math/big"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/orderd/orderd/client"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/orderspec"
-	"github.com/orderd/orderd/internal/text"
 )
 
 // parseObject reads an OrderDetails, which has every field of an OrderRequest. So
@@ -36,11 +33,11 @@ func (e *Entry) parseObject(object []byte, defaults Defaults) error {
 		return errors.New("the lines end in CR alone; save the file with LF or CRLF")
 	}
 	object, padded, err := withPlainValues(object)
-	if err = cmp.Or(err, checkNumbers(object), checkMetadata(object)); err != nil {
+	if err != nil {
 		return err
 	}
 	var order ordersv1.OrderDetails
-	if err := unmarshalJSON(object, &order); err != nil {
+	if err := orderspec.UnmarshalPart(object, &order); err != nil {
 		return err
 	}
 	order.OrderNumber = cmp.Or(order.GetOrderNumber(), padded)
@@ -64,74 +61,51 @@ var finalStatuses = []ordersv1.Status{
 // Payload reads an order's payload by itself.
 func Payload(object []byte) (*structpb.Struct, error) {
 	payload := new(structpb.Struct)
-	if err := unmarshalJSON(object, payload); err != nil {
+	err := orderspec.UnmarshalPart(object, payload)
+	if fault.FieldOf(err) != "" {
+		return nil, errors.New(status.Convert(err).Message())
+	} else if err != nil {
 		return nil, fmt.Errorf("bad JSON: %w", err)
 	}
-	return payload, checkPayloadNumbers(object)
-}
-
-// protojsonPrefix is the start of its errors, whose "line 1" would mislead.
-var protojsonPrefix = regexp.MustCompile(`^proto:.(syntax error )?(\(line \d+:\d+\): )?`)
-
-func unmarshalJSON(encoded []byte, message proto.Message) error {
-	if err := protojson.Unmarshal(encoded, message); err != nil {
-		return errors.New(text.Clip(protojsonPrefix.ReplaceAllString(err.Error(), ""), text.MaxNote))
-	}
-	return nil
+	return payload, nil
 }
 
 var (
 	digits = regexp.MustCompile(`^\d+$`)
-	// numeric matches what protojson or checkNumbers will judge as a number.
-	numeric = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
-	// rounded matches a long number after a spreadsheet has had it. It leaves out 12E14, which may be a real order number.
-	rounded = regexp.MustCompile(`^\d+([.,]\d+[eE][+-]?|[eE]\+)\d+$`)
+	// bareZeros matches an order's number or id with leading zeros and no quotes, which is not JSON.
+	bareZeros = regexp.MustCompile(`[{,]\s*"(order(?:Id|_id|Number|_number))"\s*:\s*0\d`)
 )
 
 // withPlainValues rewrites what protojson would refuse though its meaning is plain: a
 // time with a zone in another form than RFC 3339, an orderNumber of digits without
 // quotes, and an orderId with leading zeros. It returns that id as it was written.
 func withPlainValues(object []byte) (plain []byte, padded string, err error) {
-	members := json.NewDecoder(bytes.NewReader(object))
-	_, _ = members.Token() // The opening brace.
-	for plain = object; members.More(); {
-		var raw json.RawMessage
-		name, err := members.Token()
-		if err != nil || members.Decode(&raw) != nil {
-			break // protojson names what is wrong.
-		}
-		rest := object[members.InputOffset():]
-		replace := func(with string) {
-			plain = slices.Concat(plain[:len(plain)-len(rest)-len(raw)], []byte(with), rest)
-		}
-		isID, isNumber := name == "orderId" || name == "order_id", name == "orderNumber" || name == "order_number"
-		isTime := name == "startTime" || name == "start_time" || name == "expireTime" || name == "expire_time"
-		value, quoted := strings.Trim(string(raw), `"`), raw[0] == '"'
-		switch {
-		case isTime && string(raw) != "null":
-			var text string
-			_ = json.Unmarshal(raw, &text) // Anything but a string leaves it empty, which is no time.
-			at, zoned, _ := parseTime(text)
-			if !zoned {
-				return nil, "", fmt.Errorf(`a start or expiry time must be quoted and have a zone, as in "2026-12-25T10:00:00+01:00", or be null; got %.40s`, raw)
-			}
-			replace(strconv.Quote(at.Format(time.RFC3339Nano)))
-		case !isID && !isNumber:
-		case string(raw) == "0" && digits.Match(rest[:min(1, len(rest))]):
-			return nil, "", fmt.Errorf(`%s has leading zeros, which JSON allows only in quotes, as in "000123"`, name)
-		case rounded.MatchString(value) && isNumber:
-			return nil, "", fmt.Errorf("the order number %.40s has an exponent; a spreadsheet may have rounded it", value)
-		case isNumber && digits.Match(raw):
-			replace(strconv.Quote(value))
-		case isID && quoted && value == "": // An empty cell, beside an orderNumber.
-			replace("0")
-		case isID && quoted && !numeric.MatchString(value):
-			if _, fits := orderspec.OrderID(value); !fits {
-				return nil, "", fmt.Errorf("%s %.40q is not a whole number; a shop's own number goes in orderNumber", name, value)
-			}
-			padded = value
-			replace(orderspec.KeyOfNumber(value))
-		}
+	if found := bareZeros.FindSubmatch(object); found != nil {
+		return nil, "", fmt.Errorf(`%s has leading zeros, which JSON allows only in quotes, as in "000123"`, found[1])
 	}
-	return plain, padded, nil
+	plain, err = orderspec.Rewrite(object, func(name string, value []byte) ([]byte, error) {
+		var text string
+		quoted := value[0] == '"' && json.Unmarshal(value, &text) == nil
+		switch name {
+		case "startTime", "start_time", "expireTime", "expire_time":
+			if at, zoned, _ := parseTime(text); zoned {
+				return json.Marshal(at.Format(time.RFC3339Nano))
+			} else if string(value) != "null" {
+				return nil, fmt.Errorf(`a start or expiry time must be quoted and have a zone, as in "2026-12-25T10:00:00+01:00", or be null; got %.40s`, value)
+			}
+		case "orderNumber", "order_number":
+			if digits.Match(value) {
+				return json.Marshal(string(value))
+			}
+		case "orderId", "order_id":
+			if quoted && text == "" { // An empty cell, beside an orderNumber.
+				return []byte("0"), nil
+			} else if key := orderspec.KeyOfNumber(text); key != text {
+				padded = text
+				return []byte(key), nil
+			}
+		}
+		return value, nil
+	})
+	return plain, padded, err
 }

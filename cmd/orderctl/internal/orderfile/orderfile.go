@@ -19,7 +19,7 @@ import (
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
-// An Entry is an order that passes the server's checks, or why a part of a file is none.
+// An Entry is an order that passes [orderspec.Check], or why a part of a file is none.
 type Entry struct {
 	Place   string // Such as "line 7", or "row 7, column price".
 	Bytes   int    // How much of the file it stands for.
