@@ -40,6 +40,7 @@ x-settings: &settings
   ORDERD_DETAILS_URL: ${ORDERD_DETAILS_URL-http://backend:8090}
   ORDERD_WEBHOOK_SECRET: *webhook-secret
   ORDERD_SHUTDOWN_DELAY: 1s
+  ORDERD_PLAINTEXT: "true"
   # Passed on if they are set.
   ORDERD_CLIENT_TOKEN_FILE:
   ORDERD_ADMIN_TOKEN_FILE:

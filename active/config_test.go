@@ -12,7 +12,7 @@ func TestANegativeSettingIsNamedByItsField(t *testing.T) {
 		config := Config{Store: "jobs.db"}
 		reflect.ValueOf(&config).Elem().FieldByName(field).SetInt(-1)
 		_, err := config.withDefaults()
-		wantRefusal(t, err, field+" is -1", "must not be negative")
+		wantRefusal(t, err, field+" is -1", "must be")
 	}
 }
 

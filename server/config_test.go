@@ -3,7 +3,10 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"reflect"
 	"slices"
@@ -11,8 +14,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/orderd/orderd/active"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/settings"
 	"github.com/orderd/orderd/internal/testenv/testcert"
 	"github.com/orderd/orderd/service"
 )
@@ -33,7 +40,7 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 		"--store must":                     func(c *Config) { c.Store = "" },
 		"--queue-limit must":               func(c *Config) { c.QueueLimit = 0 },
 		"--retention must":                 func(c *Config) { c.Retention = 0 },
-		"--event-retention must":           func(c *Config) { c.EventRetention = -time.Hour },
+		"--event-retention must":           func(c *Config) { c.EventRetention = 0 },
 		"--callback-timeout must":          func(c *Config) { c.CallbackTimeout = -time.Hour },
 		"--notify-url: not a URL":          func(c *Config) { c.NotifyURL = "shop/hunter2" },
 		"--backend-token-file: line 2 of":  func(c *Config) { c.BackendTokenFile = header },
@@ -84,13 +91,53 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 	}
 }
 
-func TestAConfigWithoutTheNewerFieldsGetsTheirDefaults(t *testing.T) {
-	config := DefaultConfig()
-	config.EventRetention, config.AuditRetention = 0, 0
-	config.fillIn()
-	must(t, config.check())
-	if want := DefaultConfig(); !reflect.DeepEqual(config, want) || !config.paces() {
-		t.Errorf("got %+v with pacing %v, want %+v with pacing", config, config.paces(), want)
+func TestAnEmbeddedConfigGetsTheDefaultsAndKeepsAZero(t *testing.T) {
+	var line struct {
+		Orders  Config        `embed:"" prefix:"orders-"`
+		Timeout time.Duration `default:"3s"`
+	}
+	_, err := kong.Must(&line).Parse([]string{"--orders-drain=0s"})
+	must(t, err)
+	want := DefaultConfig()
+	want.Drain = 0
+	if !reflect.DeepEqual(line.Orders, want) || want.Workers != 64 || line.Timeout != 3*time.Second {
+		t.Errorf("got %+v, want %+v and the program's own timeout", line, want)
+	}
+}
+
+func TestEverySharedSettingReachesTheRuntime(t *testing.T) {
+	var config Config
+	for i, setting := range settings.Of[active.Config](&config) {
+		setting.Value.SetInt(int64(i + 1))
+	}
+	passed := newServer(config).runtimeConfig()
+	for i, setting := range settings.Of[active.Config](&passed) {
+		if setting.Value.Int() != int64(i+1) {
+			t.Errorf("%s is not passed on", setting.Name)
+		}
+	}
+}
+
+func TestAConfigFilledInByHandIsStrictAndPaced(t *testing.T) {
+	login := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "<!DOCTYPE html><title>Sign in</title>")
+	}))
+	defer login.Close()
+	config := Config{
+		Listen: "127.0.0.1:0", Store: testConfig(t).Store, FulfillURL: login.URL, Workers: 1, MaxAttempts: 1, QueueLimit: 1,
+		HeartbeatTimeout: time.Hour, Timeout: time.Hour, RetryMin: time.Hour, RetryMax: time.Hour, Lease: time.Hour,
+		Retention: time.Hour, EventRetention: time.Hour, AuditRetention: time.Hour,
+	}
+	if !newServer(config).runtimeConfig().Pace {
+		t.Error("pacing is off")
+	}
+	conn := start(t, config).dial(t)
+	watch, err := activev1.NewTicketServiceClient(conn).WatchTicket(t.Context(), &activev1.WatchTicketRequest{Id: place(t.Context(), t, conn, 1)})
+	must(t, err)
+	for ticket := new(activev1.Ticket); !strings.Contains(ticket.String(), "page"); {
+		if ticket, err = watch.Recv(); err != nil || ticket.GetState() == activev1.State_STATE_SUCCEEDED {
+			t.Fatalf("want an attempt that failed on the page, got %v, %v", ticket, err)
+		}
 	}
 }
 
@@ -109,8 +156,12 @@ func TestOffLoopbackNeedsCredentials(t *testing.T) {
 		{"[::]:1", Config{}, false},
 		{":1", Config{TLSCert: "cert", TLSKey: "key"}, false},
 		{":1", Config{TLSClientCA: "ca"}, true},
-		{":1", Config{ClientTokens: []string{"token"}}, true},
-		{":1", Config{AdminTokenFile: "file"}, true},
+		{"127.0.0.1:1", Config{ClientTokens: []string{"token"}}, true},
+		{":1", Config{ClientTokens: []string{"token"}}, false},
+		{":1", Config{AdminTokenFile: "file", Insecure: true}, false},
+		{":1", Config{AdminTokenFile: "file", TLSCert: "cert", TLSKey: "key"}, true},
+		{":1", Config{AdminTokenFile: "file", Plaintext: true}, true},
+		{":1", Config{Plaintext: true}, false},
 		{":1", Config{Insecure: true}, true},
 	} {
 		if _, err := test.config.resolve("--listen", test.address); (err == nil) != test.allowed {

@@ -14,8 +14,6 @@ import (
 	grpchealth "google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
-	activev1 "github.com/orderd/orderd/gen/active/v1"
-	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -31,6 +29,7 @@ var (
 type health struct {
 	*grpchealth.Server
 	runtimeReady func() error
+	services     map[string]grpc.ServiceInfo
 	leaving      atomic.Bool
 	// ended is the end of every Watch, which would otherwise hold the server open.
 	ended context.Context
@@ -40,8 +39,13 @@ type health struct {
 func newHealth(runtimeReady func() error) *health {
 	h := &health{Server: grpchealth.NewServer(), runtimeReady: runtimeReady}
 	h.ended, h.end = context.WithCancel(context.Background())
-	h.publish()
 	return h
+}
+
+// answerFor names the services that a probe may ask about. It must be called before they are served.
+func (h *health) answerFor(services map[string]grpc.ServiceInfo) {
+	h.services = services
+	h.publish()
 }
 
 func (h *health) ready() error {
@@ -65,12 +69,8 @@ func (h *health) publish() {
 	if h.ready() != nil {
 		status = healthv1.HealthCheckResponse_NOT_SERVING
 	}
-	for _, service := range []string{
-		"", // the server as a whole
-		ordersv1.OrderService_ServiceDesc.ServiceName,
-		activev1.TicketService_ServiceDesc.ServiceName,
-		activev1.PoolService_ServiceDesc.ServiceName,
-	} {
+	h.SetServingStatus("", status) // the server as a whole
+	for service := range h.services {
 		h.SetServingStatus(service, status)
 	}
 }

@@ -43,7 +43,6 @@ const flushTimeout = time.Second
 //
 // Traces are exported if the standard OTEL_ variables ask for them.
 func Run(ctx context.Context, config Config) (err error) {
-	config.fillIn()
 	if err := config.check(); err != nil {
 		return err
 	}
@@ -137,6 +136,7 @@ func (s *server) serve(ctx context.Context, ports listeners) error {
 	if err != nil {
 		return errors.Join(err, local.Close())
 	}
+	s.health.answerFor(public.GetServiceInfo())
 	board := s.newDashboard(local)
 	grpcConns, httpConns := budget.Connections(s.config.Workers)
 
@@ -202,9 +202,6 @@ func (s *server) announce(ports listeners) {
 		}
 		say("no fulfilment backend is set: orders are totalled, logged and confirmed")
 	}
-	if ports.exposed() && s.tokens != nil && s.tls == nil {
-		s.log.Warn("tokens cross the network in plain text: set --tls-cert and --tls-key, unless a proxy or mesh encrypts")
-	}
 	if ports.exposed() && s.tokens == nil && s.config.TLSClientCA == "" {
 		s.log.Warn("anyone who reaches this server is an admin, as --insecure allows")
 	}
@@ -255,7 +252,7 @@ func (s *server) newBackend() (*backend.Backend, error) {
 		NotifyURL:      c.NotifyURL,
 		Callbacks:      c.CallbackTimeout > 0,
 		Secrets:        signing,
-		StrictReplies:  c.StrictReplies,
+		StrictReplies:  onByDefault(c.Strict),
 		Workers:        c.Workers,
 		Logger:         s.log,
 	}, fallback)
@@ -281,7 +278,7 @@ func (s *server) runtimeConfig() active.Config {
 		EventRetention:   c.EventRetention,
 		AuditRetention:   c.AuditRetention,
 		CallbackTimeout:  c.CallbackTimeout,
-		Pace:             c.paces(),
+		Pace:             onByDefault(c.Pace),
 		StartPaused:      c.StartPaused,
 		Logger:           s.log,
 		Metrics:          s.runtimeMetrics,

@@ -141,7 +141,7 @@ func badAfternoon(t *testing.T, store string) {
 	orderctl := harness.Binary(t, "./cmd/orderctl")
 	server := harness.Start(t, "--store="+store, "--fulfill-url="+webhook.URL, "--webhook-secret="+shopSecret,
 		fmt.Sprint("--workers=", afternoonWorkers), "--heartbeat-timeout=1s",
-		"--max-attempts=7", "--retry-min=10ms", "--retry-max=50ms")
+		"--max-attempts=7", "--no-pace", "--retry-min=10ms", "--retry-max=50ms")
 	conn := server.Conn()
 	orders, pool := ordersv1.NewOrderServiceClient(conn), activev1.NewPoolServiceClient(conn)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)

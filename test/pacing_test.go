@@ -86,7 +86,7 @@ func TestWhatTurnsPacingOnAndOff(t *testing.T) {
 	}{
 		"--no-pace":                {flags: []string{"--no-pace"}},
 		"the variable, off":        {env: []string{"ORDERD_PACE=false"}},
-		"--max-attempts":           {flags: []string{"--max-attempts=5"}},
+		"--max-attempts":           {flags: []string{"--max-attempts=5"}, paced: true},
 		"--pace":                   {flags: []string{"--max-attempts=5", "--pace"}, paced: true},
 		"the variable, on":         {env: []string{"ORDERD_PACE=true"}, flags: []string{"--max-attempts=5"}, paced: true},
 		"a flag over the variable": {env: []string{"ORDERD_PACE=true"}, flags: []string{"--no-pace"}},

@@ -20,7 +20,7 @@ func TestALoginPageConfirmsOrdersUnlessRepliesAreStrict(t *testing.T) {
 	login := webhookAt(t, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "<!DOCTYPE html><title>Sign in</title>")
 	})
-	server := harness.Start(t, "--fulfill-url="+login, "--max-attempts=1")
+	server := harness.Start(t, "--fulfill-url="+login, "--max-attempts=1", "--no-strict-replies")
 	shopper := newShopper(t, server)
 	shopper.buy(1, "tea")
 	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_CONFIRMED {

@@ -45,21 +45,6 @@ func TestAStoreThatHasHadABackendNeedsOne(t *testing.T) {
 	api.awaitSuccess(ticket)
 }
 
-func TestDroppingTheCallbackTimeoutIsWarnedOf(t *testing.T) {
-	backend := httptest.NewServer(http.NotFoundHandler())
-	defer backend.Close()
-	store := newSQLitePath(t)
-	for i, start := range []struct {
-		callbackTimeout string
-		warns           bool
-	}{{"0s", false}, {"1h", false}, {"1h", false}, {"0s", true}} {
-		server := harness.Start(t, "--store", store, "--fulfill-url", backend.URL, "--callback-timeout", start.callbackTimeout)
-		if server.Stop(); strings.Contains(server.Log(), "202 now confirms") != start.warns {
-			t.Errorf("start %d, which should warn: %v, logged:\n%s", i+1, start.warns, server.Log())
-		}
-	}
-}
-
 func TestANewStoreIsAnnouncedOnce(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store string) {
 		want, _, _ := strings.Cut(filepath.Base(store), "?")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // The image has no zone files, and TZ would silently mean UTC.
 
 	"github.com/orderd/orderd/cmd/orderctl/internal/ctl"
 )

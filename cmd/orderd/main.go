@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"syscall"
 	"time"
+	_ "time/tzdata" // The image has no zone files, and TZ would silently mean UTC.
 
 	"github.com/alecthomas/kong"
 
@@ -34,12 +35,14 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	parser := kong.Must(&commandLine{},
+	var line commandLine
+	parser := kong.Must(&line,
 		kong.Name("orderd"),
 		kong.Description(description),
 		kong.DefaultEnvars("ORDERD"),
 		kong.Vars{"version": "orderd " + version.String()},
 		kong.Help(printHelp),
+		kong.PostBuild(line.Serve.BeforeReset), // for the general help, which runs no hook of serve
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 120}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)

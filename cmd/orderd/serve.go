@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -41,13 +40,6 @@ func (*serveCommand) AfterApply(command *kong.Context) error {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	// The server takes zero for a field that a program left out. Here somebody typed it.
-	if c.EventRetention == 0 {
-		return errors.New("--event-retention must be more than 0s")
-	}
-	if c.AuditRetention == 0 {
-		return errors.New("--audit-retention must be more than 0s")
-	}
 	setDefaultLog(c.LogLevel, c.LogFormat)
 	surviveHangUps()
 

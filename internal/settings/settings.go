@@ -1,83 +1,63 @@
-// Package settings holds the rules for the settings that reach the runtime both
-// as flags of orderd and as fields of active.Config.
+// Package settings reads the defaults and lower bounds that the tags of
+// active.Config declare. The flags of orderd go by the same tags, so that each
+// number is written once.
 package settings
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
+	"reflect"
+	"strconv"
 	"time"
 )
 
-// Runtime holds the settings once their defaults are filled in, so that a zero
-// here means zero.
-type Runtime struct {
-	Store                                           string
-	Workers, MaxAttempts, MaxAbandoned              int
-	QueueLimit                                      int64
-	HeartbeatTimeout, Timeout, RetryMin, RetryMax   time.Duration
-	Drain, Lease, Retention                         time.Duration
-	EventRetention, AuditRetention, CallbackTimeout time.Duration
+// A Setting is one number or duration in a configuration.
+type Setting struct {
+	Name    string // of its field
+	Default string // as it would be typed after a flag
+	Value   reflect.Value
+	least   string
 }
 
-// Source is where the settings came from. An error names a setting as it was written there.
-type Source int
-
-const (
-	Flags Source = iota
-	Fields
-)
-
-// maxWorkers stops a slip of the finger on a command line from taking all memory.
-// A program may ask for more.
-const maxWorkers = 100_000
-
-// Check returns an error for the first setting that makes no sense.
-func (r Runtime) Check(from Source) error {
-	const positive, notNegative = "be more than 0s", "not be negative"
-	return cmp.Or(
-		r.checkStore(from),
-		rule(from, "--queue-limit", "QueueLimit", r.QueueLimit, r.QueueLimit > 0, "be at least 1"),
-		rule(from, "--retention", "Retention", r.Retention, r.Retention > 0, positive),
-		rule(from, "--event-retention", "EventRetention", r.EventRetention, r.EventRetention > 0, positive),
-		rule(from, "--audit-retention", "AuditRetention", r.AuditRetention, r.AuditRetention > 0, positive),
-		rule(from, "--callback-timeout", "CallbackTimeout", r.CallbackTimeout, r.CallbackTimeout >= 0, notNegative),
-		rule(from, "--lease", "Lease", r.Lease, r.Lease >= time.Second, "be at least 1s"),
-		rule(from, "--workers", "Workers", r.Workers, r.Workers > 0 && (r.Workers <= maxWorkers || from == Fields),
-			fmt.Sprint("be from 1 to ", maxWorkers)),
-		rule(from, "--heartbeat-timeout", "HeartbeatTimeout", r.HeartbeatTimeout, r.HeartbeatTimeout > 0, positive),
-		rule(from, "--timeout", "Timeout", r.Timeout, r.Timeout > 0, positive),
-		rule(from, "--max-attempts", "MaxAttempts", r.MaxAttempts, r.MaxAttempts > 0, "be at least 1"),
-		rule(from, "--retry-min", "RetryMin", r.RetryMin, r.RetryMin > 0, positive),
-		rule(from, "--retry-max", "RetryMax", r.RetryMax, r.RetryMax >= r.RetryMin,
-			fmt.Sprint("be at least --retry-min, which is ", r.RetryMin)),
-		rule(from, "--max-abandoned", "MaxAbandoned", r.MaxAbandoned, r.MaxAbandoned >= 0, notNegative),
-		rule(from, "--drain", "Drain", r.Drain, r.Drain >= 0, notNegative),
-	)
+// Of returns the fields of config for which the field of the same name in Declared has a min tag.
+func Of[Declared, Config any](config *Config) (all []Setting) {
+	for field := range reflect.TypeFor[Declared]().Fields() {
+		if least, ok := field.Tag.Lookup("min"); ok {
+			value := reflect.ValueOf(config).Elem().FieldByName(field.Name)
+			all = append(all, Setting{Name: field.Name, Default: field.Tag.Get("default"), Value: value, least: least})
+		}
+	}
+	return all
 }
 
-func (r Runtime) checkStore(from Source) error {
-	const what = "name a SQLite file or a postgres:// URL"
-	switch {
-	case r.Store != "":
+// Fill gives the setting its default if it is zero.
+func (s Setting) Fill() {
+	if s.Value.IsZero() && s.Default != "" {
+		s.Value.SetInt(parse(s.Default))
+	}
+}
+
+// Check says what the setting must be, if it is too low.
+func (s Setting) Check() error {
+	switch least := parse(s.least); {
+	case s.Value.Int() >= least:
 		return nil
-	case from == Flags:
-		return errors.New("--store must " + what)
+	case least == 0:
+		return errors.New("must not be negative")
+	case s.least == "1ns":
+		return errors.New("must be more than 0s")
 	default:
-		return errors.New("no store is set: " + what)
+		return errors.New("must be at least " + s.least)
 	}
 }
 
-// rule returns nil if a setting's rule holds, and otherwise says what it must be.
-func rule[T ~int | ~int64](from Source, flag, field string, value T, holds bool, must string) error {
-	switch {
-	case holds:
-		return nil
-	case from == Flags:
-		return fmt.Errorf("%s must %s", flag, must)
-	case value < 0:
-		// A field may also be zero, for its default, so the rule's own words would mislead.
-		must = "not be negative"
+// parse reads a whole number or a duration.
+func parse(tag string) int64 {
+	if number, err := strconv.ParseInt(tag, 10, 64); err == nil {
+		return number
 	}
-	return fmt.Errorf("%s is %v, and must %s", field, value, must)
+	duration, err := time.ParseDuration(tag)
+	if err != nil {
+		panic(err) // only a malformed tag can cause this
+	}
+	return int64(duration)
 }

@@ -18,3 +18,5 @@ configMapGenerator:
     behavior: merge
     literals:
       - ORDERD_FULFILL_URL=https://shop.example/fulfill
+      # Tokens then cross the cluster's network as they are. Unless a mesh encrypts it, use TLS instead.
+      - ORDERD_PLAINTEXT=true

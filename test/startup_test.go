@@ -1,0 +1,76 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/test/internal/harness"
+)
+
+// serves is what firstWords returns for a server that starts.
+const serves = "msg=serving"
+
+// firstWords starts orderd on a new store, and returns its refusal or else serves.
+func firstWords(t *testing.T, env []string, flags ...string) string {
+	t.Helper()
+	cmd := exec.Command(harness.Binary(t, "./cmd/orderd"), serveFlags(newSQLitePath(t), flags...)...)
+	cmd.Env = append(os.Environ(), env...)
+	process := harness.Spawn(t, cmd)
+	defer process.Kill()
+	said := process.AwaitLog(`orderd: error: .*\n|` + serves)[0]
+	if said != serves && process.Wait() != 1 {
+		t.Errorf("orderd did not exit 1 after: %s", said)
+	}
+	return said
+}
+
+// Each start lacks a backend, the last thing to be checked before a port is opened. So none listens off loopback.
+func TestTokensOffLoopbackNeedTLSOrPlaintext(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--listen=:0":             "--listen :0 is not loopback, so tokens would cross",
+		"--listen=:0 --insecure":  "--plaintext",
+		"--listen=:0 --plaintext": "no fulfilment backend",
+		"--http-listen=:0 --store=postgres://127.0.0.1/none": "--http-listen :0 is not loopback, so tokens would cross",
+	} {
+		if said := firstWords(t, []string{"ORDERD_CLIENT_TOKEN=shop"}, strings.Fields(flags)...); !strings.Contains(said, want) {
+			t.Errorf("%s: got %q, want %q", flags, said, want)
+		}
+	}
+}
+
+func TestRepliesAreStrictUnlessTurnedOff(t *testing.T) {
+	login := webhookAt(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<!DOCTYPE html><title>Sign in</title>") })
+	for _, test := range []struct {
+		env, flags string
+		want       ordersv1.Status
+	}{
+		{want: ordersv1.Status_STATUS_FAILED},
+		{flags: "--no-strict-replies", want: ordersv1.Status_STATUS_CONFIRMED},
+		{env: "ORDERD_STRICT_REPLIES=false", want: ordersv1.Status_STATUS_CONFIRMED},
+		{env: "ORDERD_STRICT_REPLIES=false", flags: "--strict-replies", want: ordersv1.Status_STATUS_FAILED},
+	} {
+		t.Run(test.env+test.flags, func(t *testing.T) {
+			shopper := newShopper(t, harness.StartEnv(t, strings.Fields(test.env), append(strings.Fields(test.flags), "--fulfill-url="+login, "--max-attempts=1")...))
+			shopper.buy(1, "tea")
+			if got := shopper.outcome(1); got.GetStatus() != test.want {
+				t.Errorf("got %v, want %v", got, test.want)
+			}
+		})
+	}
+}
+
+func TestHealthAnswersForEveryService(t *testing.T) {
+	probe := healthv1.NewHealthClient(harness.Start(t).Conn())
+	for _, service := range []string{"", "orders.v1.OrderService", "active.v1.TicketService", "active.v1.PoolService", "active.v1.AuditService"} {
+		if got, err := probe.Check(t.Context(), &healthv1.HealthCheckRequest{Service: service}); got.GetStatus() != healthv1.HealthCheckResponse_SERVING {
+			t.Errorf("%q: %v, %v", service, got, err)
+		}
+	}
+}
