@@ -122,7 +122,7 @@ func TestAnAmendedOrderReachesTheBackendWithItsCount(t *testing.T) {
 	wanted.Currency = "usd"
 	_, err := s.AmendOrder(s.ctx, &ordersv1.AmendOrderRequest{Order: wanted, AmendCount: new(int32(1))})
 	wantError(t, err, codes.FailedPrecondition, "AMENDED")
-	_, err = s.AmendOrder(s.ctx, &ordersv1.AmendOrderRequest{Order: wanted})
+	_, err = s.AmendOrder(s.ctx, masked(wanted, "*"))
 	s.check(err)
 	wantOrder(t, s.expect("Fulfill", 1).order, &ordersv1.OrderDetails{
 		OrderId: 1, OrderNumber: "1", Account: "ann", Items: wanted.GetItems(), Currency: "USD", Total: 300,

@@ -106,7 +106,7 @@ func TestALookupWaitsForItsOrderHoweverEachIsSpelled(t *testing.T) {
 	lookup, err := s.FindOrderDetails(s.ctx, &ordersv1.FindOrderDetailsRequest{OrderNumber: "0007"})
 	s.check(err)
 
-	_, err = s.AmendOrder(s.ctx, &ordersv1.AmendOrderRequest{Order: plainOrder(7)})
+	_, err = s.AmendOrder(s.ctx, masked(plainOrder(7), "start_time"))
 	s.check(err)
 	found, _ := s.resolve(lookup.GetId())
 	wantEqual(t, "status", found.GetStatus(), confirmed)

@@ -78,7 +78,7 @@ func TestEachActionThatChangesSomethingIsAuditedOnce(t *testing.T) {
 		s = stubsOf(t, server.Conn()).withHeader("authorization", "Bearer secret")
 		s.pause()
 		want := []string{
-			"--start-paused PausePool : ", "Ann Lee AmendOrder 1: moved", "Ann Lee CancelOrder 1: refunded", "Ann Lee CancelTicket 2: ",
+			"--start-paused PausePool : ", "Ann Lee AmendOrder 1: changed currency: moved", "Ann Lee CancelOrder 1: refunded", "Ann Lee CancelTicket 2: ",
 			`Ann Lee SetLimit : {"method":"/orders.v1.OrderService/Order","maxRunning":8}`, "Ann Lee RetryTicket 1: paid after all",
 			"Ann Lee ResumePool : ", "Ann Lee CompleteOrder 2: ", "Ann Lee EraseOrder 2: ", "Ann Lee PausePool : ",
 		}

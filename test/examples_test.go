@@ -94,7 +94,7 @@ func TestExampleBackendInPython(t *testing.T) {
 	if order := outcome(unicorn, "2"); order.GetStatus() != ordersv1.Status_STATUS_REJECTED {
 		t.Fatalf("the order for a unicorn ended as %v", order)
 	}
-	api.call("POST /v1/orders/2:amend", `{"order": {"account": "hello"}, "force": true}`).ok()
+	api.call("POST /v1/orders/2:amend", `{"order": {}, "updateMask": "items", "force": true}`).ok()
 	api.call("POST /v1/tickets/"+unicorn+":retry", `{"force": true}`).ok()
 	if order := outcome(unicorn, "2"); order.GetReceipt() != "parcel for 2" {
 		t.Fatalf("the amended order ended as %v", order)
