@@ -62,7 +62,7 @@ func (o openOrder) settled() bool { return *o.result != OrderResult{} }
 func (o openOrder) record(future *Future[*wrapperspb.StringValue], err error) error {
 	_, later := fault.Pause(err)
 	own := []codes.Code{codes.OK, codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.ResourceExhausted}
-	if later || !slices.Contains(own, status.Code(err)) && Reason(err) != serverTooOld {
+	if later || !slices.Contains(own, status.Code(err)) {
 		return err
 	}
 	*o.result = OrderResult{future, err}
@@ -125,12 +125,11 @@ func (c *Client) settle(ctx context.Context, batch []openOrder) error {
 	}
 }
 
-// refusedAsABatch reports whether the orders may fare better one by one. The first
-// release has no batches. And a single order that is too large, or cannot be encoded
-// or decoded, spoils the whole request.
+// refusedAsABatch reports whether the orders may fare better one by one. A single
+// order that is too large, or cannot be encoded or decoded, spoils the whole request.
 func refusedAsABatch(err error) bool {
 	_, later := fault.Pause(err)
-	return !later && slices.Contains([]codes.Code{codes.Unimplemented, codes.ResourceExhausted, codes.InvalidArgument, codes.Internal}, status.Code(err))
+	return !later && slices.Contains([]codes.Code{codes.ResourceExhausted, codes.InvalidArgument, codes.Internal}, status.Code(err))
 }
 
 func worthRepeating(err error) bool {

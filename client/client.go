@@ -10,7 +10,6 @@
 //   - [Client.Events], which follows the orders as they finish, through restarts.
 //   - [Client.Amend], [Client.Confirm] and [Client.Reject], which never act on
 //     contents that someone else has just replaced.
-//   - An error in place of a new field that an older server would ignore.
 //
 // Errors from the server are gRPC status errors, which [Reason] tells apart. After
 // UNAVAILABLE or DEADLINE_EXCEEDED an order may or may not be stored, and sending

@@ -63,7 +63,7 @@ func (c Config) dial(extra []grpc.DialOption) (*grpc.ClientConn, error) {
 	}
 	options = append(options,
 		grpc.WithTransportCredentials(transport),
-		grpc.WithChainUnaryInterceptor(guardOlderServers, c.patience().intercept),
+		grpc.WithChainUnaryInterceptor(c.patience().intercept),
 		// A retry policy published in DNS could repeat what is not safe.
 		grpc.WithDisableServiceConfig(),
 		// By default gRPC waits up to two minutes between connection attempts,

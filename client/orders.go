@@ -3,18 +3,18 @@ package client
 import (
 	"context"
 
-	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
-	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/ordermask"
 )
 
 // Amend reads an order, lets edit change it, and stores the result under the same
 // ticket. If someone else amends the order in between, nothing is stored and the
-// error's [Reason] is "AMENDED".
+// error's [Reason] is "AMENDED". To set fields whatever they hold, call AmendOrder
+// with an update mask instead.
 //
-// An order that an attempt has touched needs force, and so an admin token. The
+// An order that has reached a backend needs force, and so an admin token. The
 // backend may have acted on it already, and may then answer as it did before.
 func (c *Client) Amend(ctx context.Context, orderNumber string, force bool, edit func(*ordersv1.OrderRequest)) (*ordersv1.OrderDetails, error) {
 	return c.AmendWithReason(ctx, orderNumber, force, "", edit)
@@ -26,14 +26,14 @@ func (c *Client) AmendWithReason(ctx context.Context, orderNumber string, force 
 	if err != nil {
 		return nil, err
 	}
-	if current.GetErased() { // There is nothing to edit, and the server would only miss the account.
-		return nil, fault.New(codes.FailedPrecondition, "ORDER_ERASED", "order %s has been erased", orderNumber)
-	}
 	order := RequestOf(current)
 	edit(order)
 	// Under another name, these contents would replace those of another order.
-	order.OrderId, order.OrderNumber = orderspec.NumberFields(orderNumber)
-	return c.Orders.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: order, Force: force, Reason: reason, AmendCount: new(current.GetAmendCount())})
+	order.OrderId, order.OrderNumber = 0, orderNumber
+	return c.Orders.AmendOrder(ctx, &ordersv1.AmendOrderRequest{
+		Order: order, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{ordermask.All}},
+		Force: force, Reason: reason, AmendCount: new(current.GetAmendCount()),
+	})
 }
 
 // RequestOf returns the request that would place an order as it stands. The two
@@ -47,7 +47,8 @@ func RequestOf(order *ordersv1.OrderDetails) *ordersv1.OrderRequest {
 }
 
 // Confirm gives a backend's later answer to an order. Pass the order as the backend
-// got it: if it has been amended since, the answer is refused as "AMENDED".
+// got it. The answer is refused as "AMENDED" if the order has been amended since, and
+// as "OTHER_WORK" if it has been rejected and reopened.
 func (c *Client) Confirm(ctx context.Context, order *ordersv1.OrderDetails, receipt string) (*ordersv1.OrderDetails, error) {
 	answer := answerTo(order)
 	answer.Answer = &ordersv1.CompleteOrderRequest_Receipt{Receipt: receipt}
@@ -62,5 +63,7 @@ func (c *Client) Reject(ctx context.Context, order *ordersv1.OrderDetails, reaso
 }
 
 func answerTo(order *ordersv1.OrderDetails) *ordersv1.CompleteOrderRequest {
-	return &ordersv1.CompleteOrderRequest{OrderId: order.GetOrderId(), OrderNumber: order.GetOrderNumber(), AmendCount: new(order.GetAmendCount())}
+	return &ordersv1.CompleteOrderRequest{
+		OrderId: order.GetOrderId(), OrderNumber: order.GetOrderNumber(), WorkId: order.GetWorkId(), AmendCount: new(order.GetAmendCount()),
+	}
 }

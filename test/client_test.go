@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -205,45 +204,37 @@ func TestClientNeverActsOnReplacedContents(t *testing.T) {
 	}
 }
 
-func TestClientLetsTheReleaseDropNoField(t *testing.T) {
+func TestClientAmendCanEmptyAField(t *testing.T) {
 	t.Parallel()
-	c, ctx := patientClient(t, harness.StartReleased(t).Addr)
-	tomorrow := timestamppb.New(time.Now().AddDate(0, 0, 1))
-	_, scheduled := c.Orders.Order(ctx, &ordersv1.OrderRequest{OrderId: 1, Account: "a", StartTime: tomorrow})
-	_, expiring := c.Orders.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: 1, ExpireTime: tomorrow})
-	_, forced := c.Orders.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1, Force: true})
-	for i, err := range []error{scheduled, expiring, forced} {
-		if client.Reason(err) != "SERVER_TOO_OLD" {
-			t.Errorf("call %d got %v", i, err)
-		}
-	}
-	if _, err := c.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderNumber: "001"}); client.Reason(err) != "ORDER_NOT_FOUND" {
-		t.Errorf("looking for the scheduled order: got %v, want it not to be stored", err)
+	c, ctx := patientClient(t, harness.Start(t, "--start-paused").Addr)
+	_, err := c.Order(ctx, &ordersv1.OrderRequest{OrderId: 1, Account: "a", Currency: "EUR", Metadata: map[string]string{"gift": "yes"}})
+	noError(t, err)
+	order, err := c.Amend(ctx, "1", false, func(order *ordersv1.OrderRequest) { order.Metadata = nil })
+	if err != nil || len(order.GetMetadata()) > 0 || order.GetCurrency() != "EUR" {
+		t.Errorf("got %v, %v", order, err)
 	}
 }
 
 func TestClientGivesEachOrderOfABatchItsOwnResult(t *testing.T) {
 	t.Parallel()
-	onBothReleases(t, func(t *testing.T, server *harness.Server) {
-		c, ctx := patientClient(t, server.Addr)
-		results, err := c.OrderBatch(ctx, []*ordersv1.OrderRequest{
-			{OrderId: 1, Account: "a"},
-			{OrderId: 1, Account: "a", Currency: "EUR"},
-			{OrderId: 2},
-			{OrderId: 3, Account: strings.Repeat("x", 300<<10)},
-			{OrderId: 4, Account: "Zo\xeb"},
-			{OrderId: 1, Account: "a"},
-		})
-		var got []codes.Code
-		for _, result := range results {
-			got = append(got, status.Code(result.Err))
-		}
-		want := []codes.Code{codes.OK, codes.AlreadyExists, codes.InvalidArgument, codes.ResourceExhausted, codes.InvalidArgument, codes.OK}
-		if err != nil || !slices.Equal(got, want) || client.Reason(results[1].Err) != "CONFLICTING_CALL" {
-			t.Fatalf("got %v and %v, want %v", results, err, want)
-		}
-		if _, err := results[0].Future.Await(ctx); err != nil || results[5].Future.ID() != results[0].Future.ID() {
-			t.Errorf("got %v, and the tickets %s and %s for one order", err, results[0].Future.ID(), results[5].Future.ID())
-		}
+	c, ctx := patientClient(t, harness.Start(t).Addr)
+	results, err := c.OrderBatch(ctx, []*ordersv1.OrderRequest{
+		{OrderId: 1, Account: "a"},
+		{OrderId: 1, Account: "a", Currency: "EUR"},
+		{OrderId: 2},
+		{OrderId: 3, Account: strings.Repeat("x", 300<<10)},
+		{OrderId: 4, Account: "Zo\xeb"},
+		{OrderId: 1, Account: "a"},
 	})
+	var got []codes.Code
+	for _, result := range results {
+		got = append(got, status.Code(result.Err))
+	}
+	want := []codes.Code{codes.OK, codes.AlreadyExists, codes.InvalidArgument, codes.ResourceExhausted, codes.InvalidArgument, codes.OK}
+	if err != nil || !slices.Equal(got, want) || client.Reason(results[1].Err) != "CONFLICTING_CALL" {
+		t.Fatalf("got %v and %v, want %v", results, err, want)
+	}
+	if _, err := results[0].Future.Await(ctx); err != nil || results[5].Future.ID() != results[0].Future.ID() {
+		t.Errorf("got %v, and the tickets %s and %s for one order", err, results[0].Future.ID(), results[5].Future.ID())
+	}
 }

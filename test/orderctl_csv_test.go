@@ -52,40 +52,36 @@ func TestOrderctlDryRunRefusesWhatTheServerWould(t *testing.T) {
 
 func TestOrderctlImportKeepsTheFilesOrder(t *testing.T) {
 	t.Parallel()
-	onBothReleases(t, func(t *testing.T, server *harness.Server) {
-		var file strings.Builder
-		var ids []string
-		for i := range 150 {
-			id := fmt.Sprint(i*37%150 + 1)
-			fmt.Fprintf(&file, `{"orderId":"%02s","account":"a%d"}`+"\n", id, i%7) // The release takes 01 only as 1.
-			ids = append(ids, id)
-		}
-		ctl := operator{t, server.Addr}
-		ctl.run(0, "import", importFile(t, file.String())).prints("150 accepted")
-		slices.Reverse(ids)
-		ctl.run(0, "export").lists("orderId", strings.Join(ids, " "))
-	})
+	var file strings.Builder
+	var ids []string
+	for i := range 150 {
+		id := fmt.Sprint(i*37%150 + 1)
+		fmt.Fprintf(&file, `{"orderId":"%02s","account":"a%d"}`+"\n", id, i%7)
+		ids = append(ids, id)
+	}
+	ctl := operator{t, harness.Start(t).Addr}
+	ctl.run(0, "import", importFile(t, file.String())).prints("150 accepted")
+	slices.Reverse(ids)
+	ctl.run(0, "export").lists("orderId", strings.Join(ids, " "))
 }
 
 func TestOrderctlExportsADayForFinance(t *testing.T) {
 	t.Parallel()
-	onBothReleases(t, func(t *testing.T, server *harness.Server) {
-		ctl := operator{t, server.Addr}
-		ctl.run(0, "order", "1", "--account==cmd()", "--item=book:2:1043", "--currency=EUR", "--wait")
-		ctl.run(3, "order", "2", "--account=broke", "--item=tea:1:450", "--currency=JPY", "--wait")
-		ctl.run(0, "pool", "pause")
-		ctl.run(0, "order", "3", "--account=a")
-		const at = `\d{4}-\d\d-\d\dT[\d:Z+-]+`
-		export := ctl.run(0, "export", "--csv").prints(`\Aorder_number,account,status,currency,total,created,finished,reason,receipt\n` +
-			`3,a,accepted,,0,` + at + `,,,\n2,broke,rejected,JPY,450,` + at + `,` + at + `,.*card declined[^,]*,\n` +
-			`1,'=cmd\(\),confirmed,EUR,20\.86,` + at + `,` + at + `,,paid\n\z`)
-		ctl.run(2, "import", namedFile(t, "export.csv", export.stdout)).warns("every order would be free")
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag).Addr}
+	ctl.run(0, "order", "1", "--account==cmd()", "--item=book:2:1043", "--currency=EUR", "--wait")
+	ctl.run(3, "order", "2", "--account=broke", "--item=tea:1:450", "--currency=JPY", "--wait")
+	ctl.run(0, "pool", "pause")
+	ctl.run(0, "order", "3", "--account=a")
+	const at = `\d{4}-\d\d-\d\dT[\d:Z+-]+`
+	export := ctl.run(0, "export", "--csv").prints(`\Aorder_number,account,status,currency,total,created,finished,reason,receipt\n` +
+		`3,a,accepted,,0,` + at + `,,,\n2,broke,rejected,JPY,450,` + at + `,` + at + `,.*card declined[^,]*,\n` +
+		`1,'=cmd\(\),confirmed,EUR,20\.86,` + at + `,` + at + `,,paid\n\z`)
+	ctl.run(2, "import", namedFile(t, "export.csv", export.stdout)).warns("every order would be free")
 
-		second := ctl.run(0, "get", "2", "--json")
-		ctl.run(0, "export", "--until", second.column("createTime")).lists("orderId", "1")
-		ctl.run(0, "export", "--finished-since", second.column("finishTime")).lists("orderId", "2")
-		ctl.run(0, "export", "--finished-until", second.column("finishTime")).lists("orderId", "1")
-		ctl.run(0, "list", "--json", "--limit=1", "--finished-since=yesterday", "--until=tomorrow").lists("orderId", "2")
-		ctl.run(0, "export", "--csv", "--until=1d").prints(`\Aorder_number.*\n\z`)
-	}, newMoodyBackend(t).flag)
+	second := ctl.run(0, "get", "2", "--json")
+	ctl.run(0, "export", "--until", second.column("createTime")).lists("orderId", "1")
+	ctl.run(0, "export", "--finished-since", second.column("finishTime")).lists("orderId", "2")
+	ctl.run(0, "export", "--finished-until", second.column("finishTime")).lists("orderId", "1")
+	ctl.run(0, "list", "--json", "--limit=1", "--finished-since=yesterday", "--until=tomorrow").lists("orderId", "2")
+	ctl.run(0, "export", "--csv", "--until=1d").prints(`\Aorder_number.*\n\z`)
 }

@@ -24,9 +24,35 @@ func TestOrderctlErasesAnAccount(t *testing.T) {
 	ctl.run(0, "get", "1").prints(`^Erased +yes`)
 	ctl.run(0, "cancel", "3")
 	ctl.run(0, "erase", "--account=ada").prints("1 erased, 0 still")
-	ctl.run(0, "erase", "--account=ada").warns("The account has no orders")
+	ctl.run(5, "erase", "--account=ada").warns("the account has no orders")
+	ctl.run(5, "erase", "--account=ada", "--dry-run")
 	ctl.run(5, "erase", "5", "1", "4").prints("2 erased").warns("no order 5")
 	ctl.run(0, "get", "4").prints(`^Erased`)
+}
+
+func TestOrderctlEraseLeavesTheAccountInNoLimit(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, store string) {
+		ctl := operator{t, harness.Start(t, "--store", store, "--no-backend").Addr}
+		const ada = "--account=ada@example.com"
+		ctl.run(0, "order", "1", ada, "--wait")
+		ctl.run(0, "pool", "pause", ada)
+		ctl.run(0, "order", "2", ada)
+		ctl.run(0, "limit", "--account=bo", "--running=1")
+
+		// The pause must go on holding the unfinished order.
+		ctl.run(8, "erase", ada)
+		ctl.run(0, "get", "2").prints(`Waiting for +the end of a pause`)
+		ctl.run(0, "cancel", "2")
+		ctl.run(0, "erase", ada, "--dry-run").warns("limits and pauses")
+		ctl.run(0, "limit").prints("ada@example.com")
+		ctl.run(0, "erase", ada).prints("1 erased").warns("limits and pauses")
+		ctl.run(0, "limit").showsLimits(`orders of account "bo"|-|1|-|-`)
+
+		// An account with a limit is known, even without orders.
+		ctl.run(0, "erase", "--account=bo").prints("0 erased")
+		ctl.run(0, "limit").prints("No limits")
+	})
 }
 
 func TestOrderctlNeverRevivesAnErasedOrder(t *testing.T) {
@@ -68,7 +94,7 @@ func TestOrderctlListsTheAuditTrail(t *testing.T) {
 	ctl.run(0, "ticket", "retry", ctl.ticketOf("2"), "--force", "--reason=new card")
 
 	ctl.run(0, "audit").prints(`\ATIME.*\n.*RetryTicket +2 .*new card\n.*RetryTicket +EU-1 .*backend is back\n.*AmendOrder +EU-1 .*moved house\n.*Pause.*\n\z`)
-	ctl.run(0, "audit", "EU-1", "--json").lists("note", "backend is back moved house")
+	ctl.run(0, "audit", "EU-1", "--json").lists("note", "backend is back changed metadata.k: moved house")
 	ctl.run(0, "audit", "--ticket", ctl.ticketOf("2"), "--json").lists("key", "2")
 	ctl.run(0, "audit", "--limit=1").warns("the newest 1")
 	ctl.run(5, "audit", "3")

@@ -153,8 +153,10 @@ func newMoodyBackend(t *testing.T) *moodyBackend {
 		mood, _, _ := strings.Cut(event.Data.Account, "-")
 		switch {
 		case mood == "broke":
+			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, "card declined", http.StatusPaymentRequired)
 		case mood == "garbled":
+			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, controlCodes, http.StatusUnprocessableEntity)
 		case mood == "unlucky" && !b.repaired.Load():
 			http.Error(w, "down", http.StatusServiceUnavailable)
@@ -173,14 +175,4 @@ func newMoodyBackend(t *testing.T) *moodyBackend {
 	t.Cleanup(webhook.Close)
 	b.flag = "--fulfill-url=" + webhook.URL
 	return b
-}
-
-// onBothReleases runs a test against this checkout's server and against the released one.
-func onBothReleases(t *testing.T, test func(*testing.T, *harness.Server), flags ...string) {
-	for name, start := range map[string]func(testing.TB, ...string) *harness.Server{"current": harness.Start, "released": harness.StartReleased} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, start(t, flags...))
-		})
-	}
 }

@@ -192,7 +192,7 @@ func TestOrderctlImportTakesEverySpellingAsOneOrder(t *testing.T) {
 	ctl.run(2, "import", "--dry-run", importFile(t, `{"orderId":124,"orderNumber":"123","account":"a"}`)).warns("another order")
 }
 
-func TestOrderctlExportsAPlainOrderAsTheReleaseDid(t *testing.T) {
+func TestOrderctlExportsAPlainOrderUnderItsIDAlone(t *testing.T) {
 	t.Parallel()
 	ctl := operator{t, harness.Start(t, "--start-paused").Addr}
 	ctl.run(0, "order", "7", "--account=a")
@@ -201,4 +201,21 @@ func TestOrderctlExportsAPlainOrderAsTheReleaseDid(t *testing.T) {
 	// So a script can still copy an order by changing its id.
 	ctl.run(0, "import", importFile(t, strings.Replace(export, `"7"`, `"8"`, 1))).prints("1 accepted")
 	ctl.run(0, "export").lists("orderId", "8 7")
+}
+
+func TestOrderctlImportNamesOrdersThatComeTooLate(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	file := importFile(t, `{"orderId":1,"account":"a","expireTime":"2200-01-01T00:00:00Z"}
+{"orderId":2,"account":"a","expireTime":"2020-01-01T00:00:00Z"}`)
+	ctl.run(4, "import", file, "--dry-run").prints(`^1 would be submitted, 0 bad, 1 expired\.$`)
+	ctl.run(4, "import", file).prints(`^1 accepted, 0 bad, 1 expired\.$`).warns(`\Aline 2: order 2 is past its expiry time`)
+
+	// An order that came in time is a repeat like any other.
+	ctl.run(0, "pool", "pause")
+	ctl.run(0, "order", "3", "--account=a")
+	ctl.run(0, "amend", "3", "--expire-time=0s")
+	ctl.await(`Status +cancelled`, "get", "3")
+	exported, _, _ := strings.Cut(ctl.run(0, "export").stdout, "\n")
+	ctl.run(0, "import", importFile(t, exported)).prints(`^1 accepted, 0 bad\.$`)
 }

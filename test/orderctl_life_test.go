@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
@@ -39,7 +38,6 @@ func TestOrderctlSchedulesAndSaysWhyOrdersWait(t *testing.T) {
 	ctl.run(0, preorder...)
 	ctl.run(0, "get", "pre").prints(`Waiting for +its start time`, `Payload +{"city":"Köln <Süd>"}`, `Start time +2200-01-01 00:`, `Expiry time +2200-01-02 10:`)
 	ctl.run(8, "order", "pre", "--account=a", "--start-time=2h").warns("A duration gives another time")
-	ctl.run(0, "order", "stale", "--account=a", "--expire-time=2020-01-01").prints("Nothing is queued.*cancelled: expired")
 
 	lookup := strings.TrimSpace(ctl.run(0, "find", "pre", "--no-wait").stdout)
 	ctl.run(0, "ticket", "get", lookup).prints(`Waiting for +an earlier call`)
@@ -92,7 +90,7 @@ func TestOrderctlAmends(t *testing.T) {
 	ctl.run(3, "order", "9", "--account=broke", "--wait")
 	ctl.run(8, "amend", "9", `--payload={"card":2}`).warns("add --force")
 	ctl.run(0, "amend", "9", `--payload={"card":2}`, "--force").prints(`Status +rejected`, `Amendments +1`).
-		warns("may answer as before", "ticket retry "+ctl.ticketOf("9")+" --force")
+		warns(`\AThe order is rejected.* ticket retry ` + ctl.ticketOf("9") + " --force")
 }
 
 func TestOrderctlRetrySkipsExpiredOrders(t *testing.T) {
@@ -110,7 +108,7 @@ func TestOrderctlRetrySkipsExpiredOrders(t *testing.T) {
 	ctl.run(0, "retry", "--failed", "--dry-run").prints(`^#2 .*\n1 would be retried`).warns("Order #1 has expired")
 	ctl.run(0, "retry", "--failed").prints("2 matched, 1 retried, 0 had moved on, 1 skipped as expired").warns("Order #1 has expired", advice)
 	ctl.run(0, "retry", "--failed", "--json").prints(`^{"matched":1,"retried":0,"skipped":1,"expired":1}$`)
-	ctl.run(0, "amend", "--force", "--expire-time", "1h", "#1").warns("stays failed")
+	ctl.run(0, "amend", "--force", "--expire-time", "1h", "#1").warns("answer as before", "stays failed")
 	ctl.run(0, "retry", "--failed").prints("1 matched, 1 retried")
 	ctl.run(0, "find", "#1")
 }
@@ -175,58 +173,32 @@ func TestOrderctlSteersUndeliveredNotifications(t *testing.T) {
 	}
 }
 
-func TestOrderctlAgainstTheReleasedServer(t *testing.T) {
+func TestOrderctlAmendsOnlyWhatItNames(t *testing.T) {
 	t.Parallel()
-	ctl := operator{t, harness.StartReleased(t, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
-	ctl.run(0, "order", "0001", "--account=a", "--wait").prints(`^Order +1$`)
-	ctl.run(0, "find", "001").prints(`Status +confirmed`)
-	ctl.run(3, "order", "2", "--account=broke", "--wait").warns("order 2 was rejected")
-	ctl.run(8, "ticket", "retry", ctl.ticketOf("2")).warns("add --force")
-	ctl.run(4, "order", "3", "--account=unlucky", "--wait")
-	ctl.run(0, "pool", "pause")
-	ctl.run(0, "retry", "--failed").prints("1 matched, 1 retried")
-	ctl.run(8, "cancel", "3").warns("^Further attempts .* orderctl ticket cancel")
-	ctl.run(2, "import", importFile(t, `{"orderId":"04","account":"a"}`+"\n"+`{"orderId":5,"account":"a","startTime":"2200-01-01T00:00:00Z"}`)).
-		prints("1 accepted, 1 bad").warns("^line 2: the server is too old for start")
-
-	for _, args := range [][]string{
-		{"order", "EU-5", "--account=a"},
-		{"order", "5", "--account=a", `--payload={"a":1}`},
-		{"order", "05", "--account=a", "--start-time=1h"},
-		{"order", "5", "--account=a", "--expire-time=1h"},
-		{"get", "EU-5"},
-		{"cancel", "4", "--reason=refunded"},
-		{"cancel", "4", "--force"},
-		{"amend", "4", "--currency=EUR"},
-		{"complete", "3", "--receipt=paid"},
-		{"heartbeat", "3"},
-		{"erase", "1"},
-		{"erase", "--account=nobody", "--dry-run"},
-		{"audit"},
-		{"ticket", "retry", ctl.ticketOf("2"), "--force", "--reason=paid"},
-		{"events"},
-		{"limit", "--rate=20/s"},
-		{"pool", "pause", "--account=a"},
-		{"notifications"},
-		{"notifications", "cancel", "--all"},
-		{"ticket", "retry", ctl.ticketOf("1"), "--resend"},
-	} {
-		ctl.run(1, args...).warns("the server is too old for", "Upgrade orderd")
-	}
-	ctl.run(0, "list").prints(`\AORDER.*\n4 +a +accepted.*\n3 +unlucky +accepted.*\n2 .*\n1 +a +confirmed.*\n\z`)
-	ctl.run(0, "cancel", "04").prints(`Status +cancelled`)
-	ctl.run(0, "import", importFile(t, ctl.run(0, "export").stdout)).prints("4 accepted, 0 bad")
+	ctl := operator{t, harness.Start(t).Addr}
+	ctl.run(0, "order", "1", "--account=a", "--item=tea:1", "--start-time=2200-01-01", "--metadata=gift=yes", "--metadata=a.b=c",
+		`--payload={"shipTo":{"street":"Old Road","city":"Bonn"},"note":"ring","tags":[1]}`)
+	ctl.run(0, "amend", "1", "--set=payload.shipTo.street=New Road, 2=b", "--set=payload.shipTo.zip=53111", "--set=payload.floor:=3",
+		"--set=metadata.door=4", "--clear=payload.note,metadata.a.b", "--reason=moved").
+		prints(`Payload +{"floor":3,"shipTo":{"city":"Bonn","street":"New Road, 2=b","zip":"53111"},"tags":\[1\]}`,
+			`Item +1 × tea at 0\nMetadata +door=4\nMetadata +gift=yes\nPayload`, `Waiting for +its start time`)
+	ctl.run(0, "audit", "1", "--json").
+		lists("note", "changed metadata.a.b, metadata.door, payload.floor, payload.note, payload.shipTo.street, payload.shipTo.zip: moved")
+	ctl.run(2, "amend", "1", "--set=payload.tags.0=x").warns(`"tags", which is not an object`)
 }
 
-func TestOrderctlBesideAReleasedReplica(t *testing.T) {
+func TestOrderctlOrderFailsIfNothingWillBeSent(t *testing.T) {
 	t.Parallel()
-	store := "--store=" + testenv.Postgres(t)
-	harness.StartReleased(t, store, "--no-backend")
-	ctl := operator{t, harness.Start(t, store, "--no-backend").Addr}
-	ctl.run(0, "order", "0001", "--account=a", "--wait").prints(`^Order +1$`)
-	ctl.run(8, "order", "0002", "--account=a", "--start-time=1h").warns("finish the upgrade")
-	ctl.run(2, "import", importFile(t, `{"orderNumber":"#3","account":"a"}`)).warns("^line 1: .*finish the upgrade")
-	ctl.run(8, "events").warns("finish the upgrade")
-	ctl.run(8, "pool", "pause", "--account=a").warns("finish the upgrade")
-	ctl.run(0, "list", "--json").lists("orderNumber", "1")
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
+	for account, exit := range map[string]int{"a": 0, "broke": 3, "unlucky": 4} {
+		order := []string{"order", account, "--account", account}
+		ctl.run(0, order...) // However soon the backend answers.
+		ctl.run(exit, "find", account)
+		ctl.run(exit, order...)
+		ctl.run(exit, append(order, "--json")...).lists("orderNumber", account)
+	}
+	ctl.run(4, "order", "late", "--account=a", "--expire-time=2020-01-01").prints("Nothing is queued").warns("cancelled: expired")
+	ctl.run(0, "order", "refunded", "--account=a", "--start-time=2200-01-01")
+	ctl.run(0, "cancel", "refunded")
+	ctl.run(4, "order", "refunded", "--account=a", "--start-time=2200-01-01").warns("was cancelled")
 }

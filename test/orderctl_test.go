@@ -56,7 +56,7 @@ func TestOrderctlExitCodes(t *testing.T) {
 	ctl.run(8, "order", "1", "--account=other").warns("another id")
 	ctl.run(8, "cancel", "1").warns("^Order 1 has ended as rejected")
 	ctl.run(8, "ticket", "cancel", ctl.ticketOf("2")).warns("already failed")
-	ctl.run(0, "order", "1", "--account=broke").prints(`\ANothing is queued.*was rejected: card declined`)
+	ctl.run(3, "order", "1", "--account=broke").prints(`\ANothing is queued`).warns("was rejected: card declined")
 	ctl.run(8, "ticket", "retry", ctl.ticketOf("1")).warns("--force")
 
 	ctl.run(0, "pool", "pause").prints(`Pool +paused`)

@@ -3,14 +3,21 @@ package ctl
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/orderd/orderd/client"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
+// workFlag ties what a backend says to the work that it got.
+type workFlag struct {
+	WorkID string `placeholder:"ID" help:"The work id that the backend got. Refuse if the order has other work by now."`
+}
+
 type completeCommand struct {
 	orderArgument
+	workFlag
 	Receipt    *string `xor:"answer" required:"" placeholder:"TEXT" help:"Confirm the order, with this receipt."`
 	Reject     *string `xor:"answer" required:"" placeholder:"REASON" help:"Reject the order, for this reason."`
 	AmendCount *int32  `placeholder:"N" help:"Refuse unless the order has been amended exactly this often, as it had when the backend got it."`
@@ -24,7 +31,7 @@ func (c *completeCommand) Validate() error {
 }
 
 func (c *completeCommand) Run(ctx context.Context, a app) error {
-	request := &ordersv1.CompleteOrderRequest{OrderNumber: string(c.Number), AmendCount: c.AmendCount}
+	request := &ordersv1.CompleteOrderRequest{OrderNumber: string(c.Number), WorkId: c.WorkID, AmendCount: c.AmendCount}
 	if c.Receipt != nil {
 		request.Answer = &ordersv1.CompleteOrderRequest_Receipt{Receipt: *c.Receipt}
 	} else {
@@ -34,24 +41,31 @@ func (c *completeCommand) Run(ctx context.Context, a app) error {
 	switch client.Reason(err) {
 	case "CANCELLED":
 		return advised(err, "The order stays cancelled. If the backend has acted on it, undo that there.")
-	case "ALREADY_ANSWERED", "AMENDED", "NOT_STARTED":
+	case "ALREADY_ANSWERED", "NOT_STARTED":
 		return advised(err, "See where it stands with: "+commandFor("get", c.Number))
+	case "AMENDED", "OTHER_WORK":
+		return advised(err, c.adviceToInsist(ctx, a))
 	}
-	if err == nil {
-		a.showOrder(order)
+	return a.showOrder(order, err)
+}
+
+// adviceToInsist names the flags that answer the order as it is now. They are never
+// filled in unasked, since the command may be passing on a backend's late answer.
+func (c *completeCommand) adviceToInsist(ctx context.Context, a app) string {
+	flags := "its --amend-count and --work-id"
+	if order, err := a.getOrder(ctx, c.Number); err == nil {
+		flags = fmt.Sprintf("--amend-count %d --work-id %s", order.GetAmendCount(), shellWord(order.GetWorkId()))
 	}
-	return err
+	return fmt.Sprintf("If the answer is about the order as it is now, give %s. See the order with: %s", flags, commandFor("get", c.Number))
 }
 
 type heartbeatCommand struct {
 	orderArgument
+	workFlag
 	Progress string `placeholder:"TEXT" help:"What the backend is doing, for the order's ticket."`
 }
 
 func (c *heartbeatCommand) Run(ctx context.Context, a app) error {
-	order, err := a.Orders.HeartbeatOrder(ctx, &ordersv1.HeartbeatOrderRequest{OrderNumber: string(c.Number), Progress: c.Progress})
-	if err == nil {
-		a.showOrder(order)
-	}
-	return err
+	request := &ordersv1.HeartbeatOrderRequest{OrderNumber: string(c.Number), WorkId: c.WorkID, Progress: c.Progress}
+	return a.showOrder(a.Orders.HeartbeatOrder(ctx, request))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/orderd/orderd/cmd/orderctl/internal/orderfile"
@@ -25,30 +26,16 @@ type contents struct {
 	ExpireTime deadline `placeholder:"WHEN" help:"Start no attempt after then."`
 }
 
-// applyTo sets the fields whose flags were given, and leaves the others as they are.
-func (c *contents) applyTo(order *ordersv1.OrderRequest) {
-	if len(c.Item) > 0 {
-		order.Items = nil
+// request returns an order with the fields whose flags were given.
+func (c *contents) request(name orderNumber) *ordersv1.OrderRequest {
+	order := &ordersv1.OrderRequest{
+		OrderNumber: string(name), Currency: c.Currency, Metadata: maps.Clone(c.Metadata), Payload: proto.CloneOf(c.Payload.object),
+		StartTime: c.StartTime.at, ExpireTime: c.ExpireTime.at,
 	}
 	for _, item := range c.Item {
 		order.Items = append(order.Items, &ordersv1.Item{Sku: item.sku, Quantity: item.quantity, UnitPrice: item.price})
 	}
-	if c.Currency != "" {
-		order.Currency = c.Currency
-	}
-	if order.Metadata == nil {
-		order.Metadata = map[string]string{}
-	}
-	maps.Copy(order.Metadata, c.Metadata)
-	if c.Payload.object != nil {
-		order.Payload = c.Payload.object
-	}
-	if c.StartTime.at != nil {
-		order.StartTime = c.StartTime.at
-	}
-	if c.ExpireTime.at != nil {
-		order.ExpireTime = c.ExpireTime.at
-	}
+	return order
 }
 
 // A payload is a JSON object, typed out or named as @FILE.

@@ -30,7 +30,7 @@ type commandLine struct {
 	Find          findCommand          `cmd:"" help:"Wait for an order's final status, and look it up at the backend."`
 	Get           getCommand           `cmd:"" help:"Show an order as it stands."`
 	List          listCommand          `cmd:"" help:"List orders, newest first."`
-	Cancel        cancelCommand        `cmd:"" help:"Cancel an order that no attempt has touched, or with --force any that is not confirmed or rejected."`
+	Cancel        cancelCommand        `cmd:"" help:"Cancel an order that has reached no backend, or with --force any that is not confirmed or rejected."`
 	Amend         amendCommand         `cmd:"" help:"Change an order's items, payload or times. It keeps its ticket."`
 	Complete      completeCommand      `cmd:"" help:"Give the backend's answer to an order that waits for it, or has failed."`
 	Heartbeat     heartbeatCommand     `cmd:"" help:"Say that the backend is still working on an order."`
@@ -50,7 +50,7 @@ type commandLine struct {
 var singleValued = []string{
 	"account", "status", "since", "method", "key", "group", "state", "order", "ticket",
 	"until", "finished-since", "finished-until",
-	"payload", "start-time", "expire-time", "cursor", "cursor-file", "rate", "running", "unfinished",
+	"payload", "start-time", "expire-time", "cursor", "cursor-file", "rate", "running", "unfinished", "work-id",
 }
 
 // AfterApply keeps --account "$UNSET" from exporting or retrying every account's

@@ -5,18 +5,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/orderd/orderd/client"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 type eraseCommand struct {
 	Numbers []orderNumber `arg:"" optional:"" name:"id" help:"The orders' numbers or ids."`
-	Account string        `help:"Erase every finished order of this account."`
+	Account string        `help:"Erase every finished order of this account. If none is left, remove its limits and pauses too."`
 	DryRun  bool          `help:"List the orders and change nothing."`
 }
 
@@ -36,28 +39,80 @@ type eraser struct {
 	app
 	dryRun                      bool
 	erased, unfinished, missing atomic.Int64
+	rehearsed                   table // The orders that a dry run would erase.
+	hadLimit                    bool  // The account had a limit or a pause of its own.
 }
 
 func (c *eraseCommand) Run(ctx context.Context, a app) error {
-	// Without this, a dry run or an empty list would pass for a success.
-	if a.serverIsFirstRelease(ctx) {
-		return &failure{exitOther, "the server is too old for erasing orders", adviceToUpgrade}
-	}
 	job := &eraser{app: a, dryRun: c.DryRun}
-	if c.DryRun {
-		return job.rehearse(ctx, c)
-	}
-	// The list is complete before anything changes, because an erased order leaves its account's list.
-	numbers := c.Numbers
+	var err error
 	if c.Account != "" {
-		for order, err := range a.allOrders(ctx, &ordersv1.ListOrdersRequest{Account: c.Account, PageSize: largestPage}) {
-			if err != nil {
-				return err
-			}
+		err = job.eraseAccount(ctx, c.Account)
+	} else {
+		err = job.eraseOrders(ctx, c.Numbers)
+	}
+	return job.conclude(err)
+}
+
+func (e *eraser) eraseOrders(ctx context.Context, numbers []orderNumber) error {
+	if !e.dryRun {
+		return inParallel(ctx, e.console, "erasing", numbers, e.erase)
+	}
+	for _, name := range numbers {
+		if order, err := e.getOrder(ctx, name); err == nil {
+			e.rehearse(order)
+		} else if err := e.count(name, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *eraser) eraseAccount(ctx context.Context, account string) error {
+	// The list is complete before anything changes, because an erased order leaves it.
+	var numbers []orderNumber
+	for order, err := range e.allOrders(ctx, &ordersv1.ListOrdersRequest{Account: account, PageSize: largestPage}) {
+		switch {
+		case err != nil:
+			return err
+		case e.dryRun:
+			e.rehearse(order)
+		default:
 			numbers = append(numbers, numberOf(order))
 		}
 	}
-	return job.conclude(inParallel(ctx, a.console, "erasing", numbers, job.erase))
+	// While an order is unfinished the limits stay, or the end of a pause would ship it.
+	if err := e.eraseOrders(ctx, numbers); err != nil || e.unfinished.Load() > 0 {
+		return err
+	}
+	return e.removeLimits(ctx, account)
+}
+
+// removeLimits also asks for those that the account does not have, since that
+// clears its name from the audit entries of the limits that it once had.
+func (e *eraser) removeLimits(ctx context.Context, account string) error {
+	pool, err := e.Pool.GetPool(ctx, &activev1.GetPoolRequest{})
+	if err != nil {
+		return err
+	}
+	e.hadLimit = slices.ContainsFunc(pool.GetLimits(), func(l *activev1.Limit) bool { return l.GetGroup() == account && kinds[l.GetMethod()] != "" })
+	if e.dryRun {
+		return nil
+	}
+	// An order that came during the erasure is held by the limits too.
+	left, err := e.Orders.ListOrders(ctx, &ordersv1.ListOrdersRequest{Account: account, PageSize: 1})
+	if err != nil {
+		return err
+	} else if len(left.GetOrders()) > 0 {
+		return &failure{exit: exitConflict, message: "the account has placed another order since the erasure began"}
+	}
+	for method := range kinds {
+		none := &activev1.Limit{Method: method, Scope: &activev1.Limit_Group{Group: account}}
+		if _, err := e.Pool.SetLimit(ctx, &activev1.SetLimitRequest{Limit: none, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"*"}}}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e *eraser) erase(ctx context.Context, name orderNumber) error {
@@ -90,36 +145,14 @@ func (e *eraser) countUnfinished(name orderNumber) {
 	}
 }
 
-// rehearse prints the orders that would be erased.
-func (e *eraser) rehearse(ctx context.Context, c *eraseCommand) error {
-	var rows table
-	consider := func(order *ordersv1.OrderDetails) {
-		if order.GetFinishTime() == nil {
-			e.countUnfinished(numberOf(order))
-			return
-		}
-		e.erased.Add(1)
-		rows = append(rows, orderRow(order))
+// rehearse counts an order as erasing it would.
+func (e *eraser) rehearse(order *ordersv1.OrderDetails) {
+	if order.GetFinishTime() == nil {
+		e.countUnfinished(numberOf(order))
+		return
 	}
-	for _, name := range c.Numbers {
-		if order, err := e.getOrder(ctx, name); err == nil {
-			consider(order)
-		} else if err := e.count(name, err); err != nil {
-			return err
-		}
-	}
-	if c.Account != "" {
-		for order, err := range e.allOrders(ctx, &ordersv1.ListOrdersRequest{Account: c.Account, PageSize: largestPage}) {
-			if err != nil {
-				return err
-			}
-			consider(order)
-		}
-	}
-	if !e.json {
-		e.printTable(rows.under(orderHeading...))
-	}
-	return e.conclude(nil)
+	e.erased.Add(1)
+	e.rehearsed = append(e.rehearsed, orderRow(order))
 }
 
 // conclude prints the counts, and fails unless every order is erased.
@@ -134,6 +167,7 @@ func (e *eraser) conclude(stopped error) error {
 	case e.json:
 		e.printJSON(json.Marshal(counts))
 	case e.dryRun:
+		e.printTable(e.rehearsed.under(orderHeading...))
 		e.printf("%d would be erased, %d still unfinished.", counts.Erased, counts.Unfinished)
 	default:
 		e.printf("%d erased, %d still unfinished.", counts.Erased, counts.Unfinished)
@@ -146,8 +180,10 @@ func (e *eraser) conclude(stopped error) error {
 		return &failure{exitNotFound, fmt.Sprintf("%d of the orders were not found", counts.NotFound), "Check the ids and --server."}
 	case counts.Unfinished > 0 && !e.dryRun:
 		return &failure{exitConflict, "the unfinished orders were not erased", "Wait for them to finish, or cancel them, and then run the command again."}
+	case e.hadLimit:
+		e.note("The account's limits and pauses go with its orders.")
 	case counts.Erased+counts.Unfinished == 0:
-		e.note("The account has no orders. Its name must match exactly, and orders that are erased no longer have one.")
+		return &failure{exitNotFound, "the account has no orders", "Its name must match exactly, and orders that are erased no longer have one."}
 	}
 	return nil
 }

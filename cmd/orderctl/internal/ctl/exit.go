@@ -44,13 +44,8 @@ func advised(err error, advice string) error {
 	return &f
 }
 
-// serverTooOld is the reason that the client gives for what the first release cannot do.
-const serverTooOld = "SERVER_TOO_OLD"
-
 // orderErased is the reason for which an erased order can be neither changed nor sent again.
 const orderErased = "ORDER_ERASED"
-
-const adviceToUpgrade = "Nothing was changed. Upgrade orderd on every replica."
 
 // report prints err, if there is one, and returns the exit code.
 func (c *console) report(err error) int {
@@ -81,9 +76,6 @@ func explain(err error) *failure {
 		return &failure{exit: exitOther, message: err.Error()}
 	}
 	message := refusal.GRPCStatus().Message()
-	if client.Reason(refusal) == serverTooOld {
-		return &failure{exitOther, message, adviceToUpgrade}
-	}
 	if client.Reason(refusal) == orderErased {
 		return &failure{exitConflict, message, "An erased order keeps its number and never runs again. A new order needs a new number."}
 	}

@@ -40,16 +40,15 @@ func (c *exportCommand) Run(ctx context.Context, a app) error {
 	return nil
 }
 
-// lastReleasedField is the number of the last field that OrderDetails had in the first release.
-const lastReleasedField = 15
+// lastFixedField is the number of the last field that every line of an export has.
+const lastFixedField = 15
 
-// exportLine leaves out the newer fields that the order does not use, because the
-// first release's import refuses fields that it does not know. It also leaves out
-// an orderNumber that only repeats the orderId, so that a script may change the id.
-// It clears those fields in the order that it is given.
+// exportLine writes the later fields only if the order uses them. It leaves out an
+// orderNumber that only repeats the orderId, so that a script may change the id,
+// and what concerns only the work in hand. It clears those fields in the order.
 func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
 	_, order.OrderNumber = orderspec.NumberFields(order.GetOrderNumber())
-	order.WaitingFor = activev1.Wait_WAIT_UNSPECIFIED
+	order.WaitingFor, order.WorkId = activev1.Wait_WAIT_UNSPECIFIED, ""
 	whole, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(order)
 	if err != nil {
 		return nil, err
@@ -62,7 +61,7 @@ func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
 	fields := order.ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		field := fields.Get(i)
-		if value, ok := values[field.JSONName()]; ok && (field.Number() <= lastReleasedField || order.ProtoReflect().Has(field)) {
+		if value, ok := values[field.JSONName()]; ok && (field.Number() <= lastFixedField || order.ProtoReflect().Has(field)) {
 			line = fmt.Appendf(line, ",%q:%s", field.JSONName(), value)
 		}
 	}

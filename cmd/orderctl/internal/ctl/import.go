@@ -133,14 +133,17 @@ func (m *importer) printCounts(complete bool) {
 		}{m.importCounts, complete, m.rehearsal != nil, totals}))
 		return
 	}
-	verb, erased := "accepted", ""
+	verb, others := "accepted", ""
 	if m.rehearsal != nil {
 		verb = "would be submitted"
 	}
 	if m.Erased > 0 {
-		erased = fmt.Sprintf(", %d skipped as erased", m.Erased)
+		others = fmt.Sprintf(", %d skipped as erased", m.Erased)
 	}
-	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, erased)
+	if m.Expired > 0 {
+		others += fmt.Sprintf(", %d expired", m.Expired)
+	}
+	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, others)
 	m.printTable(totalsTable(totals))
 }
 
@@ -161,6 +164,8 @@ func (c *importCommand) conclude(terminal *console, counts importCounts, stopped
 		return &failure{exit: exitUsage, message: "the orders named above would not be imported"}
 	case counts.Bad > 0:
 		return &failure{exitUsage, "the orders named above were not imported", "Correct them and import the file again: no order is stored twice."}
+	case counts.Expired > 0:
+		return &failure{exit: exitFailed, message: "the orders named above have expired"}
 	case counts.parsed == 0:
 		terminal.note("The input holds no orders.")
 	}

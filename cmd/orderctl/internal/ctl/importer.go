@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +22,7 @@ type importCounts struct {
 	Accepted int `json:"accepted"`
 	Bad      int `json:"bad"`
 	Erased   int `json:"erased,omitempty"`
+	Expired  int `json:"expired,omitempty"`
 
 	parsed   int // Entries that were orders, valid or not.
 	foreign  int // Lines that look like another format than JSON.
@@ -34,31 +34,10 @@ type importer struct {
 	app
 	importCounts
 	rehearsal *rehearsal // It answers in place of the server during a dry run.
-	// keepsZeros is set once the server has accepted a number with leading zeros.
-	keepsZeros bool
 }
 
 // submit returns only an error that every later order would meet as well.
 func (m *importer) submit(ctx context.Context, entries []orderfile.Entry) error {
-	for len(entries) > 0 {
-		// An order that may have to be sent again under its id ends the batch, so that no later one passes it.
-		n := slices.IndexFunc(entries, m.mayLoseZeros) + 1
-		if n == 0 {
-			n = len(entries)
-		}
-		if err := m.submitBatch(ctx, entries[:n]); err != nil {
-			return err
-		}
-		entries = entries[n:]
-	}
-	return nil
-}
-
-func (m *importer) mayLoseZeros(entry orderfile.Entry) bool {
-	return !m.keepsZeros && withoutZeros(entry.Order) != nil
-}
-
-func (m *importer) submitBatch(ctx context.Context, entries []orderfile.Entry) error {
 	var orders []*ordersv1.OrderRequest
 	for _, entry := range entries {
 		if entry.Problem == nil && !entry.Erased {
@@ -69,13 +48,6 @@ func (m *importer) submitBatch(ctx context.Context, entries []orderfile.Entry) e
 	for _, entry := range entries {
 		if entry.Problem == nil && !entry.Erased {
 			entry.Problem, results = results[0].Err, results[1:]
-			if plain := withoutZeros(entry.Order); plain != nil && entry.Problem == nil {
-				m.keepsZeros = true
-			} else if plain != nil && needsUpgrade(entry.Problem) && stopped == nil {
-				var again []client.OrderResult
-				again, stopped = m.send(ctx, []*ordersv1.OrderRequest{plain})
-				entry.Problem = again[0].Err
-			}
 		}
 		if stopped == nil || !errors.Is(entry.Problem, stopped) {
 			m.count(ctx, entry)
@@ -89,27 +61,18 @@ func (m *importer) send(ctx context.Context, orders []*ordersv1.OrderRequest) ([
 	if m.rehearsal != nil {
 		return m.rehearsal.orderBatch(orders), nil
 	}
-	results, err := m.OrderBatch(ctx, orders)
-	for noRoomNow(err) {
+	for {
+		results, err := m.OrderBatch(ctx, orders) // Those that got in on an earlier round are repeats.
+		if !noRoomNow(err) {
+			return results, err
+		}
 		pause, _ := fault.Pause(err)
 		select {
 		case <-time.After(cmp.Or(pause, time.Second)):
-		case <-ctx.Done(): // The next call reports it.
-		}
-		var left []*ordersv1.OrderRequest
-		var theirs []*client.OrderResult
-		for i := range results {
-			if noRoomNow(results[i].Err) {
-				left, theirs = append(left, orders[i]), append(theirs, &results[i])
-			}
-		}
-		var again []client.OrderResult
-		again, err = m.OrderBatch(ctx, left)
-		for i, result := range again {
-			*theirs[i] = result
+		case <-ctx.Done():
+			return results, err
 		}
 	}
-	return results, err
 }
 
 func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
@@ -129,12 +92,26 @@ func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
 	case entry.Erased:
 		m.Erased++
 		m.note("%s: order %s has been erased, and is skipped", entry.Place, numberOf(entry.Order))
+	case m.cameTooLate(ctx, entry.Order):
+		m.Expired++
+		m.note("%s: order %s is past its expiry time, so it is cancelled and not sent", entry.Place, numberOf(entry.Order))
 	default:
 		m.Accepted++
 		if entry.Finished {
 			m.finished++
 		}
 	}
+}
+
+// cameTooLate asks the server about an order whose expiry time has passed, since an
+// earlier import may have been in time.
+func (m *importer) cameTooLate(ctx context.Context, order *ordersv1.OrderRequest) bool {
+	past := order.GetExpireTime() != nil && time.Now().After(order.GetExpireTime().AsTime())
+	if !past || m.rehearsal != nil {
+		return past
+	}
+	stored, err := m.getOrder(ctx, numberOf(order))
+	return err == nil && expiredOnArrival(stored)
 }
 
 // compareWithErased keeps a new order that reuses an erased one's number from being

@@ -46,9 +46,6 @@ func (f notificationFilter) find(ctx context.Context, a app, limit listing, stat
 			}
 		}
 	}
-	if len(found) == 0 && a.serverIsFirstRelease(ctx) {
-		return nil, &failure{exitOther, "the server is too old for notifications", adviceToUpgrade}
-	}
 	return slices.SortedFunc(maps.Values(found), func(x, y *activev1.Ticket) int {
 		return cmp.Or(y.GetCreateTime().AsTime().Compare(x.GetCreateTime().AsTime()), cmp.Compare(y.GetId(), x.GetId()))
 	}), nil

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +10,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -25,43 +25,47 @@ type orderCommand struct {
 }
 
 func (c *orderCommand) Run(ctx context.Context, a app) error {
-	request := &ordersv1.OrderRequest{OrderNumber: string(c.Number), Account: c.Account}
-	c.applyTo(request)
-	var future *client.Future[*wrapperspb.StringValue]
-	err := place(request, func(request *ordersv1.OrderRequest) (err error) {
-		future, err = a.Order(ctx, request)
-		return err
-	})
+	request := c.request(c.Number)
+	request.Account = c.Account
+	var isNew bool
+	if !c.Wait {
+		_, err := a.peek(ctx, c.Number)
+		isNew = status.Code(err) == codes.NotFound
+	}
+	future, err := a.Order(ctx, request)
 	if status.Code(err) == codes.AlreadyExists && client.Reason(err) != orderErased && (c.StartTime.relative || c.ExpireTime.relative) {
 		return advised(err, "A duration gives another time on every run, so this may be your own order. Compare with: "+commandFor("get", c.Number))
 	} else if err != nil {
 		return err
 	}
 	if !c.Wait {
-		a.acknowledge(ctx, c.Number, future.ID())
-		return nil
+		return a.acknowledge(ctx, c.Number, future.ID(), isNew)
 	}
 	if _, err := follow(ctx, future, a.progressOf("order")); err != nil {
 		return err
 	}
 	order, err := a.getOrder(ctx, c.Number)
-	if err != nil {
-		return err
-	}
-	a.showOrder(order)
-	return verdict(order)
+	return cmp.Or(a.showOrder(order, err), verdict(order))
 }
 
-// acknowledge says where a stored order stands, since a repeat may have ended
-// long ago. The order is safe whether or not it can be read back.
-func (a app) acknowledge(ctx context.Context, name orderNumber, ticketID string) {
+// peek is getOrder for a command that can do without the answer.
+func (a app) peek(ctx context.Context, name orderNumber) (*ordersv1.OrderDetails, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	order, err := a.getOrder(ctx, name)
+	return a.getOrder(ctx, name)
+}
+
+// acknowledge says where a stored order stands, and fails if storing it achieved nothing:
+// it came too late, or repeats one that has ended other than confirmed. A new order
+// is not judged by the backend's answer, or the exit code would depend on a race with it.
+func (a app) acknowledge(ctx context.Context, name orderNumber, ticketID string, isNew bool) (ended error) {
+	order, err := a.peek(ctx, name)
 	if err == nil {
 		name = numberOf(order) // The first spelling is the one that is kept.
 	}
-	ended := verdict(order)
+	if !isNew || expiredOnArrival(order) {
+		ended = verdict(order)
+	}
 	switch {
 	case a.json:
 		id, _ := orderspec.OrderID(string(name))
@@ -70,11 +74,8 @@ func (a app) acknowledge(ctx context.Context, name orderNumber, ticketID string)
 			OrderNumber orderNumber `json:"orderNumber"`
 			TicketID    string      `json:"ticketId"`
 		}{id, name, ticketID}))
-		if ended != nil {
-			a.note("%v", ended)
-		}
 	case ended != nil:
-		a.printf("Nothing is queued under ticket %s: %v", ticketID, ended)
+		a.printf("Nothing is queued under ticket %s.", ticketID)
 	default:
 		a.printf("Order %s is accepted, with ticket %s.", name, ticketID)
 		if order.GetWaitingFor() == activev1.Wait_WAIT_START_TIME {
@@ -87,6 +88,7 @@ func (a app) acknowledge(ctx context.Context, name orderNumber, ticketID string)
 	if err != nil {
 		a.note("The order is stored, but could not be read back. See where it stands with: %s", commandFor("get", name))
 	}
+	return ended
 }
 
 type findCommand struct {
@@ -124,20 +126,14 @@ func (c *findCommand) Run(ctx context.Context, a app) error {
 	}
 	if order, err = last.Result(); err != nil {
 		a.note("The lookup gave no details. For the order as it is stored, run: %s", commandFor("get", c.Number))
-		return err
 	}
-	a.showOrder(order)
-	return verdict(order)
+	return cmp.Or(a.showOrder(order, err), verdict(order))
 }
 
 type getCommand struct{ orderArgument }
 
 func (c *getCommand) Run(ctx context.Context, a app) error {
-	order, err := a.getOrder(ctx, c.Number)
-	if err == nil {
-		a.showOrder(order)
-	}
-	return err
+	return a.showOrder(a.getOrder(ctx, c.Number))
 }
 
 func (a app) getOrder(ctx context.Context, name orderNumber) (*ordersv1.OrderDetails, error) {

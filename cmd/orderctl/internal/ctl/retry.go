@@ -172,6 +172,10 @@ func expiredBy(order *ordersv1.OrderDetails, at time.Time) bool {
 	return order.GetExpireTime() != nil && at.After(order.GetExpireTime().AsTime())
 }
 
+func expiredOnArrival(order *ordersv1.OrderDetails) bool {
+	return order.GetStatus() == ordersv1.Status_STATUS_CANCELLED && expiredBy(order, order.GetCreateTime().AsTime())
+}
+
 func lastAttempt(ticket *activev1.Ticket) *activev1.Attempt {
 	if attempts := ticket.GetAttempts(); len(attempts) > 0 {
 		return attempts[len(attempts)-1]

@@ -6,9 +6,6 @@ import (
 	"path"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -59,27 +56,16 @@ type ticketRetryCommand struct {
 
 func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
 	ticket, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: c.ID, Force: c.Force, Resend: c.Resend, Reason: c.Reason})
-	if status.Code(err) == codes.FailedPrecondition && client.Reason(err) != orderErased {
-		return advised(err, c.advice(ctx, a, err))
+	if flag := fault.OverrideOf(err); flag != "" {
+		return advised(err, "To send it to the backend all the same, add --"+string(flag)+".")
 	}
-	return a.showTicket(ticket, err)
-}
-
-// advice says what would lift a refusal, if anything would.
-func (c *ticketRetryCommand) advice(ctx context.Context, a app, refusal error) string {
-	flag := fault.OverrideOf(refusal)
-	if flag == "" {
+	if client.Reason(err) == fault.Expired {
 		ticket, _ := a.Tickets.GetTicket(ctx, &activev1.GetTicketRequest{Id: c.ID}) // Without it, there is no advice.
-		switch state := ticket.GetState(); {
-		case client.Reason(refusal) == fault.Expired && ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName:
-			return adviceToExtend(orderNumber(ticket.GetKey()))
-		case client.Reason(refusal) == "NOT_RETRYABLE" && (state == activev1.State_STATE_FAILED || state == activev1.State_STATE_CANCELLED):
-			flag = fault.Force // The first release names no override.
-		default:
-			return ""
+		if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
+			return advised(err, adviceToExtend(orderNumber(ticket.GetKey())))
 		}
 	}
-	return "To send it to the backend all the same, add --" + string(flag) + "."
+	return a.showTicket(ticket, err)
 }
 
 type ticketWatchCommand struct{ ticketArgument }

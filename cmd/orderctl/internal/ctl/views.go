@@ -43,7 +43,13 @@ func reasonOrWait(reason string, wait activev1.Wait) string {
 	return "waiting for " + waitingFor(wait)
 }
 
-func (c *console) showOrder(order *ordersv1.OrderDetails) { c.show(order, orderTable(order)) }
+// showOrder prints what a call of OrderService returned.
+func (c *console) showOrder(order *ordersv1.OrderDetails, err error) error {
+	if err == nil {
+		c.show(order, orderTable(order))
+	}
+	return err
+}
 
 func orderTable(order *ordersv1.OrderDetails) table {
 	var t table
@@ -77,6 +83,7 @@ func orderTable(order *ordersv1.OrderDetails) table {
 	t.field("Next attempt", localTime(order.GetRetryTime()))
 	t.field("Finished", localTime(order.GetFinishTime()))
 	t.field("Ticket", order.GetTicketId())
+	t.field("Work id", order.GetWorkId())
 	return t
 }
 
