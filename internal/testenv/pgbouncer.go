@@ -61,6 +61,6 @@ default_pool_size = 3
 	}
 	go io.Copy(io.Discard, log) //nolint:errcheck // it ends with the process
 
-	address.Host, address.RawQuery = pooler.String(), "sslmode=disable&default_query_exec_mode=exec"
+	address.Host, address.RawQuery = pooler.String(), "sslmode=disable"
 	return address.String()
 }

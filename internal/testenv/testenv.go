@@ -36,25 +36,46 @@ func Program(t testing.TB, name string) string {
 // Postgres returns the URL of an empty database that is dropped after the test.
 func Postgres(t testing.TB) string {
 	t.Helper()
+	return PostgresWith(t)
+}
+
+// PostgresWith is Postgres with options of CREATE DATABASE.
+func PostgresWith(t testing.TB, options ...string) string {
+	t.Helper()
 	server := os.Getenv("TEST_POSTGRES_URL")
 	if server == "" {
 		Missing(t, "needs PostgreSQL: set TEST_POSTGRES_URL to a superuser's URL")
 	}
-	database, name := createDatabase(t, server)
+	database, name := createDatabase(t, server, options...)
 	t.Cleanup(func() { Exec(t, server, "DROP DATABASE "+name+" WITH (FORCE)") })
 	return database.String()
 }
 
-func createDatabase(t testing.TB, server string) (database *url.URL, name string) {
+func createDatabase(t testing.TB, server string, options ...string) (database *url.URL, name string) {
 	t.Helper()
 	database, err := url.Parse(server)
 	if err != nil {
 		t.Fatal(err)
 	}
 	name = "test_" + strings.ToLower(rand.Text())
-	Exec(t, server, "CREATE DATABASE "+name)
+	Exec(t, server, "CREATE DATABASE "+name+" "+strings.Join(options, " "))
 	database.Path = "/" + name
 	return database, name
+}
+
+// Role creates a plain role that may create tables in a database, and returns its name and
+// the URL that logs in as it. The role and all that it owns are dropped after the test.
+func Role(t testing.TB, database string) (name, login string) {
+	t.Helper()
+	address, err := url.Parse(database)
+	if err != nil {
+		t.Fatal(err)
+	}
+	name, password := "test_"+strings.ToLower(rand.Text()), rand.Text()
+	Exec(t, database, "CREATE ROLE "+name+" LOGIN PASSWORD '"+password+"'; GRANT ALL ON SCHEMA public TO "+name)
+	t.Cleanup(func() { Exec(t, database, "DROP OWNED BY "+name+"; DROP ROLE "+name) })
+	address.User = url.UserPassword(name, password)
+	return name, address.String()
 }
 
 // Exec runs SQL on a PostgreSQL database, over a connection of its own.

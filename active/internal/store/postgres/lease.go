@@ -23,17 +23,27 @@ func (s *Store) Renew(ctx context.Context, owner string, term time.Duration) err
 		q.Queue(`
 			UPDATE orderd_leases SET expires = clock_timestamp() + term WHERE owner IN (
 				SELECT owner FROM orderd_leases WHERE expires > clock_timestamp() + term FOR UPDATE SKIP LOCKED)`)
-		// The idle timeout misses a process that froze halfway through a round trip.
-		q.Queue(`
-			SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-			WHERE datname = current_database() AND usename = current_user AND application_name = '`+writingName+`'
-				AND wait_event_type = 'Client' AND xact_start < now() - $1::bigint * interval '1 microsecond'`,
-			(s.lease * 3 / 4).Microseconds())
+		q.holdSlot(s.holder, term)
 		q.Queue(`SELECT count(*) FROM orderd_leases WHERE expires > now() AND owner <> $1::text`, owner).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&others) })
+		q.endFrozen(s.lease*3/4, writingName)
 	})
 	s.alone.Store(err == nil && others == 0)
 	return err
+}
+
+// endFrozen ends the transactions of these applications that are older than age and wait for their
+// client. The idle timeout misses a process that froze halfway through a round trip.
+//
+// It must come last in its transaction, since it drops any role that was set. Only the role that
+// logged in may see and end its own sessions.
+func (s *script) endFrozen(age time.Duration, applications ...string) {
+	s.Queue(`SELECT set_config('role', 'none', true)`)
+	s.Queue(`
+		SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE datname = current_database() AND usename = session_user AND application_name = ANY($1::text[])
+			AND wait_event_type = 'Client' AND xact_start < now() - $2::bigint * interval '1 microsecond'`,
+		applications, age.Microseconds())
 }
 
 // Owners implements store.Shared.

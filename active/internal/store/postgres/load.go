@@ -20,10 +20,11 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 
 func (s *Store) load(ctx context.Context, tx pgx.Tx, contents store.Contents) error {
 	var first script
+	first.Queue(`SELECT ` + ownSchema)
 	first.Queue(`LOCK orderd_calls IN EXCLUSIVE MODE`)
 	first.each(func(pgx.Rows) error { return store.ErrNotEmpty }, `SELECT FROM orderd_calls LIMIT 1`)
-	first.setPaused(contents.Paused)
-	first.Queue(setLimits, contents.Limits.Encode(), contents.Limits.Tag())
+	first.Queue(`UPDATE orderd_settings SET identity = $1::text, restored = $2::boolean, paused = $3::boolean, limits = $4::bytea, limits_tag = $5::bigint`,
+		contents.Identity, contents.Restored, contents.Paused, contents.Limits.Encode(), contents.Limits.Tag())
 	for _, fact := range contents.Facts {
 		first.remember(fact)
 	}

@@ -11,12 +11,14 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -30,7 +32,8 @@ type Store struct {
 
 	lease      time.Duration
 	limits     string // The statement that bounds a writing transaction.
-	slot       int64
+	holder     string // The random name under which this process holds a slot.
+	slot       int64  // The slot that it started with.
 	clock      atomic.Pointer[reading]
 	replicated horizon
 
@@ -54,16 +57,22 @@ func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := migrate(ctx, config.ConnConfig); err != nil {
+	if err := prepare(ctx, config.ConnConfig); err != nil {
 		return nil, err
 	}
-	s := &Store{lease: lease, limits: limits(lease), news: make(chan struct{}, 1)}
+	s := &Store{lease: lease, limits: limits(lease), holder: rand.Text(), news: make(chan struct{}, 1)}
 	if err := s.open(ctx, config); err != nil {
 		return nil, err
 	}
 	var now call.Time
-	err = s.writer.QueryRow(ctx, `SELECT nextval('orderd_slots') % $1::bigint, `+clock, call.Slots).Scan(&s.slot, &now)
-	if err != nil {
+	var first script
+	// A standby that is out of reach need not hold up the start: what a failover loses of this is done again.
+	first.Queue(`SELECT set_config('synchronous_commit', 'local', true), ` + ownSchema)
+	first.noticeRestore()
+	first.holdSlot(s.holder, 0)
+	first.readSlot(s.holder, &s.slot)
+	first.Queue(`SELECT ` + clock).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
+	if err := first.send(ctx, s.writer); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.setClock(now)
@@ -83,7 +92,7 @@ func parse(url string) (*pgxpool.Config, error) {
 	}
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "orderd")
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], defaultName)
 	if conn.ValidateConnect == nil { // Of several hosts, a standby is no use.
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
@@ -109,8 +118,14 @@ const steering = `SELECT
 	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true)`
 
-// writingName marks the transactions that others may end if they freeze.
-const writingName = "orderd writing"
+// The application's name tells others which transactions they may end if those freeze.
+const (
+	defaultName = "orderd"
+	writingName = "orderd writing"
+)
+
+// ownSchema is set by every transaction that writes. The tables' triggers refuse any other schema.
+var ownSchema = fmt.Sprintf(`set_config('orderd.schema', '%d', true)`, schema)
 
 // limits returns the first statement of a transaction that writes. Besides the
 // timeouts, it sees to it that the commit is synced and that warnings are heard.
@@ -118,9 +133,8 @@ func limits(lease time.Duration) string {
 	return steering + fmt.Sprintf(`,
 		set_config('idle_in_transaction_session_timeout', '%d', true), set_config('lock_timeout', '%d', true),
 		set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true),
-		set_config('client_min_messages', 'warning', true), set_config('application_name', '%s', true),
-		set_config('orderd.schema', '%d', true)`,
-		min(lease/2, 2500*time.Millisecond).Milliseconds(), min(lease*3/4, 4*time.Second).Milliseconds(), writingName, schema)
+		set_config('client_min_messages', 'warning', true), set_config('application_name', '%s', true), %s`,
+		min(lease/2, 2500*time.Millisecond).Milliseconds(), min(lease*3/4, 4*time.Second).Milliseconds(), writingName, ownSchema)
 }
 
 // Now is the database's clock, as of the last snapshot that was read, plus the time since.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -30,8 +31,20 @@ func drive(t *testing.T, url, owner string) (*storetest.Driver, *Store) {
 	return d, d.Store.(*Store)
 }
 
+// The next migration can shut this build out only if every write names its schema. So here
+// the triggers refuse a write that names none, which they otherwise take for an operator's.
 func TestConformance(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) func() (store.Store, error) { return opener(t, testenv.Postgres(t)) })
+	storetest.Run(t, func(t *testing.T) func() (store.Store, error) {
+		url := testenv.Postgres(t)
+		drive(t, url, "first")
+		testenv.Exec(t, url, `
+			DELETE FROM orderd_leases;
+			CREATE OR REPLACE FUNCTION orderd_refuse_other_schemas() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+				ASSERT current_setting('orderd.schema', true) <> '', 'a write to ' || TG_TABLE_NAME || ' names no schema';
+				RETURN NULL;
+			END $$`)
+		return opener(t, url)
+	})
 }
 
 func TestConformanceThroughPgBouncer(t *testing.T) {
@@ -47,12 +60,16 @@ func TestReplicasStartTogether(t *testing.T) {
 		t.Run(route, func(t *testing.T) {
 			open := opener(t, through(t, testenv.Postgres(t)))
 			var starting sync.WaitGroup
+			var slots sync.Map
 			for range 6 {
 				starting.Go(func() {
 					if s, err := open(); err != nil {
 						t.Error(err)
 					} else {
-						s.Close()
+						defer s.Close()
+						if _, shared := slots.Swap(s.(*Store).slot, true); shared {
+							t.Error("two replicas have one slot")
+						}
 					}
 				})
 			}
@@ -67,19 +84,58 @@ func TestAMultiHostURLSkipsADeadHost(t *testing.T) {
 	d.Expect(d.Claim(1), added...)
 }
 
-func TestALaterSchemaOpensUnlessItSaysNot(t *testing.T) {
-	url := testenv.Postgres(t)
-	drive(t, url, "first")
-	testenv.Exec(t, url, `
-		ALTER TABLE orderd_live ADD COLUMN novelty text;
-		INSERT INTO orderd_migrations (version_id, is_applied) VALUES (99, true)`)
-	d, _ := drive(t, url, "second")
-	added := d.Add(storetest.Call(storetest.Put, "k"))
-	d.End(d.Expect(d.Claim(1), added...)[0], call.Succeeded)
+func TestALaterSchemaIsRefused(t *testing.T) {
+	for _, later := range []string{
+		`INSERT INTO orderd_migrations (version_id, is_applied) VALUES (99, true)`, `UPDATE orderd_settings SET oldest_schema = 99`,
+	} {
+		url := testenv.Postgres(t)
+		drive(t, url, "first")
+		testenv.Exec(t, url, later)
+		if _, err := opener(t, url)(); err == nil || !strings.Contains(err.Error(), "upgrade orderd") {
+			t.Errorf("after %s: got %v, want a refusal", later, err)
+		}
+	}
+}
 
-	testenv.Exec(t, url, `UPDATE orderd_settings SET oldest_schema = 99`)
-	if _, err := opener(t, url)(); err == nil || !strings.Contains(err.Error(), "upgrade orderd") {
-		t.Errorf("got %v, want a refusal", err)
+func TestEveryTableRefusesOtherSchemas(t *testing.T) {
+	url := testenv.Postgres(t)
+	drive(t, url, "owner")
+	unguarded := testenv.Query[[]string](t, url, `
+		SELECT ARRAY(SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() AND tablename <> 'orderd_migrations'
+			EXCEPT SELECT tgrelid::regclass::text FROM pg_trigger WHERE tgname = 'refuse_other_schemas')`)
+	if len(unguarded) > 0 {
+		t.Errorf("%v have no trigger", unguarded)
+	}
+
+	conn, err := pgx.Connect(t.Context(), url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	for _, write := range []struct {
+		by, sql string
+		refused bool
+	}{
+		{"schema 2", `SET LOCAL orderd.schema = 2; DELETE FROM orderd_feed`, true},
+		{"a commit of schema 1", `SET LOCAL application_name = 'orderd writing'; DELETE FROM orderd_live`, true},
+		{"a renewal of schema 1", `INSERT INTO orderd_leases VALUES ('old', now())`, true},
+		{"a sweep of schema 1", `DELETE FROM orderd_tallies`, true},
+		{"an operator", `UPDATE orderd_settings SET paused = true; DELETE FROM orderd_live; DELETE FROM orderd_leases`, false},
+	} {
+		if _, err := conn.Exec(t.Context(), write.sql); (err != nil) != write.refused || err != nil && !strings.Contains(err.Error(), "needs a newer orderd") {
+			t.Errorf("a write by %s: %v", write.by, err)
+		}
+	}
+}
+
+func TestALoadKeepsTheIdentityAndARestoresMark(t *testing.T) {
+	d, s := drive(t, testenv.Postgres(t), "owner")
+	d.Check(s.Load(t.Context(), store.Contents{
+		Settings: store.Settings{Identity: "the source's", Restored: true},
+		Calls:    func(func([]*call.Call, error) bool) {},
+	}))
+	if got, err := s.Settings(t.Context()); err != nil || got.Identity != "the source's" || !got.Restored {
+		t.Errorf("the settings are %+v (%v)", got, err)
 	}
 }
 
