@@ -6,9 +6,8 @@
 
 x-tls: &tls
   environment:
-    ORDERD_TLS_CERT: /tls/cert.pem
-    ORDERD_TLS_KEY: /tls/key.pem
-    ORDERD_TLS_CLIENT_CA:
+    ORDERD_TLS_CERT: ${ORDERD_TLS_CERT:-/tls/cert.pem}
+    ORDERD_TLS_KEY: ${ORDERD_TLS_KEY:-/tls/key.pem}
   # The directory, not its files, so that a renewed certificate shows through.
   volumes:
     - ${TLS_DIR:-./tls}:/tls:ro

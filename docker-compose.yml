@@ -29,50 +29,68 @@ x-replica: &replica
     backend:
       condition: service_started
   # Longer than the shutdown delay and the drain together.
-  stop_grace_period: 15s
+  stop_grace_period: ${STOP_GRACE_PERIOD:-15s}
 
+# Every variable of orderd is here, so each reaches the replicas from .env or the shell.
 x-settings: &settings
-  ORDERD_STORE: postgres://orderd@postgres/orderd?sslmode=disable
+  ORDERD_LISTEN: ${ORDERD_LISTEN-:50051}
+  ORDERD_HTTP_LISTEN: ${ORDERD_HTTP_LISTEN-:8051}
+  ORDERD_STORE: ${ORDERD_STORE-postgres://orderd@postgres/orderd?sslmode=disable}
   PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:-dev-postgres-password}
   ORDERD_CLIENT_TOKEN: ${ORDERD_CLIENT_TOKEN-dev-client-token}
   ORDERD_ADMIN_TOKEN: ${ORDERD_ADMIN_TOKEN-dev-admin-token}
-  ORDERD_FULFILL_URL: ${ORDERD_FULFILL_URL:-http://backend:8090}
+  # orderd ignores these once it has a token file.
+  ORDERD_PLACEHOLDER_TOKEN: ${ORDERD_PLACEHOLDER_TOKEN:-dev-client-token,dev-admin-token,dev-backend-token}
+  # Without TLS, tokens cross only this machine's loopback and the stack's own network.
+  ORDERD_PLAINTEXT: ${ORDERD_PLAINTEXT:-true}
+  ORDERD_FULFILL_URL: ${ORDERD_FULFILL_URL-http://backend:8090}
   ORDERD_DETAILS_URL: ${ORDERD_DETAILS_URL-http://backend:8090}
   ORDERD_WEBHOOK_SECRET: *webhook-secret
-  ORDERD_SHUTDOWN_DELAY: 1s
-  ORDERD_PLAINTEXT: "true"
-  # Passed on if they are set.
-  ORDERD_CLIENT_TOKEN_FILE:
-  ORDERD_ADMIN_TOKEN_FILE:
-  ORDERD_BACKEND_TOKEN:
-  ORDERD_BACKEND_TOKEN_FILE:
-  ORDERD_VIEWER_TOKEN:
-  ORDERD_VIEWER_TOKEN_FILE:
-  ORDERD_WEBHOOK_SECRET_FILE:
-  ORDERD_CALLBACK_TIMEOUT:
-  ORDERD_NOTIFY_URL:
-  ORDERD_STRICT_REPLIES:
+  ORDERD_SHUTDOWN_DELAY: ${ORDERD_SHUTDOWN_DELAY:-1s}
+  ORDERD_QUEUE_LIMIT:
+  ORDERD_RETENTION:
+  ORDERD_ORDER_RETENTION:
+  ORDERD_AUDIT_RETENTION:
+  ORDERD_EVENT_RETENTION:
   ORDERD_START_PAUSED:
+  ORDERD_LEASE:
+  ORDERD_FULFILL_COMMAND:
+  ORDERD_DETAILS_COMMAND:
+  ORDERD_NOTIFY_URL:
+  ORDERD_CALLBACK_TIMEOUT:
+  ORDERD_NO_BACKEND:
+  ORDERD_STRICT_REPLIES:
+  ORDERD_WEBHOOK_SECRET_FILE:
   ORDERD_WORKERS:
   ORDERD_HEARTBEAT_TIMEOUT:
   ORDERD_TIMEOUT:
   ORDERD_MAX_ATTEMPTS:
   ORDERD_RETRY_MIN:
   ORDERD_RETRY_MAX:
-  ORDERD_QUEUE_LIMIT:
-  ORDERD_LEASE:
-  ORDERD_RETENTION:
-  ORDERD_EVENT_RETENTION:
+  ORDERD_PACE:
+  ORDERD_MAX_ABANDONED:
+  ORDERD_CLIENT_TOKEN_FILE:
+  ORDERD_BACKEND_TOKEN:
+  ORDERD_BACKEND_TOKEN_FILE:
+  ORDERD_VIEWER_TOKEN:
+  ORDERD_VIEWER_TOKEN_FILE:
+  ORDERD_ADMIN_TOKEN_FILE:
+  ORDERD_TLS_CERT:
+  ORDERD_TLS_KEY:
+  ORDERD_TLS_CLIENT_CA:
+  ORDERD_INSECURE:
+  ORDERD_DRAIN:
   ORDERD_LOG_LEVEL:
   ORDERD_LOG_FORMAT:
   OTEL_EXPORTER_OTLP_ENDPOINT:
+  TZ:
 
 services:
   orderd-1:
     <<: *replica
     environment:
       <<: *settings
-      ORDERD_NODE: orderd-1
+      ORDERD_NODE: ${ORDERD_NODE:-orderd}-1
     ports:
       - 127.0.0.1:${GRPC_PORT_1:-50051}:50051
       - 127.0.0.1:${HTTP_PORT_1:-8051}:8051
@@ -81,7 +99,7 @@ services:
     <<: *replica
     environment:
       <<: *settings
-      ORDERD_NODE: orderd-2
+      ORDERD_NODE: ${ORDERD_NODE:-orderd}-2
     ports:
       - 127.0.0.1:${GRPC_PORT_2:-50052}:50051
       - 127.0.0.1:${HTTP_PORT_2:-8052}:8051

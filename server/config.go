@@ -52,19 +52,20 @@ type Config struct {
 	Pace             *bool         `group:"Workers" negatable:"" help:"Slow down for a backend that turns calls away, and let no order fail meanwhile. On by default."`
 	MaxAbandoned     int           `group:"Workers" help:"Handlers that may stay stuck after they were replaced. One more, and the server exits 1."`
 
-	ClientTokens     []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
-	ClientTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line with an optional name. SIGHUP reads it again."`
-	BackendTokens    []string `group:"Access" name:"backend-token" placeholder:"TOKEN" help:"Bearer token that may get, complete and send heartbeats for orders. Repeatable."`
-	BackendTokenFile string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line with an optional name. SIGHUP reads it again."`
-	ViewerTokens     []string `group:"Access" name:"viewer-token" placeholder:"TOKEN" help:"Bearer token that may look at orders, the audit trail and the dashboard, and change nothing. Repeatable."`
-	ViewerTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of viewer tokens, one on each line with an optional name. SIGHUP reads it again."`
-	AdminTokens      []string `group:"Access" name:"admin-token" placeholder:"TOKEN" help:"Bearer token that may do everything. Repeatable. While no token is set, every caller is an admin."`
-	AdminTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line with an optional name. SIGHUP reads it again."`
-	TLSCert          string   `group:"Access" placeholder:"FILE" help:"PEM certificate chain for both ports. A renewed one is picked up without a restart."`
-	TLSKey           string   `group:"Access" placeholder:"FILE" help:"PEM key of the certificate."`
-	TLSClientCA      string   `group:"Access" placeholder:"FILE" help:"PEM authorities. Every caller must show a certificate that one of them signed."`
-	Plaintext        bool     `group:"Access" help:"Take tokens off loopback without TLS, as behind a mesh or a proxy that encrypts."`
-	Insecure         bool     `group:"Access" help:"Listen off loopback without tokens or client certificates."`
+	ClientTokens      []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
+	ClientTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line with an optional name. SIGHUP reads it again."`
+	BackendTokens     []string `group:"Access" name:"backend-token" placeholder:"TOKEN" help:"Bearer token that may get, complete and send heartbeats for orders. Repeatable."`
+	BackendTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line with an optional name. SIGHUP reads it again."`
+	ViewerTokens      []string `group:"Access" name:"viewer-token" placeholder:"TOKEN" help:"Bearer token that may look at orders, the audit trail and the dashboard, and change nothing. Repeatable."`
+	ViewerTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of viewer tokens, one on each line with an optional name. SIGHUP reads it again."`
+	AdminTokens       []string `group:"Access" name:"admin-token" placeholder:"TOKEN" help:"Bearer token that may do everything. Repeatable. While no token is set, every caller is an admin."`
+	AdminTokenFile    string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line with an optional name. SIGHUP reads it again."`
+	PlaceholderTokens []string `group:"Access" name:"placeholder-token" placeholder:"TOKEN" help:"One of the tokens above that is only for trying orderd out. It is ignored once any token file is set. Repeatable."`
+	TLSCert           string   `group:"Access" placeholder:"FILE" help:"PEM certificate chain for both ports. A renewed one is picked up without a restart."`
+	TLSKey            string   `group:"Access" placeholder:"FILE" help:"PEM key of the certificate."`
+	TLSClientCA       string   `group:"Access" placeholder:"FILE" help:"PEM authorities. Every caller must show a certificate that one of them signed."`
+	Plaintext         bool     `group:"Access" help:"Take tokens off loopback without TLS, as behind a mesh or a proxy that encrypts."`
+	Insecure          bool     `group:"Access" help:"Listen off loopback without tokens or client certificates."`
 
 	ShutdownDelay time.Duration `group:"Shutdown" default:"0s" help:"How long to serve on with health off, while load balancers catch up."`
 	Drain         time.Duration `group:"Shutdown" help:"How long running attempts then get to finish. The rest go back in line at no cost."`

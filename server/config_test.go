@@ -62,7 +62,7 @@ func TestBadSettingsAreNamedAndLeaveNoStore(t *testing.T) {
 		"--webhook-secret-file: line 2 of": func(c *Config) { c.WebhookSecretFile = prose },
 		"--viewer-token-file: open":        func(c *Config) { c.ViewerTokenFile = prose + ".missing" },
 		"put a # comment in it":            func(c *Config) { c.AdminTokens, c.ViewerTokenFile = []string{"hunter2"}, writeFile(t, "\n") },
-		"has two names":                    func(c *Config) { c.AdminTokenFile = writeFile(t, "hunter2 Ada\nhunter2 Bo\n") },
+		"has two names":                    func(c *Config) { c.AdminTokenFile = writeFile(t, long("hunter2 Ada\nhunter2 Bo\n")) },
 		"--admin-token must be printable":  func(c *Config) { c.AdminTokens = []string{"Bearer hunter2"} },
 		"--client-token must be printable": func(c *Config) { c.ClientTokens = []string{""} },
 		"--admin-token-file: line 2 of":    func(c *Config) { c.AdminTokenFile = header },

@@ -92,25 +92,36 @@ func endOf(stream grpc.ClientStream) (err error) {
 	return err
 }
 
-func TestOneBadFileKeepsEveryOldToken(t *testing.T) {
+func TestABadFileKeepsItsOwnTokensAndNoOthers(t *testing.T) {
 	r := startReloading(t, guardedConfig(t))
-	r.save(r.config.ClientTokenFile, "new-till\n")
-	admins := r.config.AdminTokenFile
+	admins, till := r.config.AdminTokenFile, "till"
 	for _, bad := range []struct {
 		want  string
 		spoil func()
 	}{
 		{"line 2 of", func() { r.save(admins, "new-boss\nnaïve\n") }},
 		{"put a # comment in it", func() { r.save(admins, "") }},
-		{"is also an admin token", func() { r.save(admins, "new-till\n") }},
 		{"no such file", func() { must(t, os.Remove(admins)) }},
 		{"not a regular file", func() { must(t, syscall.Mkfifo(admins, 0o600)) }},
 	} {
+		revoked := till
+		till = "new-" + till
+		r.save(r.config.ClientTokenFile, till)
 		bad.spoil()
 		r.hangUp(bad.want)
-		for token, known := range map[string]bool{"till": true, "boss": true, "new-till": false, "new-boss": false, "": false} {
+		for token, known := range map[string]bool{revoked: false, till: true, "boss": true, "ops": true, "new-boss": false, "": false} {
 			r.wantKnown(token, known)
 		}
+	}
+}
+
+func TestFilesThatConflictRevokeAndAddNothing(t *testing.T) {
+	r := startReloading(t, guardedConfig(t))
+	r.save(r.config.ClientTokenFile, "twice\n")
+	r.save(r.config.AdminTokenFile, "boss\ntwice\n")
+	r.hangUp("is also an admin token")
+	for token, known := range map[string]bool{"till": false, "twice": false, "boss": true, "crane": true} {
+		r.wantKnown(token, known)
 	}
 }
 

@@ -3,9 +3,9 @@ package server
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,8 +18,8 @@ import (
 
 const (
 	maxTokenName = 100 // characters
-	// shortToken is the length below which the first word of a line may well not be meant as a token.
-	shortToken = 16
+	// minNamedToken is the length below which the first word of a line may well be the name.
+	minNamedToken = 16
 )
 
 // A tokenSource is the pair of flags that gives a role its tokens.
@@ -59,8 +59,8 @@ func (s *server) followTokens() (stop func(), err error) {
 		signal.Notify(hangUps, syscall.SIGHUP)
 	}
 	s.tokens = new(auth.Tokens)
-	count, err := s.loadTokens()
-	if err == nil && count == 0 {
+	inForce, err := s.loadTokens(nil, s.readTokens)
+	if err == nil && len(inForce) == 0 {
 		err = errors.New("no token is set: each token file is empty but for blank lines and # comments")
 	}
 	if err != nil {
@@ -70,10 +70,11 @@ func (s *server) followTokens() (stop func(), err error) {
 	var reloader sync.WaitGroup
 	reloader.Go(func() {
 		for range hangUps {
-			if count, err := s.reloadTokens(); err != nil {
-				s.log.Error("token files not reloaded: all the old tokens stay in force", "error", err)
+			var err error
+			if inForce, err = s.loadTokens(inForce, s.rereadTokens); err != nil {
+				s.log.Error("token files not reloaded in full: a file that cannot be used keeps its old tokens", "error", err)
 			} else {
-				s.log.Info("token files reloaded", "tokens", count)
+				s.log.Info("token files reloaded", "tokens", len(inForce))
 			}
 		}
 	})
@@ -84,40 +85,56 @@ func (s *server) followTokens() (stop func(), err error) {
 	}, nil
 }
 
-func (s *server) reloadTokens() (count int, err error) {
+// loadTokens replaces the old tokens, and returns those that are then in force.
+// No fault keeps a token alive that has been taken out of a file that can be read.
+func (s *server) loadTokens(old []auth.Token, read func(tokenSource) ([]auth.Token, error)) (inForce []auth.Token, err error) {
 	for _, source := range s.config.tokenSources() {
-		// Opening a pipe whose writer has gone would block for ever.
-		if info, err := os.Stat(source.file); err == nil && !info.Mode().IsRegular() {
-			return 0, fmt.Errorf("%s-file: %s is not a regular file, so it cannot be read again", source.flag(), source.file)
+		tokens, fault := read(source)
+		if fault != nil {
+			err = errors.Join(err, fault)
+			tokens = slices.DeleteFunc(slices.Clone(old), func(t auth.Token) bool { return t.Role != source.role })
 		}
+		inForce = append(inForce, tokens...)
 	}
-	return s.loadTokens()
+	if conflict := s.tokens.Replace(inForce); conflict != nil {
+		// Nobody can tell which line is the wrong one, so only the removals take effect.
+		inForce = slices.DeleteFunc(old, func(was auth.Token) bool {
+			return !slices.ContainsFunc(inForce, func(t auth.Token) bool { return t.Secret == was.Secret && t.Role == was.Role })
+		})
+		err = errors.Join(err, conflict, s.tokens.Replace(inForce))
+	}
+	return inForce, err
 }
 
-// loadTokens replaces the tokens of all roles, or of none.
-func (s *server) loadTokens() (count int, err error) {
-	var all []auth.Token
-	for _, source := range s.config.tokenSources() {
-		given, err := givenSecrets(source.flag(), source.given)
-		if err != nil {
-			return 0, err
-		}
-		for _, secret := range given {
-			all = append(all, auth.Token{Secret: secret, Role: source.role})
-		}
-		filed, err := source.readFile(s.log)
-		if err != nil {
-			return 0, fmt.Errorf("%s-file: %w", source.flag(), err)
-		}
-		all = append(all, filed...)
+func (s *server) rereadTokens(source tokenSource) ([]auth.Token, error) {
+	// Opening a pipe whose writer has gone would block for ever.
+	if info, err := os.Stat(source.file); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s-file: %s is not a regular file, so it cannot be read again", source.flag(), source.file)
 	}
-	return len(all), s.tokens.Replace(all)
+	return s.readTokens(source)
+}
+
+func (s *server) readTokens(source tokenSource) ([]auth.Token, error) {
+	given, err := givenSecrets(source.flag(), source.given)
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := source.readFile()
+	if err != nil {
+		return nil, fmt.Errorf("%s-file: %w", source.flag(), err)
+	}
+	for _, secret := range given {
+		if !s.config.hasTokenFiles() || !slices.Contains(s.config.PlaceholderTokens, secret) {
+			tokens = append(tokens, auth.Token{Secret: secret, Role: source.role})
+		}
+	}
+	return tokens, nil
 }
 
 func (s tokenSource) flag() string { return "--" + string(s.role) + "-token" }
 
-// readFile never quotes a line in an error or the log, since any part of it may be the secret.
-func (s tokenSource) readFile(log *slog.Logger) (tokens []auth.Token, err error) {
+// readFile never quotes a line in an error, since any part of it may be the secret.
+func (s tokenSource) readFile() (tokens []auth.Token, err error) {
 	if s.file == "" {
 		return nil, nil
 	}
@@ -128,16 +145,11 @@ func (s tokenSource) readFile(log *slog.Logger) (tokens []auth.Token, err error)
 	case len(lines) == 0 && !hasComments:
 		// This is also how a file looks that is being written, or whose secret was not mounted.
 		return nil, fmt.Errorf("%s is empty: if it is meant to hold no token, put a # comment in it", s.file)
-	case len(lines) == 0:
-		log.Warn("a token file holds no token", "file", s.file)
 	}
 	for _, line := range lines {
 		secret, name, err := splitTokenLine(line.text)
 		if err != nil {
 			return nil, fmt.Errorf("line %d of %s: %w", line.number, s.file, err)
-		}
-		if name != "" && len(secret) < shortToken {
-			log.Warn("a named token is short enough to guess: a line's first word is the token, and the rest its name", "file", s.file, "line", line.number)
 		}
 		tokens = append(tokens, auth.Token{Secret: secret, Role: s.role, Name: name})
 	}
@@ -152,9 +164,10 @@ func splitTokenLine(line string) (secret, name string, err error) {
 	if comment := slices.Index(words, "#"); comment >= 0 {
 		words = words[:comment]
 	}
-	if name = strings.Join(words, " "); strings.HasPrefix(name, "#") {
-		name = ""
+	if len(words) > 0 && strings.HasPrefix(words[0], "#") {
+		words = nil
 	}
+	name = strings.Join(words, " ")
 	switch {
 	case !fitsHeader(secret):
 		return "", "", errors.New("the token " + secretRule)
@@ -164,8 +177,17 @@ func splitTokenLine(line string) (secret, name string, err error) {
 		return "", "", fmt.Errorf("the name after the token is longer than %d characters", maxTokenName)
 	case strings.ContainsFunc(name, unfitForName):
 		return "", "", errors.New("the name after the token must be UTF-8 without control characters")
+	case name != "" && len(secret) < minNamedToken, !looksRandom(secret) && slices.ContainsFunc(words, looksRandom):
+		return "", "", fmt.Errorf("the first word looks like a name: the token comes first, and with a name it must be random and at least %d characters long", minNamedToken)
 	}
 	return secret, name, nil
+}
+
+// jump matches the places at which a random string differs from words: a digit after a letter, or a capital inside a word.
+var jump = regexp.MustCompile(`[a-zA-Z][0-9]|[a-z][A-Z]`)
+
+func looksRandom(word string) bool {
+	return len(word) >= minNamedToken && len(jump.FindAllString(word, -1)) >= 3
 }
 
 func unfitForName(r rune) bool {

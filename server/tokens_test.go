@@ -1,7 +1,6 @@
 package server
 
 import (
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -10,40 +9,38 @@ import (
 	"github.com/orderd/orderd/server/internal/auth"
 )
 
+// long makes hunter2 long enough to have a name.
+var long = strings.NewReplacer("hunter2", "hunter2-and-some-more").Replace
+
 // loadViewers loads a file of viewer tokens, beside the same token given by a flag.
-func loadViewers(t *testing.T, content string) (tokens *auth.Tokens, log string, err error) {
-	var written strings.Builder
-	s := &server{
-		config: Config{ViewerTokens: []string{"hunter2"}, ViewerTokenFile: writeFile(t, content)},
-		log:    slog.New(slog.NewTextHandler(&written, nil)),
-		tokens: new(auth.Tokens),
-	}
-	_, err = s.loadTokens()
-	return s.tokens, written.String(), err
+func loadViewers(t *testing.T, content string) (*auth.Tokens, error) {
+	s := &server{config: Config{ViewerTokens: []string{long("hunter2")}, ViewerTokenFile: writeFile(t, long(content))}, tokens: new(auth.Tokens)}
+	_, err := s.loadTokens(nil, s.readTokens)
+	return s.tokens, err
 }
 
 func TestTokensAreNamedAsPeopleWriteThem(t *testing.T) {
-	const unnamed = "viewer-f52fbd32" // printf hunter2 | sha256sum
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("hunter2 José\r\n")
+	const unnamed = "viewer-8244258c" // printf hunter2-and-some-more | sha256sum
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(long("hunter2 José\r\n"))
 	must(t, err)
 	longest := strings.Repeat("é", maxTokenName)
 	for content, want := range map[string]string{
-		"hunter2\n":                           unnamed,
-		"hunter2 \t\n":                        unnamed,
-		"hunter2 # since May\n":               unnamed,
-		"hunter2\t#since May\n":               unnamed,
-		"# hunter2 Ada\n":                     unnamed,
-		"hunter2 Ada":                         "Ada",
-		"hunter2 Ada\nhunter2\nother Ada\n":   "Ada",
-		"\ufeff hunter2\tAda \t Lovelace\r\n": "Ada Lovelace",
-		"hunter2\u00a0Ada\r":                  "Ada",
-		"hunter2 Ada # since May\n":           "Ada",
-		"hunter2 Till #2\n":                   "Till #2",
-		utf16:                                 "José",
-		"hunter2 " + longest:                  longest,
+		"hunter2\n":             unnamed,
+		"hunter2 \t\n":          unnamed,
+		"hunter2 # since May\n": unnamed,
+		"hunter2\t#since May\n": unnamed,
+		"# hunter2 Ada\n":       unnamed,
+		"hunter2 Ada":           "Ada",
+		"hunter2 Ada\nhunter2\nother-hunter2 Ada\n": "Ada",
+		"\ufeff hunter2\tAda \t Lovelace\r\n":       "Ada Lovelace",
+		"hunter2\u00a0Ada\r":                        "Ada",
+		"hunter2 Ada # since May\n":                 "Ada",
+		"hunter2 Till #2\n":                         "Till #2",
+		utf16:                                       "José",
+		"hunter2 " + longest:                        longest,
 	} {
-		tokens, _, err := loadViewers(t, content)
-		if caller := tokens.Identify("hunter2"); err != nil || caller.Name != want {
+		tokens, err := loadViewers(t, content)
+		if caller := tokens.Identify(long("hunter2")); err != nil || caller.Name != want {
 			t.Errorf("%q: %+v, %v, want the name %q", content, caller, err, want)
 		}
 	}
@@ -59,16 +56,29 @@ func TestABadLineIsExplainedAndNotQuoted(t *testing.T) {
 		"hunter2 Jos\xe9":    "UTF-8",
 		"hunter2 hunter2" + strings.Repeat("x", maxTokenName): "longer than 100 characters",
 	} {
-		_, _, err := loadViewers(t, "# support\n"+line)
+		_, err := loadViewers(t, "# support\n"+line)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "line 2 of") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v, want %q", line, err, want)
 		}
 	}
 }
 
-func TestANameBeforeItsTokenGetsAWarning(t *testing.T) {
-	_, log, err := loadViewers(t, "ada hunter2-hunter2-hunter2\nlong-enough-to-be-one Bo\nunnamed\n")
-	if err != nil || strings.Count(log, "short enough to guess") != 1 || !strings.Contains(log, "line=1") || strings.Contains(log, "hunter2") {
-		t.Errorf("%v, and the log:\n%s", err, log)
+func TestANameBeforeItsTokenIsRefused(t *testing.T) {
+	const hex, base64 = "9c1f0e6a52d84b7fa3e1c07d5b92f648", "qLmZxTvBnRwYkHsDgUeJ+w=="
+	for line, fit := range map[string]bool{
+		"ada " + hex:                               false,
+		"Ada Lovelace " + hex + " # since May":     false,
+		"warehouse s3cret":                         false,
+		"ada.lovelace@example.com " + hex:          false,
+		"warehouse-scanner-01 " + base64:           false,
+		"short":                                    true,
+		"short #was " + hex:                        true,
+		hex + " ada.lovelace@accounts.example.com": true,
+		base64 + " till-a1b2c3d4e5f6":              true,
+		"correct-horse-battery storefront-eu1-v2":  true,
+	} {
+		if _, _, err := splitTokenLine(line); (err == nil) != fit {
+			t.Errorf("%q: %v", line, err)
+		}
 	}
 }

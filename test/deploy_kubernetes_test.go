@@ -67,6 +67,11 @@ func TestOrderdRunsAsTheKubernetesManifestsSay(t *testing.T) {
 		t.Errorf("the container's ports are %v, which are not those of the settings %v", addresses, settings)
 	}
 
+	// The test's server listens on loopback, where it would start with neither.
+	if settings["ORDERD_TLS_CERT"] == "" && settings["ORDERD_PLAINTEXT"] != "true" {
+		t.Error("the pods would refuse to take tokens without TLS")
+	}
+
 	backend := newHeldWebhook(t)
 	settings.replace(t, "ORDERD_FULFILL_URL", backend.url)
 	settings.replace(t, "ORDERD_SHUTDOWN_DELAY", "1h") // The probes are tried during it.

@@ -5,10 +5,14 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
+	"google.golang.org/grpc/codes"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/test/internal/harness"
@@ -71,6 +75,65 @@ func TestHealthAnswersForEveryService(t *testing.T) {
 	for _, service := range []string{"", "orders.v1.OrderService", "active.v1.TicketService", "active.v1.PoolService", "active.v1.AuditService"} {
 		if got, err := probe.Check(t.Context(), &healthv1.HealthCheckRequest{Service: service}); got.GetStatus() != healthv1.HealthCheckResponse_SERVING {
 			t.Errorf("%q: %v, %v", service, got, err)
+		}
+	}
+}
+
+func TestAStrayVariableStopsAServerWithoutABackend(t *testing.T) {
+	const kubernetes = "ORDERD_PORT=tcp://127.0.0.1:1 ORDERD_PORT_50051_TCP_ADDR=127.0.0.1 ORDERD_SERVICE_HOST=127.0.0.1 " +
+		"ORDERD_SERVICE_PORT_GRPC=1 ORDERD_DB_SERVICE_PORT=1"
+	backend := answering(t, http.StatusOK)
+	for env, want := range map[string]string{
+		"ORDERD_FULFIL_URL=" + backend + "/" + hush:                        `"ORDERD_FULFIL_URL" is not a variable`,
+		"ORDERD_FULFILL_URL=":                                              "ORDERD_FULFILL_URL is empty",
+		"ORDERD_FULFILL_COMMAND=":                                          "ORDERD_FULFILL_COMMAND is empty",
+		"ORDERD_FULFIL_URL=x ORDERD_NO_BACKEND=true":                       serves,
+		"ORDERD_OTHER=x ORDERD_DETAILS_URL= ORDERD_FULFILL_URL=" + backend: serves,
+		"ORDERD_HTTP_LISTEN= ORDERD_WORKERS=2":                             serves,
+		kubernetes:                                                         serves,
+	} {
+		if said := firstWords(t, strings.Fields(env)); !strings.Contains(said, want) || strings.Contains(said, hush) {
+			t.Errorf("%s: got %q, want %q", env, said, want)
+		}
+	}
+}
+
+func TestASlipWithATokenStopsStartUp(t *testing.T) {
+	for env, want := range map[string]string{
+		"ORDERD_ADMIN_TOKEN=":                          "ORDERD_ADMIN_TOKEN is empty and no other token",
+		"ORDERD_CLIENT_TOKEN_FILE=":                    "ORDERD_CLIENT_TOKEN_FILE is empty and no other token",
+		"ORDERD_ADMIN_TOKEN= ORDERD_CLIENT_TOKEN=shop": serves,
+		"ORDERD_ADMIN_TOKEN_FILE=" + tokenFile(t, "ada "+hush+"-9c1f0e6a52d84b7f\n"): "the token comes first",
+	} {
+		if said := firstWords(t, strings.Fields(env), "--no-backend"); !strings.Contains(said, want) || strings.Contains(said, hush) {
+			t.Errorf("%s: got %q, want %q", env, said, want)
+		}
+	}
+}
+
+func TestABadTokenFileKeepsNoOtherFilesTokenAlive(t *testing.T) {
+	clients, admins := tokenFile(t, "revoked"), tokenFile(t, "boss")
+	server := harness.Start(t, "--client-token-file", clients, "--admin-token-file", admins)
+	noError(t, os.WriteFile(clients, []byte("# revoked"), 0o600))
+	noError(t, os.Remove(admins))
+	noError(t, syscall.Kill(server.PID(), syscall.SIGHUP))
+	server.AwaitLog("token files not reloaded")
+	wantTokens(t, server, map[string]bool{"revoked": false, "boss": true})
+}
+
+func tokenFile(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "tokens")
+	noError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// wantTokens checks which tokens the server knows.
+func wantTokens(t *testing.T, server *harness.Server, known map[string]bool) {
+	t.Helper()
+	api := stubsOf(t, server.Conn())
+	for token, want := range known {
+		if _, err := api.withHeader("authorization", "Bearer "+token).tryOrder(1); (status.Code(err) != codes.Unauthenticated) != want {
+			t.Errorf("an order with the token %q: %v", token, err)
 		}
 	}
 }

@@ -2,15 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
-	"reflect"
 	"runtime"
 	"syscall"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/orderd/orderd/server"
 )
@@ -22,21 +18,6 @@ type serveCommand struct {
 	server.Config
 	LogLevel  slog.Level `group:"Logging" default:"info" help:"debug, info, warn or error. Refused calls are logged at info, and all calls at debug."`
 	LogFormat string     `group:"Logging" default:"text" enum:"text,json" help:"text or json, on standard error."`
-}
-
-// AfterApply keeps --admin-token "$UNSET" from leaving the server open, and
-// --fulfill-url "$UNSET" from confirming orders that nobody fulfils.
-func (*serveCommand) AfterApply(command *kong.Context) error {
-	for _, given := range command.Path {
-		flag := given.Flag
-		if flag == nil || flag.Group == nil || flag.Target.Kind() != reflect.String && !flag.IsSlice() {
-			continue
-		}
-		if (flag.Group.Key == "Access" || flag.Group.Key == "Backends") && flag.Target.Len() == 0 {
-			return fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
-		}
-	}
-	return nil
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {

@@ -20,9 +20,10 @@ const (
 	backendToken = "dev-backend-token"
 )
 
-// TestStack follows docs/compose.md, with nothing set but the ports.
+// TestStack follows docs/compose.md, with nothing set but the ports and a time zone.
 func TestStack(t *testing.T) {
 	s := newStack(t)
+	s.set("TZ", "Asia/Kathmandu")
 	s.up("--build")
 	one := grpcurl{s, harness.Grpcurl(t), s.grpc["orderd-1"], []string{"-plaintext"}}
 	two := one
@@ -38,6 +39,15 @@ func TestStack(t *testing.T) {
 	if got, err := s.orderctl("orderd-2", clientToken, "get", "1234"); err != nil || !strings.Contains(got, "parcel 1") {
 		t.Errorf("orderctl in the image did not find the parcel: %v\n%s", err, got)
 	}
+
+	t.Log("both programs know time zones, though the image has no files for them")
+	if log := s.compose("logs", "orderd-1"); !strings.Contains(log, "+05:45") {
+		t.Errorf("the log is not in the time of Kathmandu:\n%s", log)
+	}
+	if _, err := s.orderctl("orderd-1", clientToken, "order", "7", "--account", "hello", "--start-time", "2099-01-02"); err != nil {
+		t.Fatal(err)
+	}
+	one.want(clientToken, "orders.v1.OrderService/GetOrder", `{"orderId":7}`, "2099-01-01T18:15:00Z")
 
 	t.Log("tokens are needed, and the containers are confined")
 	one.want("wrong", "active.v1.PoolService/GetPool", "{}", "Unauthenticated")
