@@ -194,7 +194,7 @@ func TestADamagedFileIsNamedAndCanBeRecovered(t *testing.T) {
 	if err != nil || calls >= orders || calls < orders-40 {
 		t.Fatalf("%d calls were recovered (%v), want all but a page of %d", calls, err, orders)
 	}
-	api = stubsOf(t, harness.Start(t, "--store", filepath.Join(filepath.Dir(server.Store), "recovered.db"), "--start-paused").Conn())
+	api = wantRestored(t, harness.Start(t, "--store", filepath.Join(filepath.Dir(server.Store), "recovered.db")), true)
 	api.resume()
 	if _, err := endOf(api.watch(lookup.GetId())); api.ctx.Err() != nil {
 		t.Fatalf("the lookup behind a lost order never ran: %v", err)

@@ -116,7 +116,9 @@ func TestABackupOfALiveStoreServes(t *testing.T) {
 	wantRefusal(t, "already exists", "backup", "--store", server.Store, snapshot)
 
 	restored := harness.Start(t, "--store", snapshot, "--retry-min=10ms")
-	stubsOf(t, restored.Conn()).wantConfirmed(before)
+	api := stubsOf(t, restored.Conn())
+	api.resume()
+	api.wantConfirmed(before)
 }
 
 func TestACopyThereAndBackServes(t *testing.T) {

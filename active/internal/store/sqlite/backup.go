@@ -20,7 +20,7 @@ func Backup(ctx context.Context, path, target string) error {
 		return err
 	}
 	defer db.Close()
-	// checkHeader would not do: if this process serves the file, closing a descriptor
+	// readHeader would not do: if this process serves the file, closing a descriptor
 	// drops its locks, and the next reader to leave would delete the WAL.
 	var id int64
 	if err := db.QueryRowContext(ctx, `PRAGMA application_id`).Scan(&id); err != nil {

@@ -1,12 +1,9 @@
 package sqlite
 
 import (
-	"bytes"
+	"context"
 	"database/sql"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -15,28 +12,13 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// applicationID marks a database file as ours. It reads "ordd".
-const applicationID = 0x6f726464
+var errInUse = errors.New("another orderd is using it; stop that one, or use PostgreSQL for several")
 
-var (
-	errForeign = errors.New("the file is not an orderd store")
-	errInUse   = errors.New("another orderd is using it; stop that one, or use PostgreSQL for several")
-)
-
-// claimFile creates the file if need be, checks that it is ours and locks it
-// against other servers. It returns the path with links resolved.
-func claimFile(path string) (string, *flock.Flock, error) {
-	if err := checkNoOrphanedWAL(path); err != nil {
+// claimFile creates the file if need be, checks that this build can use it and locks
+// it against other servers. It returns the path with links resolved.
+func claimFile(ctx context.Context, path string) (string, *flock.Flock, error) {
+	if err := createIfMissing(path); err != nil {
 		return "", nil, err
-	}
-	// SQLite would create it readable by all. An existing file is left for later:
-	// closing a descriptor drops the locks that this process holds on it.
-	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
-		file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
-		if err != nil {
-			return "", nil, err
-		}
-		file.Close()
 	}
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -44,36 +26,63 @@ func claimFile(path string) (string, *flock.Flock, error) {
 	}
 	lock := flock.New(path + lockSuffix)
 	if _, err := os.Stat(lock.Path()); err != nil {
-		// No lock file is left beside a stranger's file, or in place of one that was deleted.
-		if err := checkHeader(path); err != nil {
+		// No lock file is left beside a file that is refused, or in place of one that was deleted.
+		if err := checkFile(ctx, path); err != nil {
 			return "", nil, err
 		}
 		if err := checkUnused(path); err != nil {
 			return "", nil, err
 		}
+		return path, lock, tryLock(lock)
 	}
-	if locked, err := lock.TryLock(); err != nil {
+	// The lock comes first, since checkFile must not open a file that this process serves.
+	if err := tryLock(lock); err != nil {
 		return "", nil, err
-	} else if !locked {
-		return "", nil, errInUse
 	}
-	if err := checkHeader(path); err != nil {
+	if err := checkFile(ctx, path); err != nil {
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return path, lock, nil
 }
 
-// checkNoOrphanedWAL refuses to make a new store where a WAL holds the latest
-// commits of an old one. SQLite would discard it.
-func checkNoOrphanedWAL(path string) error {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
+// createIfMissing does not leave it to SQLite, which would make the file readable by all.
+func createIfMissing(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
+		return nil
 	}
-	if hasContent(path+walSuffix) && !hasContent(path) {
-		return fmt.Errorf("the file is empty or missing, but %s holds changes to it: "+
-			"put the file back, or move the WAL away to start with an empty store", path+walSuffix)
+	if err := checkWAL(path, header{empty: true}); err != nil {
+		return err
 	}
-	return nil
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func tryLock(lock *flock.Flock) error {
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		return errInUse
+	}
+	return err
+}
+
+// checkFile changes nothing. It does close a descriptor of the file, which drops
+// any of SQLite's locks that this process holds on it.
+func checkFile(ctx context.Context, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	header, err := readHeader(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := checkWAL(path, header); err != nil {
+		return err
+	}
+	return explainDamage(checkSchema(ctx, path))
 }
 
 func hasContent(path string) bool {
@@ -92,29 +101,6 @@ func checkUnused(path string) error {
 		return errInUse
 	}
 	return nil // Opening the store reports whatever else is wrong.
-}
-
-// checkHeader accepts an empty file or one of ours. It reads the bytes itself,
-// because SQLite may recover or checkpoint a database that it opens.
-func checkHeader(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	var header [100]byte
-	switch _, err := io.ReadFull(file, header[:]); {
-	case errors.Is(err, io.EOF):
-		return nil
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errForeign
-	case err != nil:
-		return err
-	}
-	if !bytes.HasPrefix(header[:], []byte("SQLite format 3\x00")) || binary.BigEndian.Uint32(header[68:]) != applicationID {
-		return errForeign
-	}
-	return nil
 }
 
 const busyTimeout = "busy_timeout(1000)"

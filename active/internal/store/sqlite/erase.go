@@ -59,6 +59,9 @@ func (w *writer) scrub() error {
 		}
 	}
 	if err == nil {
+		err = w.emptyWAL() // Closing would do that only if no other program had the file open.
+	}
+	if err == nil {
 		err = w.transact(func() { w.exec(`UPDATE settings SET unscrubbed = 0`) })
 	}
 	if err != nil {

@@ -22,10 +22,12 @@ const (
 type files struct {
 	path   string
 	opened map[string]os.FileInfo // By suffix.
+	// store is for reading the header. Closing it drops SQLite's locks, so it outlives the connections.
+	store *os.File
 }
 
-func noteFiles(path string) (files, error) {
-	f := files{path, map[string]os.FileInfo{}}
+func noteFiles(path string) (f files, err error) {
+	f = files{path: path, opened: map[string]os.FileInfo{}}
 	for _, suffix := range []string{"", walSuffix, shmSuffix, lockSuffix} {
 		info, err := os.Stat(path + suffix)
 		if err != nil {
@@ -33,7 +35,8 @@ func noteFiles(path string) (files, error) {
 		}
 		f.opened[suffix] = info
 	}
-	return f, nil
+	f.store, err = os.Open(path)
+	return f, err
 }
 
 // check returns an error unless each name still leads to the file that is open.

@@ -16,8 +16,7 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 	// report the end of ctx as an error of their own.
 	err := s.writer.write(context.WithoutCancel(ctx), func(w *writer) {
 		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
-		w.exec(`UPDATE settings SET grouped = 0`)
-		w.setPaused(contents.Paused)
+		w.exec(`UPDATE settings SET grouped = 0, identity = ?, restored = ?, paused = ?`, contents.Identity, contents.Restored, contents.Paused)
 		w.exec(setLimits, contents.Limits.Encode(), contents.Limits.Tag())
 		for _, fact := range contents.Facts {
 			w.remember(fact)

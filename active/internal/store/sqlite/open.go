@@ -7,7 +7,7 @@ import (
 
 // Open opens or creates a store. A file that it refuses is left as it was.
 func Open(ctx context.Context, path string) (*Store, error) {
-	path, lock, err := claimFile(path)
+	path, lock, err := claimFile(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -19,9 +19,6 @@ func Open(ctx context.Context, path string) (*Store, error) {
 }
 
 func (s *Store) open(ctx context.Context) (err error) {
-	if err := checkSchema(ctx, s.path); err != nil {
-		return err
-	}
 	if s.writer, err = openWriter(ctx, s.path); err != nil {
 		return err
 	}

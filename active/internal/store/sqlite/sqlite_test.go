@@ -82,7 +82,8 @@ func TestRefusedFilesAreUntouched(t *testing.T) {
 		inUse.path: "another orderd is using it",
 		text:       "not an orderd store",
 		foreign:    "not an orderd store",
-		closedStore(t, `UPDATE settings SET oldest_schema = 99`): "upgrade orderd",
+		closedStore(t, `UPDATE settings SET oldest_schema = 99`):                         "upgrade orderd",
+		closedStore(t, `INSERT INTO migrations (version_id, is_applied) VALUES (99, 1)`): "upgrade orderd",
 	} {
 		before, _ := os.ReadFile(path)
 		if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), want) {
@@ -92,15 +93,6 @@ func TestRefusedFilesAreUntouched(t *testing.T) {
 			t.Errorf("%s was changed (%v)", path, err)
 		}
 	}
-}
-
-func TestALaterCompatibleSchemaOpens(t *testing.T) {
-	path := closedStore(t, `
-		ALTER TABLE calls ADD COLUMN novelty TEXT;
-		INSERT INTO migrations (version_id, is_applied) VALUES (99, 1)`)
-	d := storetest.Drive(t, nil, opener(t, path), "owner")
-	added := d.Add(storetest.Call(storetest.Put, "k"))
-	d.Expect(d.Claim(1), added...)
 }
 
 func TestTheWALStartsOverDespiteReaders(t *testing.T) {

@@ -44,27 +44,32 @@ type writer struct {
 	revisions map[int64]int64
 	// misplaced is what the last check of the files found wrong.
 	misplaced error
+	// mark is what the WAL says, as far as is known, and nextMark what the next commit makes it say.
+	mark, nextMark walMark
 }
 
 func openWriter(ctx context.Context, path string) (*writer, error) {
 	// As durable as fsync, without waiting for the file's timestamps. It fails
 	// where the system has no such call, which leaves things as they were.
 	_, _ = sqlite.Fdatasync(true)
-	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", writerCache, "temp_store(MEMORY)", "secure_delete(ON)",
-		"wal_autocheckpoint(8000)", fmt.Sprintf("journal_size_limit(%d)", maxWAL/2))
+	db, err := connect(path, "rw", "synchronous(FULL)", "fullfsync(ON)", writerCache, "temp_store(MEMORY)", "secure_delete(ON)", "wal_autocheckpoint(0)")
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}, revisions: map[int64]int64{}}
-	if err = migrate(ctx, db); err == nil {
-		w.files, err = noteFiles(path)
-	}
-	if err == nil {
+	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}, revisions: map[int64]int64{}, nextMark: needsWAL}
+	if err = prepareFile(ctx, db); err == nil {
 		w.conn, err = db.Conn(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
+	}
+	if w.files, err = noteFiles(path); err == nil {
+		// The first of these marks the file, and the second the WAL.
+		err = errors.Join(w.transact(func() {}), w.transact(func() {}))
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.disconnect())
 	}
 	go w.serve()
 	return w, nil
@@ -113,11 +118,16 @@ func (w *writer) transact(body func()) error {
 	}
 	w.exec(`BEGIN IMMEDIATE`)
 	body()
+	if w.mark != w.nextMark {
+		w.exec(w.nextMark.statement())
+	}
 	w.exec(`COMMIT`)
 	err := w.err
 	if w.err, w.committed = nil, err == nil; err != nil {
 		w.exec(`ROLLBACK`) // This fails harmlessly if no transaction is open.
 		w.err = nil
+	} else {
+		w.mark = w.nextMark
 	}
 	// The files are checked last, so that no commit is reported that went to a deleted one.
 	if w.tendFiles() != nil {
@@ -127,23 +137,6 @@ func (w *writer) transact(body func()) error {
 		return fmt.Errorf("%w: %w", store.ErrRefused, err)
 	}
 	return explainDamage(err)
-}
-
-// tendFiles checks the files. It empties a WAL that is about to fill the disk, and
-// one that may have been deleted, which saves the commits that only it holds.
-func (w *writer) tendFiles() error {
-	var walBytes int64
-	if walBytes, w.misplaced = w.files.check(); w.misplaced != nil || w.files.crowded(walBytes) {
-		w.emptyWAL()
-	}
-	return w.misplaced
-}
-
-// emptyWAL moves as much of the WAL into the store as it can without waiting for readers.
-func (w *writer) emptyWAL() {
-	for _, pragma := range []string{"busy_timeout(0)", "wal_checkpoint(TRUNCATE)", busyTimeout} {
-		_, _ = w.conn.ExecContext(context.Background(), `PRAGMA `+pragma) // The next transaction tries again.
-	}
 }
 
 // exec runs a statement and returns how many rows it changed.
@@ -195,13 +188,7 @@ func (w *writer) prepare(query string) *sql.Stmt {
 // close returns errStuck, and leaves the connection open, if a job does not end.
 func (w *writer) close() error {
 	done := make(chan error, 1)
-	job := func() {
-		err := w.scrub()
-		for _, statement := range w.statements {
-			statement.Close()
-		}
-		done <- errors.Join(err, w.conn.Close(), w.db.Close())
-	}
+	job := func() { done <- errors.Join(w.scrub(), w.disconnect()) }
 	select {
 	case w.jobs <- job:
 		defer close(w.closed)
@@ -211,4 +198,13 @@ func (w *writer) close() error {
 	case <-time.After(closePatience):
 		return errStuck
 	}
+}
+
+func (w *writer) disconnect() error {
+	defer w.files.store.Close()
+	_ = w.emptyWAL() // If another program is in the way, the WAL stays beside the file, as after a crash.
+	for _, statement := range w.statements {
+		statement.Close()
+	}
+	return errors.Join(w.conn.Close(), w.db.Close())
 }

@@ -7,4 +7,18 @@ UPDATE settings SET identity = coalesce((SELECT id FROM calls WHERE once = 1 ORD
 -- Set when the store is found to be a restored backup, until the pool is resumed.
 ALTER TABLE settings ADD COLUMN restored INTEGER NOT NULL DEFAULT 0;
 
+-- Schema 1 neither set alarms nor cleared them. While it could run on a store, the only
+-- alarm was the end of the pause before a retry.
+UPDATE calls SET alarm = 0 WHERE alarm > 0 AND (finished > 0 OR (SELECT oldest_schema FROM settings) = 1);
+UPDATE calls SET alarm = due WHERE state = 3 AND alarm = 0 AND due > unixepoch('subsec') * 1000000;
+
+-- Nor did it write events, so a feed that it could have left gaps in starts afresh.
+DELETE FROM feed WHERE (SELECT oldest_schema FROM settings) = 1;
+INSERT INTO feed (time) SELECT 0 FROM settings WHERE oldest_schema = 1;
+UPDATE subscribers SET cursor = 'beginning' WHERE (SELECT oldest_schema FROM settings) = 1;
+
+-- Only schema 1 read these.
+DROP INDEX IF EXISTS calls_ready;
+DROP INDEX IF EXISTS calls_in_line;
+
 UPDATE settings SET oldest_schema = 3;
