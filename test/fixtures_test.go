@@ -1,7 +1,9 @@
 package test
 
 import (
+	"cmp"
 	"flag"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,7 +13,9 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -68,30 +72,67 @@ func TestEveryReleasedStoreOpensWhole(t *testing.T) {
 		writeFixtures(t, filepath.Join(harness.Root(), "test", fixtures, *newFixture))
 	}
 	for _, kind := range fixtureKinds {
-		files, err := filepath.Glob(fixtures + "/*/" + kind.prefix + "sqlite.db")
-		if err != nil || len(files) == 0 {
-			t.Fatalf("no fixture is named %ssqlite.db (%v)", kind.prefix, err)
-		}
-		for _, file := range files {
-			name := filepath.Base(filepath.Dir(file)) + "/" + kind.prefix
-			path := fixtures + "/" + name
-			t.Run(name+"sqlite", func(t *testing.T) {
-				content, err := os.ReadFile(file)
-				noError(t, err)
-				store := newSQLitePath(t)
-				noError(t, os.WriteFile(store, content, 0o600))
-				kind.serve(t, store, path+"sqlite")
-			})
-			t.Run(name+"postgres", func(t *testing.T) {
-				store := testenv.Postgres(t)
-				runProgram(t, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", path+"postgres.sql", store)
-				kind.serve(t, store, path+"postgres")
-			})
+		for suffix, load := range map[string]func(*testing.T, string) string{"sqlite.db": loadSQLite, "postgres.sql": loadPostgres} {
+			files, err := filepath.Glob(fixtures + "/*/" + kind.prefix + suffix)
+			if err != nil || len(files) == 0 {
+				t.Fatalf("no fixture is named %s%s (%v)", kind.prefix, suffix, err)
+			}
+			for _, file := range files {
+				recorded := strings.TrimSuffix(filepath.ToSlash(file), filepath.Ext(file))
+				t.Run(strings.TrimPrefix(recorded, fixtures+"/"), func(t *testing.T) { kind.serve(t, load(t, file), recorded) })
+			}
 		}
 	}
 }
 
-// Unlike a fixture, this store is as a kill left it: SQLite's has a write-ahead
+// loadSQLite returns a copy of a fixture, with its WAL if it has one.
+func loadSQLite(t *testing.T, file string) (store string) {
+	store = newSQLitePath(t)
+	copyFile(t, file, store)
+	if _, err := os.Stat(file + "-wal"); err == nil {
+		copyFile(t, file+"-wal", store+"-wal")
+	}
+	return store
+}
+
+func loadPostgres(t *testing.T, dump string) (store string) {
+	store = testenv.Postgres(t)
+	runProgram(t, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", dump, store)
+	return store
+}
+
+// The first two releases took turns on these stores, and only the second wrote events.
+func TestAFeedWithGapsStartsAfresh(t *testing.T) {
+	for file, load := range map[string]func(*testing.T, string) string{"sqlite.db": loadSQLite, "postgres.sql": loadPostgres} {
+		t.Run(file, func(t *testing.T) {
+			store := load(t, fixtures+"/schema-2-mixed/"+file)
+			api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend", "--event-retention", century).Conn())
+			page, err := api.ListOrderEvents(api.ctx, nil)
+			if noError(t, err); len(page.GetEvents()) > 0 {
+				t.Errorf("the feed has %v", page)
+			}
+			noError(t, onlyError(api.CancelOrder(api.ctx, &ordersv1.CancelOrderRequest{OrderId: queuedOrder})))
+			api.wantEventsOf(page.GetNextCursor(), fmt.Sprint(queuedOrder))
+		})
+	}
+}
+
+func TestASnapshotOfAnyReleaseStartsPaused(t *testing.T) {
+	for _, release := range []string{"schema-1", "schema-2"} {
+		server := harness.Start(t, "--store", loadSQLite(t, fixtures+"/"+release+"/sqlite.db"), "--no-backend")
+		wantRestored(t, server, true).resume()
+		server.Restart()
+		wantRestored(t, server, false)
+	}
+}
+
+func TestTheKilledFirstReleasesStoreIsRefusedWithoutItsWAL(t *testing.T) {
+	store := newSQLitePath(t)
+	copyFile(t, fixtures+"/schema-1-killed/sqlite.db", store)
+	wantRefusedUntouched(t, "is missing or empty", store)
+}
+
+// This store is as a kill left it: SQLite's has a write-ahead
 // log, and PostgreSQL's a lease that has yet to run out.
 func TestAStoreThatTheReleaseWasKilledOnOpensWhole(t *testing.T) {
 	t.Parallel()
@@ -145,7 +186,8 @@ func serveFixture(t *testing.T, store, recorded string) {
 
 	api.resume()
 	for _, ticket := range tickets.GetTickets() {
-		if ticket.GetState() == activev1.State_STATE_RETRYING {
+		// Only a pause that is not over is cut short. After the others, the order must run by itself.
+		if ticket.GetRetryTime().AsTime().After(time.Now()) {
 			_, _ = api.RetryTicket(api.ctx, &activev1.RetryTicketRequest{Id: ticket.GetId()}) // unless it has come due
 		}
 		if ticket.GetFinishTime() == nil {
@@ -191,6 +233,19 @@ func recall(t *testing.T, recorded, name string, into proto.Message) {
 	content, err := os.ReadFile(recorded + "-" + name + ".json")
 	noError(t, err)
 	noError(t, protojson.Unmarshal(content, into))
+	// An order that was stored before there were work ids has its ticket id as one.
+	var orders []*ordersv1.OrderDetails
+	switch list := into.(type) {
+	case *ordersv1.ListOrdersResponse:
+		orders = list.GetOrders()
+	case *ordersv1.ListOrderEventsResponse:
+		for _, event := range list.GetEvents() {
+			orders = append(orders, event.GetOrder())
+		}
+	}
+	for _, order := range orders {
+		order.WorkId = cmp.Or(order.GetWorkId(), order.GetTicketId())
+	}
 }
 
 // starter is harness.Start or harness.StartReleased.
@@ -202,6 +257,7 @@ func fillFixture(t *testing.T, start starter, store, recorded string) {
 		event, _ := io.ReadAll(r.Body)
 		switch id := int64(regexp.MustCompile(`"orderId": ?"(\d)"`).FindSubmatch(event)[1][0] - '0'); id {
 		case rejectedOrder:
+			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, "out of stock", http.StatusUnprocessableEntity)
 		case failedOrder:
 			http.Error(w, "broken", http.StatusInternalServerError)
