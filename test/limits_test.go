@@ -52,7 +52,9 @@ func TestLimitsSurviveAKillABackupAndACopy(t *testing.T) {
 		mustRun(t, "copy", "--from", backup, "--to", there)
 		mustRun(t, "copy", "--from", there, "--to", back)
 		for _, store := range []string{backup, there, back} {
-			wantKept(harness.Start(t, "--store", store, "--no-backend"), "3")
+			server := harness.Start(t, "--store", store, "--no-backend")
+			stubsOf(t, server.Conn()).resume() // A backup and its copies start paused.
+			wantKept(server, "3")
 		}
 	})
 }
