@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot renew its lease, and runs no orders."
 
+      # Probes pass meanwhile. The gauge is 0 while the whole store is down, which OrderdStoreDown reports.
+      - alert: OrderdJobFailing
+        expr: orderd_job_failing_seconds > 2 * 60
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.name }} job of {{ $labels.instance }} has failed for {{ $value | humanizeDuration }}. The log says why."
+
       - alert: OrderdRefusingOrders
         expr: sum by (job) (rate(grpc_server_handled_total{grpc_service="orders.v1.OrderService", grpc_method="Order", grpc_code="ResourceExhausted"}[2m])) > 0
         for: 5m
@@ -40,7 +47,8 @@ groups:
         annotations:
           summary: Orders ran out of attempts. Mend the backend, cancel those that must not ship, then run orderctl retry --failed.
 
-      # A rejection is final, so a backend that rejects by mistake loses orders quietly.
+      # A rejection is final and nothing else reports it, so a fault in the backend's own rules,
+      # such as an empty stock table, would lose orders quietly.
       # The growth of the orders that await a callback counts among the answers. Otherwise a
       # backend that rejects at once and confirms hours later would seem to reject them all.
       - alert: OrderdOrdersRejected

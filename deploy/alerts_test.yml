@@ -37,6 +37,23 @@ tests:
       - {eval_time: 1m, expr: *firing}
       - {eval_time: 5m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdLeaseLost"}', value: 1}]}
 
+  - name: a job fails for a minute, then for good, while the store takes commits
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_store_up{job="orderd", instance="a"}', values: 1x15}
+      - {series: 'orderd_job_failing_seconds{job="orderd", instance="a", name="sweep"}', values: 0x15}
+      - {series: 'orderd_job_failing_seconds{job="orderd", instance="a", name="publish"}', values: 0 10 70 0 0+60x10}
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing}
+      - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdJobFailing"}', value: 1}]}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: OrderdJobFailing
+        exp_alerts:
+          - exp_labels: {job: orderd, instance: a, name: publish, severity: critical}
+            exp_annotations: {summary: The publish job of a has failed for 3m 0s. The log says why.}
+
   - name: one order is refused, then a stream of them
     interval: 1m
     input_series:

@@ -16,6 +16,7 @@ type counts struct {
 
 	succeeded             int64
 	workers, busyWorkers  int64
+	jobs                  failingJobs
 	orders, notifications methodCounts // These are in the counts above as well.
 }
 
@@ -68,7 +69,7 @@ func (a attempts) latency() time.Duration {
 // readCounts calls no service and needs no token: it learns only what /metrics
 // tells everybody. It returns nil if the store did not answer.
 func (d *Dashboard) readCounts() *counts {
-	var c counts
+	c := counts{jobs: failingJobs{}}
 	byState := map[string]*int64{
 		"queued": &c.Queued, "running": &c.Running, "retrying": &c.Retrying, "scheduled": &c.Scheduled, "awaiting": &c.Awaiting,
 	}
@@ -90,6 +91,8 @@ func (d *Dashboard) readCounts() *counts {
 				method.add(labels["state"], value)
 			case name == "orderd_oldest_call_age_seconds":
 				method.oldest = time.Duration(value) * time.Second
+			case name == "orderd_job_failing_seconds":
+				c.jobs[labels["name"]] = time.Duration(value) * time.Second
 			case name == "orderd_workers":
 				c.workers = value
 			case name == "orderd_workers_busy":

@@ -47,7 +47,7 @@ func (f *findings) count(n int64, noun, problem, link string) {
 
 // diagnose says what an operator should know of a server that is up.
 func (v overviewView) diagnose() health {
-	holds, problems := v.holds(), v.problems()
+	holds, problems := v.holds(), slices.Concat(v.Pool.Counts.jobs.findings(), v.problems())
 	all := slices.Concat(holds, v.symptoms(), problems)
 	switch pausedAccounts := v.Pool.pausedAccounts(); {
 	case v.Pool.GetPaused() || limitsOn("", v.Pool.Pool).pauseEveryAccount():
