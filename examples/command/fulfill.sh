@@ -17,7 +17,7 @@ fi
 echo "packing the parcel" >&2
 sleep 1
 
-# Standard output is the receipt. The ticket id is the same on every attempt, so
+# Standard output is the receipt. ORDERD_WORK_ID is the same on every attempt, so
 # a real warehouse would get it as the key that keeps it from shipping twice. The
 # command in docs/backends.md does that, and notices an order that was amended.
 printf 'shipped on attempt %s' "$ORDERD_ATTEMPT"

@@ -37,23 +37,24 @@ def is_signed(headers, body):
     return any(hmac.compare_digest(signature, b"v1," + base64.b64encode(digest)) for signature in signatures)
 
 
-def take(order):
-    """Returns the status and text of the answer. Only the first delivery of a ticket ships."""
-    ticket, amend_count = order["ticketId"], order["amendCount"]
-    for taken_count, receipt in sql("SELECT amend_count, receipt FROM orders WHERE ticket = ?", ticket):
-        if amend_count > taken_count:
-            print("ALERT: amended after it was taken:", order["orderNumber"], flush=True)
-        return (202, "") if receipt is None else (200, receipt)
-    # A rejection is not stored, so an order that is amended after one is decided afresh.
-    if any(item["sku"] == "unicorn" for item in order["items"]):
-        return 422, "unicorns are out of stock"
-    sql("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, NULL)", ticket, amend_count, json.dumps(order))
+def take(order: dict) -> tuple[int, str]:
+    """Returns the status and text of the answer. The first delivery of a work id decides, and repeats get its answer."""
+    work_id, amend_count = order["workId"], order["amendCount"]
+    rejection = "unicorns are out of stock" if any(item["sku"] == "unicorn" for item in order["items"]) else None
+    sql("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, NULL)", work_id, amend_count, json.dumps(order), rejection)
+    [(taken_count, rejection, receipt)] = sql("SELECT amend_count, rejection, receipt FROM orders WHERE work_id = ?", work_id)
+    if rejection is not None:
+        return 422, rejection
+    if amend_count > taken_count:
+        print("ALERT: amended after it was taken:", order["orderNumber"], flush=True)
+    if receipt is not None:
+        return 200, receipt
     work.set()
     return 202, ""
 
 
 def ship(order):
-    # A crash here repeats this call, so give the carrier order["ticketId"] as its idempotency key.
+    # A crash here repeats this call, so give the carrier order["workId"] as its idempotency key.
     print("shipping", order["orderNumber"], flush=True)
     return "parcel for " + order["orderNumber"]
 
@@ -61,13 +62,13 @@ def ship(order):
 def warehouse():
     while True:
         work.clear()
-        for ticket, stored in sql("SELECT ticket, content FROM orders WHERE receipt IS NULL"):
+        for work_id, stored in sql("SELECT work_id, content FROM orders WHERE rejection IS NULL AND receipt IS NULL"):
             order = json.loads(stored)
             try:
                 receipt = ship(order)
-                sql("UPDATE orders SET receipt = ? WHERE ticket = ?", receipt, ticket)
+                sql("UPDATE orders SET receipt = ? WHERE work_id = ?", receipt, work_id)
                 url = f"{ORDERD}/v1/orders/{quote(order['orderNumber'], safe='')}:complete"
-                answer = {"receipt": receipt, "amendCount": order["amendCount"]}
+                answer = {"receipt": receipt, "workId": work_id, "amendCount": order["amendCount"]}
                 urlopen(Request(url, json.dumps(answer).encode(), HEADERS), timeout=10).close()
             except Exception as error:
                 # An order that did not ship is tried again on the next round. If only the callback
@@ -89,12 +90,14 @@ class Webhook(BaseHTTPRequestHandler):
         else:
             status, text = 400, "unknown type"
         self.send_response(status)
+        if status == 422:  # Without this header, orderd takes a 422 for a framework's or a proxy's, and retries.
+            self.send_header("Orderd-Verdict", "rejected")
         self.send_header("Content-Length", len(text.encode()))
         self.end_headers()
         self.wfile.write(text.encode())
 
 
-sql("CREATE TABLE IF NOT EXISTS orders (ticket TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, receipt TEXT)")
+sql("CREATE TABLE IF NOT EXISTS orders (work_id TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, rejection TEXT, receipt TEXT)")
 work = threading.Event()
 server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Webhook)
 print("listening on port", server.server_port, flush=True)

@@ -22,6 +22,7 @@ type event struct {
 
 type order struct {
 	Number     string `json:"orderNumber"`
+	WorkID     string `json:"workId"`
 	AmendCount int32  `json:"amendCount"`
 	Items      []item `json:"items"`
 	Receipt    string `json:"receipt"`
@@ -49,8 +50,8 @@ type shop struct {
 	// A real shop keeps answers in its database, under a unique key, and writes
 	// each in the transaction that ships the order. These last until a restart.
 	mu        sync.Mutex
-	decisions map[string]decision // by webhook-id
-	noted     map[string]bool     // likewise
+	decisions map[string]decision // by workId
+	noted     map[string]bool     // by webhook-id
 	parcels   int
 }
 
@@ -62,6 +63,10 @@ func newShop(verifier *standardwebhooks.Webhook, warehouse *warehouse) http.Hand
 		r.Body = http.MaxBytesReader(w, r.Body, maxEvent)
 		answer := s.receive(r)
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		if answer.status == http.StatusUnprocessableEntity {
+			// Without this, orderd takes a 422 for a framework's or a proxy's, and retries.
+			w.Header().Set("Orderd-Verdict", "rejected")
+		}
 		w.WriteHeader(answer.status)
 		fmt.Fprint(w, answer.text)
 	})
@@ -83,46 +88,43 @@ func (s *shop) receive(r *http.Request) answer {
 	if err := json.Unmarshal(body, &e); err != nil {
 		return answer{http.StatusBadRequest, err.Error()}
 	}
-	id := r.Header.Get(standardwebhooks.HeaderWebhookID)
 	switch e.Type {
 	case "order.fulfill":
-		return s.fulfillOnce(id, e.Data)
+		return s.fulfillOnce(e.Data)
 	case "order.details":
 		return answer{http.StatusOK, e.Data.Receipt + " is on its way"}
 	case "order.confirmed", "order.rejected", "order.failed", "order.cancelled", "order.reopened":
-		return s.noteOnce(id, e)
+		return s.noteOnce(r.Header.Get(standardwebhooks.HeaderWebhookID), e)
 	default:
 		return answer{http.StatusBadRequest, fmt.Sprintf("unknown event type %q", e.Type)}
 	}
 }
 
-// fulfillOnce gives a repeated delivery the answer that the first one got. An
-// amended order comes under the same id, so only its count tells it from a repeat.
-func (s *shop) fulfillOnce(id string, o order) answer {
+// fulfillOnce gives a repeated delivery the answer that the first one got, even a
+// rejection. An order that is reopened after a rejection comes with a new work id.
+func (s *shop) fulfillOnce(o order) answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stored, seen := s.decisions[id]
-	amended := o.AmendCount > stored.amendCount
+	stored, seen := s.decisions[o.WorkID]
 	switch {
-	case !seen, amended && stored.status == http.StatusUnprocessableEntity:
-		stored = decision{s.fulfill(id, o), o.AmendCount}
+	case !seen:
+		stored = decision{s.fulfill(o), o.AmendCount}
 		log.Printf("order %q: %s", o.Number, stored.text)
-	case amended:
+	case o.AmendCount > stored.amendCount && stored.status != http.StatusUnprocessableEntity:
 		// The goods have gone out, or are being packed. To act again would ship twice.
 		stored.amendCount = o.AmendCount
 		log.Printf("ALERT: order %q was amended after the shop acted on it: someone must compare it with what was shipped", o.Number)
 	}
-	s.decisions[id] = stored
+	s.decisions[o.WorkID] = stored
 	return stored.answer
 }
 
-func (s *shop) fulfill(id string, o order) answer {
+func (s *shop) fulfill(o order) answer {
 	switch {
 	case slices.Contains(o.Items, item{SKU: "unicorn"}):
-		// 402 and 422 reject an order for good.
 		return answer{http.StatusUnprocessableEntity, "unicorns are out of stock"}
 	case slices.Contains(o.Items, item{SKU: "piano"}) && s.warehouse != nil:
-		go s.shipLater(id, o)
+		go s.shipLater(o)
 		return answer{http.StatusAccepted, "handed to the warehouse"}
 	default:
 		return s.ship()
@@ -131,11 +133,11 @@ func (s *shop) fulfill(id string, o order) answer {
 
 // shipLater stores its answer before it calls back, so that a repeat gets that
 // answer even if the callback never arrives.
-func (s *shop) shipLater(id string, o order) {
+func (s *shop) shipLater(o order) {
 	s.warehouse.pack(o)
 	s.mu.Lock()
 	shipped := s.ship()
-	s.decisions[id] = decision{shipped, s.decisions[id].amendCount}
+	s.decisions[o.WorkID] = decision{shipped, s.decisions[o.WorkID].amendCount}
 	s.mu.Unlock()
 	s.warehouse.callBack(o, shipped.text)
 }

@@ -43,10 +43,10 @@ func ask(shop http.Handler, request *http.Request) answer {
 	return answer{response.Code, response.Body.String()}
 }
 
-func orderOf(sku string) string { return amendedTo(sku, 0) }
+func orderOf(work, sku string) string { return amendedTo(work, sku, 0) }
 
-func amendedTo(sku string, count int) string {
-	return fmt.Sprintf(`{"type":"order.fulfill","data":{"orderNumber":"#1","amendCount":%d,"items":[{"sku":%q}]}}`, count, sku)
+func amendedTo(work, sku string, count int) string {
+	return fmt.Sprintf(`{"type":"order.fulfill","data":{"orderNumber":"#1","workId":%q,"amendCount":%d,"items":[{"sku":%q}]}}`, work, count, sku)
 }
 
 func captureLog(t *testing.T) *strings.Builder {
@@ -56,11 +56,11 @@ func captureLog(t *testing.T) *strings.Builder {
 	return &logged
 }
 
-func TestEachIDShipsOnce(t *testing.T) {
+func TestEachWorkIDShipsOnce(t *testing.T) {
 	shop := newShop(key(t, "ours"), nil)
 	var deliveries sync.WaitGroup
-	for range 20 {
-		request := signed(t, "ours", time.Now(), "first", orderOf("tea"))
+	for ticket := range 20 { // A restore gives the same work a new ticket.
+		request := signed(t, "ours", time.Now(), strconv.Itoa(ticket), orderOf("first", "tea"))
 		deliveries.Go(func() {
 			if got := ask(shop, request); got != (answer{200, "parcel 1"}) {
 				t.Errorf("a delivery of the first order got %v", got)
@@ -68,24 +68,24 @@ func TestEachIDShipsOnce(t *testing.T) {
 		})
 	}
 	deliveries.Wait()
-	if got := ask(shop, signed(t, "ours", time.Now(), "second", orderOf("tea"))); got != (answer{200, "parcel 2"}) {
+	if got := ask(shop, signed(t, "ours", time.Now(), "0", orderOf("second", "tea"))); got != (answer{200, "parcel 2"}) {
 		t.Errorf("the second order got %v", got)
 	}
 }
 
-func TestAnAmendedOrderIsDecidedAfreshOnlyIfItWasRejected(t *testing.T) {
+func TestAnAmendedOrderIsDecidedAfreshOnlyUnderANewWorkID(t *testing.T) {
 	shop, logged := newShop(key(t, "ours"), nil), captureLog(t)
 	for _, step := range []struct {
 		what, event    string
 		status, alerts int
 	}{
-		{"the order", amendedTo("unicorn", 0), 422, 0},
-		{"an amendment that is no better", amendedTo("unicorn", 2), 422, 0},
-		{"an older amendment that comes late", amendedTo("tea", 1), 422, 0},
-		{"an amendment that can ship", amendedTo("tea", 3), 200, 0},
-		{"its repeat", amendedTo("tea", 3), 200, 0},
-		{"an amendment after it has shipped", amendedTo("unicorn", 4), 200, 1},
-		{"the repeat of that", amendedTo("unicorn", 4), 200, 1},
+		{"the order", amendedTo("first", "unicorn", 0), 422, 0},
+		{"an amendment of the rejected work", amendedTo("first", "tea", 1), 422, 0},
+		{"the reopened order", amendedTo("second", "tea", 1), 200, 0},
+		{"its repeat", amendedTo("second", "tea", 1), 200, 0},
+		{"a late copy of the rejected work", amendedTo("first", "tea", 1), 422, 0},
+		{"an amendment after it has shipped", amendedTo("second", "unicorn", 2), 200, 1},
+		{"the repeat of that", amendedTo("second", "unicorn", 2), 200, 1},
 	} {
 		got := ask(shop, signed(t, "ours", time.Now(), "a", step.event))
 		alerts := strings.Count(logged.String(), "ALERT")
@@ -109,27 +109,27 @@ func TestEachNotificationIsNotedOnce(t *testing.T) {
 
 func TestRefusedRequestsShipNothing(t *testing.T) {
 	now := time.Now()
-	altered := signed(t, "ours", now, "a", orderOf("gold"))
-	altered.Header = signed(t, "ours", now, "a", orderOf("tea")).Header
+	altered := signed(t, "ours", now, "a", orderOf("a", "gold"))
+	altered.Header = signed(t, "ours", now, "a", orderOf("a", "tea")).Header
 	for name, test := range map[string]struct {
 		request *http.Request
 		status  int
 	}{
-		"unsigned":     {httptest.NewRequest(http.MethodPost, "/", strings.NewReader(orderOf("tea"))), 401},
-		"wrong secret": {signed(t, "theirs", now, "a", orderOf("tea")), 401},
-		"an hour old":  {signed(t, "ours", now.Add(-time.Hour), "a", orderOf("tea")), 401},
+		"unsigned":     {httptest.NewRequest(http.MethodPost, "/", strings.NewReader(orderOf("a", "tea"))), 401},
+		"wrong secret": {signed(t, "theirs", now, "a", orderOf("a", "tea")), 401},
+		"an hour old":  {signed(t, "ours", now.Add(-time.Hour), "a", orderOf("a", "tea")), 401},
 		"altered":      {altered, 401},
 		"not JSON":     {signed(t, "ours", now, "a", "tea"), 400},
-		"too long":     {signed(t, "ours", now, "a", orderOf(strings.Repeat("a", maxEvent))), 400},
+		"too long":     {signed(t, "ours", now, "a", orderOf("a", strings.Repeat("a", maxEvent))), 400},
 		"unknown type": {signed(t, "ours", now, "a", `{"type":"order.refund"}`), 400},
-		"out of stock": {signed(t, "ours", now, "a", orderOf("unicorn")), 422},
+		"out of stock": {signed(t, "ours", now, "a", orderOf("a", "unicorn")), 422},
 	} {
 		t.Run(name, func(t *testing.T) {
 			shop := newShop(key(t, "ours"), nil)
 			if got := ask(shop, test.request); got.status != test.status {
 				t.Errorf("got %v, want status %d", got, test.status)
 			}
-			if got := ask(shop, signed(t, "ours", now, "b", orderOf("tea"))); got.text != "parcel 1" {
+			if got := ask(shop, signed(t, "ours", now, "b", orderOf("b", "tea"))); got.text != "parcel 1" {
 				t.Errorf("the next order got %v, want the first parcel", got)
 			}
 		})

@@ -19,7 +19,7 @@ type warehouse struct {
 // --callback-timeout must send heartbeats more often than that.
 func (w *warehouse) pack(o order) {
 	_, err := w.orderd.HeartbeatOrder(context.Background(), &ordersv1.HeartbeatOrderRequest{
-		OrderNumber: o.Number, Progress: "crating the piano",
+		OrderNumber: o.Number, WorkId: o.WorkID, Progress: "crating the piano",
 	})
 	if err != nil {
 		log.Printf("order %q: the heartbeat failed: %v", o.Number, err)
@@ -34,7 +34,9 @@ func (w *warehouse) callBack(o order, receipt string) {
 	_, err := w.orderd.CompleteOrder(context.Background(), &ordersv1.CompleteOrderRequest{
 		OrderNumber: o.Number,
 		Answer:      &ordersv1.CompleteOrderRequest_Receipt{Receipt: receipt},
-		AmendCount:  &o.AmendCount, // orderd refuses an answer to contents that it has replaced.
+		// With these, orderd refuses an answer to other work, or to contents that it has replaced.
+		WorkId:     o.WorkID,
+		AmendCount: &o.AmendCount,
 	})
 	if err != nil {
 		log.Printf("ALERT: order %q has shipped as %s, but the callback failed: %v", o.Number, receipt, err)

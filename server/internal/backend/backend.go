@@ -17,7 +17,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -38,10 +37,12 @@ type Config struct {
 	Secrets []string
 	// Workers is how many connections to a webhook are kept alive.
 	Workers int
-	// StrictReplies retries a 200 whose body is a whole HTML document, as is
-	// always done for other statuses.
+	// StrictReplies retries a page, a 402 or 422, and a 202 that nobody waits on,
+	// unless the answer's Orderd-Verdict header shows that the backend meant it.
 	StrictReplies bool
-	Logger        *slog.Logger
+	// Store is where the orders are kept. Commands do not inherit its password.
+	Store  string
+	Logger *slog.Logger
 
 	idleTimeout time.Duration // replaces defaultIdleTimeout in tests
 }
@@ -52,7 +53,7 @@ type Backend struct {
 	notify           destination
 	fallback         service.Backend
 	// Notifications have connections of their own, since a failure closes the idle ones.
-	webhooks, notifications *webhooks
+	connections, notifyConnections *connections
 }
 
 // A destination takes one event, as JSON, and returns the reply to it.
@@ -68,48 +69,43 @@ func New(config Config, fallback service.Backend) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-secret: %w", err)
 	}
-	newWebhooks := func() *webhooks {
-		return &webhooks{
-			keys:        keys,
-			connections: newConnections(config.Workers, cmp.Or(config.idleTimeout, defaultIdleTimeout)),
-			strict:      config.StrictReplies,
-			pageWarning: rate.Sometimes{Interval: time.Minute},
+	idleTimeout := cmp.Or(config.idleTimeout, defaultIdleTimeout)
+	b := &Backend{
+		fallback:          fallback,
+		connections:       newConnections(config.Workers, idleTimeout),
+		notifyConnections: newConnections(config.Workers, idleTimeout),
+	}
+	inherited := inheritedEnvironment(config.Store)
+	// choose returns nil if neither a URL nor a command is set.
+	choose := func(flag, url, path string, purpose purpose, over *connections) (to destination, err error) {
+		rules := rules{purpose: purpose, strict: config.StrictReplies, callbacks: config.Callbacks}
+		switch {
+		case url != "" && path != "":
+			return nil, fmt.Errorf("%[1]s-url and %[1]s-command are both set: choose one", flag)
+		case url != "":
+			if to, err = newWebhook(url, rules, keys, over); err != nil {
+				return nil, fmt.Errorf("%s-url: %w", flag, err)
+			}
+		case path != "":
+			if to, err = newCommand(path, rules, inherited); err != nil {
+				return nil, fmt.Errorf("%s-command: %w", flag, err)
+			}
 		}
+		return to, nil
 	}
-	b := &Backend{fallback: fallback, webhooks: newWebhooks(), notifications: newWebhooks()}
-	if b.fulfill, err = b.webhooks.choose("--fulfill", config.FulfillURL, config.FulfillCommand, config.Callbacks); err != nil {
+	if b.fulfill, err = choose("--fulfill", config.FulfillURL, config.FulfillCommand, orders, b.connections); err != nil {
 		return nil, err
 	}
-	if b.details, err = b.webhooks.choose("--details", config.DetailsURL, config.DetailsCommand, false); err != nil {
+	if b.details, err = choose("--details", config.DetailsURL, config.DetailsCommand, lookups, b.connections); err != nil {
 		return nil, err
 	}
-	if b.notify, err = b.notifications.choose("--notify", config.NotifyURL, "", false); err != nil {
+	if b.notify, err = choose("--notify", config.NotifyURL, "", notifications, b.notifyConnections); err != nil {
 		return nil, err
 	}
 	if len(keys) == 0 && cmp.Or(config.FulfillURL, config.DetailsURL, config.NotifyURL) != "" {
 		log.Warn("webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
 	}
-	if config.FulfillCommand != "" || config.DetailsCommand != "" {
-		warnOfTokens(log)
-	}
 	return b, nil
-}
-
-// choose returns nil if neither a URL nor a command is set.
-func (shared *webhooks) choose(flag, url, path string, callsBack bool) (to destination, err error) {
-	switch {
-	case url != "" && path != "":
-		return nil, fmt.Errorf("%[1]s-url and %[1]s-command are both set: choose one", flag)
-	case url != "":
-		if to, err = shared.at(url, callsBack); err != nil {
-			return nil, fmt.Errorf("%s-url: %w", flag, err)
-		}
-	case path != "":
-		if to, err = newCommand(path, callsBack); err != nil {
-			return nil, fmt.Errorf("%s-command: %w", flag, err)
-		}
-	}
-	return to, nil
 }
 
 // Fulfill delivers an order.fulfill event and returns the receipt.
@@ -117,7 +113,7 @@ func (b *Backend) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (st
 	if b.fulfill == nil {
 		return b.fallback.Fulfill(ctx, order)
 	}
-	return send(ctx, b.fulfill, "order.fulfill", active.Current(ctx).Accepted, order)
+	return send(ctx, b.fulfill, event{Type: "order.fulfill", Timestamp: active.Current(ctx).Accepted}, order)
 }
 
 // Details delivers an order.details event and returns the details.
@@ -125,7 +121,7 @@ func (b *Backend) Details(ctx context.Context, order *ordersv1.OrderDetails) (st
 	if b.details == nil {
 		return b.fallback.Details(ctx, order)
 	}
-	return send(ctx, b.details, "order.details", active.Current(ctx).Accepted, order)
+	return send(ctx, b.details, event{Type: "order.details", Timestamp: active.Current(ctx).Accepted}, order)
 }
 
 var notificationTypes = map[ordersv1.Status]string{
@@ -137,33 +133,38 @@ var notificationTypes = map[ordersv1.Status]string{
 }
 
 // Notify delivers an order event. It needs Config.NotifyURL.
-func (b *Backend) Notify(ctx context.Context, event *ordersv1.OrderEvent) error {
-	_, err := send(ctx, b.notify, notificationTypes[event.GetStatus()], event.GetTime().AsTime(), event.GetOrder())
+func (b *Backend) Notify(ctx context.Context, change *ordersv1.OrderEvent) error {
+	notification := event{Type: notificationTypes[change.GetStatus()], Reason: &change.Reason, Timestamp: change.GetTime().AsTime()}
+	_, err := send(ctx, b.notify, notification, change.GetOrder())
 	return err
 }
 
 // Close closes the connections that were kept alive.
 func (b *Backend) Close() {
-	b.webhooks.connections.close()
-	b.notifications.connections.close()
+	b.connections.close()
+	b.notifyConnections.close()
 }
 
 type event struct {
 	Type string `json:"type"`
+	// Reason is set in notifications alone. It is the order's at Timestamp, while Data may be newer.
+	Reason *string `json:"reason,omitempty"`
 	// Timestamp is when the call was accepted or the event happened, so no attempt changes it.
 	Timestamp time.Time       `json:"timestamp"`
 	Data      json.RawMessage `json:"data"`
 }
 
-func send(ctx context.Context, to destination, eventType string, at time.Time, order *ordersv1.OrderDetails) (string, error) {
+// send delivers e with the order as its data.
+func send(ctx context.Context, to destination, e event, order *ordersv1.OrderDetails) (string, error) {
 	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(order)
 	if err != nil {
 		return "", fmt.Errorf("encoding the order: %w", err)
 	}
+	e.Timestamp, e.Data = e.Timestamp.UTC(), data
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(event{eventType, at.UTC(), data}); err != nil {
+	if err := encoder.Encode(e); err != nil {
 		return "", fmt.Errorf("encoding the event: %w", err)
 	}
 	return to.deliver(ctx, bytes.TrimSpace(line.Bytes()))

@@ -15,7 +15,6 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/net/html"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -93,25 +92,4 @@ func (r heartbeatReader) Read(p []byte) (int, error) {
 		active.Heartbeat(r.ctx, "")
 	}
 	return n, err
-}
-
-// isPage reports whether a body is a whole HTML document, such as a bot filter's
-// challenge or a framework's error page. Content-Type cannot tell: PHP, Flask
-// and Express label every string text/html.
-func isPage(body string) bool {
-	body = strings.TrimSpace(strings.TrimPrefix(body, "\uFEFF"))
-	if !strings.HasPrefix(body, "<") {
-		return false // which spares most replies the tokenizer's buffer
-	}
-	for tokens := html.NewTokenizer(strings.NewReader(body)); ; {
-		switch kind, token := tokens.Next(), tokens.Token(); {
-		case kind == html.CommentToken: // An XML declaration counts as a comment.
-		case kind == html.TextToken && strings.TrimSpace(token.Data) == "":
-		case kind == html.DoctypeToken, kind == html.StartTagToken:
-			root := strings.Fields(token.Data)
-			return len(root) > 0 && strings.EqualFold(root[0], "html")
-		default:
-			return false
-		}
-	}
 }

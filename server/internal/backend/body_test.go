@@ -1,11 +1,9 @@
 package backend
 
 import (
-	"bytes"
 	"compress/gzip"
 	"compress/zlib"
 	"io"
-	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -55,7 +53,7 @@ func TestAReplyIsTheTextThatItsHeadersDescribe(t *testing.T) {
 		"two codings":       {coded("deflate, gzip", gzipped(compressed(receipt, zlib.NewWriter))), confirmed(receipt)},
 		"no real coding":    {coded("UTF-8", receipt), confirmed(receipt)},
 		"gzip of no body":   {coded("gzip", ""), confirmed("")},
-		"a gzipped refusal": {reply(422, gzipped("sold out"), "Content-Encoding", "gzip"), rejected("sold out")},
+		"a gzipped refusal": {refuse(422, gzipped("sold out"), "Content-Encoding", "gzip"), rejected("sold out")},
 
 		"ISO-8859-1":         {in("ISO-8859-1", latin1), confirmed(receipt)},
 		"Shift_JIS":          {in(`"shift_jis"`, "\x89\xd7\x95\xa8"), confirmed("荷物")},
@@ -102,49 +100,4 @@ func TestCompressedBytesAreHeartbeatsBeforeTheyYieldText(t *testing.T) {
 		}
 	}()
 	r.expect(plain(1), confirmed("ok"))
-}
-
-func TestAPageWith200IsRetriedOrElseWarnedOfOnce(t *testing.T) {
-	t.Parallel()
-	url := serve(t, reply(200, page))
-	newRig(t, Config{FulfillURL: url, StrictReplies: true}, active.Config{}).
-		expect(plain(1), retried("the webhook answered 200 OK with an HTML page*"))
-	newRig(t, Config{FulfillURL: serve(t, reply(200, "<b>7</b>")), StrictReplies: true}, active.Config{}).
-		expect(plain(1), confirmed("<b>7</b>"))
-
-	var log bytes.Buffer
-	t.Cleanup(func() { // after the rig has stopped logging
-		if warnings := strings.Count(log.String(), "--strict-replies"); warnings != 1 {
-			t.Errorf("%d warnings, want 1:\n%s", warnings, &log)
-		}
-	})
-	r := newRig(t, Config{FulfillURL: url}, active.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	for id := range int64(3) {
-		r.expect(plain(id+1), confirmed(page))
-	}
-}
-
-func TestOnlyAWholeDocumentIsAPage(t *testing.T) {
-	for body, want := range map[string]bool{
-		"<html><head><meta http-equiv=refresh content=0>":           true,
-		"\uFEFF\r\n <HTML lang=en>":                                 true,
-		"<!doctype html><title>Just a moment</title>":               true,
-		`<!DOCTYPE HTML PUBLIC "-//IETF//DTD HTML 2.0//EN">`:        true,
-		"<?xml version='1.0'?>\n<!-- a > b -->\n<html xmlns='x'>ok": true,
-
-		"":                                  false,
-		"<":                                 false,
-		"<!doctype>":                        false,
-		"<!-- html -->":                     false,
-		"<p>parcel 7</p>":                   false,
-		"<htmlReceipt>7</htmlReceipt>":      false,
-		"<!DOCTYPE receipt><receipt/>":      false,
-		`{"invoice":"<html></html>"}`:       false,
-		"your invoice: <html>7</html>":      false,
-		"<receipt><html>7</html></receipt>": false,
-	} {
-		if got := isPage(body); got != want {
-			t.Errorf("isPage(%q) is %t", body, got)
-		}
-	}
 }

@@ -6,16 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/orderd/orderd/active"
 	"github.com/orderd/orderd/internal/fault"
@@ -37,10 +32,10 @@ const (
 type command struct {
 	path      string
 	inherited []string // the part of the server's environment that it gets
-	callsBack bool     // exitDeferred defers the answer.
+	rules     rules
 }
 
-func newCommand(name string, callsBack bool) (*command, error) {
+func newCommand(name string, rules rules, inherited []string) (*command, error) {
 	path, err := exec.LookPath(name)
 	if err != nil {
 		return nil, explainLookup(name, err)
@@ -48,7 +43,7 @@ func newCommand(name string, callsBack bool) (*command, error) {
 	if err := checkScript(path); err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w", name, err)
 	}
-	return &command{path: path, inherited: slices.DeleteFunc(os.Environ(), withheld), callsBack: callsBack}, nil
+	return &command{path: path, inherited: inherited, rules: rules}, nil
 }
 
 func explainLookup(name string, err error) error {
@@ -64,28 +59,11 @@ func explainLookup(name string, err error) error {
 	return fmt.Errorf("cannot run %q: %w%s", name, cmp.Or(errors.Unwrap(err), err), advice)
 }
 
-// withheld reports whether a NAME=value is the server's alone: its settings
-// hold tokens and passwords, and its own trace is not the attempt's.
-func withheld(variable string) bool {
-	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
-	return strings.HasPrefix(name, "ORDERD_") || name == "TRACEPARENT" || name == "TRACESTATE"
-}
-
-// warnOfTokens points out the variables that give a command orderctl's access to
-// the server. They are passed on all the same, since a script may run orderctl.
-func warnOfTokens(log *slog.Logger) {
-	for _, name := range []string{"ORDERCTL_TOKEN", "ORDERCTL_TOKEN_FILE"} {
-		if os.Getenv(name) != "" {
-			log.Warn("commands inherit " + name + ", and with it the rights of that token: unset it unless they need it")
-		}
-	}
-}
-
 func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
 	stdout := head{limit: text.MaxReply}
 	stderr := newLastLine(func(line string) { active.Heartbeat(ctx, line) })
 	cmd := exec.Command(c.path)
-	cmd.Env = c.environment(ctx)
+	cmd.Env = attemptEnvironment(ctx, c.inherited)
 	// A shell's read fails on a line that has no end.
 	cmd.Stdin = bytes.NewReader(append(event, '\n'))
 	cmd.Stdout, cmd.Stderr = &stdout, stderr
@@ -93,33 +71,25 @@ func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
 
 	err := run(ctx, cmd)
 	switch state := cmd.ProcessState; {
+	case cmd.Process == nil:
+		return "", failure(fault.Unsent, 0, "the command did not start: %v", err)
 	case state == nil:
-		return "", failure(fault.Unreachable, 0, "the command did not start: %v", err)
+		return "", failure(fault.Unreachable, 0, "the command's exit status is unknown: %v", err)
 	case state.Success():
 		if err != nil {
 			active.Logger(ctx).Warn("the command left a process behind that holds its input or output open", "error", err)
 		}
 		return stdout.String(), nil
-	case state.ExitCode() == exitDeferred && c.callsBack:
+	case state.ExitCode() == exitDeferred && c.rules.purpose == orders:
+		if !c.rules.callbacks {
+			return "", failure(backendFailed, 0, "the command ended with %s (%s)", state, howToDefer)
+		}
 		return "", active.ErrDeferred
 	case state.ExitCode() == exitRejected:
 		return "", rejection(cmp.Or(stderr.String(), "the command ended with "+state.String()))
 	default:
 		return "", fault.ProcessFailure(explain("the command ended with "+state.String(), stderr.String()))
 	}
-}
-
-func (c *command) environment(ctx context.Context) []string {
-	attempt := active.Current(ctx)
-	variables := append(slices.Clip(c.inherited),
-		"ORDERD_TICKET_ID="+attempt.TicketID,
-		"ORDERD_ATTEMPT="+strconv.Itoa(attempt.Number))
-	trace := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, trace)
-	for name, value := range trace {
-		variables = append(variables, strings.ToUpper(name)+"="+value)
-	}
-	return variables
 }
 
 // run runs cmd to its end, or kills it with its children when ctx ends.

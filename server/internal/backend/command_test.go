@@ -3,10 +3,10 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,11 +58,14 @@ func TestACommandThatCannotRunFailsAtStartUp(t *testing.T) {
 	}
 }
 
-func TestACommandThatVanishesIsRetried(t *testing.T) {
+func TestOnlyACommandThatDoesNotStartIsUnsent(t *testing.T) {
 	t.Parallel()
-	path := script(t, "true")
+	path := script(t, "exit 127")
+	backend := newBackend(t, Config{FulfillCommand: path})
+	wantUnsent(t.Context(), t, backend, false)
 	r := newRig(t, Config{FulfillCommand: path}, active.Config{})
 	check(t, os.Remove(path))
+	wantUnsent(t.Context(), t, backend, true)
 	r.expect(plain(1), retried("the command did not start: *"))
 }
 
@@ -85,46 +88,39 @@ func TestCommandGetsTheEventAsOneLine(t *testing.T) {
 }
 
 func TestCommandEnvironment(t *testing.T) {
-	for _, name := range []string{"ORDERD_ADMIN_TOKEN", "ORDERD_ATTEMPT", "TRACEPARENT", "TRACESTATE", "SHOP_KEY"} {
+	for _, name := range []string{
+		"ORDERD_ADMIN_TOKEN", "ORDERD_ATTEMPT", "ORDERD_WORK_ID", "TRACEPARENT", "TRACESTATE", "SHOP_KEY",
+		"ORDERCTL_SERVER", "ORDERCTL_TOKEN", "ORDERCTL_TOKEN_FILE",
+		"OTEL_SERVICE_NAME", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+	} {
 		t.Setenv(name, "inherited")
 	}
 	limits, traceparent := tracing(t)
-	r := newRig(t, Config{FulfillCommand: script(t, `env | grep -E '^(ORDERD_|TRACEPARENT|TRACESTATE|SHOP_KEY)'`)}, limits)
+	r := newRig(t, Config{FulfillCommand: script(t, `env | grep -E '^(ORDERD_|TRACE)|=inherited$'`)}, limits)
 	order, ticket := r.settle(plain(1))
 	got := slices.Sorted(strings.FieldsSeq(order.GetReceipt()))
-	want := []string{"ORDERD_ATTEMPT=1", "ORDERD_TICKET_ID=" + ticket.GetId(), "SHOP_KEY=inherited", "TRACEPARENT=" + traceparent()}
+	want := []string{
+		"ORDERCTL_SERVER=inherited", "ORDERD_ATTEMPT=1", "ORDERD_TICKET_ID=" + ticket.GetId(), "ORDERD_WORK_ID=" + cmp.Or(order.GetWorkId(), ticket.GetId()),
+		"OTEL_SERVICE_NAME=inherited", "SHOP_KEY=inherited", "TRACEPARENT=" + traceparent(),
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func TestOrderctlsTokenIsPassedOnWithAWarning(t *testing.T) {
-	for _, name := range []string{"ORDERCTL_TOKEN", "ORDERCTL_TOKEN_FILE"} {
-		t.Run(name, func(t *testing.T) {
-			startUp := func(config Config) string {
-				var log strings.Builder
-				config.Logger = slog.New(slog.NewTextHandler(&log, nil))
-				_, err := New(config, service.Default{})
-				check(t, err)
-				return log.String()
-			}
-			path := script(t, "printf %s $"+name)
-			t.Setenv("ORDERCTL_TOKEN", "")
-			t.Setenv("ORDERCTL_TOKEN_FILE", "")
-			if log := startUp(Config{FulfillCommand: path}); log != "" {
-				t.Errorf("without the variable: %s", log)
-			}
-			t.Setenv(name, "hunter2")
-			if log := startUp(Config{}); log != "" {
-				t.Errorf("without a command: %s", log)
-			}
-			for _, config := range []Config{{FulfillCommand: path}, {DetailsCommand: path}} {
-				if log := startUp(config); !strings.Contains(log, name+",") || strings.Contains(log, "hunter2") {
-					t.Errorf("want a warning with the name and not the value, got %q", log)
-				}
-			}
-			newRig(t, Config{FulfillCommand: path}, active.Config{}).expect(plain(1), confirmed("hunter2"))
-		})
+func TestPGPASSWORDIsInheritedUnlessItOpensTheStore(t *testing.T) {
+	t.Setenv("PGPASSWORD", "hunter2")
+	for store, want := range map[string]bool{
+		"postgres://orderd@db/orderd":             false,
+		"postgresql://orderd@db1,db2/orderd":      false,
+		"postgres://orderd:hunter2@db/orderd":     false,
+		"postgres://orderd:another@db/orderd":     true,
+		"postgres://orderd@db/x?password=another": true,
+		"/var/lib/orderd/orderd.db":               true,
+	} {
+		if got := slices.Contains(inheritedEnvironment(store), "PGPASSWORD=hunter2"); got != want {
+			t.Errorf("with the store %s, PGPASSWORD is inherited: %t", store, got)
+		}
 	}
 }
 
@@ -140,6 +136,7 @@ func TestWhateverACommandDoesItsOrderEndsReadably(t *testing.T) {
 		"exit 65 mid-line":   {`printf 'checking\nsold out' >&2; exit 65`, rejected("sold out")},
 		"exit 65 in silence": {`exit 65`, rejected("the command ended with exit status 65")},
 		"exit 1":             {`echo no database >&2; exit 1`, retried("the command ended with exit status 1: no database")},
+		"exit 202":           {`exit 202`, retried("the command ended with exit status 202 (if the backend will call back, start orderd with --callback-timeout)")},
 		"a signal":           {`echo parcel 7; kill -KILL $$`, retried("the command ended with signal: killed")},
 
 		"never reads its input and exits": {`printf done`, confirmed("done")},

@@ -56,25 +56,31 @@ func newConnections(workers int, idleTimeout time.Duration) *connections {
 type post func(context.Context, http.RoundTripper) (*http.Response, error)
 
 // roundTrip tries a kept connection on a first attempt. If that turns out to be
-// dead, it sends the request once more on a new one. (With an Idempotency-Key,
-// net/http would do so too, but once for every connection that it has kept.)
+// dead, it sends the request once more on a new one. A retry always gets a new
+// connection, since behind a load balancer the old one leads to the instance
+// that has just failed.
 //
-// A retry always gets a new connection, since behind a load balancer the old one
-// leads to the instance that has just failed.
-func (c *connections) roundTrip(ctx context.Context, send post) (*http.Response, error) {
-	if active.Current(ctx).Number > 1 {
-		return send(ctx, c.fresh)
-	}
-	var reused, heard atomic.Bool
-	response, err := send(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn:              func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) },
+// sent is false only if no try got as far as having a connection, so that no
+// byte of the request can have left.
+func (c *connections) roundTrip(ctx context.Context, send post) (response *http.Response, sent bool, err error) {
+	var connected, reused, heard atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(conn httptrace.GotConnInfo) {
+			connected.Store(true)
+			reused.Store(conn.Reused)
+		},
 		GotFirstResponseByte: func() { heard.Store(true) },
-	}), c.kept)
+	})
+	transport := c.kept
+	if active.Current(ctx).Number > 1 {
+		transport = c.fresh
+	}
+	response, err = send(ctx, transport)
 	if err != nil && reused.Load() && !heard.Load() && ctx.Err() == nil {
 		c.distrust()
-		return send(ctx, c.fresh)
+		response, err = send(ctx, c.fresh)
 	}
-	return response, err
+	return response, connected.Load(), err
 }
 
 // distrust closes the idle connections after a failure, because whatever has

@@ -15,6 +15,9 @@ import (
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/testenv"
+	"github.com/orderd/orderd/service"
 )
 
 // A gateway is a webhook behind a firewall or a load balancer, which can turn
@@ -146,6 +149,72 @@ func TestARequestIsResentOnlyOnceAndOnlyIfNothingWasHeard(t *testing.T) {
 			}
 		})
 	}
+}
+
+func newBackend(t *testing.T, config Config) *Backend {
+	t.Helper()
+	config.Workers, config.Logger, config.idleTimeout = 1, quiet, patience
+	backend, err := New(config, service.Default{})
+	check(t, err)
+	t.Cleanup(backend.Close)
+	return backend
+}
+
+// wantUnsent makes an attempt that must fail.
+func wantUnsent(ctx context.Context, t *testing.T, backend *Backend, want bool) {
+	t.Helper()
+	_, err := backend.Fulfill(ctx, &ordersv1.OrderDetails{})
+	if err == nil || (fault.ReasonOf(err) == fault.Unsent) != want {
+		t.Errorf("got %v with the reason %q; want unsent: %t", err, fault.ReasonOf(err), want)
+	}
+}
+
+func TestAnAttemptIsUnsentOnlyIfItNeverHadAConnection(t *testing.T) {
+	t.Parallel()
+	untrusted := httptest.NewTLSServer(reply(200, ""))
+	t.Cleanup(untrusted.Close)
+	for name, test := range map[string]struct {
+		url    string
+		unsent bool
+	}{
+		"a refused connection":     {"http://" + testenv.ReservePort(t).String(), true},
+		"an untrusted certificate": {untrusted.URL, true},
+		"a server without TLS":     {strings.Replace(serve(t, reply(200, "")), "http:", "https:", 1), true},
+		"a hang-up":                {serve(t, raw("", hangUp)), false},
+		"a reset":                  {serve(t, raw("", reset)), false},
+		"a 503":                    {serve(t, reply(503, "")), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantUnsent(t.Context(), t, newBackend(t, Config{FulfillURL: test.url}), test.unsent)
+		})
+	}
+
+	t.Run("a handshake that never ends", func(t *testing.T) {
+		silent, err := net.Listen("tcp", "127.0.0.1:0")
+		check(t, err)
+		defer silent.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		wantUnsent(ctx, t, newBackend(t, Config{FulfillURL: "https://" + silent.Addr().String()}), true)
+	})
+
+	t.Run("a crash over a kept connection, and then a refusal", func(t *testing.T) {
+		var requests atomic.Int32
+		server := httptest.NewUnstartedServer(nil)
+		server.Config.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+			if requests.Add(1) > 1 {
+				server.Listener.Close()
+				panic(http.ErrAbortHandler)
+			}
+		})
+		server.Start()
+		t.Cleanup(server.Close)
+		backend := newBackend(t, Config{FulfillURL: server.URL})
+		_, err := backend.Fulfill(t.Context(), &ordersv1.OrderDetails{})
+		check(t, err)
+		wantUnsent(t.Context(), t, backend, false)
+		wantUnsent(t.Context(), t, backend, true)
+	})
 }
 
 func TestNoOrderIsPinnedToAFailingConnection(t *testing.T) {

@@ -42,7 +42,7 @@ type rig struct {
 	ctx context.Context
 }
 
-// newRig gives each call one attempt, unless limits say otherwise.
+// newRig has strict replies, and gives each call one attempt unless limits say otherwise.
 func newRig(t *testing.T, config Config, limits active.Config) *rig {
 	t.Helper()
 	limits.Store = filepath.Join(t.TempDir(), "orderd.db")
@@ -50,7 +50,7 @@ func newRig(t *testing.T, config Config, limits active.Config) *rig {
 	limits.MaxAttempts = cmp.Or(limits.MaxAttempts, 1)
 	limits.Drain = -1
 	limits.Logger = cmp.Or(limits.Logger, quiet)
-	config.Workers, config.Logger = limits.Workers, limits.Logger
+	config.Workers, config.Logger, config.StrictReplies = limits.Workers, limits.Logger, true
 
 	backend, err := New(config, service.Default{})
 	check(t, err)

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
-	"golang.org/x/time/rate"
 
 	"github.com/orderd/orderd/active"
 	"github.com/orderd/orderd/internal/fault"
@@ -26,21 +25,14 @@ import (
 // so it uses no [http.Client], which quotes the URL in errors and follows
 // redirects.
 type webhook struct {
-	*webhooks
-	url       string
-	redactor  redactor
-	callsBack bool // A 202 defers the answer.
-}
-
-// webhooks is what the webhooks of one Backend share.
-type webhooks struct {
+	url         string
+	rules       rules
 	keys        keyring
 	connections *connections
-	strict      bool
-	pageWarning rate.Sometimes
+	redactor    redactor
 }
 
-func (shared *webhooks) at(address string, callsBack bool) (*webhook, error) {
+func newWebhook(address string, rules rules, keys keyring, over *connections) (*webhook, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
 		return nil, errors.New("not a URL like https://shop.example/orders (special characters must be percent-encoded)")
@@ -55,17 +47,20 @@ func (shared *webhooks) at(address string, callsBack bool) (*webhook, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &webhook{webhooks: shared, url: address, redactor: redactor, callsBack: callsBack}, nil
+	return &webhook{url: address, rules: rules, keys: keys, connections: over, redactor: redactor}, nil
 }
 
 func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
-	response, err := w.connections.roundTrip(ctx, func(ctx context.Context, transport http.RoundTripper) (*http.Response, error) {
+	response, sent, err := w.connections.roundTrip(ctx, func(ctx context.Context, transport http.RoundTripper) (*http.Response, error) {
 		request, err := w.request(ctx, event)
 		if err != nil {
 			return nil, err
 		}
 		return transport.RoundTrip(request)
 	})
+	if err != nil && !sent {
+		return "", w.failed(fault.Unsent, 0, "the webhook could not be reached", err.Error())
+	}
 	if err != nil {
 		return "", w.failed(fault.Unreachable, 0, "the webhook did not answer", err.Error())
 	}
@@ -94,36 +89,25 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 		return "", failed(answered+", then broke off", err.Error())
 	}
 
-	confirms := code/100 == 2
-	rejects := code == http.StatusPaymentRequired || code == http.StatusUnprocessableEntity
-	switch page := isPage(body); {
-	case page && code == http.StatusOK && !w.strict:
-		// Some backends do answer so, and they keep working.
-		w.pageWarning.Do(func() {
-			active.Logger(ctx).Warn("the webhook answered 200 with an HTML page, which counts as success even if a proxy or " +
-				"a login page sent it: set --strict-replies to retry such answers")
-		})
-		return text.Clip(w.redactor.hide(body), text.MaxReply), nil
-	case page && (confirms || rejects):
-		return "", failed(answered+" with an HTML page, which is not a backend's answer", "")
-	case code == http.StatusAccepted && w.callsBack:
+	page := isPage(body)
+	switch verdict, doubt := w.rules.judge(code, response.Header, page); {
+	case verdict == confirm:
+		return w.redactor.reply(text.Clip(body, text.MaxReply)), nil
+	case verdict == reject:
+		return "", rejection(cmp.Or(strings.TrimSpace(w.redactor.reason(body)), answered))
+	case verdict == awaitCallback:
 		return "", active.ErrDeferred
-	case confirms:
-		return text.Clip(body, text.MaxReply), nil
-	case rejects:
-		return "", rejection(cmp.Or(strings.TrimSpace(w.redactor.hide(body)), answered))
 	case page, strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
-		// An error page makes a poor reason, and often repeats the URL's path.
-		return "", failed(answered, "")
+		return "", failed(answered+doubt, "") // Markup makes a poor reason.
 	default:
-		return "", failed(answered, body)
+		return "", failed(answered+doubt, body)
 	}
 }
 
 // failed fails the attempt with what the webhook did, and what it or the network said.
 func (w *webhook) failed(reason string, pause time.Duration, did, said string) error {
 	w.connections.distrust()
-	return failure(reason, pause, "%s", explain(did, w.redactor.hide(said)))
+	return failure(reason, pause, "%s", explain(did, w.redactor.reason(said)))
 }
 
 func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, error) {
@@ -137,6 +121,11 @@ func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, err
 	if err != nil {
 		return nil, err
 	}
+	// Given an Idempotency-Key and a body that it can rewind, net/http would send
+	// the request again by itself, once for every dead connection that it has kept.
+	request.GetBody = nil
+	attempt := active.Current(ctx)
+	request.Header.Set("Idempotency-Key", attempt.WorkID)
 	request.Header.Set("Content-Type", "application/json")
 	// A compressor on the way would hold back the bytes that are heartbeats.
 	request.Header.Set("Accept-Encoding", "identity")
@@ -146,7 +135,7 @@ func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, err
 		request.SetBasicAuth(user.Username(), password)
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
-	return request, w.keys.sign(request.Header, active.Current(ctx).TicketID, event)
+	return request, w.keys.sign(request.Header, attempt.TicketID, event)
 }
 
 // redirectTarget says which site a redirect leads to. The rest of its URL often

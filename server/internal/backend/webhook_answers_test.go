@@ -58,9 +58,9 @@ func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 	}{
 		"201":                {reply(201, " parcel 7\n"), confirmed(" parcel 7\n")},
 		"204":                {reply(204, ""), confirmed("")},
-		"402":                {reply(402, "card declined\n"), rejected("card declined")},
-		"422":                {reply(422, "100% sold out"), rejected("100% sold out")},
-		"422 without a body": {reply(422, ""), rejected("the webhook answered 422 Unprocessable Entity")},
+		"402":                {refuse(402, "card declined\n"), rejected("card declined")},
+		"422":                {refuse(422, "100% sold out"), rejected("100% sold out")},
+		"422 without a body": {refuse(422, ""), rejected("the webhook answered 422 Unprocessable Entity")},
 		"400":                {reply(400, "bad signature"), retried("the webhook answered 400 Bad Request: bad signature")},
 		"401":                {reply(401, ""), retried("the webhook answered 401 Unauthorized")},
 		"409":                {reply(409, ""), retried("the webhook answered 409 Conflict")},
@@ -68,15 +68,15 @@ func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 		"599":                {reply(599, "100%d\n"), retried("the webhook answered 599: 100%d")},
 		"an error page":      {reply(502, "<html>oops</html>"), retried("the webhook answered 502 Bad Gateway")},
 
-		"a bot filter's 202":           {reply(202, page), retried("the webhook answered 202 Accepted with an HTML page, which is not a backend's answer")},
+		"a bot filter's 202":           {reply(202, page), retried("the webhook answered 202 Accepted with an HTML page*")},
 		"a page with 201, as JSON":     {reply(201, page, "Content-Type", "application/json"), retried("the webhook answered 201 Created with an HTML page*")},
-		"a page with 200":              {reply(200, page), confirmed(page)},
+		"a page with 200":              {reply(200, page), retried("the webhook answered 200 OK with an HTML page*")},
 		"a page with 402":              {reply(402, page), retried("the webhook answered 402 Payment Required with an HTML page*")},
 		"a page with 422":              {reply(422, page), retried("the webhook answered 422 Unprocessable Entity with an HTML page*")},
 		"a page with 500, as text":     {reply(500, page, "Content-Type", "text/plain"), retried("the webhook answered 500 Internal Server Error")},
 		"a compressed page":            {reply(202, gzipped(page), "Content-Encoding", "gzip"), retried("the webhook answered 202 Accepted with an HTML page*")},
-		"a receipt labelled as HTML":   {reply(202, "<b>parcel 7</b>", "Content-Type", "text/html"), confirmed("<b>parcel 7</b>")},
-		"a rejection labelled as HTML": {reply(422, "sold out", "Content-Type", "text/html"), rejected("sold out")},
+		"a receipt labelled as HTML":   {reply(200, "<b>parcel 7</b>", "Content-Type", "text/html"), confirmed("<b>parcel 7</b>")},
+		"a rejection labelled as HTML": {refuse(422, "sold out", "Content-Type", "text/html"), rejected("sold out")},
 
 		"no answer":                     {raw("", stay), stalled},
 		"silence halfway through a 200": {raw(ok+"Content-Length: 9\r\n\r\npar", stay), stalled},
@@ -97,15 +97,15 @@ func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 
 		"an endless body":      {raw(ok+"\r\n", flood), confirmed(cut("x", text.MaxReply))},
 		"a 100 MB body":        {raw(ok+"Content-Length: 100000000\r\n\r\n", flood), confirmed(cut("x", text.MaxReply))},
-		"an endless rejection": {raw("HTTP/1.1 422 No\r\n\r\n", flood), rejected(cut("x", text.MaxNote))},
+		"an endless rejection": {raw("HTTP/1.1 422 No\r\nOrderd-Verdict: rejected\r\n\r\n", flood), rejected(cut("x", text.MaxNote))},
 		"an endless header":    {raw(ok+"Cookie: ", flood), retried("the webhook did not answer: *")},
 		"a body at the limit":  {reply(200, strings.Repeat("x", text.MaxReply)), confirmed(strings.Repeat("x", text.MaxReply))},
 
 		"NUL and invalid UTF-8":             {reply(200, "a\x00b\xffc"), confirmed("a\uFFFDb\uFFFDc")},
-		"NUL and invalid UTF-8 in a reason": {reply(422, "a\x00b\xffc"), rejected("a\uFFFDb\uFFFDc")},
+		"NUL and invalid UTF-8 in a reason": {refuse(422, "a\x00b\xffc"), rejected("a\uFFFDb\uFFFDc")},
 		"a cut through a character":         {reply(200, strings.Repeat("€", text.MaxReply)), confirmed(cut("€", text.MaxReply))},
 		"a cut through a reason's character": {
-			reply(422, strings.Repeat("😀", text.MaxNote)), rejected(cut("😀", text.MaxNote)),
+			refuse(422, strings.Repeat("😀", text.MaxNote)), rejected(cut("😀", text.MaxNote)),
 		},
 
 		// Following either would get "fine", and confirm an order that nobody saw.

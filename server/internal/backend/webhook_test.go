@@ -37,6 +37,11 @@ func reply(status int, body string, header ...string) http.HandlerFunc {
 	}
 }
 
+// refuse rejects an order as a backend does.
+func refuse(status int, reason string, header ...string) http.HandlerFunc {
+	return reply(status, reason, append(header, "Orderd-Verdict", "rejected")...)
+}
+
 type delivery struct {
 	*http.Request
 	body []byte
@@ -74,6 +79,9 @@ func TestWebhookGetsTheDocumentedEvents(t *testing.T) {
 	if id := details.Header.Get("webhook-id"); id == "" || id == ticket.GetId() {
 		t.Errorf("the lookup has the id %q, want one of its own", id)
 	}
+	if key := details.Header.Get("Idempotency-Key"); key != details.Header.Get("webhook-id") {
+		t.Errorf("the lookup has the Idempotency-Key %q, want its own ticket id", key)
+	}
 	var got, lookup struct {
 		Type      string
 		Timestamp time.Time
@@ -86,7 +94,8 @@ func TestWebhookGetsTheDocumentedEvents(t *testing.T) {
 	}
 	for field, want := range map[string]string{
 		"orderId": `"1234"`, "account": `"<b>&é"`, "total": `"2598"`, "currency": `"EUR"`, "metadata": `{}`, "receipt": `""`,
-		"items": `[{"sku":"tea","quantity":"2","unitPrice":"1299"},{"sku":"gift","quantity":"1","unitPrice":"0"}]`,
+		"workId": `"` + fulfill.Header.Get("Idempotency-Key") + `"`,
+		"items":  `[{"sku":"tea","quantity":"2","unitPrice":"1299"},{"sku":"gift","quantity":"1","unitPrice":"0"}]`,
 	} {
 		if string(got.Data[field]) != want {
 			t.Errorf("data.%s is %s, want %s", field, got.Data[field], want)
@@ -154,8 +163,9 @@ func TestURLCredentialsReachTheWebhookAndNoReason(t *testing.T) {
 		reply(404, "<pre>Cannot POST /hunter2-path</pre>", "Content-Type", "text/html"),
 		reply(404, `{"message":"Route POST:/orders?key=hunter2-query not found"}`, "Content-Type", "application/json"),
 		reply(422, "<!doctype html><a href='/hunter2-path?key=hunter2-query'>"),
-		reply(422, "no route for /orders?key=hunter2-query"),
-		reply(402, `Parameters: {"key"=>"hunter2-query"}`),
+		refuse(422, "no route for /orders?key=hunter2-query"),
+		refuse(402, `Parameters: {"key"=>"hunter2-query"}`),
+		reply(404, `{"message":"Route POST:/hunter2-path not found"}`, "Content-Type", "application/json"),
 		reply(401, "bad password hunter2@pass"),
 		raw("POST /orders?key=hunter2-query HTTP/1.1\r\n\r\n", hangUp), // an echo server
 	}
@@ -178,7 +188,7 @@ func TestAnUntrustedCertificateIsRetried(t *testing.T) {
 	server := httptest.NewTLSServer(reply(200, "trusted"))
 	t.Cleanup(server.Close)
 	newRig(t, Config{FulfillURL: server.URL}, active.Config{}).
-		expect(plain(1), retried("the webhook did not answer: tls: failed to verify certificate*"))
+		expect(plain(1), retried("the webhook could not be reached: tls: failed to verify certificate*"))
 }
 
 // heartbeat returns when the watchdog last heard from a ticket's worker.

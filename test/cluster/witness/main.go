@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -25,7 +26,7 @@ import (
 func main() {
 	seed := flag.Uint64("seed", 1, "decides which requests are slow, refused or never answered")
 	flag.Parse()
-	w := &witness{seed: *seed, requests: map[uint64]uint64{}}
+	w := &witness{seed: *seed, requests: map[uint64]uint64{}, verdicts: map[string]int{}}
 	http.HandleFunc("POST /{node}", w.receive)
 	http.HandleFunc("GET /deliveries", w.testify)
 	http.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
@@ -38,6 +39,7 @@ type witness struct {
 	mu         sync.Mutex
 	deliveries []history.Delivery
 	requests   map[uint64]uint64 // how many so far, by order id
+	verdicts   map[string]int    // 200 or 422, by work id
 }
 
 type event struct {
@@ -52,8 +54,8 @@ type event struct {
 	} `json:"data"`
 }
 
-// receive does not deduplicate, as a real backend would: it answers every
-// delivery differently, so that the store shows which answer it kept.
+// receive keeps one verdict for each work id, as a real backend does. But it words
+// every answer differently, so that the store shows which one it kept.
 func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
 	var e event
 	// Only a body read to its end lets the context notice a hang-up.
@@ -76,6 +78,7 @@ func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
 	w.requests[e.Data.OrderID]++
 	try := w.requests[e.Data.OrderID]
 	delay, status := plan(e, try, rand.New(rand.NewPCG(w.seed, e.Data.OrderID<<16+try)))
+	status = w.deduplicate(r.Header.Get("Idempotency-Key"), status)
 	w.mu.Unlock()
 
 	select {
@@ -88,8 +91,20 @@ func (w *witness) receive(out http.ResponseWriter, r *http.Request) {
 	w.mu.Lock()
 	w.deliveries[d.Number] = d
 	w.mu.Unlock()
+	if status == http.StatusUnprocessableEntity {
+		out.Header().Set("Orderd-Verdict", "rejected")
+	}
 	out.WriteHeader(status)
 	fmt.Fprint(out, d.Reply())
+}
+
+// deduplicate replaces a planned verdict with the first one for the same work. It needs w.mu to be held.
+func (w *witness) deduplicate(work string, planned int) (status int) {
+	if planned != http.StatusOK && planned != http.StatusUnprocessableEntity {
+		return planned
+	}
+	w.verdicts[work] = cmp.Or(w.verdicts[work], planned)
+	return w.verdicts[work]
 }
 
 // plan keeps enough requests waiting that every fault catches some in flight.
