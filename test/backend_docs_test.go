@@ -92,19 +92,15 @@ func TestTheDocumentedCommandFilesTheDocumentedEvent(t *testing.T) {
 		t.Errorf("want a rejection, got %v", got)
 	}
 
-	future, err := shopper.Order(shopper.ctx, &ordersv1.OrderRequest{
+	noError(t, onlyError(shopper.Order(shopper.ctx, &ordersv1.OrderRequest{
 		Account: "hello", OrderId: 1234, Currency: "EUR", Items: []*ordersv1.Item{{Sku: "tea", Quantity: 2, UnitPrice: 1299}},
-	})
-	if err != nil {
-		t.Fatal(err)
+	})))
+	order := shopper.outcome(1234)
+	if order.GetReceipt() != "filed as "+order.GetWorkId() {
+		t.Fatalf("got %v", order)
 	}
-	if got := shopper.outcome(1234); got.GetReceipt() != "filed as "+future.ID() {
-		t.Fatalf("got %v", got)
-	}
-	filed, err := os.ReadFile(filepath.Join("outbox", future.ID()+".json"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	filed, err := os.ReadFile(filepath.Join("outbox", order.GetWorkId()+".json"))
+	noError(t, err)
 	decode := func(event string) (value any) {
 		if err := json.Unmarshal([]byte(maskRun(event)), &value); err != nil {
 			t.Fatal(err)
@@ -120,20 +116,21 @@ func TestTheDocumentedCommandFilesAnAmendedOrderOnce(t *testing.T) {
 	t.Chdir(t.TempDir())
 	script := backendScript(t, backendsPageBlock(t, "#!/bin/sh\n"))
 	for count, step := range []struct {
-		sku           string
+		work, sku     string
 		exit          int
 		filed, alerts string
 	}{
-		{sku: "unicorn", exit: 65},
-		{sku: "tea", filed: "tea"},
-		{sku: "unicorn", filed: "tea", alerts: "amended"},
+		{work: "first", sku: "unicorn", exit: 65},
+		{work: "first", sku: "tea", exit: 65},
+		{work: "reopened", sku: "tea", filed: "tea"},
+		{work: "reopened", sku: "unicorn", filed: "tea", alerts: "amended"},
 	} {
 		for range 2 {
 			cmd := exec.Command(script)
-			cmd.Env = append(os.Environ(), "ORDERD_TICKET_ID=T")
+			cmd.Env = append(os.Environ(), "ORDERD_WORK_ID="+step.work)
 			cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"data":{"items":[{"sku":%q}],"payload":{"amendCount":9},"amendCount":%d}}`, step.sku, count))
 			output, _ := cmd.CombinedOutput()
-			filed, _ := os.ReadFile("outbox/T.json")
+			filed, _ := os.ReadFile("outbox/" + step.work + ".json")
 			alerts, _ := os.ReadFile("alerts.txt")
 			holds := func(file []byte, text string) bool {
 				return (len(file) == 0) == (text == "") && strings.Contains(string(file), text)

@@ -38,7 +38,7 @@ type flakyShop struct {
 	verifier *standardwebhooks.Webhook
 
 	mu                  sync.Mutex
-	ledger              map[string]ledgerEntry // by webhook-id
+	ledger              map[string]ledgerEntry // by work id
 	requests            map[int64]uint64       // by order
 	down                bool
 	hangs, busy, repeat int
@@ -68,12 +68,15 @@ func (s *flakyShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	switch status, text := s.decide(r.Header.Get("webhook-id"), event.Data.OrderID, event.Data.Total); status {
+	switch status, text := s.decide(r.Header.Get("Idempotency-Key"), event.Data.OrderID, event.Data.Total); status {
 	case shopIsDown:
 		panic(http.ErrAbortHandler)
 	case shopHangs:
 		<-r.Context().Done()
 	default:
+		if status == http.StatusUnprocessableEntity {
+			w.Header().Set("Orderd-Verdict", "rejected")
+		}
 		w.WriteHeader(status)
 		fmt.Fprint(w, text)
 	}
@@ -233,7 +236,7 @@ func compareExport(t *testing.T, export string, ledger map[string]ledgerEntry) {
 			t.Fatal(err)
 		}
 		got := ledgerEntry{order.GetOrderId(), order.GetTotal(), order.GetStatus(), order.GetReceipt() + order.GetReason()}
-		if want := ledger[order.GetTicketId()]; got != want || got.total != 2*got.order || exported[got.order] {
+		if want := ledger[order.GetWorkId()]; got != want || got.total != 2*got.order || exported[got.order] {
 			t.Fatalf("the export has %sand the ledger %+v", line, want)
 		}
 		exported[got.order] = true

@@ -86,13 +86,15 @@ func TestExampleBackendInPython(t *testing.T) {
 	}
 
 	ticket := api.place("EU/#1")
-	if order := outcome(ticket, "EU%2F%231"); order.GetReceipt() != "parcel for EU/#1" {
-		t.Fatalf("the order ended as %v", order)
+	shipped := outcome(ticket, "EU%2F%231")
+	if shipped.GetReceipt() != "parcel for EU/#1" {
+		t.Fatalf("the order ended as %v", shipped)
 	}
 
 	unicorn := api.call("POST /v1/orders", `{"account": "hello", "orderId": 2, "items": [{"sku": "unicorn", "quantity": 1}]}`).ok().header.Get("Ticket-Id")
-	if order := outcome(unicorn, "2"); order.GetStatus() != ordersv1.Status_STATUS_REJECTED {
-		t.Fatalf("the order for a unicorn ended as %v", order)
+	rejected := outcome(unicorn, "2")
+	if rejected.GetStatus() != ordersv1.Status_STATUS_REJECTED {
+		t.Fatalf("the order for a unicorn ended as %v", rejected)
 	}
 	api.call("POST /v1/orders/2:amend", `{"order": {}, "updateMask": "items", "force": true}`).ok()
 	api.call("POST /v1/tickets/"+unicorn+":retry", `{"force": true}`).ok()
@@ -106,17 +108,20 @@ func TestExampleBackendInPython(t *testing.T) {
 	direct.base = webhook
 	number := `"again"`
 	deliver := func(id string, amendCount int, at time.Time, tampering string) jsonAnswer {
-		event := fmt.Sprintf(`{"type": "order.fulfill", "data": {"ticketId": %q, "orderNumber": %s, "amendCount": %d, "items": []}}`, id, number, amendCount)
+		event := fmt.Sprintf(`{"type": "order.fulfill", "data": {"workId": %q, "orderNumber": %s, "amendCount": %d, "items": []}}`, id, number, amendCount)
 		signature, err := signer.Sign(id, at, []byte(event))
 		noError(t, err)
 		return direct.with("Webhook-Id", id).with("Webhook-Timestamp", fmt.Sprint(at.Unix())).with("Webhook-Signature", "v1,old "+signature).call("POST /", event+tampering)
 	}
 	for amendCount := range 2 {
-		if repeat := deliver(ticket, amendCount, time.Now(), "").ok(); repeat.body != "parcel for EU/#1" {
+		if repeat := deliver(shipped.GetWorkId(), amendCount, time.Now(), "").ok(); repeat.body != "parcel for EU/#1" {
 			t.Errorf("a repeat got %q", repeat.body)
 		}
 	}
 	backend.AwaitLog("ALERT: amended")
+	if late := deliver(rejected.GetWorkId(), 1, time.Now(), ""); late.status != http.StatusUnprocessableEntity {
+		t.Errorf("a late copy of the rejected work got %d", late.status)
+	}
 	for _, forged := range []jsonAnswer{deliver("new", 0, time.Now(), " "), deliver("new", 0, time.Now().Add(-time.Hour), ""), direct.call("POST /", "{}")} {
 		if forged.status != http.StatusUnauthorized {
 			t.Errorf("a forged request got %d", forged.status)

@@ -2,36 +2,179 @@ package test
 
 import (
 	"compress/gzip"
+	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
-func TestALoginPageConfirmsOrdersUnlessRepliesAreStrict(t *testing.T) {
-	login := webhookAt(t, func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, "<!DOCTYPE html><title>Sign in</title>")
-	})
-	server := harness.Start(t, "--fulfill-url="+login, "--max-attempts=1", "--no-strict-replies")
-	shopper := newShopper(t, server)
-	shopper.buy(1, "tea")
-	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_CONFIRMED {
-		t.Errorf("want a confirmation, got %v", got)
+// replying answers with a status, a body, and headers as names and values.
+func replying(status int, body string, header ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		for pair := range slices.Chunk(header, 2) {
+			w.Header().Set(pair[0], pair[1])
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
 	}
-	server.AwaitLog(`level=WARN .*--strict-replies.* object=1 `)
+}
 
-	server.Restart("--strict-replies")
+func TestOnlyTheBackendSettlesAnOrder(t *testing.T) {
+	const (
+		confirmed, rejected, retried = ordersv1.Status_STATUS_CONFIRMED, ordersv1.Status_STATUS_REJECTED, ordersv1.Status_STATUS_FAILED
+
+		login = "<!DOCTYPE html><title>Sign in</title>"
+		fatal = "<br />\n<b>Fatal error</b>:  Uncaught PDOException in <b>/srv/hook.php</b> on line <b>3</b><br />\n"
+	)
+	cases := []struct {
+		name            string
+		answer          http.HandlerFunc
+		strict, lenient ordersv1.Status
+		says            string // part of the receipt or the reason, by default
+	}{
+		{"a login page", replying(200, login), retried, confirmed, "Orderd-Verdict: confirmed"},
+		{"a page without html", replying(200, "<head><title>Sign in</title></head>"), retried, confirmed, "HTML page"},
+		{"a fatal error in PHP", replying(200, fatal), retried, confirmed, "PHP error"},
+		{"a challenge", replying(202, "", "x-amzn-waf-action", "challenge"), retried, retried, "firewall"},
+		{"an unpaid host", replying(402, "DEPLOYMENT_DISABLED"), retried, rejected, "Orderd-Verdict: rejected"},
+		{"a promise", replying(202, "queued"), retried, confirmed, "--callback-timeout"},
+		{"a declared 202", replying(202, "queued", "Orderd-Verdict", "confirmed"), confirmed, confirmed, "queued"},
+		{"a declared page", replying(201, login, "Orderd-Verdict", "confirmed"), confirmed, confirmed, login},
+		{"a declared rejection", replying(422, login, "Orderd-Verdict", "rejected"), rejected, rejected, login},
+		{"a fragment", replying(200, "<b>parcel 7</b>"), confirmed, confirmed, "<b>parcel 7</b>"},
+	}
+	url := webhookAt(t, func(w http.ResponseWriter, r *http.Request) { cases[eventOf(t, r).Data.OrderID-1].answer(w, r) })
+	for mode, flags := range map[string][]string{"by default": nil, "lenient": {"--no-strict-replies"}} {
+		t.Run(mode, func(t *testing.T) {
+			server := harness.Start(t, append(flags, "--fulfill-url="+url, "--max-attempts=1")...)
+			for i, test := range cases {
+				t.Run(test.name, func(t *testing.T) {
+					shopper, want, says := newShopper(t, server), test.strict, test.says
+					if flags != nil {
+						want, says = test.lenient, ""
+					}
+					shopper.buy(int64(i+1), "tea")
+					if got := shopper.outcome(int64(i + 1)); got.GetStatus() != want || !strings.Contains(got.GetReceipt()+got.GetReason(), says) {
+						t.Errorf("got {%v}, want %v with %q", got, want, says)
+					}
+				})
+			}
+		})
+	}
+}
+
+// A webhookEvent is the part of a webhook's request that these tests read.
+type webhookEvent struct {
+	Type   string
+	Reason *string
+	Data   struct {
+		OrderID int64 `json:"orderId,string"`
+		WorkID  string
+	}
+	header http.Header
+}
+
+func eventOf(t *testing.T, r *http.Request) webhookEvent {
+	event := webhookEvent{header: r.Header}
+	if err := json.NewDecoder(r.Body).Decode(&event); err != nil {
+		t.Error(err)
+	}
+	return event
+}
+
+// fastAPIShop has a mistake in its model: a total need not be under 100.
+const fastAPIShop = `
+import fastapi, pydantic, uvicorn
+
+class Order(pydantic.BaseModel):
+    total: pydantic.conint(lt=100)
+
+class Event(pydantic.BaseModel):
+    data: Order
+
+app = fastapi.FastAPI()
+
+@app.post("/")
+def fulfill(event: Event) -> None:
+    raise fastapi.HTTPException(422, "sold out", headers={"Orderd-Verdict": "rejected"})
+
+uvicorn.run(app, host="127.0.0.1", port=%d)
+`
+
+func TestFastAPIsOwn422RejectsNoOrder(t *testing.T) {
+	if exec.Command(debianPython, "-c", "import fastapi, uvicorn").Run() != nil {
+		testenv.Missing(t, "needs python3-fastapi")
+	}
+	address := testenv.ReservePort(t)
+	harness.Spawn(t, exec.Command(debianPython, "-c", fmt.Sprintf(fastAPIShop, address.Port()))).AwaitLog("Uvicorn running")
+	shopper := newShopper(t, harness.Start(t, "--fulfill-url=http://"+address.String(), "--max-attempts=1"))
+
+	noError(t, onlyError(shopper.Order(shopper.ctx, &ordersv1.OrderRequest{
+		Account: "hello", OrderId: 1, Currency: "EUR", Items: []*ordersv1.Item{{Sku: "piano", Quantity: 1, UnitPrice: 450000}},
+	})))
+	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_FAILED || !regexp.MustCompile(`422.*Orderd-Verdict: rejected.*"total"`).MatchString(got.GetReason()) {
+		t.Errorf("want a failure with advice and FastAPI's complaint, got {%v}", got)
+	}
 	shopper.buy(2, "tea")
-	if got := shopper.outcome(2); got.GetStatus() != ordersv1.Status_STATUS_FAILED || !strings.Contains(got.GetReason(), "HTML page") {
-		t.Errorf("want a failure that names the page, got %v", got)
+	if got := shopper.outcome(2); got.GetStatus() != ordersv1.Status_STATUS_REJECTED || !strings.Contains(got.GetReason(), "sold out") {
+		t.Errorf("want the shop's own rejection, got {%v}", got)
+	}
+}
+
+func TestAChallengeDeliversNoNotificationAndItsReasonIsThatOfItsMoment(t *testing.T) {
+	var reopened atomic.Bool
+	delivered := make(chan webhookEvent, 3)
+	mailer := webhookAt(t, func(w http.ResponseWriter, r *http.Request) {
+		if event := eventOf(t, r); reopened.Load() {
+			delivered <- event
+		} else {
+			w.Header().Set("x-amzn-waf-action", "challenge")
+		}
+		w.WriteHeader(http.StatusAccepted)
+	})
+	sent := make(chan webhookEvent, 2)
+	var restocked atomic.Bool
+	shop := webhookAt(t, func(w http.ResponseWriter, r *http.Request) {
+		if sent <- eventOf(t, r); !restocked.Swap(true) {
+			replying(422, "sold out", "Orderd-Verdict", "rejected")(w, r)
+		}
+	})
+	server := harness.Start(t, "--fulfill-url="+shop, "--notify-url="+mailer, "--retry-min=10ms", "--retry-max=10ms")
+	api := stubsOf(t, server.Conn())
+	ticket := api.order(1)
+	server.AwaitLog("firewall's challenge")
+	noError(t, onlyError(api.RetryTicket(api.ctx, &activev1.RetryTicketRequest{Id: ticket, Force: true})))
+	api.awaitSuccess(ticket)
+	reopened.Store(true)
+
+	for _, want := range [][2]string{{"order.rejected", "sold out"}, {"order.reopened", ""}, {"order.confirmed", ""}} {
+		got := receiveFrom(t, delivered)
+		if got.Reason == nil || [2]string{got.Type, *got.Reason} != want || got.header.Get("Idempotency-Key") != got.header.Get("webhook-id") {
+			t.Errorf("got %+v, want %q under the notification's own id", got, want)
+		}
+	}
+	first, second := receiveFrom(t, sent), receiveFrom(t, sent)
+	for _, event := range []webhookEvent{first, second} {
+		if event.header.Get("Idempotency-Key") != event.Data.WorkID || event.header.Get("webhook-id") != ticket || event.Reason != nil {
+			t.Errorf("the backend got %+v for the ticket %s", event, ticket)
+		}
+	}
+	if first.Data.WorkID == second.Data.WorkID {
+		t.Errorf("the reopened order kept the work id %q", first.Data.WorkID)
 	}
 }
 
@@ -39,7 +182,7 @@ func TestAnOrderThatAProxyConfirmedCanBeSentAgain(t *testing.T) {
 	var ids []string
 	webhook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ids = append(ids, r.Header.Get("webhook-id")); len(ids) == 1 {
-			_, _ = io.WriteString(w, "<html>Checking your browser</html>")
+			_, _ = io.WriteString(w, "Checking your browser")
 		} else {
 			_, _ = io.WriteString(w, "parcel 7")
 		}
