@@ -19,7 +19,7 @@ func TestASecretInAWebhooksPathIsHiddenAndItsWordsAreNot(t *testing.T) {
 			w.WriteHeader(http.StatusNotFound)
 		}
 		fmt.Fprintf(w, "the orders webhook at %s", r.URL)
-	}) + "/orders/webhook/" + hush + "?key=" + hush
+	}) + "/orders/webhook/" + hush + "-path?key=" + hush + "-query"
 	server := harness.Start(t, "--fulfill-url="+echo, "--details-url="+echo, "--max-attempts=1", "--log-level=debug")
 	shopper := newShopper(t, server)
 	shopper.buy(1, "tea")
