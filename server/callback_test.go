@@ -56,7 +56,7 @@ func TestOnlyACallbackTimeoutMakes202APromise(t *testing.T) {
 		backend       func(*testing.T, *Config)
 		with, without activev1.State
 	}{
-		"status 202":         {webhook(http.StatusAccepted, "queued"), waits, confirms},
+		"status 202":         {webhook(http.StatusAccepted, "queued"), waits, retries},
 		"status 201":         {webhook(http.StatusCreated, "parcel"), confirms, confirms},
 		"a bot filter's 202": {webhook(http.StatusAccepted, "<!doctype html><html><body>One moment</body></html>"), retries, retries},
 		"exit code 202":      {command, waits, retries},

@@ -253,6 +253,7 @@ func (s *server) newBackend() (*backend.Backend, error) {
 		Callbacks:      c.CallbackTimeout > 0,
 		Secrets:        signing,
 		StrictReplies:  onByDefault(c.Strict),
+		Store:          c.Store,
 		Workers:        c.Workers,
 		Logger:         s.log,
 	}, fallback)

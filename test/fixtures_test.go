@@ -258,6 +258,7 @@ func fillFixture(t *testing.T, start starter, store, recorded string) {
 		switch id := int64(regexp.MustCompile(`"orderId": ?"(\d)"`).FindSubmatch(event)[1][0] - '0'); id {
 		case rejectedOrder:
 			w.Header().Set("Orderd-Verdict", "rejected")
+			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, "out of stock", http.StatusUnprocessableEntity)
 		case failedOrder:
 			http.Error(w, "broken", http.StatusInternalServerError)

@@ -154,8 +154,10 @@ func newMoodyBackend(t *testing.T) *moodyBackend {
 		switch {
 		case mood == "broke":
 			w.Header().Set("Orderd-Verdict", "rejected")
+			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, "card declined", http.StatusPaymentRequired)
 		case mood == "garbled":
+			w.Header().Set("Orderd-Verdict", "rejected")
 			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, controlCodes, http.StatusUnprocessableEntity)
 		case mood == "unlucky" && !b.repaired.Load():
