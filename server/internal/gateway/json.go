@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -93,10 +92,8 @@ func unmarshalApart[T any](document []byte, request proto.Message, field protore
 	return apart, orderspec.Unmarshal(rest, request)
 }
 
-var capital = regexp.MustCompile(`[A-Z]`)
-
-// unmarshalMasked lets a path spell its field either way, and keeps the keys after it as they
-// are written. protojson would refuse metadata.gift_wrap, and make payload.zip_code of payload.zipCode.
+// unmarshalMasked keeps the paths of a mask as they are written, since they may hold the caller's
+// keys. protojson would refuse metadata.gift_wrap, and turn payload.zipCode into payload.zip_code.
 func unmarshalMasked(document []byte, request proto.Message, field protoreflect.FieldDescriptor) error {
 	paths, err := unmarshalApart[string](document, request, field)
 	if err != nil || paths == "" {
@@ -104,9 +101,7 @@ func unmarshalMasked(document []byte, request proto.Message, field protoreflect.
 	}
 	mask := new(fieldmaskpb.FieldMask)
 	for path := range strings.SplitSeq(paths, ",") {
-		path = strings.TrimLeft(path, " ")
-		name, _, _ := strings.Cut(path, ".")
-		mask.Paths = append(mask.Paths, strings.ToLower(capital.ReplaceAllString(name, "_$0"))+path[len(name):])
+		mask.Paths = append(mask.Paths, strings.TrimLeft(path, " "))
 	}
 	request.ProtoReflect().Set(field, protoreflect.ValueOfMessage(mask.ProtoReflect()))
 	return nil

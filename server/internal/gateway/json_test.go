@@ -12,7 +12,7 @@ import (
 func TestAMasksKeysArriveAsWritten(t *testing.T) {
 	for document, want := range map[string][]string{
 		`{"updateMask": "payload.address.streetName,metadata.gift_wrap"}`: {"payload.address.streetName", "metadata.gift_wrap"},
-		`{"update_mask": "startTime, expire_time, metadata.Größe 2"}`:     {"start_time", "expire_time", "metadata.Größe 2"},
+		`{"update_mask": "startTime, expire_time, metadata.Größe 2"}`:     {"startTime", "expire_time", "metadata.Größe 2"},
 		`{"updateMask": "*"}`:                          {"*"},
 		`{"updateMask": ""}`:                           nil,
 		`{"order": {"payload": {"updateMask": "no"}}}`: nil,
