@@ -10,17 +10,17 @@ import (
 
 const batchCallers, batchSize = 8, 100
 
-// batch compares OrderBatch with the release, which takes one order to a call.
+// batch compares OrderBatch with the baseline's Order.
 func (l *lab) batch(ctx context.Context) error {
-	if err := l.buildRelease(ctx); err != nil {
+	if err := l.buildBaseline(ctx); err != nil {
 		return err
 	}
-	t := newTable("OrderBatch of 100, from 8 callers", "store", "orders/s", "times the release's Order")
+	t := newTable("OrderBatch of 100, from 8 callers", "store", "orders/s", "times the baseline's Order")
 	defer t.print()
 	lead := map[engine]target{sqlite: atLeast(2), postgres: atLeast(1.8)}
 	for _, on := range l.engines {
-		rates, err := interleave(l.Rounds, []contender{{queue: "orderd", on: on}, {queue: release, on: on}}, func(c contender) (float64, error) {
-			if c.queue == release {
+		rates, err := interleave(l.Rounds, []contender{{queue: "orderd", on: on}, {queue: baseline, on: on}}, func(c contender) (float64, error) {
+			if c.queue == baseline {
 				result, err := l.freshRound(ctx, c)
 				return result.rate, err
 			}
@@ -39,7 +39,7 @@ func (l *lab) batch(ctx context.Context) error {
 		}
 		batched := sample(rates[0])
 		t.add(on.String(), batched.String(), batched.over(rates[1]).String())
-		l.judge(on, "OrderBatch, times the release's Order", batched.over(rates[1]), lead[on])
+		l.judgeLead(on, "OrderBatch, times the baseline's Order", batched.over(rates[1]), lead[on])
 	}
 	return nil
 }

@@ -10,24 +10,24 @@ import (
 // roundTrip is what a database in another zone of a cloud adds to each exchange.
 const roundTrip = 2 * time.Millisecond
 
-// distance compares orderd with the release when PostgreSQL is a network away.
+// distance compares orderd with the baseline when PostgreSQL is a network away.
 func (l *lab) distance(ctx context.Context) error {
 	if !l.onPostgres() {
 		return nil
 	}
-	if err := l.buildRelease(ctx); err != nil {
+	if err := l.buildBaseline(ctx); err != nil {
 		return err
 	}
-	contenders := []contender{{"orderd", postgres, true}, {release, postgres, true}}
+	contenders := []contender{{"orderd", postgres, true}, {baseline, postgres, true}}
 	results, err := interleave(l.Rounds, contenders, func(c contender) (round, error) { return l.freshRound(ctx, c) })
 	if err != nil {
 		return err
 	}
-	ours, released := sampleOf(results[0], rate), sampleOf(results[1], rate)
-	t := newTable("PostgreSQL "+roundTrip.String()+" away", "orderd, orders/s", "the release", "times the release")
-	t.add(ours.String(), released.String(), ours.over(released).String())
+	ours, older := sampleOf(results[0], rate), sampleOf(results[1], rate)
+	t := newTable("PostgreSQL "+roundTrip.String()+" away", "orderd, orders/s", "the baseline", "times the baseline")
+	t.add(ours.String(), older.String(), ours.over(older).String())
 	t.print()
-	l.judge(postgres, roundTrip.String()+" away, times the release", ours.over(released), atLeast(1.5))
+	l.judgeLead(postgres, roundTrip.String()+" away, times the baseline", ours.over(older), atLeast(1.5))
 	return nil
 }
 

@@ -22,7 +22,7 @@ type lab struct {
 	options
 	engines  []engine
 	checkout string // of orderd
-	release  string // the released orderd, once it is built
+	older    string // the baseline's orderd, once it is built
 	nats     string // the NATS server, once it is built
 	scratch  string // deleted at the end
 	part     string // the one that runs
@@ -77,21 +77,39 @@ func (l *lab) build(ctx context.Context) error {
 	return err
 }
 
-func (l *lab) buildRelease(ctx context.Context) error {
-	if l.release != "" {
+// buildBaseline takes --baseline for a binary if there is such a file, and otherwise for a revision.
+func (l *lab) buildBaseline(ctx context.Context) (err error) {
+	if l.older != "" {
 		return nil
 	}
-	log.Print("building the release")
-	source, err := os.MkdirTemp(l.scratch, "release-")
+	if file, statErr := os.Stat(l.Baseline); statErr == nil && file.Mode().IsRegular() {
+		l.older, err = filepath.Abs(l.Baseline)
+		return err
+	}
+	log.Print("building the baseline")
+	source, err := os.MkdirTemp(l.scratch, "baseline-")
 	if err != nil {
 		return err
 	}
-	if err := released.Unpack(ctx, l.checkout, source); err != nil {
-		return fmt.Errorf("the contender %q %w", release, err)
+	if err := released.Unpack(ctx, l.checkout, l.Baseline, source); err != nil {
+		return fmt.Errorf("--baseline is no file, so it %w", err)
 	}
-	l.release = filepath.Join(source, "orderd")
-	_, err = output(ctx, source, "go", "build", "-o", l.release, "./cmd/orderd")
-	return err
+	binary := filepath.Join(source, "orderd")
+	if _, err := output(ctx, source, "go", "build", "-o", binary, "./cmd/orderd"); err != nil {
+		return err
+	}
+	l.older = binary
+	return nil
+}
+
+// firstRelease is what the targets for a lead over the baseline were set against.
+const firstRelease = "b1c7809"
+
+// judgeLead is judge for such a target. Against another baseline it gives no verdict.
+func (l *lab) judgeLead(on engine, measure string, lead sample, want target) {
+	if strings.HasPrefix(l.Baseline, firstRelease) {
+		l.judge(on, measure, lead, want)
+	}
 }
 
 // profileOverlay writes the file that makes the compiler add the hook to orderd.
@@ -132,7 +150,7 @@ func (l *lab) describe(ctx context.Context) error {
 		software += ", PostgreSQL " + version
 	}
 	fmt.Printf("%d cores (%s), %s. Load average at the start: %.1f.\n", runtime.NumCPU(), cpus[0].ModelName, software, load.Load1)
-	fmt.Printf("Medians of %d rounds of %s, with the lowest and highest in brackets.\n", l.Rounds, l.Duration)
+	fmt.Printf("Medians of %d rounds of %s, with the lowest and highest in brackets. The baseline is %s.\n", l.Rounds, l.Duration, l.Baseline)
 	return nil
 }
 

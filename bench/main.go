@@ -18,6 +18,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/orderd/orderd/bench/internal/peer"
+	"github.com/orderd/orderd/internal/testenv/released"
 )
 
 type options struct {
@@ -32,6 +33,7 @@ type options struct {
 	Postgres string `env:"TEST_POSTGRES_URL" placeholder:"URL" help:"A PostgreSQL superuser. Without one, only SQLite is measured."`
 	Cache    string `default:"${cache}" type:"path" help:"Keeps the big stores between runs, and holds every SQLite file under test."`
 	Orderd   string `type:"existingfile" xor:"build" placeholder:"FILE" help:"Measure this binary instead of building the checkout."`
+	Baseline string `default:"${release}" placeholder:"FILE|REVISION" help:"The older orderd to compare with and upgrade from: a binary, or a git revision. By default the last release."`
 	Profile  string `type:"path" xor:"build" placeholder:"DIR" help:"Write a CPU and an allocation profile of every orderd process here."`
 
 	RiverWorkers  int           `default:"2000" help:"River's MaxWorkers."`
@@ -69,8 +71,9 @@ func main() {
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
 		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas",
-		"contenders": "orderd,release,river-batched,river,jetstream,jetstream-synced",
+		"contenders": "orderd,baseline,river-batched,river,jetstream,jetstream-synced",
 		"shapes":     strings.Join(kindNames(), ","),
+		"release":    released.Commit,
 		"cache":      filepath.Join(cache, "orderd-bench"),
 	})
 	command.FatalIfErrorf(command.Run())

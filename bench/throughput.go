@@ -22,8 +22,8 @@ type contender struct {
 // untuned is the no-op server with the defaults of grpc-go and the collector.
 const untuned = "untuned"
 
-// release is the released orderd, built from the git history.
-const release = "release"
+// baseline is the older orderd that --baseline names.
+const baseline = "baseline"
 
 func (c contender) String() string {
 	switch c.queue {
@@ -35,8 +35,8 @@ func (c contender) String() string {
 		return "JetStream, unsynced"
 	case jetStreamSynced:
 		return "JetStream, synced"
-	case release:
-		return fmt.Sprintf("released orderd on %s", c.on)
+	case baseline:
+		return fmt.Sprintf("the baseline on %s", c.on)
 	case "river":
 		return fmt.Sprintf("River on %s, one insert per call", c.on)
 	case "river-batched":
@@ -54,8 +54,8 @@ func (l *lab) start(ctx context.Context, c contender) (*server, error) {
 		return startPeer(ctx, "noop", "--untuned")
 	case jetStream, jetStreamSynced:
 		return l.startJetStream(ctx, c.queue == jetStreamSynced)
-	case "orderd", release:
-		binary := map[string]string{"orderd": l.Orderd, release: l.release}[c.queue]
+	case "orderd", baseline:
+		binary := map[string]string{"orderd": l.Orderd, baseline: l.older}[c.queue]
 		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
 			if c.far {
 				return l.startFar(ctx, binary, st)
@@ -122,7 +122,7 @@ func (s *server) round(ctx context.Context, d time.Duration) (round, error) {
 		return round{}, err
 	}
 	if s.isOrderd() {
-		// orderd counts a success once the store has taken it, but the release counts
+		// orderd counts a success once the store has taken it, but an older one may count
 		// it sooner. Once a later order is seen confirmed, the earlier ones are stored
 		// in either, and both pay for that order.
 		if err := s.orderAndWatch(ctx); err != nil {
@@ -167,8 +167,8 @@ func (l *lab) freshRound(ctx context.Context, c contender) (round, error) {
 }
 
 func (l *lab) throughput(ctx context.Context) error {
-	if slices.Contains(l.Contenders, release) {
-		if err := l.buildRelease(ctx); err != nil {
+	if slices.Contains(l.Contenders, baseline) {
+		if err := l.buildBaseline(ctx); err != nil {
 			return err
 		}
 	}
@@ -193,7 +193,7 @@ func (l *lab) throughput(ctx context.Context) error {
 	}
 	t.print()
 
-	ratios := newTable("orderd against its peers", "store", "times the release", "times River's best", "times synced JetStream", "times unsynced JetStream", "commits per order")
+	ratios := newTable("orderd against its peers", "store", "times the baseline", "times River's best", "times synced JetStream", "times unsynced JetStream", "commits per order")
 	defer ratios.print()
 	ratesOf := func(c contender) sample {
 		if i := slices.Index(contenders, c); i >= 0 {
@@ -205,7 +205,7 @@ func (l *lab) throughput(ctx context.Context) error {
 		if c.queue != "orderd" {
 			continue
 		}
-		rates, released := ratesOf(c), ratesOf(contender{queue: release, on: c.on})
+		rates, older := ratesOf(c), ratesOf(contender{queue: baseline, on: c.on})
 		commits := sampleOf(results[i], func(r round) float64 { return r.commits })
 		times := func(peer sample) string {
 			if peer == nil {
@@ -213,10 +213,10 @@ func (l *lab) throughput(ctx context.Context) error {
 			}
 			return rates.over(peer).String()
 		}
-		ratios.add(c.on.String(), times(released), times(bestRiver[c.on]),
+		ratios.add(c.on.String(), times(older), times(bestRiver[c.on]),
 			times(ratesOf(contender{queue: jetStreamSynced})), times(ratesOf(contender{queue: jetStream})), number(commits.median()))
-		if released != nil {
-			l.judge(c.on, "times the release", rates.over(released), atLeast(1.15))
+		if older != nil {
+			l.judgeLead(c.on, "times the baseline", rates.over(older), atLeast(1.15))
 		}
 		l.judge(c.on, "commits per order", commits, atMost(0.2))
 	}

@@ -3,48 +3,43 @@ package main
 import (
 	"context"
 	"log"
-	"slices"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
-// upgrade times the migration of a store that the release wrote.
+// upgrade times the migration of a store that the baseline wrote.
 func (l *lab) upgrade(ctx context.Context) error {
-	if err := l.buildRelease(ctx); err != nil {
+	if err := l.buildBaseline(ctx); err != nil {
 		return err
 	}
-	t := newTable("Upgrading "+count(int64(l.Size))+" orders, half of them waiting", "store", "start to first answer, s",
-		"orders that the release accepted meanwhile", "its slowest answer, ms")
+	t := newTable("Upgrading "+count(int64(l.Size))+" orders, half of them waiting", "store", "start to first answer, s")
 	defer t.print()
 	file, err := l.newStore(ctx, sqlite, "")
 	if err != nil {
 		return err
 	}
 	defer file.drop()
-	if err := l.fillWithRelease(ctx, file); err != nil {
+	if err := l.fillWithBaseline(ctx, file); err != nil {
 		return err
 	}
-	// PostgreSQL goes first, since it is filled from the file while the release can still read that.
+	// PostgreSQL goes first, since it is filled from the file while the baseline can still read that.
 	if l.onPostgres() {
-		took, accepts, err := l.upgradeBesideRelease(ctx, file)
+		took, err := l.upgradePostgres(ctx, file)
 		if err != nil {
 			return err
 		}
-		t.add(postgres.String(), number(took.Seconds()), count(int64(len(accepts))), number(slices.Max(accepts)))
+		t.add(postgres.String(), number(took.Seconds()))
 	}
 	took, err := l.timeStart(ctx, sqlite, file)
 	if err == nil {
-		t.add(sqlite.String(), number(took.Seconds()), "", "")
+		t.add(sqlite.String(), number(took.Seconds()))
 	}
 	return err
 }
 
-// fillWithRelease leaves the first half of the orders confirmed, and the rest waiting in a paused pool.
-func (l *lab) fillWithRelease(ctx context.Context, file store) error {
-	log.Print("filling SQLite with the release")
-	s, err := l.startBinary(ctx, l.release, sqlite, file, "--no-backend", "--workers=1024", roomForAll)
+// fillWithBaseline leaves the first half of the orders confirmed, and the rest waiting in a paused pool.
+func (l *lab) fillWithBaseline(ctx context.Context, file store) error {
+	log.Print("filling SQLite with the baseline")
+	s, err := l.startBinary(ctx, l.older, sqlite, file, "--no-backend", "--workers=1024", roomForAll)
 	if err != nil {
 		return err
 	}
@@ -63,37 +58,16 @@ func (l *lab) fillWithRelease(ctx context.Context, file store) error {
 	return err
 }
 
-// upgradeBesideRelease also returns how long each order took that a released replica accepted during the migration.
-func (l *lab) upgradeBesideRelease(ctx context.Context, file store) (took time.Duration, accepts sample, _ error) {
+func (l *lab) upgradePostgres(ctx context.Context, file store) (time.Duration, error) {
 	st, err := l.newStore(ctx, postgres, "")
 	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	defer st.drop()
-	if _, err := output(ctx, "", l.release, "copy", "--from", file.location, "--to", st.location); err != nil {
-		return 0, nil, err
+	if _, err := output(ctx, "", l.older, "copy", "--from", file.location, "--to", st.location); err != nil {
+		return 0, err
 	}
-	old, err := l.startBinary(ctx, l.release, postgres, st, "--no-backend", roomForAll)
-	if err != nil {
-		return 0, nil, err
-	}
-	defer old.stop()
-	old.sent.Store(int64(l.Size))
-
-	var upgraded atomic.Bool
-	var group errgroup.Group
-	group.Go(func() (err error) {
-		first := times(1)
-		accepts, err = drive(ctx, batchCallers, func() bool { return first() || !upgraded.Load() }, old.order)
-		return err
-	})
-	group.Go(func() (err error) {
-		defer upgraded.Store(true)
-		took, err = l.timeStart(ctx, postgres, st)
-		return err
-	})
-	err = group.Wait()
-	return took, accepts, err
+	return l.timeStart(ctx, postgres, st)
 }
 
 func (l *lab) timeStart(ctx context.Context, on engine, st store) (time.Duration, error) {

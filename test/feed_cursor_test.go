@@ -68,6 +68,7 @@ func TestACursorOutlastsAChangeOfReplicaADumpAndACopy(t *testing.T) {
 	undone := other.wantEventsOf(cursor, "2", "3")
 
 	server, api := serve(restored)
+	api.resume()
 	api.awaitSuccess(api.order(4))
 	api.wantEventsOf(cursor, "2", "4")
 	if _, err := api.ListOrderEvents(api.ctx, &ordersv1.ListOrderEventsRequest{Cursor: undone}); status.Code(err) != codes.OutOfRange {

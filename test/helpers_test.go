@@ -143,6 +143,7 @@ type heldRequest struct {
 	http.Header
 	confirm func()
 	answer  func(status int)
+	ended   <-chan struct{} // closed once it is answered, or its caller has gone
 }
 
 // newHeldWebhook must come before the server that calls it, to be closed after.
@@ -152,7 +153,7 @@ func newHeldWebhook(t *testing.T) heldWebhook {
 		_, _ = io.Copy(io.Discard, r.Body) // until then, a caller's leaving goes unnoticed
 		ctx, confirm := context.WithCancel(r.Context())
 		statuses := make(chan int, 1)
-		requests <- heldRequest{r.Header, confirm, func(status int) { statuses <- status }}
+		requests <- heldRequest{r.Header, confirm, func(status int) { statuses <- status }, r.Context().Done()}
 		select {
 		case status := <-statuses:
 			w.WriteHeader(status)

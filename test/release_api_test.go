@@ -1,8 +1,11 @@
 package test
 
 import (
+	"bytes"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,9 +19,72 @@ import (
 const modulePath = "github.com/orderd/orderd"
 
 func TestTheReleasedGoAPIStillHolds(t *testing.T) {
-	for _, change := range apiBreaks(t, harness.ReleasedSource(t), harness.Root()) {
-		t.Errorf("this breaks programs written against the release: %s", change)
+	release := harness.ReleasedSource(t)
+	shown := namesShown(t, os.DirFS(release))
+	for _, change := range apiBreaks(t, release, harness.Root()) {
+		if promised(change, shown) {
+			t.Errorf("this breaks programs that follow the release's docs: %s", change)
+		}
 	}
+}
+
+func TestOnlyDocumentedAndGeneratedNamesArePromised(t *testing.T) {
+	shown := namesShown(t, fstest.MapFS{
+		"README.md":             {Data: []byte("Prose is no promise, but `shop.Inline` is.\n```go\nruntime.Fenced()\n```\n")},
+		"docs/architecture.md":  {Data: []byte("`Inner`")},
+		"examples/shop/main.go": {Data: []byte("shop.Example()")},
+	})
+	for change, want := range map[string]bool{
+		"./shop.Inline: removed":                             true,
+		"./shop.(*Runtime).Fenced: changed from func() to X": true,
+		"./shop.Example: removed":                            true,
+		"./shop.Inline.Gained: added":                        true,
+		"./gen/v1.Order.Field: removed":                      true,
+		"package " + modulePath + "/shop: removed":           true,
+		"./shop.Prose: removed":                              false,
+		"./shop.(*Inline).Inner: removed":                    false,
+	} {
+		if promised(change, shown) != want {
+			t.Errorf("%s: promised is %t", change, !want)
+		}
+	}
+}
+
+var (
+	codeInMarkdown = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
+	identifier     = regexp.MustCompile(`\w+`)
+)
+
+// namesShown returns the words in the examples of a source tree, and in the code of its pages for users.
+func namesShown(t *testing.T, source fs.FS) map[string]bool {
+	forDevelopers := []string{"docs/architecture.md", "docs/performance.md", "docs/testing.md"}
+	shown := map[string]bool{}
+	noError(t, fs.WalkDir(source, ".", func(name string, _ fs.DirEntry, err error) error {
+		page := path.Ext(name) == ".md" && !slices.Contains(forDevelopers, name)
+		example := path.Ext(name) == ".go" && (strings.HasPrefix(name, "examples/") || strings.HasPrefix(path.Base(name), "example"))
+		if err != nil || !page && !example {
+			return err
+		}
+		code, err := fs.ReadFile(source, name)
+		if page {
+			code = bytes.Join(codeInMarkdown.FindAll(code, -1), []byte(" "))
+		}
+		for _, word := range identifier.FindAll(code, -1) {
+			shown[string(word)] = true
+		}
+		return err
+	}))
+	return shown
+}
+
+// promised reports whether a line of apidiff is about generated code, or a name that was shown.
+func promised(change string, shown map[string]bool) bool {
+	subject, what, _ := strings.Cut(change, ": ")
+	names := identifier.FindAllString(subject, -1)
+	if what == "added" { // A new method breaks those who implement its interface.
+		names = names[:len(names)-1]
+	}
+	return strings.Contains(subject, "/gen/") || shown[names[len(names)-1]]
 }
 
 func TestOnlyGeneratedClientsMayGainMethods(t *testing.T) {

@@ -1,13 +1,14 @@
 package test
 
 import (
+	"context"
 	"net/http"
 	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"github.com/jackc/pgx/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -17,153 +18,159 @@ import (
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
-const noWayBack = "there is no way back"
-
 func onlyError[Reply any](_ Reply, err error) error { return err }
 
-func upgradeInProgress(err error) bool {
-	for _, detail := range status.Convert(err).Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return status.Code(err) == codes.FailedPrecondition && info.GetReason() == "UPGRADE_IN_PROGRESS"
+// awaitSQL waits for a condition in a database, which announces nothing.
+func awaitSQL(t *testing.T, database, condition string) {
+	t.Helper()
+	for deadline := time.Now().Add(harness.Patience); !testenv.Query[bool](t, database, `SELECT `+condition); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the database never got to %s", condition)
 		}
 	}
-	return false
 }
 
-// scheduleOnceUpgraded places a pre-order as soon as no lease of the release is live.
-func (s stubs) scheduleOnceUpgraded(id int64) {
-	s.t.Helper()
-	preorder := &ordersv1.OrderRequest{Account: "hello", OrderId: id, StartTime: fromNow(time.Hour)}
-	_, err := s.Order(s.ctx, preorder)
-	for ; upgradeInProgress(err); _, err = s.Order(s.ctx, preorder) {
-		time.Sleep(100 * time.Millisecond)
-	}
-	noError(s.t, err)
-}
-
-func wantTheReleaseRefused(t *testing.T, store string) {
+// leaveOpen runs statements in a transaction, which stays open until end is called or the test is over.
+func leaveOpen(t *testing.T, database, statements string) (end func()) {
 	t.Helper()
-	release := harness.Spawn(t, exec.Command(harness.ReleasedOrderd(t), serveFlags(store, "--no-backend")...))
-	if said := release.AwaitLog(`serving|newer`)[0]; said != "newer" || release.Wait() == 0 {
-		t.Errorf("the release runs on a store that it would get wrong:\n%s", release.Log())
+	conn, err := pgx.Connect(t.Context(), database)
+	noError(t, err)
+	end = func() { _ = conn.Close(context.Background()) }
+	t.Cleanup(end)
+	noError(t, onlyError(conn.Exec(t.Context(), `BEGIN; `+statements)))
+	return end
+}
+
+// spawnOn starts a server without waiting until it serves.
+func spawnOn(t *testing.T, store string) *harness.Process {
+	return harness.Spawn(t, exec.Command(harness.Binary(t, "./cmd/orderd"), serveFlags(store, "--no-backend")...))
+}
+
+// wantShutOut checks that a replica of the release turns unready, and changes nothing of order 1 or the pool.
+func wantShutOut(t *testing.T, old soloWorker, store string) {
+	t.Helper()
+	const contents = `SELECT concat_ws('/', paused, limits, (SELECT count(*) FROM orderd_calls), (SELECT count(*) FROM orderd_outcomes),
+		(SELECT count(*) FROM orderd_audit)) FROM orderd_settings`
+	before := testenv.Query[string](t, store, contents)
+	for call, err := range map[string]error{
+		"Order":       onlyError(old.tryOrder(9)),
+		"CancelOrder": onlyError(old.CancelOrder(old.ctx, &ordersv1.CancelOrderRequest{OrderId: 1, Force: true})),
+		"PausePool":   onlyError(old.PausePool(old.ctx, nil)),
+		"SetLimit":    old.trySetLimit(&activev1.Limit{MaxRunning: 1}),
+	} {
+		if status.Code(err) != codes.Unavailable {
+			t.Fatalf("%s on the release: %v, want UNAVAILABLE", call, err)
+		}
+	}
+	old.server.AwaitLog("the lease is lost")
+	old.server.AwaitLog("needs a newer orderd")
+	if code, body := fetchPage(t, old.server, "/readyz"); code != http.StatusServiceUnavailable {
+		t.Errorf("the release's /readyz answers %d %s", code, body)
+	}
+	awaitSQL(t, store, `NOT EXISTS (SELECT FROM orderd_leases WHERE schema = 2 AND expires > now())`)
+	if after := testenv.Query[string](t, store, contents); after != before || len(old.backend.requests) > 0 {
+		t.Errorf("the release has sent %d more orders, and the store has gone from %s to %s", len(old.backend.requests), before, after)
 	}
 }
 
-func TestNewFeaturesWaitForTheLastReplicaOfTheRelease(t *testing.T) {
+func TestAnUpgradeShutsARunningReleaseOut(t *testing.T) {
 	t.Parallel()
 	store := testenv.Postgres(t)
 	old := startSoloWorker(t, harness.StartReleased, store)
 	running := old.order(1)
-	request := old.nextRequest(running)
+	attempt := old.nextRequest(running)
 	current := startSoloWorker(t, harness.Start, store)
-	current.pause()
-	current.order(2)
-	current.order(9)
-	noError(t, onlyError(current.CancelOrder(current.ctx, &ordersv1.CancelOrderRequest{OrderId: 9})))
 
-	ctx, later := current.ctx, fromNow(time.Hour)
-	order := func(request *ordersv1.OrderRequest) error {
-		request.Account = "hello"
-		return onlyError(current.Order(ctx, request))
-	}
-	watch, err := current.WatchOrderEvents(ctx, &ordersv1.WatchOrderEventsRequest{})
-	noError(t, err)
-	for feature, err := range map[string]error{
-		"an order number":     order(&ordersv1.OrderRequest{OrderNumber: "EU-3"}),
-		"leading zeros":       order(&ordersv1.OrderRequest{OrderNumber: "003"}),
-		"a payload":           order(&ordersv1.OrderRequest{OrderId: 3, Payload: shippedTo("Old Road")}),
-		"a start time":        order(&ordersv1.OrderRequest{OrderId: 3, StartTime: later}),
-		"an expiry time":      order(&ordersv1.OrderRequest{OrderId: 3, ExpireTime: later}),
-		"a lookup by number":  onlyError(current.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderNumber: "EU-3"})),
-		"a lookup that ends":  onlyError(current.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: 1, ExpireTime: later})),
-		"an amendment":        onlyError(current.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 2, Currency: "EUR"}})),
-		"a heartbeat":         onlyError(current.HeartbeatOrder(ctx, &ordersv1.HeartbeatOrderRequest{OrderId: 1})),
-		"a reason for a stop": onlyError(current.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 1, Force: true, Reason: "refunded"})),
-		"an erasure":          onlyError(current.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderId: 9})),
-		"a list of events":    onlyError(current.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{})),
-		"the end of the feed": onlyError(current.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})),
-		"a watch of the feed": onlyError(watch.Recv()),
-		"a limit":             current.trySetLimit(&activev1.Limit{MaxRunning: 1}),
-		"an account's pause":  current.trySetLimit(&activev1.Limit{Scope: &activev1.Limit_Group{Group: "hello"}, Paused: true}),
-	} {
-		if !upgradeInProgress(err) {
-			t.Errorf("%s: %v, want UPGRADE_IN_PROGRESS", feature, err)
-		}
-	}
-
-	// The release gets these right, so they need not wait.
-	noError(t, current.trySetLimit(&activev1.Limit{}))
-	noError(t, order(&ordersv1.OrderRequest{OrderNumber: "2"}))
-	noError(t, onlyError(current.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 2, Force: true, Reason: "refunded"})))
-	noError(t, onlyError(current.CompleteOrder(ctx, &ordersv1.CompleteOrderRequest{OrderId: 1, Answer: &ordersv1.CompleteOrderRequest_Receipt{Receipt: "parcel"}})))
-	request.answer(http.StatusUnprocessableEntity)
-	old.server.Stop()
-	if got, err := current.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderId: 1}); got.GetReceipt() != "parcel" {
-		t.Errorf("after the release's own answer, the order is {%v}, %v", got, err)
-	}
-	if strings.Contains(current.server.Log(), noWayBack) {
-		t.Error("the store was upgraded, though no feature was used")
-	}
-
-	current.scheduleOnceUpgraded(3)
-	current.server.AwaitLog(noWayBack)
-	for line := range strings.Lines(current.server.Log()) {
-		if strings.Contains(line, noWayBack) && !strings.Contains(line, ordersv1.OrderService_Order_FullMethodName) {
-			t.Errorf("the warning does not name the request: %s", line)
-		}
-	}
-	noError(t, onlyError(current.CancelOrder(ctx, &ordersv1.CancelOrderRequest{OrderId: 3})))
-	current.wantEventsOf("", "3")
-	wantTheReleaseRefused(t, store)
+	wantShutOut(t, old, store)
+	receiveFrom(t, attempt.ended)
+	current.nextRequest(running).confirm()
+	current.awaitSuccess(running)
 }
 
-func TestAReplicaWithNewFlagsHoldsItsWorkBesideTheRelease(t *testing.T) {
+func TestAnUpgradeUnderLoadLosesNothing(t *testing.T) {
+	t.Parallel()
+	// With fewer workers than callers, the upgrade finds orders both waiting and running.
+	flags := []string{"--store", testenv.Postgres(t), "--no-backend", "--workers=4", "--lease=5s", "--retry-min=10ms"}
+	old, other := harness.StartReleased(t, flags...), harness.StartReleased(t, flags...)
+	load := startOrderLoad(stubsOf(t, old.Conn()), 8)
+	load.await(t, 200)
+	api := stubsOf(t, harness.Start(t, flags...).Conn())
+	other.AwaitLog("needs a newer orderd")
+	load.stop()
+	api.wantConfirmed(load.acked)
+	t.Logf("%d orders were acknowledged", len(load.acked))
+}
+
+func TestTheReleaseRefusesAStoreOfThisBuild(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, store string) {
+		harness.Start(t, "--store", store, "--no-backend").Stop()
+		release := harness.Spawn(t, exec.Command(harness.ReleasedOrderd(t), serveFlags(store, "--no-backend")...))
+		if said := release.AwaitLog(`serving|newer`)[0]; said != "newer" || release.Wait() == 0 {
+			t.Errorf("the release runs on a store that it would get wrong:\n%s", release.Log())
+		}
+	})
+}
+
+func TestARefusedCopyMigratesNothing(t *testing.T) {
 	t.Parallel()
 	store := testenv.Postgres(t)
-	old := startSoloWorker(t, harness.StartReleased, store)
-	busy := old.nextRequest(old.order(1))
-	warehouse, sent := acceptingWebhook(t)
-	storefront, notified := acceptingWebhook(t)
-	server := harness.Start(t, "--store", store, "--fulfill-url", warehouse, "--callback-timeout=1h", "--notify-url", storefront)
-	server.AwaitLog("until every replica of the older release has stopped")
-
-	// The new replica has idle workers, and leaves the order to the release.
-	api := stubsOf(t, server.Conn())
-	held := api.order(2)
-	busy.confirm()
-	old.nextRequest(held).confirm()
-	api.awaitSuccess(held)
-
-	old.server.Stop()
-	api.order(3)
-	server.AwaitLog(noWayBack)
-	api.awaitWait("3", activev1.Wait_WAIT_CALLBACK)
-	noError(t, onlyError(api.CancelOrder(api.ctx, &ordersv1.CancelOrderRequest{OrderId: 3, Force: true})))
-	for _, got := range []postedEvent{receiveFrom(t, sent), receiveFrom(t, notified)} {
-		if got.Data.OrderNumber != "3" {
-			t.Errorf("the new replica's first request is %+v, want one for order 3", got)
-		}
+	old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend", "--lease=1m").Conn())
+	old.awaitSuccess(old.order(1))
+	if output, code := harness.Run(t, "copy", "--from", store, "--to", newSQLitePath(t)); code == 0 || !strings.Contains(output, "in use") {
+		t.Errorf("the copy exited %d: %s", code, output)
 	}
+	old.awaitSuccess(old.order(2))
 }
 
-func TestTheReleaseRefusesAStoreThatIsNewOrHasUsedAFeature(t *testing.T) {
+func TestTheReleaseWorksOnWhileAnUpgradeWaitsForADump(t *testing.T) {
 	t.Parallel()
-	t.Run("new", func(t *testing.T) {
-		onEachStore(t, func(t *testing.T, store string) {
-			harness.Start(t, "--store", store, "--no-backend").Stop()
-			wantTheReleaseRefused(t, store)
-		})
-	})
-	t.Run("upgraded", func(t *testing.T) {
-		old := harness.StartReleased(t)
-		old.Stop()
-		current := harness.Start(t, "--store", old.Store)
-		api := stubsOf(t, current.Conn())
-		api.awaitSuccess(api.order(1))
-		api.wantEventsOf("") // Reading the feed is a use, and the feed begins there.
-		api.awaitSuccess(api.order(2))
-		api.wantEventsOf("", "2")
-		current.Stop()
-		wantTheReleaseRefused(t, old.Store)
-	})
+	store := testenv.Postgres(t)
+	old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend").Conn())
+	endDump := leaveOpen(t, store, `LOCK orderd_live IN ACCESS SHARE MODE`) // The migration gets a few steps far.
+	const migrating = `EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')`
+	interrupted := spawnOn(t, store)
+	awaitSQL(t, store, migrating)
+	old.awaitSuccess(old.order(1))
+
+	// Left to go on, the migration would shut the release out with no replica to take over.
+	interrupted.Kill()
+	awaitSQL(t, store, `NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'DO %' AND state = 'active')`)
+	endDump()
+	ticket := old.order(2)
+	old.awaitSuccess(ticket)
+
+	api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend").Conn())
+	api.awaitSuccess(ticket)
+	api.awaitSuccess(api.order(3))
+}
+
+func TestAnUpgradeRepairsWhatSchema1LeftOut(t *testing.T) {
+	t.Parallel()
+	store := testenv.Postgres(t)
+	backend := newHeldWebhook(t)
+	server := harness.StartReleased(t, "--store", store, "--fulfill-url", backend.url, "--retry-min=1h", "--retry-max=1h")
+	old := stubsOf(t, server.Conn())
+	old.order(1)
+	backend.next(t).answer(http.StatusServiceUnavailable)
+	awaitSQL(t, store, `EXISTS (SELECT FROM orderd_live WHERE state = 3)`)
+	server.Stop()
+	testenv.Exec(t, store, `
+		UPDATE orderd_live SET grp = '', alarm = 0;
+		UPDATE orderd_settings SET oldest_schema = 1;
+		INSERT INTO orderd_unpublished (time, events) VALUES (1, 'from a feed with gaps')`)
+
+	const repaired = `
+		SELECT (SELECT bool_and(grp = 'hello' AND alarm = due) FROM orderd_live) AND to_regclass('orderd_live_ready') IS NULL
+			AND NOT EXISTS (SELECT FROM orderd_unpublished) AND NOT EXISTS (SELECT FROM orderd_feed WHERE number > 1)
+			AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'refuse_schema_1')`
+	harness.Start(t, "--store", store, "--no-backend").Stop()
+	if !testenv.Query[bool](t, store, repaired) {
+		t.Error("the store was not repaired")
+	}
+
+	// As if the migration had been interrupted just before its end. The feed has begun, and must not start again.
+	testenv.Exec(t, store, `DELETE FROM orderd_migrations WHERE version_id = 3; INSERT INTO orderd_unpublished (time) VALUES (1)`)
+	harness.Start(t, "--store", store, "--no-backend")
+	awaitSQL(t, store, `EXISTS (SELECT FROM orderd_feed WHERE number = 2)`)
 }

@@ -14,7 +14,6 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/testenv"
-	"github.com/orderd/orderd/test/internal/harness"
 )
 
 // When a commit's wait for the standby is cancelled, PostgreSQL shows its change
@@ -39,8 +38,6 @@ type change struct {
 	// final is the state in which the change leaves the order for good, if any.
 	final  activev1.State
 	pauses bool
-	// unreleased marks an RPC that the release lacks.
-	unreleased bool
 }
 
 var changes = []change{
@@ -58,10 +55,10 @@ var changes = []change{
 	{name: "PausePool", pauses: true, arrange: func(*trial) {}, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.PausePool(ctx, nil))
 	}},
-	{name: "CompleteOrder", unreleased: true, arrange: (*trial).failForGood, flags: oneAttempt, ask: func(ctx context.Context, _ *trial, r *replica) error {
+	{name: "CompleteOrder", arrange: (*trial).failForGood, flags: oneAttempt, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.CompleteOrder(ctx, &ordersv1.CompleteOrderRequest{OrderId: 1, Answer: &ordersv1.CompleteOrderRequest_Receipt{}}))
 	}},
-	{name: "AmendOrder", unreleased: true, arrange: (*trial).queueOrder, ask: func(ctx context.Context, _ *trial, r *replica) error {
+	{name: "AmendOrder", arrange: (*trial).queueOrder, ask: func(ctx context.Context, _ *trial, r *replica) error {
 		return errorOf(r.AmendOrder(ctx, &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 1, Currency: "EUR"}}))
 	}},
 	{name: "a result", arrange: (*trial).runOrder, final: succeeded},
@@ -89,9 +86,7 @@ func tryChangesWithoutStandby(t *testing.T, cancelAfter time.Duration) {
 	pair := testenv.NewPair(t, testenv.Synchronous)
 	var trials []*trial
 	for _, change := range changes {
-		if !change.unreleased || !harness.AgainstRelease() {
-			trials = append(trials, newTrial(t, pair, change))
-		}
+		trials = append(trials, newTrial(t, pair, change))
 	}
 
 	pair.Cut()
@@ -168,9 +163,7 @@ func newTrial(t *testing.T, pair *testenv.Pair, change change) *trial {
 		tr.first.order(1)
 	}
 	tr.before = tr.contents(pair.Primary)
-	if !harness.AgainstRelease() {
-		tr.cursor = insist(t, tr.second.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}).GetNextCursor()
-	}
+	tr.cursor = insist(t, tr.second.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Cursor: "now"}).GetNextCursor()
 
 	watching, cancel := context.WithCancel(t.Context())
 	var watchers sync.WaitGroup
@@ -251,15 +244,13 @@ func (tr *trial) askAgain(calls *sync.WaitGroup) {
 		if tr.final == 0 {
 			continue
 		}
-		if !harness.AgainstRelease() {
-			for _, cursor := range []string{tr.cursor, "now"} {
-				calls.Go(func() {
-					page, err := r.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor, Wait: durationpb.New(time.Minute)})
-					if tr.wantUnfinished("ListOrderEvents on "+which, len(page.GetEvents()) > 0, err); err == nil {
-						tr.cursorsDuringCut <- page.GetNextCursor()
-					}
-				})
-			}
+		for _, cursor := range []string{tr.cursor, "now"} {
+			calls.Go(func() {
+				page, err := r.ListOrderEvents(ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor, Wait: durationpb.New(time.Minute)})
+				if tr.wantUnfinished("ListOrderEvents on "+which, len(page.GetEvents()) > 0, err); err == nil {
+					tr.cursorsDuringCut <- page.GetNextCursor()
+				}
+			})
 		}
 		calls.Go(func() {
 			page, err := r.ListOrders(ctx, nil)
@@ -319,9 +310,6 @@ func (tr *trial) finish() {
 		return
 	}
 	tr.first.awaitState(tr.final, 1)
-	if harness.AgainstRelease() {
-		return
-	}
 	tr.wantOneEventAfter(tr.cursor)
 	for len(tr.cursorsDuringCut) > 0 {
 		tr.wantOneEventAfter(<-tr.cursorsDuringCut)

@@ -15,18 +15,18 @@ import (
 // Commit is the release that the project stays compatible with.
 const Commit = "c9a918b4704b2258287384f77a1dddd868945a28"
 
-// ErrNoHistory means that the release cannot be had here, as in a shallow clone
+// ErrNoHistory means that a revision cannot be had here, as in a shallow clone
 // or an unpacked archive.
-var ErrNoHistory = errors.New("needs git and a clone whose history has the release, commit " + Commit)
+var ErrNoHistory = errors.New("needs git and a clone whose history has the revision")
 
-// Unpack writes the release's source to dir, from the history of a checkout.
-func Unpack(ctx context.Context, checkout, dir string) error {
+// Unpack writes the source of a revision, such as Commit, to dir, from the history of a checkout.
+func Unpack(ctx context.Context, checkout, revision, dir string) error {
 	var complaints bytes.Buffer
-	cmd := exec.CommandContext(ctx, "git", "-C", checkout, "archive", "--format=zip", Commit)
+	cmd := exec.CommandContext(ctx, "git", "-C", checkout, "archive", "--format=zip", "--end-of-options", revision)
 	cmd.Stderr = &complaints
 	archive, err := cmd.Output()
 	if err != nil {
-		return fmt.Errorf("%w: %w: %s", ErrNoHistory, err, bytes.TrimSpace(complaints.Bytes()))
+		return fmt.Errorf("%w %s: %w: %s", ErrNoHistory, revision, err, bytes.TrimSpace(complaints.Bytes()))
 	}
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err != nil {

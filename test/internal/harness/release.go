@@ -14,12 +14,9 @@ import (
 
 var againstRelease = flag.Bool("release", false, "test the released orderd and orderctl instead of this checkout's")
 
-// AgainstRelease reports whether the programs under test are the released ones, which lack the newer RPCs.
-func AgainstRelease() bool { return *againstRelease }
-
 var unpackRelease = sync.OnceValues(func() (string, error) {
 	dir := filepath.Join(binDir, "release")
-	return dir, released.Unpack(context.Background(), root, dir)
+	return dir, released.Unpack(context.Background(), root, released.Commit, dir)
 })
 
 // ReleasedSource returns a directory that holds the source of the release. The
