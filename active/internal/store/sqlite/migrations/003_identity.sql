@@ -9,8 +9,12 @@ ALTER TABLE settings ADD COLUMN restored INTEGER NOT NULL DEFAULT 0;
 
 -- Schema 1 neither set alarms nor cleared them. While it could run on a store, the only
 -- alarm was the end of the pause before a retry.
-UPDATE calls SET alarm = 0 WHERE alarm > 0 AND (finished > 0 OR (SELECT oldest_schema FROM settings) = 1);
-UPDATE calls SET alarm = due WHERE state = 3 AND alarm = 0 AND due > unixepoch('subsec') * 1000000;
+-- SQLite would keep in memory a copy of each page that an update changes, unless
+-- the update says OR ROLLBACK and calls no function.
+CREATE TEMP TABLE clock AS SELECT unixepoch('subsec') * 1000000 AS now;
+UPDATE OR ROLLBACK calls SET alarm = 0 WHERE alarm > 0 AND (finished > 0 OR (SELECT oldest_schema FROM settings) = 1);
+UPDATE OR ROLLBACK calls SET alarm = due WHERE state = 3 AND alarm = 0 AND due > (SELECT now FROM clock);
+DROP TABLE clock;
 
 -- Nor did it write events, so a feed that it could have left gaps in starts afresh.
 DELETE FROM feed WHERE (SELECT oldest_schema FROM settings) = 1;
