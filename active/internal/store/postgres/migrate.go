@@ -145,4 +145,3 @@ func InUse(ctx context.Context, url string) (replicas int, _ error) {
 	})
 	return replicas, err
 }
-

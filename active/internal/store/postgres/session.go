@@ -80,14 +80,14 @@ func adapt(ctx context.Context, tx pgx.Tx, config *pgx.ConnConfig, homes []strin
 	if !strings.Contains(config.ConnString(), "default_query_exec_mode") {
 		config.DefaultQueryExecMode = pgx.QueryExecModeExec // Not every pooler keeps prepared statements.
 	}
-	var remedy string
+	var remedy []string
 	for _, setting := range required {
 		if !setting.tolerated {
-			remedy += fmt.Sprintf(" ALTER ROLE SESSION_USER SET %s = %s;", setting.name, setting.inSQL())
+			remedy = append(remedy, fmt.Sprintf("ALTER ROLE SESSION_USER SET %s = %s;", setting.name, setting.inSQL()))
 		}
 	}
-	if remedy != "" {
-		return errors.New("orderd cannot change its role's settings through a pooler, so connect directly, or run this as that role and have the pooler reconnect:" + remedy)
+	if remedy != nil {
+		return errors.New("orderd cannot change its role's settings through a pooler, so connect directly, or run this as that role and have the pooler reconnect: " + strings.Join(remedy, " "))
 	}
 	return nil
 }
@@ -110,4 +110,3 @@ func requirements(ctx context.Context, tx pgx.Tx, homes []string) ([]requirement
 		return r, err
 	})
 }
-
