@@ -49,7 +49,7 @@ func newCallMetrics(registry prometheus.Registerer) *grpcprom.ServerMetrics {
 func (s *server) newGRPC(options ...grpc.ServerOption) (*budget.Server, error) {
 	g := budget.NewServer(append(s.grpcOptions(), options...)...)
 	if s.tokens != nil {
-		g.AfterRequest = s.tokens.Recheck
+		g.BeforeRequest = s.tokens.Screen
 	}
 	if err := s.runtime.Mount(g); err != nil {
 		g.Stop()

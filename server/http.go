@@ -78,7 +78,7 @@ func (s *server) httpActor(listener net.Listener, routes http.Handler) (execute 
 		listener = tls.NewListener(listener, s.tls)
 	}
 	web := &http.Server{
-		Handler:           routes,
+		Handler:           budget.YieldWhenCrowded(routes),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: handshakeTimeout,
 		ReadTimeout:       readTimeout,

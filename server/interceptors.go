@@ -24,7 +24,6 @@ type chain struct {
 }
 
 // newChain puts metrics and logging outside, so that they see refusals and panics.
-// All of it runs before the request is read; see [budget.Server].
 func newChain(metrics *grpcprom.ServerMetrics, log *slog.Logger, tokens *auth.Tokens) chain {
 	var c chain
 	c.add(metrics.UnaryServerInterceptor(), metrics.StreamServerInterceptor())

@@ -1,12 +1,17 @@
 package test
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,6 +67,53 @@ func TestIdleConnectionsLeaveFilesForOrders(t *testing.T) {
 			_, metrics := fetchPage(t, &harness.Server{HTTPAddr: addrs["http"]}, "/metrics")
 			if dropped := captures(`orderd_connections_dropped_total{cause="idle"} (\d+)`, metrics); strings.Join(dropped, "") == "0" || len(dropped) != 1 {
 				t.Errorf("%v idle connections are counted as dropped", dropped)
+			}
+		})
+	}
+}
+
+func TestEveryHTTPClientGetsAnAnswer(t *testing.T) {
+	var files syscall.Rlimit
+	noError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
+	if files.Max < 10_000 {
+		t.Skip("the HTTP port needs ulimit -n 10000 to hold every client at once")
+	}
+	for name, test := range map[string]struct{ clients, orders int }{
+		"busy keep-alive clients": {600, 5},
+		"one burst":               {2000, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			shared := jsonAPIOf(t, harness.Start(t))
+			var lost, refused atomic.Int64
+			var connected sync.WaitGroup
+			connected.Add(test.clients)
+			atOnce(t, test.clients, func(client int) error {
+				// Every client has one connection, and all are open before the first order is sent.
+				conn, err := net.Dial("tcp", strings.TrimPrefix(shared.base, "http://"))
+				connected.Done()
+				if err != nil {
+					return err
+				}
+				t.Cleanup(func() { _ = conn.Close() })
+				connected.Wait()
+				api := shared
+				api.client = &http.Client{Transport: &http.Transport{
+					DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+				}}
+				for i := range test.orders {
+					answer, err := api.try("POST /v1/orders", strings.NewReader(fmt.Sprintf(`{"account": "hello", "orderNumber": "%d-%d"}`, client, i)))
+					if err != nil {
+						lost.Add(1)
+						return nil
+					}
+					if answer.status != http.StatusOK {
+						refused.Add(1)
+					}
+				}
+				return nil
+			})
+			if lost.Load() > 0 || refused.Load() > 0 {
+				t.Errorf("%d of %d clients lost their connection, and %d orders were refused", lost.Load(), test.clients, refused.Load())
 			}
 		})
 	}

@@ -69,22 +69,21 @@ func (t *Tokens) InterceptStream(servant any, stream grpc.ServerStream, info *gr
 	})
 }
 
-// Recheck is for a unary call whose request has just arrived. The interceptor ran
-// before that, and a caller can hold a request back until its token is gone.
-func (t *Tokens) Recheck(ctx context.Context) error {
-	method, _ := grpc.Method(ctx)
-	if isProbe(method) || t.stillAllow(callerOf(ctx), method) {
-		return nil
+// Screen refuses a unary call by its token, so that its request need not be read.
+// [Tokens.InterceptUnary] checks again, since the token may be gone when the request arrives.
+func (t *Tokens) Screen(ctx context.Context) (err error) {
+	if method, _ := grpc.Method(ctx); !isProbe(method) {
+		_, err = t.authorize(ctx, method)
 	}
-	return errWithdrawn
+	return err
 }
 
 type callerKey struct{}
 
 func callerOf(admitted context.Context) *Caller { return admitted.Value(callerKey{}).(*Caller) }
 
-// admit returns the context in which a call runs, or its refusal.
-func (t *Tokens) admit(ctx context.Context, method string) (context.Context, error) {
+// authorize returns who makes a call, or its refusal.
+func (t *Tokens) authorize(ctx context.Context, method string) (*Caller, error) {
 	headers := metadata.ValueFromIncomingContext(ctx, "authorization")
 	if len(headers) == 0 {
 		return nil, errNoToken
@@ -97,7 +96,13 @@ func (t *Tokens) admit(ctx context.Context, method string) (context.Context, err
 	if caller == nil {
 		return nil, errUnknown
 	}
-	if err := caller.Role.Check(method); err != nil {
+	return caller, caller.Role.Check(method)
+}
+
+// admit returns the context in which a call runs, or its refusal.
+func (t *Tokens) admit(ctx context.Context, method string) (context.Context, error) {
+	caller, err := t.authorize(ctx, method)
+	if err != nil {
 		return nil, err
 	}
 	if caller.Role != Admin {

@@ -2,20 +2,22 @@ package budget
 
 import (
 	"context"
-	"io"
+	"fmt"
 	"net"
 	"net/http"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding/gzip"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -45,26 +47,30 @@ func TestLargeRequestsWaitTheirTurnAndSmallOnesDoNot(t *testing.T) {
 		stuck, giveUp := context.WithCancel(t.Context())
 		defer giveUp()
 		conn := r.dial()
-		for range 16 {
+		for range 21 { // a connection's share
 			r.begin(stuck, conn, order, large("stuck"))
 		}
 		other := r.dial()
 		must(t, other.Invoke(t.Context(), order, large("beside a full share"), new(emptypb.Empty)))
-		for range 16 {
+		for range 11 { // the rest of the total
 			r.begin(stuck, other, order, large("stuck"), gzipped)
 		}
 
-		shop, began := ordersv1.NewOrderServiceClient(r.dial()), time.Now()
+		for range 50 { // These wait, on the connection that the small ones use.
+			r.begin(stuck, other, order, large("stuck"))
+		}
+
+		shop, began := ordersv1.NewOrderServiceClient(other), time.Now()
 		for _, options := range [][]grpc.CallOption{nil, {gzipped}} {
 			_, err := shop.Order(t.Context(), &ordersv1.OrderRequest{Account: "small"}, options...)
 			must(t, err)
 		}
 		_, err := shop.Order(t.Context(), large("too late"))
 		wantOverloaded(t, err)
-		if waited := time.Since(began); waited != patience {
-			t.Errorf("the calls took %v, want %v for the large one and none for the small", waited, patience)
+		if waited := time.Since(began); waited != maxWait {
+			t.Errorf("the calls took %v, want %v for the large one and none for the small", waited, maxWait)
 		}
-		time.AfterFunc(patience/2, giveUp)
+		time.AfterFunc(maxWait/2, giveUp)
 		_, err = shop.Order(t.Context(), large("in time"))
 		must(t, err)
 	})
@@ -73,7 +79,7 @@ func TestLargeRequestsWaitTheirTurnAndSmallOnesDoNot(t *testing.T) {
 func TestOnlySoManyRequestsWait(t *testing.T) {
 	withRig(t, 10, func(t *testing.T, r rig) {
 		conn, request := r.dial(), large("stuck")
-		for range 16 + limits[waitingPlaces].perConn {
+		for range 21 + limits[queuedBytes].perConn/MaxRequestBytes {
 			r.begin(t.Context(), conn, order, request)
 		}
 		began := time.Now()
@@ -81,6 +87,53 @@ func TestOnlySoManyRequestsWait(t *testing.T) {
 		if waited := time.Since(began); waited != 0 {
 			t.Errorf("the refusal took %v", waited)
 		}
+	})
+}
+
+func TestInterceptorsSeeRequestsRepliesAndEveryRefusal(t *testing.T) {
+	var seen []string
+	record := func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		id := request.(interface{ GetOrderId() int64 }).GetOrderId()
+		reply, err := next(ctx, request)
+		seen = append(seen, fmt.Sprintf("%T %d: %T, %v", request, id, reply, status.Code(err)))
+		return reply, err
+	}
+	withRig(t, 10, func(t *testing.T, r rig) {
+		conn := r.dial()
+		must(t, conn.Invoke(t.Context(), getOrder, megaReply, new(emptypb.Empty)))
+		if err := r.withhold(conn, forbidden).RecvMsg(new(emptypb.Empty)); status.Code(err) != codes.Unauthenticated {
+			t.Errorf("a call that is refused before its request is sent: %v", err)
+		}
+	}, grpc.UnaryInterceptor(record))
+	want := []string{
+		"*ordersv1.GetOrderRequest 1048572: *ordersv1.OrderDetails, OK",
+		"*ordersv1.CancelOrderRequest 0: <nil>, Unauthenticated",
+	}
+	if !slices.Equal(seen, want) {
+		t.Errorf("the interceptor saw %q, want %q", seen, want)
+	}
+}
+
+func TestCallersThatStopSendingHoldOthersUpOnlyBriefly(t *testing.T) {
+	withRig(t, 20, func(t *testing.T, r rig) {
+		freeze := func(method string, turns resource, conns int64) {
+			for range conns {
+				conn := r.dial()
+				for range limits[turns].perConn + 1 {
+					r.withhold(conn, method)
+				}
+			}
+		}
+		shop := r.dial()
+		place := func() error { return shop.Invoke(t.Context(), order, new(emptypb.Empty), new(emptypb.Empty)) }
+		freeze(watchHealth, probeTurns, 8)
+		freeze(order, requestTurns, 7)
+		must(t, place())
+
+		freeze(order, requestTurns, 1)
+		wantOverloaded(t, place())
+		time.Sleep(maxStall - maxWait)
+		must(t, place())
 	})
 }
 
@@ -128,8 +181,8 @@ func TestAReplyIsHeldUntilItIsReadOrAbandoned(t *testing.T) {
 				ctx, cancel := context.WithCancel(t.Context())
 				conn := r.dial()
 				stream := r.begin(ctx, conn, getOrder, megaReply, options...)
-				if bytes, slots := r.held(replyBytes), r.held(readSlots); bytes != 1<<20 || slots != 1 {
-					t.Errorf("before it is %s, a reply holds %d bytes and %d slots", name, bytes, slots)
+				if bytes := r.held(replyBytes); bytes != 1<<20 {
+					t.Errorf("before it is %s, a reply holds %d bytes", name, bytes)
 				}
 				end(conn, stream, cancel)
 				r.wantNothingHeld()
@@ -137,6 +190,26 @@ func TestAReplyIsHeldUntilItIsReadOrAbandoned(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAReplyThatGRPCLosesIsGivenBack(t *testing.T) {
+	accepted, _ := net.Pipe()
+	conn := newConn(accepted, New(prometheus.NewRegistry()).listen(nil, 1))
+	c := call{claim: claim{ctx: t.Context(), conn: conn}, method: describe(getOrder)}
+	encode := func() (any, error) { return c.encode(&ordersv1.OrderDetails{Receipt: strings.Repeat("x", 3<<20)}) }
+	kept, err := encode()
+	must(t, err)
+	_, err = encode() // This one is lost.
+	must(t, err)
+
+	for deadline := time.Now().Add(time.Minute); !conn.tryTake(replyBytes, 4<<20); runtime.GC() {
+		if time.Now().After(deadline) {
+			t.Fatal("a reply that nothing refers to is still held")
+		}
+	}
+	_, err = encode()
+	wantOverloaded(t, err) // The reply that is kept still counts.
+	runtime.KeepAlive(kept)
 }
 
 func TestUnreadRepliesGiveWayToThoseWhoRead(t *testing.T) {
@@ -173,12 +246,13 @@ func TestUnreadRepliesGiveWayToThoseWhoRead(t *testing.T) {
 	})
 }
 
-func TestAnUnreadWatchQueuesOneReply(t *testing.T) {
+func TestAnUnreadWatchQueuesOneLargeReply(t *testing.T) {
 	withRig(t, 10, func(t *testing.T, r rig) {
-		watch := r.begin(t.Context(), r.dial(), watchTicket, &activev1.WatchTicketRequest{Id: strings.Repeat("x", 10_000-3)})
-		for range 100 {
-			if held := r.held(replyBytes); held != 30_000 {
-				t.Fatalf("%d bytes are held, want one reply, and the next one twice", held)
+		const size = 200_000
+		watch := r.begin(t.Context(), r.dial(), watchTicket, &activev1.WatchTicketRequest{Id: strings.Repeat("x", size-4)}, gzipped)
+		for range 20 {
+			if held := r.held(replyBytes); held != 2*size {
+				t.Fatalf("%d bytes are held, want one reply in the queue and the next one", held)
 			}
 			must(t, watch.RecvMsg(new(activev1.Ticket)))
 		}
@@ -192,36 +266,26 @@ func TestWatchesAndProbesLeaveSlotsForOrders(t *testing.T) {
 			defer r.free[slots].Release(limits[slots].total - 4)
 		}
 		conn := r.dial()
-		wordy := metadata.AppendToOutgoingContext(t.Context(), "note", strings.Repeat("x", smallInMemory))
-		for range 2 { // Each takes two slots.
-			r.begin(wordy, conn, getOrder, megaReply)
-			r.begin(wordy, conn, watchHealth, new(emptypb.Empty))
+		for range 4 {
+			r.begin(t.Context(), conn, watchTicket, &activev1.WatchTicketRequest{Id: strings.Repeat("x", 1000)})
+			r.begin(t.Context(), conn, watchHealth, new(emptypb.Empty))
 		}
 		for _, method := range []string{getOrder, healthv1.Health_Check_FullMethodName} {
 			wantOverloaded(t, conn.Invoke(t.Context(), method, new(emptypb.Empty), new(emptypb.Empty)))
 		}
 		must(t, conn.Invoke(t.Context(), order, new(emptypb.Empty), new(emptypb.Empty)))
-
-		// Another connection's probe finds no room, and makes some for its next try.
-		time.Sleep(time.Second)
-		prober := healthv1.NewHealthClient(r.dial())
-		_, err := prober.Check(t.Context(), nil)
-		wantOverloaded(t, err)
-		synctest.Wait()
-		_, err = prober.Check(t.Context(), nil)
-		must(t, err)
 	})
 }
 
 func TestTheUsualProbesOfAFullPortLeaveRoomForAnother(t *testing.T) {
 	withRig(t, 10, func(t *testing.T, r rig) {
-		const ofTheOthers = usualProbes * (maxGRPCConns - 1)
+		const ofTheOthers = 2 * (maxConns - 1)
 		if !r.free[probeSlots].TryAcquire(ofTheOthers) {
-			t.Fatal("connections that hoard nothing can take every slot")
+			t.Fatal("the usual probes can take every slot")
 		}
 		defer r.free[probeSlots].Release(ofTheOthers)
 		conn := r.dial()
-		for range usualProbes {
+		for range 2 {
 			r.begin(t.Context(), conn, watchHealth, new(emptypb.Empty))
 		}
 		_, err := healthv1.NewHealthClient(r.dial()).Check(t.Context(), nil)
@@ -229,35 +293,45 @@ func TestTheUsualProbesOfAFullPortLeaveRoomForAnother(t *testing.T) {
 	})
 }
 
-func TestRequestsWithUnsentBodiesMakeWayForAProbe(t *testing.T) {
+func TestBusyHTTPClientsTakeTurnsOnAFullPort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const places, clients = 4, 20
 		pipe := bufconn.Listen(4 << 10)
-		web := &http.Server{Handler: http.NotFoundHandler(), ConnState: TrackHTTP}
-		go func() { _ = web.Serve(New(prometheus.NewRegistry()).Listen(pipe, 2)) }()
+		slow := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(2 * minIdle) })
+		web := &http.Server{Handler: YieldWhenCrowded(slow), ConnState: TrackHTTP}
+		go func() { _ = web.Serve(New(prometheus.NewRegistry()).Listen(pipe, places)) }()
 		defer web.Close()
-		send := func(socket net.Conn, text string) {
-			_, _ = io.WriteString(socket, text) // A closed socket shows in answered.
-			time.Sleep(time.Second)
+
+		var all errgroup.Group
+		for range clients {
+			client := http.Client{Transport: &http.Transport{
+				DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return pipe.DialContext(ctx) },
+			}}
+			all.Go(func() error {
+				for range 10 { // These last longer than a new connection waits.
+					response, err := client.Post("http://memory", "", nil) // net/http would quietly repeat a GET.
+					if err != nil {
+						return err
+					}
+					_ = response.Body.Close()
+					time.Sleep(minIdle / 2)
+				}
+				return nil
+			})
 		}
-		open := func(text string) net.Conn {
-			socket, err := pipe.Dial()
-			must(t, err)
-			send(socket, text)
-			return socket
-		}
-		answered := func(socket net.Conn) bool {
-			_, err := socket.Read(make([]byte, 1))
-			return err == nil
-		}
-		const head = "GET /healthz HTTP/1.1\r\nHost: memory\r\nContent-Length: "
-		older, newer := open(head+"1\r\n\r\n"), open(head+"1\r\n\r\n")
-		if !answered(open(head + "0\r\n\r\n")) {
-			t.Error("the probe got no answer")
-		}
-		send(older, "x")
-		send(newer, "x")
-		if answered(older) || !answered(newer) {
-			t.Error("the older request should have made way, and no other")
+		must(t, all.Wait())
+	})
+}
+
+func TestAConnectionThatWaitsDoesNotHoldUpAStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipe := bufconn.Listen(1)
+		port := New(prometheus.NewRegistry()).Listen(pipe, 0)
+		go func() { _, _ = pipe.Dial() }()
+		time.AfterFunc(time.Second, func() { _ = port.Close() })
+		began := time.Now()
+		if _, err := port.Accept(); err == nil || time.Since(began) > 2*time.Second {
+			t.Errorf("after %v, Accept returned %v", time.Since(began), err)
 		}
 	})
 }
@@ -311,7 +385,7 @@ func TestFilesAreLeftForTheStoreAndBackends(t *testing.T) {
 		{1024, 64, 288, 96},
 		{1024, 1000, 96, 32},
 		{256, 64, 24, 8},
-		{1 << 20, 64, 4096, 512},
+		{1 << 20, 64, 4096, 4096},
 	} {
 		if grpc, http := divideFiles(test.files, test.workers); grpc != test.grpc || http != test.http {
 			t.Errorf("%+v: got %d and %d connections", test, grpc, http)

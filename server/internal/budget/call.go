@@ -2,98 +2,127 @@ package budget
 
 import (
 	"context"
-	"strconv"
-	"time"
+	"runtime"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
-
-	"github.com/orderd/orderd/internal/fault"
+	"google.golang.org/protobuf/proto"
 )
 
-// retryPause is what a refused caller is asked to wait.
-const retryPause = 500 * time.Millisecond
-
-// call is one RPC. Its claim holds its slots and its request.
+// call is one RPC.
 type call struct {
-	method
 	claim
-	ctx       context.Context
-	admitted  bool
-	lastReply *claim
+	*method
+	forwarded bool            // It is made for an [Exchange], which holds the room for its request.
+	frames    mem.BufferSlice // the request, as it was read
 }
 
-func newCall(ctx context.Context, m method) *call {
-	return &call{method: m, ctx: ctx, claim: claim{conn: connOf(ctx)}}
-}
-
-type headerSlotsKey struct{}
-
-// withHeaderSlots notes how many further slots a call's headers need, if any.
-// Later on, they could be read only by copying them.
-func withHeaderSlots(ctx context.Context, headers metadata.MD) context.Context {
-	const perHeader = 128 // for its place in a map
-	size := 0
-	for name, values := range headers {
-		for _, value := range values {
-			size += perHeader + len(name) + len(value)
+// receive stands in for gRPC's RecvMsg, and takes room before each step.
+func (c *call) receive(recvMsg func(any) error, request proto.Message) error {
+	if c.held[c.slots] == 0 {
+		if err := c.tryTake(c.slots, 1); err != nil {
+			return err
 		}
 	}
-	if size < smallInMemory {
-		return ctx
+	defer c.give(queuedBytes)
+	body, err := c.read(recvMsg)
+	if err != nil {
+		return err
 	}
-	return context.WithValue(ctx, headerSlotsKey{}, int64(size/smallInMemory))
-}
-
-// admit takes the call's slot, and more of them if its headers are large.
-func (c *call) admit() error {
-	extra, _ := c.ctx.Value(headerSlotsKey{}).(int64)
-	n := 1 + extra
-	if !c.conn.tryTake(c.slots, n) {
-		return c.refusal(c.slots)
+	size, err := decodedSize(body, request.ProtoReflect().Descriptor())
+	if err == nil && !c.forwarded && (len(body) > smallBytes || size > smallInMemory) {
+		const copies = 6 // A request takes so many times its length on its way into the store.
+		err = c.take(decodedBytes, max(size, copies*int64(len(body))))
 	}
-	c.add(c.slots, n)
-	c.admitted = true
+	if err != nil {
+		return err
+	}
+	if err := proto.Unmarshal(body, request); err != nil {
+		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)
+	}
 	return nil
 }
 
-// await takes n of r for the call, and waits a while for its turn if it must.
-func (c *call) await(r resource, n int64) error {
-	if !c.conn.tryTake(r, n) {
-		if !c.conn.tryTake(waitingPlaces, 1) {
-			return c.refusal(waitingPlaces)
+// read returns the next request. A large one swaps its turn for room in the
+// queue, so that small ones can pass it while it waits to be decoded.
+func (c *call) read(recvMsg func(any) error) ([]byte, error) {
+	// Between the requests of a stream, a turn would be held for as long as its caller likes.
+	if !c.forwarded && !c.manyRequests {
+		if err := c.take(c.turns, 1); err != nil {
+			return nil, err
 		}
-		defer c.conn.give(waitingPlaces, 1)
-		ctx, cancel := context.WithTimeout(c.ctx, patience)
-		defer cancel()
-		if !c.conn.take(ctx, r, n) {
-			return c.refusal(r)
+		defer c.give(c.turns)
+	}
+	if err := recvMsg(&c.frames); err != nil {
+		return nil, err
+	}
+	defer c.frames.Free()
+	if length := c.frames.Len(); length > smallBytes && !c.forwarded {
+		if c.slots == probeSlots { // Strangers must not use up the room that orders need.
+			return nil, status.Errorf(codes.ResourceExhausted, "grpc: received message larger than max (%d vs. %d)", length, smallBytes)
+		}
+		if err := c.tryTake(queuedBytes, int64(length)); err != nil {
+			return nil, err
 		}
 	}
-	c.add(r, n)
+	return c.frames.Materialize(), nil
+}
+
+// encode returns what to send for a reply. A small one is left as it is. A large
+// one is encoded into a buffer that holds room until gRPC has written it. It
+// cannot wait for that room, because it is in memory already.
+func (c *call) encode(reply any) (any, error) {
+	message, conn := reply.(proto.Message), c.conn
+	size := proto.Size(message)
+	if size <= smallBytes {
+		return reply, nil
+	}
+	// gRPC would compress it into buffers that nothing counts.
+	_ = grpc.SetSendCompressor(c.ctx, encoding.Identity)
+	if !conn.tryTake(replyBytes, int64(size)) {
+		if c.repeatable {
+			return nil, c.refusal(replyBytes)
+		}
+		return reply, nil
+	}
+	give := sync.OnceFunc(func() { conn.give(replyBytes, int64(size)) })
+	encoded, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, size), message)
+	if err != nil {
+		give()
+		return nil, status.Errorf(codes.Internal, "grpc: error while marshaling: %v", err)
+	}
+	// gRPC does not free a buffer whose connection closes, or whose call is cancelled just as it is queued.
+	stop := context.AfterFunc(conn.open, give)
+	free := onFree(func() { stop(); give() })
+	runtime.AddCleanup(&encoded, func(free onFree) { free() }, free)
+	return mem.BufferSlice{mem.NewBuffer(&encoded, free)}, nil
+}
+
+// onFree poses as the pool of one buffer, to learn when gRPC has finished with it.
+type onFree func()
+
+func (onFree) Get(length int) *[]byte { return new(make([]byte, length)) }
+func (f onFree) Put(*[]byte)          { f() }
+
+// codec leaves requests undecoded, and passes on the replies that are already encoded.
+type codec struct{ encoding.CodecV2 }
+
+func newCodec() codec { return codec{encoding.GetCodecV2(protocodec.Name)} }
+
+func (codec) Unmarshal(request mem.BufferSlice, frames any) error {
+	request.Ref()
+	*frames.(*mem.BufferSlice) = request
 	return nil
 }
 
-// refusal asks for a pause twice: in RetryInfo, and in the trailer that gRPC's own retries read.
-func (c *call) refusal(r resource) error {
-	if err := c.ctx.Err(); err != nil {
-		return status.FromContextError(err).Err()
+func (c codec) Marshal(reply any) (mem.BufferSlice, error) {
+	if encoded, ok := reply.(mem.BufferSlice); ok {
+		return encoded, nil
 	}
-	_ = grpc.SetTrailer(c.ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(retryPause.Milliseconds(), 10)))
-	return overloaded(limits[r].what)
-}
-
-func overloaded(what string) error {
-	return fault.Later(codes.ResourceExhausted, "OVERLOADED", retryPause, "the server holds too many %s; call again shortly", what)
-}
-
-func (c *call) end() {
-	if c.admitted {
-		c.passSlots(c.slots, c.lastReply)
-	} else {
-		c.conn.holdRefusal()
-	}
-	c.release()
+	return c.CodecV2.Marshal(reply)
 }

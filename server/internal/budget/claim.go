@@ -1,94 +1,71 @@
 package budget
 
-import "time"
+import (
+	"context"
+	"strconv"
+	"time"
 
-// A claim is what one call, one reply or one backlog holds. Its connection's mutex guards it.
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// retryPause is what a refused caller is asked to wait.
+const retryPause = 500 * time.Millisecond
+
+// A claim is what one RPC or one [Exchange] holds of its connection's share.
 type claim struct {
+	ctx  context.Context
 	conn *conn
 	held [resourceCount]int64
-	// owedSince is when the server began to wait for the peer to send a request
-	// or to read a reply. It is zero while the peer owes nothing.
-	owedSince time.Time
-	// unread is set while the claim is for something that gRPC has yet to write.
-	unread bool
-	// written is closed when unread ends. It is nil unless somebody waits for that.
-	written chan struct{}
 }
 
-// add records n of r, which the caller has taken from the connection.
-func (c *claim) add(r resource, n int64) {
-	c.conn.mu.Lock()
-	defer c.conn.mu.Unlock()
-	c.conn.claims[c] = struct{}{}
+// tryTake takes n of r at once, or returns the refusal. It asks for no more than
+// a connection's share, so that the largest message can get its turn too.
+func (c *claim) tryTake(r resource, n int64) error {
+	n = min(n, limits[r].perConn)
+	if !c.conn.tryTake(r, n) {
+		return c.refusal(r)
+	}
 	c.held[r] += n
-	if keepsBusy(r) {
-		c.conn.users += int(n)
+	return nil
+}
+
+// take is like tryTake, but waits in line for a while.
+func (c *claim) take(r resource, n int64) error {
+	n = min(n, limits[r].perConn)
+	if !c.conn.take(c.ctx, r, n) {
+		return c.refusal(r)
+	}
+	c.held[r] += n
+	return nil
+}
+
+func (c *claim) give(r resource) {
+	if c.held[r] > 0 {
+		c.conn.give(r, c.held[r])
+		c.held[r] = 0
 	}
 }
 
-// keepsBusy leaves out probes, or strangers could fill a port with watches of its health.
-func keepsBusy(r resource) bool { return r == readSlots || r == changeSlots }
-
-func (c *claim) setOwedSince(since time.Time) {
-	c.conn.mu.Lock()
-	defer c.conn.mu.Unlock()
-	c.owedSince = since
-}
-
-// setUnread starts the wait for the peer to read a reply.
-func (c *claim) setUnread() {
-	c.conn.mu.Lock()
-	defer c.conn.mu.Unlock()
-	c.conn.claims[c] = struct{}{}
-	c.unread, c.owedSince = true, time.Now()
-}
-
-// whenWritten returns a channel that is closed once the reply has been written, or nil if it has been.
-func (c *claim) whenWritten() <-chan struct{} {
-	c.conn.mu.Lock()
-	defer c.conn.mu.Unlock()
-	if !c.unread {
-		return nil
-	}
-	c.written = make(chan struct{})
-	return c.written
-}
-
-// passSlots moves the slots of a call that has ended to what its status must
-// wait for: its last reply, if it has one that is still unread, or else a write
-// in progress. gRPC keeps the whole stream in memory until then.
-func (c *claim) passSlots(slots resource, reply *claim) {
-	c.conn.mu.Lock()
-	defer c.conn.mu.Unlock()
-	heir := reply
-	if reply == nil || !reply.unread {
-		heir = c.conn.backlogLocked()
-	}
-	if heir != nil {
-		heir.held[slots] += c.held[slots]
-		c.held[slots] = 0
+func (c *claim) giveAll() {
+	for r := range resourceCount {
+		c.give(r)
 	}
 }
 
-// release gives back all that is held. A second release does nothing.
-func (c *claim) release() {
-	c.conn.mu.Lock()
-	defer c.conn.mu.Unlock()
-	c.releaseLocked()
+// refusal asks for a pause twice: in RetryInfo, and in the trailer that gRPC's own retries read.
+func (c *claim) refusal(r resource) error {
+	if err := c.ctx.Err(); err != nil {
+		return status.FromContextError(err).Err()
+	}
+	_ = grpc.SetTrailer(c.ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(retryPause.Milliseconds(), 10)))
+	return overloaded(limits[r].what)
 }
 
-func (c *claim) releaseLocked() {
-	for i, n := range c.held {
-		if r := resource(i); n > 0 {
-			c.conn.give(r, n)
-			if keepsBusy(r) {
-				c.conn.users, c.conn.lastUsed = c.conn.users-int(n), time.Now()
-			}
-		}
-	}
-	if c.unread && c.written != nil {
-		close(c.written)
-	}
-	c.held, c.unread = [resourceCount]int64{}, false
-	delete(c.conn.claims, c)
+func overloaded(what string) error {
+	return fault.Later(codes.ResourceExhausted, "OVERLOADED", retryPause, "the server holds too many %s; call again shortly", what)
 }

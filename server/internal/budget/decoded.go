@@ -30,8 +30,7 @@ func decodedSize(body []byte, of protoreflect.MessageDescriptor) (int64, error) 
 	t := tally{bytes: int64(len(body))}
 	switch culprit := t.walk(body, of, 0); {
 	case culprit == nil:
-		// The cap lets a message type with very many fields still get its turn.
-		return min(t.bytes, limits[decodedBytes].perConn), nil
+		return t.bytes, nil
 	case t.messages > maxMessages:
 		return 0, fault.Field(string(culprit.Name()), "has too many entries: a whole request may have %d", maxMessages)
 	default:

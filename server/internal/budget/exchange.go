@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"net/http"
-	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
@@ -27,34 +26,34 @@ const (
 // response. It takes room for both from the totals that gRPC callers use, on the
 // account of its own connection. One goroutine calls its methods, in this order.
 type Exchange struct {
-	call
-	places []*places // those of its port that it has taken
+	claim
+	places     []*semaphore.Weighted // those of its port that it has taken
+	repeatable bool
 }
 
 // NewExchange returns the Exchange of a request that came through [Budget.Listen].
-// It holds nothing yet.
 func NewExchange(r *http.Request) *Exchange {
-	c := connAt(r.Context().Value(http.LocalAddrContextKey).(net.Addr))
-	return &Exchange{call: call{ctx: r.Context(), claim: claim{conn: c}}}
+	return &Exchange{claim: claim{ctx: r.Context(), conn: connOf(r)}}
 }
 
-// Admit keeps the connection from counting as idle until [Exchange.End]. Only so
-// many connections can have that, and fewer for long polls and streams, so that
-// a full port still has room for probes, and watches leave room for orders.
+// Admit lets only a part of a port's connections make calls at once, and a smaller
+// part wait in them. That leaves room for probes, and watches leave room for orders.
 func (e *Exchange) Admit(waits bool) error {
-	wanted := []*places{e.conn.listener.exchanges}
-	if waits {
-		wanted = append(wanted, e.conn.listener.waitingExchanges)
+	if !e.takePlace(e.conn.port.exchanges) {
+		return overloaded("HTTP calls")
 	}
-	for _, p := range wanted {
-		if !p.TryAcquire(1) {
-			return overloaded(p.what)
-		}
-		e.places = append(e.places, p)
+	if waits && !e.takePlace(e.conn.port.waitingExchanges) {
+		return overloaded("HTTP long polls and streams")
 	}
-	e.admitted = true
-	e.conn.addUsers(1)
 	return nil
+}
+
+func (e *Exchange) takePlace(among *semaphore.Weighted) bool {
+	taken := among.TryAcquire(1)
+	if taken {
+		e.places = append(e.places, among)
+	}
+	return taken
 }
 
 // ReadJSON reads a request's body, and takes room for it and for what it will be
@@ -70,11 +69,10 @@ func (e *Exchange) ReadJSON(w http.ResponseWriter, r *http.Request, timeout time
 		if room < 0 {
 			room = MaxRequestBytes
 		}
-		if err := e.hold(requestBytes, room); err != nil {
+		if err := e.take(queuedBytes, room); err != nil {
 			return nil, err
 		}
-		e.setOwedSince(time.Now())
-		defer e.setOwedSince(time.Time{})
+		defer e.give(queuedBytes)
 		// A deadline that passed later on would end the call.
 		control := http.NewResponseController(w)
 		_ = control.SetReadDeadline(time.Now().Add(timeout))
@@ -89,7 +87,7 @@ func (e *Exchange) ReadJSON(w http.ResponseWriter, r *http.Request, timeout time
 		return nil, fault.New(codes.InvalidArgument, "MALFORMED_REQUEST", "the body did not arrive whole: %v", err)
 	}
 	if size := decodedJSONSize(body.Bytes()); size > smallInMemory {
-		err = e.hold(decodedBytes, size)
+		err = e.take(decodedBytes, size)
 	}
 	return body.Bytes(), err
 }
@@ -105,20 +103,19 @@ func decodedJSONSize(body []byte) int64 {
 			size += perJSONValue
 		}
 	}
-	return min(size, limits[decodedBytes].perConn)
+	return size
 }
 
 // Decode gives back what the request held, and decodes a reply of the named
 // method. A large one first waits for the room that it will take on its way to JSON.
 func (e *Exchange) Decode(fullMethod string, encoded []byte, reply proto.Message) error {
-	e.release()
-	service, name, _ := strings.Cut(strings.TrimPrefix(fullMethod, "/"), "/")
-	e.method = describe(service, name)
+	e.giveAll()
+	e.repeatable = describe(fullMethod).repeatable
 	if size := int64(len(encoded)); size > smallBytes {
 		if err := e.takeReply(size); err != nil {
 			return err
 		}
-		if err := e.hold(decodedBytes, min(replyGrowth*size, limits[decodedBytes].perConn)); err != nil && e.repeatable {
+		if err := e.take(decodedBytes, replyGrowth*size); err != nil && e.repeatable {
 			return err
 		}
 	}
@@ -127,37 +124,29 @@ func (e *Exchange) Decode(fullMethod string, encoded []byte, reply proto.Message
 
 // Send gives back what the exchange held, and holds room for a reply while write runs.
 func (e *Exchange) Send(reply []byte, write func()) error {
-	e.release()
-	defer e.release()
+	e.giveAll()
+	defer e.giveAll()
 	if len(reply) > 4*smallBytes { // JSON spells out the names of fields.
 		if err := e.takeReply(int64(cap(reply))); err != nil {
 			return err
 		}
 	}
-	e.setOwedSince(time.Now())
-	defer e.setOwedSince(time.Time{})
 	write()
 	return nil
 }
 
 // takeReply refuses a reply for which there is no room, if that does no harm.
 func (e *Exchange) takeReply(size int64) error {
-	size = min(size, limits[replyBytes].perConn) // The largest page must get its turn too.
-	if e.conn.tryTake(replyBytes, size) {
-		e.add(replyBytes, size)
-	} else if e.repeatable {
-		return e.refusal(replyBytes)
+	if err := e.tryTake(replyBytes, size); e.repeatable {
+		return err
 	}
 	return nil
 }
 
 // End gives back everything.
 func (e *Exchange) End() {
-	e.release()
-	for _, p := range e.places {
-		p.Release(1)
-	}
-	if e.admitted {
-		e.conn.addUsers(-1)
+	e.giveAll()
+	for _, among := range e.places {
+		among.Release(1)
 	}
 }

@@ -6,10 +6,8 @@ import (
 	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 )
 
 // callerHeader names the HTTP connection for which an in-process call is made.
@@ -21,7 +19,7 @@ const callerHeader = "orderd-caller"
 // get it closed. A call that is made for an [Exchange] therefore counts against
 // that one's connection. The rest, which are the dashboard's, have totals of their own.
 func (b *Budget) ListenInProcess(inner net.Listener) net.Listener {
-	l := newListener(inner, New(prometheus.NewRegistry()), math.MaxInt32)
+	l := New(prometheus.NewRegistry()).listen(inner, math.MaxInt32)
 	l.callers = b
 	return l
 }
@@ -31,21 +29,18 @@ func (e *Exchange) Outgoing(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, callerHeader, e.conn.id)
 }
 
-type forwardedKey struct{}
-
-// withCaller makes the HTTP connection that a call is made for, if any, its peer.
-// The log then has that one's address too.
-func withCaller(ctx context.Context, headers metadata.MD) (context.Context, error) {
-	callers, ids := connOf(ctx).listener.callers, headers[callerHeader]
-	if callers == nil || len(ids) == 0 {
-		return ctx, nil
+// newCall finds the connection that a call counts against. If that is an HTTP
+// caller's, it becomes the call's peer, so that the log has its address.
+func newCall(ctx context.Context, m *method) call {
+	from, _ := peer.FromContext(ctx)
+	c := call{claim: claim{ctx: ctx, conn: connAt(from.LocalAddr)}, method: m}
+	if callers := c.conn.port.callers; callers != nil {
+		for _, id := range metadata.ValueFromIncomingContext(ctx, callerHeader) {
+			if caller, open := callers.conns.Load(id); open {
+				c.conn, c.forwarded = caller.(*conn), true
+				c.ctx = peer.NewContext(ctx, &peer.Peer{Addr: c.conn.RemoteAddr(), LocalAddr: c.conn.LocalAddr()})
+			}
+		}
 	}
-	callers.mu.Lock()
-	c := callers.conns[ids[0]]
-	callers.mu.Unlock()
-	if c == nil {
-		return nil, status.Error(codes.Canceled, "the caller's connection has closed")
-	}
-	ctx = peer.NewContext(ctx, &peer.Peer{Addr: c.RemoteAddr(), LocalAddr: c.LocalAddr()})
-	return context.WithValue(ctx, forwardedKey{}, true), nil
+	return c
 }

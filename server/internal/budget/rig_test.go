@@ -55,14 +55,14 @@ func (servant) WatchTicket(request *activev1.WatchTicketRequest, stream grpc.Ser
 	return err
 }
 
-// forbidden is the method that guard refuses, as the check of a token would.
+// forbidden is the method that screen refuses, as the check of a token would.
 const forbidden = ordersv1.OrderService_CancelOrder_FullMethodName
 
-func guard(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	if info.FullMethod == forbidden {
-		return nil, status.Error(codes.Unauthenticated, "no token")
+func screen(ctx context.Context) error {
+	if method, _ := grpc.Method(ctx); method == forbidden {
+		return status.Error(codes.Unauthenticated, "no token")
 	}
-	return next(ctx, request)
+	return nil
 }
 
 // rig is a real gRPC server on connections in memory, so that time can be fake.
@@ -73,10 +73,11 @@ type rig struct {
 }
 
 // withRig also checks that everything is given back once the callers have gone.
-func withRig(t *testing.T, conns int, test func(*testing.T, rig)) {
+func withRig(t *testing.T, conns int, test func(*testing.T, rig), options ...grpc.ServerOption) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig{New(prometheus.NewRegistry()), t, bufconn.Listen(64 << 10)}
-		server := NewServer(grpc.UnaryInterceptor(guard))
+		server := NewServer(options...)
+		server.BeforeRequest = screen
 		ordersv1.RegisterOrderServiceServer(server, servant{})
 		activev1.RegisterTicketServiceServer(server, servant{})
 		healthv1.RegisterHealthServer(server, health.NewServer())
@@ -110,14 +111,22 @@ func (r rig) begin(ctx context.Context, conn *grpc.ClientConn, method string, re
 	return stream
 }
 
+// withhold opens a call, and does not send its request.
+func (r rig) withhold(conn *grpc.ClientConn, method string) grpc.ClientStream {
+	r.t.Helper()
+	stream, err := conn.NewStream(r.t.Context(), &grpc.StreamDesc{ServerStreams: true}, method)
+	must(r.t, err)
+	synctest.Wait()
+	return stream
+}
+
 // held returns how much of a resource the open connections hold.
 func (r rig) held(of resource) (n int64) {
 	synctest.Wait()
-	for _, c := range r.openConns() {
+	for _, open := range r.conns.Range {
+		c := open.(*conn)
 		c.mu.Lock()
-		for claim := range c.claims {
-			n += claim.held[of]
-		}
+		n += c.held[of]
 		c.mu.Unlock()
 	}
 	return n

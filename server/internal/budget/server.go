@@ -1,12 +1,14 @@
 package budget
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/tap"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
@@ -14,30 +16,23 @@ import (
 
 // Server is a gRPC server whose calls stay within a budget. It must serve only
 // listeners from [Budget.Listen].
-//
-// Its interceptors run before a request is read, so a call that they refuse
-// costs next to nothing. A unary interceptor therefore gets a nil request.
 type Server struct {
 	*grpc.Server
-	// AfterRequest, if set, can still refuse a unary call once its request has been
-	// read. It gets the context that the interceptors made.
-	AfterRequest func(context.Context) error
-
-	methods map[string]method // by full name
+	// BeforeRequest, if set, can refuse a unary call before its request is read,
+	// which an interceptor can do only for a stream.
+	BeforeRequest func(context.Context) error
 }
 
 // NewServer is like [grpc.NewServer].
 func NewServer(options ...grpc.ServerOption) *Server {
-	s := &Server{methods: map[string]method{}}
-	s.Server = grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ForceServerCodecV2(encodedReplies{}),
-		grpc.ChainStreamInterceptor(s.interceptStream),
-		grpc.InTapHandle(s.tap),
+	return &Server{Server: grpc.NewServer(append([]grpc.ServerOption{
+		grpc.ForceServerCodecV2(newCodec()),
+		grpc.MaxRecvMsgSize(MaxRequestBytes),
+		grpc.ChainStreamInterceptor(interceptStream),
 		// This is what a caller can send of a request that the server is not
 		// reading yet. HTTP/2 starts every stream with it, and grpc-go allows no less.
 		grpc.StaticStreamWindowSize(64 << 10),
-	}, options...)...)
-	return s
+	}, options...)...)}
 }
 
 // RegisterService implements [grpc.ServiceRegistrar].
@@ -45,36 +40,28 @@ func (s *Server) RegisterService(desc *grpc.ServiceDesc, servant any) {
 	budgeted := *desc // The original is a package global.
 	budgeted.Methods = slices.Clone(desc.Methods)
 	for i, unary := range desc.Methods {
-		info := &grpc.UnaryServerInfo{Server: servant, FullMethod: "/" + desc.ServiceName + "/" + unary.MethodName}
-		s.methods[info.FullMethod] = describe(desc.ServiceName, unary.MethodName)
-		budgeted.Methods[i].Handler = s.unaryHandler(s.methods[info.FullMethod], info, unary.Handler)
-	}
-	for _, stream := range desc.Streams {
-		s.methods["/"+desc.ServiceName+"/"+stream.StreamName] = describe(desc.ServiceName, stream.StreamName)
+		budgeted.Methods[i].Handler = s.unaryHandler(describe("/"+desc.ServiceName+"/"+unary.MethodName), unary.Handler)
 	}
 	s.Server.RegisterService(&budgeted, servant)
 }
 
 // method is what the budget needs to know of one.
 type method struct {
-	slots      resource
-	maxRequest int
-	// repeatable is set if calling again does no harm, so that a reply can be refused.
-	repeatable   bool
+	slots, turns resource
+	repeatable   bool // Calling again does no harm, so a reply can be refused.
 	manyRequests bool
 }
 
-func describe(service, name string) method {
-	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
+func describe(fullMethod string) *method {
+	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(fullMethod[1:], "/", ".")))
 	if err != nil {
 		panic(err) // Generated code registers the descriptor of every service.
 	}
 	declared := found.(protoreflect.MethodDescriptor)
-	m := method{slots: changeSlots, maxRequest: MaxRequestBytes, manyRequests: declared.IsStreamingClient()}
+	m := &method{slots: changeSlots, turns: requestTurns, manyRequests: declared.IsStreamingClient()}
 	switch level := declared.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel(); {
-	case strings.HasPrefix(service, "grpc."):
-		// With large requests, strangers could use up the room that orders need.
-		m.slots, m.maxRequest, m.repeatable = probeSlots, smallBytes, true
+	case strings.HasPrefix(fullMethod, "/grpc."):
+		m.slots, m.turns, m.repeatable = probeSlots, probeTurns, true
 	case level == descriptorpb.MethodOptions_NO_SIDE_EFFECTS:
 		m.slots, m.repeatable = readSlots, true
 	case level == descriptorpb.MethodOptions_IDEMPOTENT:
@@ -83,58 +70,72 @@ func describe(service, name string) method {
 	return m
 }
 
-// unaryHandler turns a generated handler inside out: that one would read the
-// request first, and only then run the interceptors.
-func (s *Server) unaryHandler(m method, info *grpc.UnaryServerInfo, generated grpc.MethodHandler) grpc.MethodHandler {
-	return func(_ any, ctx context.Context, _ func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
-		c := newCall(ctx, m)
-		defer c.end() // also if an interceptor refuses the call
-		serve := func(ctx context.Context, _ any) (any, error) {
-			receive := func(request any) error {
-				if err := c.receive(request); err != nil || s.AfterRequest == nil {
-					return err
-				}
-				return s.AfterRequest(ctx)
+// unaryHandler wraps a generated handler. That one would return a failure to
+// receive at once, so the interceptors would neither count nor log it. Here they
+// get an empty request instead, and the failure takes the servant's place.
+func (s *Server) unaryHandler(m *method, generated grpc.MethodHandler) grpc.MethodHandler {
+	return func(servant any, ctx context.Context, recvMsg func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
+		u := &unary{call: newCall(ctx, m), interceptors: intercept}
+		defer u.giveAll()
+		return generated(servant, u.ctx, func(request any) error {
+			if s.BeforeRequest != nil {
+				u.failure = s.BeforeRequest(ctx)
 			}
-			reply, err := generated(info.Server, ctx, receive, nil)
-			if err != nil {
-				return nil, err
+			if u.failure == nil {
+				u.failure = u.receive(recvMsg, request.(proto.Message))
 			}
-			return c.encode(reply)
-		}
-		if intercept == nil {
-			return serve(ctx, nil)
-		}
-		return intercept(ctx, nil, info, serve)
+			return nil
+		}, u.intercept)
 	}
 }
 
-// tap sees each call first. It counts the refusal of an unknown method, which gRPC
-// makes by itself without running any handler or interceptor.
-func (s *Server) tap(ctx context.Context, info *tap.Info) (context.Context, error) {
-	if _, known := s.methods[info.FullMethodName]; !known {
-		connOf(ctx).holdRefusal()
+type unary struct {
+	call
+	interceptors grpc.UnaryServerInterceptor // may be nil
+	failure      error
+	encoded      any // what is sent in place of the reply that the interceptors see
+}
+
+func (u *unary) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, servant grpc.UnaryHandler) (reply any, err error) {
+	serve := func(ctx context.Context, request any) (reply any, err error) {
+		if u.failure != nil {
+			return nil, u.failure
+		}
+		if reply, err = servant(ctx, request); err == nil {
+			u.encoded, err = u.encode(reply)
+		}
+		return reply, err
 	}
-	return withCaller(withHeaderSlots(ctx, info.Header), info.Header)
+	if u.interceptors == nil {
+		reply, err = serve(ctx, request)
+	} else {
+		reply, err = u.interceptors(ctx, request, info, serve)
+	}
+	return cmp.Or(u.encoded, reply), err
 }
 
 // interceptStream comes first, so that other interceptors see plain messages. It
 // takes nothing until they have let the handler ask for its request.
-func (s *Server) interceptStream(servant any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-	c := newCall(stream.Context(), s.methods[info.FullMethod])
-	defer c.end()
-	return next(servant, budgetedStream{stream, c})
+func interceptStream(servant any, inner grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	s := &stream{inner, newCall(inner.Context(), describe(info.FullMethod))}
+	defer s.giveAll()
+	_ = grpc.SetSendCompressor(s.ctx, encoding.Identity) // By the first large reply, it may be too late.
+	return next(servant, s)
 }
 
-type budgetedStream struct {
+type stream struct {
 	grpc.ServerStream
-	call *call
+	call
 }
 
-func (s budgetedStream) RecvMsg(request any) error { return s.call.receive(request) }
+func (s *stream) Context() context.Context { return s.ctx }
 
-func (s budgetedStream) SendMsg(reply any) error {
-	encoded, err := s.call.encodeNext(reply)
+func (s *stream) RecvMsg(request any) error {
+	return s.receive(s.ServerStream.RecvMsg, request.(proto.Message))
+}
+
+func (s *stream) SendMsg(reply any) error {
+	encoded, err := s.encode(reply)
 	if err != nil {
 		return err
 	}
