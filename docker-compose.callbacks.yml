@@ -1,9 +1,8 @@
 # Shows a later answer and notifications. The example backend calls back ten
 # seconds after an order for a piano, and logs each order that finishes.
 #
-# This is a file of its own because it changes what a backend's 202 means, and
-# adds a token whose default is public. Add it to COMPOSE_FILE in .env;
-# docs/compose.md has the steps, and an order to try.
+# This is a file of its own because it adds a token whose default is public.
+# Add it to COMPOSE_FILE in .env; docs/compose.md has the steps, and an order to try.
 
 x-replica: &replica
   environment:
