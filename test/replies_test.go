@@ -16,6 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/testenv"
@@ -161,7 +164,7 @@ func TestAChallengeDeliversNoNotificationAndItsReasonIsThatOfItsMoment(t *testin
 	api.awaitSuccess(ticket)
 	reopened.Store(true)
 
-	for _, want := range [][2]string{{"order.rejected", "sold out"}, {"order.reopened", ""}, {"order.confirmed", ""}} {
+	for _, want := range [][2]string{{"order.rejected", "sold out"}, {"order.reopened", "sold out"}, {"order.confirmed", ""}} {
 		got := receiveFrom(t, delivered)
 		if got.Reason == nil || [2]string{got.Type, *got.Reason} != want || got.header.Get("Idempotency-Key") != got.header.Get("webhook-id") {
 			t.Errorf("got %+v, want %q under the notification's own id", got, want)
@@ -176,6 +179,30 @@ func TestAChallengeDeliversNoNotificationAndItsReasonIsThatOfItsMoment(t *testin
 	if first.Data.WorkID == second.Data.WorkID {
 		t.Errorf("the reopened order kept the work id %q", first.Data.WorkID)
 	}
+}
+
+func TestOnlyAnOrderThatReachedNoBackendIsCancelledWithoutForce(t *testing.T) {
+	for url, want := range map[string]codes.Code{
+		"http://" + testenv.ReservePort(t).String():                                            codes.OK,
+		webhookAt(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }): codes.FailedPrecondition,
+	} {
+		api := stubsOf(t, harness.Start(t, "--fulfill-url="+url, "--retry-min=1h", "--retry-max=1h").Conn())
+		ticket := api.awaitRetrying(api.order(1))
+		if _, err := api.CancelOrder(api.ctx, &ordersv1.CancelOrderRequest{OrderId: 1}); status.Code(err) != want {
+			t.Errorf("a cancel after {%v} got %v, want %v", ticket.GetAttempts()[0], err, want)
+		}
+	}
+}
+
+func (s stubs) awaitRetrying(id string) (ticket *activev1.Ticket) {
+	s.t.Helper()
+	watch, err := s.WatchTicket(s.ctx, &activev1.WatchTicketRequest{Id: id})
+	noError(s.t, err)
+	for ticket.GetState() != activev1.State_STATE_RETRYING {
+		ticket, err = watch.Recv()
+		noError(s.t, err)
+	}
+	return ticket
 }
 
 func TestAnOrderThatAProxyConfirmedCanBeSentAgain(t *testing.T) {
@@ -222,13 +249,7 @@ func TestRetryAfterDoesNotShortenAPause(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
 	api := stubsOf(t, harness.Start(t, "--fulfill-url="+url, "--retry-min=1h", "--retry-max=2h").Conn())
-	watch, err := api.WatchTicket(api.ctx, &activev1.WatchTicketRequest{Id: api.order(1)})
-	noError(t, err)
-	var ticket *activev1.Ticket
-	for ticket.GetState() != activev1.State_STATE_RETRYING {
-		ticket, err = watch.Recv()
-		noError(t, err)
-	}
+	ticket := api.awaitRetrying(api.order(1))
 	if pause := time.Until(ticket.GetRetryTime().AsTime()); pause < 45*time.Minute {
 		t.Errorf("the pause is %v, want the backoff of about an hour", pause)
 	}

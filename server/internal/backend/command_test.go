@@ -3,7 +3,6 @@
 package backend
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -100,7 +99,7 @@ func TestCommandEnvironment(t *testing.T) {
 	order, ticket := r.settle(plain(1))
 	got := slices.Sorted(strings.FieldsSeq(order.GetReceipt()))
 	want := []string{
-		"ORDERCTL_SERVER=inherited", "ORDERD_ATTEMPT=1", "ORDERD_TICKET_ID=" + ticket.GetId(), "ORDERD_WORK_ID=" + cmp.Or(order.GetWorkId(), ticket.GetId()),
+		"ORDERCTL_SERVER=inherited", "ORDERD_ATTEMPT=1", "ORDERD_TICKET_ID=" + ticket.GetId(), "ORDERD_WORK_ID=" + order.GetWorkId(),
 		"OTEL_SERVICE_NAME=inherited", "SHOP_KEY=inherited", "TRACEPARENT=" + traceparent(),
 	}
 	if !slices.Equal(got, want) {
