@@ -45,6 +45,7 @@ type flakyShop struct {
 }
 
 type ledgerEntry struct {
+	ticket       string
 	order, total int64
 	status       ordersv1.Status
 	text         string // the receipt or the reason
@@ -68,7 +69,7 @@ func (s *flakyShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	switch status, text := s.decide(r.Header.Get("Idempotency-Key"), event.Data.OrderID, event.Data.Total); status {
+	switch status, text := s.decide(r.Header.Get("Idempotency-Key"), r.Header.Get("webhook-id"), event.Data.OrderID, event.Data.Total); status {
 	case shopIsDown:
 		panic(http.ErrAbortHandler)
 	case shopHangs:
@@ -82,7 +83,7 @@ func (s *flakyShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *flakyShop) decide(id string, order, total int64) (status int, text string) {
+func (s *flakyShop) decide(work, ticket string, order, total int64) (status int, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.down {
@@ -100,15 +101,15 @@ func (s *flakyShop) decide(id string, order, total int64) (status int, text stri
 		return http.StatusServiceUnavailable, "busy"
 	}
 
-	entry, seen := s.ledger[id]
+	entry, seen := s.ledger[work]
 	if seen {
 		s.repeat++
 	} else {
-		entry = ledgerEntry{order, total, ordersv1.Status_STATUS_CONFIRMED, fmt.Sprint("parcel ", len(s.ledger))}
+		entry = ledgerEntry{ticket, order, total, ordersv1.Status_STATUS_CONFIRMED, fmt.Sprint("parcel ", len(s.ledger))}
 		if order%100 == 0 {
 			entry.status, entry.text = ordersv1.Status_STATUS_REJECTED, fmt.Sprint("no stock for ", order)
 		}
-		s.ledger[id] = entry
+		s.ledger[work] = entry
 		s.down = len(s.ledger) == outageStartsAt
 	}
 	switch {
@@ -229,14 +230,18 @@ func writeAfternoonOrders(t *testing.T) (path string) {
 
 func compareExport(t *testing.T, export string, ledger map[string]ledgerEntry) {
 	t.Helper()
+	byTicket := map[string]ledgerEntry{} // An export has no work ids.
+	for _, entry := range ledger {
+		byTicket[entry.ticket] = entry
+	}
 	exported := map[int64]bool{}
 	for line := range strings.Lines(export) {
 		var order ordersv1.OrderDetails
 		if err := protojson.Unmarshal([]byte(line), &order); err != nil {
 			t.Fatal(err)
 		}
-		got := ledgerEntry{order.GetOrderId(), order.GetTotal(), order.GetStatus(), order.GetReceipt() + order.GetReason()}
-		if want := ledger[order.GetWorkId()]; got != want || got.total != 2*got.order || exported[got.order] {
+		got := ledgerEntry{order.GetTicketId(), order.GetOrderId(), order.GetTotal(), order.GetStatus(), order.GetReceipt() + order.GetReason()}
+		if want := byTicket[got.ticket]; got != want || got.total != 2*got.order || exported[got.order] {
 			t.Fatalf("the export has %sand the ledger %+v", line, want)
 		}
 		exported[got.order] = true
