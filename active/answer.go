@@ -1,15 +1,16 @@
 package active
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/telemetry"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
-	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/text"
 )
 
@@ -19,21 +20,14 @@ type Answer struct {
 	Rejection error
 	// Result is otherwise the call's result, as with [SetResult]. It may be nil.
 	Result proto.Message
-	// Amendments, if not nil, must be the call's count of them: the answer is then
-	// refused if it is to a request that has been replaced.
+	// WorkID is that of the work that is answered; see [Attempt]. Without it, a rejection
+	// that equals one from before the call was reopened is taken for a repeat, and refused.
+	WorkID string
+	// Amendments is the count of them in the request that is answered. If it is nil, it
+	// stands for the count when the work was first sent.
 	Amendments *int32
-}
-
-var (
-	errCancelled = fault.New(codes.FailedPrecondition, "CANCELLED", "the call was cancelled before this answer came")
-	errUntouched = fault.New(codes.FailedPrecondition, "NOT_STARTED", "no attempt of the call has started, so there is nothing to answer")
-)
-
-func alreadyAnswered(c *call.Call) error {
-	if c.State == call.Succeeded {
-		return fault.New(codes.FailedPrecondition, "ALREADY_ANSWERED", "the call has succeeded already")
-	}
-	return fault.New(codes.FailedPrecondition, "ALREADY_ANSWERED", "the call was rejected already")
+	// Summary is what the audit trail says of an answer that comes after a cancel.
+	Summary string
 }
 
 // Complete gives the answer to a once method's call, as a rule after its handler
@@ -42,36 +36,30 @@ func alreadyAnswered(c *call.Call) error {
 // run out. A handler that is running is stopped.
 //
 // The first answer wins. An equal one changes nothing, and any other fails with
-// FAILED_PRECONDITION, as does one to a call that was cancelled.
+// FAILED_PRECONDITION, as does one to other work, to a request that has
+// been replaced, or to a call that was cancelled.
 func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answer) (Call, error) {
 	end, err := r.endOf(method, answer)
 	if err != nil {
 		return Call{}, err
 	}
-	c, err := r.changeByKey(ctx, method, key, actionOf(ctx, end.Failure.GetMessage()), func(c *call.Call, now call.Time) (*call.Call, error) {
-		switch amended := checkAmendments(c, answer.Amendments); {
-		case c.Erased:
-			return nil, r.erasedError(codes.FailedPrecondition, c)
-		case c.State == call.Cancelled && end.Failure != nil && proto.Equal(c.Attempt(c.Attempts).GetFailure(), end.Failure):
-			return c, nil // This rejection ended an attempt that had been asked to stop.
-		case c.State == call.Cancelled:
-			return nil, errCancelled
-		case amended != nil:
-			return nil, amended
-		case c.Attempts == 0:
-			return nil, errUntouched
-		case c.State != call.Succeeded && c.State != call.Rejected:
-			return c.Answered(end, now), nil
-		case c.State == end.Next && proto.Equal(c.Result, end.Result) && c.Failure.GetMessage() == end.Failure.GetMessage():
-			return c, nil
-		default:
-			return nil, alreadyAnswered(c)
-		}
-	})
-	if c != nil && c.State == call.Cancelled && err != nil {
-		r.queue.NoteLateAnswer(c, answer.Rejection == nil)
+	name, work := call.Name{Method: method, Key: key}, call.Work{ID: answer.WorkID, Identity: r.identity()}
+	transition := call.Answer{End: end, Work: work, Amendments: answer.Amendments}.Apply
+	c, err := r.change(ctx, name, transition, actionOf(ctx, end.Failure.GetMessage()), len(end.Result.GetValue()))
+	if err != nil && c != nil && c.State == call.Cancelled {
+		err = cmp.Or(r.keepLateAnswer(ctx, c, answer), err)
 	}
 	return r.reply(ctx, c, err)
+}
+
+// keepLateAnswer leaves a trace of work that may have been done although its call was cancelled.
+func (r *Runtime) keepLateAnswer(ctx context.Context, c *call.Call, answer Answer) error {
+	r.metrics.AnsweredLate(c.Method)
+	telemetry.Logger(r.config.Logger, c, telemetry.CallerSpan(c)).
+		Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", answer.Rejection == nil)
+	action := actionOf(ctx, strings.TrimSuffix("answered after the cancel: "+answer.Summary, ": "))
+	_, err := r.change(ctx, c.Name(), call.LateAnswer(action.Note).Apply, action, len(action.Note))
+	return err
 }
 
 func (r *Runtime) endOf(method string, answer Answer) (end call.End, err error) {
@@ -87,14 +75,18 @@ func (r *Runtime) endOf(method string, answer Answer) (end call.End, err error) 
 	return end, err
 }
 
+// Pulse is a heartbeat from outside a handler.
+type Pulse struct {
+	// WorkID, unless it is empty, must be the call's; see [Attempt].
+	WorkID string
+	// Note, unless it is empty, becomes the ticket's progress.
+	Note string
+}
+
 // Beat is [Heartbeat] from outside the handler, for a once method's call that is
 // running or whose answer was deferred. Any other gets FAILED_PRECONDITION.
-func (r *Runtime) Beat(ctx context.Context, method, key, note string) (Call, error) {
-	note = text.Clip(note, text.MaxNote)
-	return r.changeOnce(ctx, method, key, nil, func(c *call.Call, now call.Time) (*call.Call, error) {
-		if !c.State.InAttempt() {
-			return nil, fault.New(codes.FailedPrecondition, "NOT_RUNNING", "no attempt of the call is in progress")
-		}
-		return c.HeardFrom(note, now), nil
-	})
+func (r *Runtime) Beat(ctx context.Context, method, key string, pulse Pulse) (Call, error) {
+	beat := call.Heartbeat{Work: call.Work{ID: pulse.WorkID, Identity: r.identity()}, Note: text.Clip(pulse.Note, text.MaxNote)}
+	c, err := r.change(ctx, call.Name{Method: method, Key: key}, beat.Apply, nil, len(beat.Note))
+	return r.reply(ctx, c, err)
 }

@@ -1,6 +1,10 @@
 package active
 
-import "context"
+import (
+	"context"
+
+	"github.com/orderd/orderd/active/internal/store"
+)
 
 // Backlog counts the calls of one group that are due and have not started.
 type Backlog struct {
@@ -11,7 +15,7 @@ type Backlog struct {
 // Backlogs returns the n groups of a method that have the most due calls, most first.
 // It reads every due call, so keep its answer for a while.
 func (r *Runtime) Backlogs(ctx context.Context, method string, n int) ([]Backlog, error) {
-	stored, err := r.store.Backlogs(ctx, method, max(n, 0))
+	stored, err := r.store.Backlogs(store.WithClass(ctx, store.Listing), method, max(n, 0))
 	if err != nil {
 		return nil, r.rpcError(ctx, err)
 	}

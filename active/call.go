@@ -41,6 +41,10 @@ func (s State) String() string {
 type Call struct {
 	State  State
 	Ticket *activev1.Ticket
+	// WorkID is as in [Attempt].
+	WorkID string
+	// Reason says why the call has failed for good or, while it is unfinished, why it last failed.
+	Reason string
 	// Request is nil if this program cannot decode it.
 	Request proto.Message
 	// Amendments counts the times that [Runtime.Amend] has replaced the request.
@@ -67,7 +71,7 @@ func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 	if err := checkName("key", key); err != nil {
 		return Call{}, err
 	}
-	c, err := r.store.Find(ctx, method, key)
+	c, err := r.store.Get(ctx, call.Name{Method: method, Key: key})
 	return r.reply(ctx, c, err)
 }
 
@@ -106,6 +110,7 @@ func (r *Runtime) reply(ctx context.Context, c *call.Call, err error) (Call, err
 
 func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {
 	c := Call{State: stateOf(stored.State), Ticket: r.ticketOf(ctx, stored), Amendments: int(stored.Amendments), Erased: stored.Erased}
+	c.WorkID, c.Reason = stored.WorkID(r.identity()), stored.Reason()
 	if m := r.methods[stored.Method]; m != nil {
 		c.Request = m.decode(stored.Request)
 	}

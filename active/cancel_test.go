@@ -1,10 +1,10 @@
 package active
 
 import (
-	"sync"
 	"testing"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/commit"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	"github.com/orderd/orderd/active/internal/plan"
 )
@@ -19,56 +19,29 @@ func TestCancelDuringAClaim(t *testing.T) {
 			cancellers = append(cancellers, other)
 		}
 		for _, canceller := range cancellers {
-			for _, seen := range []call.State{call.Queued, call.Running} {
-				cancelDuringClaim(r, canceller, seen)
-			}
+			cancelDuringClaim(r, canceller)
 		}
 	})
 }
 
-// cancelDuringClaim holds a claim just before or just after its commit, until a
-// cancel has read the call in that state. The claim is always stored first.
-func cancelDuringClaim(r, canceller *rig, seen call.State) {
+// cancelDuringClaim has a cancel come when a claim is stored, and its attempt has yet to start.
+func cancelDuringClaim(r, canceller *rig) {
 	r.pause()
 	id := r.run("k")
-	held, read, claimed := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	hold := sync.OnceFunc(func() {
-		close(held)
-		awaitClose(r, read)
-	})
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
-		if seen == call.Queued && len(batch.Workers) > 0 {
-			hold()
-		}
-		result, err := commit()
+	r.tapCommits(func(_ *plan.Batch, store proceed) (*plan.Plan, error) {
+		result, err := store()
 		if err == nil && len(result.Started) > 0 {
-			close(claimed)
-			hold()
+			cancel := commit.Edit(result.Started[0].Name(), call.Cancel{Force: true}.Apply)
+			if canceller == r {
+				r.runtime.inbox.Add(cancel)
+			} else if answer := canceller.runtime.inbox.Ask(r.ctx, cancel)[0]; !answer.Changed {
+				r.t.Errorf("the cancel got %+v", answer)
+			}
 		}
 		return result, err
 	})
 	defer r.tapCommits(nil)
-	if seen == call.Queued {
-		receive(r, held, "a claim")
-	}
 	r.resume()
-	receive(r, held, "a claim")
-
-	var once sync.Once
-	canceller.afterGet.Store(new(func(c *call.Call) {
-		if c.ID != id {
-			return
-		}
-		once.Do(func() {
-			if c.State != seen {
-				r.t.Errorf("the cancel read state %d, and the test is about %d", c.State, seen)
-			}
-			close(read)
-			awaitClose(r, claimed)
-		})
-	}))
-	defer canceller.afterGet.Store(nil)
-	canceller.cancel(id)
 	receive(r, r.nextIs(id).ctx.Done(), "the handler's context to end")
 	wantOutcomes(r.t, r.await(id, cancelled), "cancelled")
 }

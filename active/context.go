@@ -8,14 +8,16 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/run"
 )
 
 // Attempt identifies one run of a handler.
 type Attempt struct {
 	// TicketID is the same on every attempt of a call.
 	TicketID string
-	// WorkID is what to deduplicate by.
+	// WorkID is what to deduplicate by. For a once method it stays the same even if a restore loses the
+	// call and its caller repeats it, and changes only when the call is reopened after it was rejected.
+	// For any other it is the ticket id.
 	WorkID string
 	// Number counts from 1.
 	Number int
@@ -30,14 +32,14 @@ type Attempt struct {
 // in line, but holds no worker, and outlasts the process. If neither the answer
 // nor a [Runtime.Beat] comes within Config.CallbackTimeout, the attempt has
 // stalled, and the call is retried.
-var ErrDeferred = queue.ErrDeferred
+var ErrDeferred = run.ErrDeferred
 
 // Current returns the attempt that ctx belongs to. It is zero outside the
 // handler of an active method.
 func Current(ctx context.Context) Attempt {
-	if run := runOf(ctx); run != nil {
-		c := run.Call
-		return Attempt{TicketID: c.ID, WorkID: c.ID, Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments)}
+	if h := handlingOf(ctx); h != nil {
+		c := h.Call
+		return Attempt{TicketID: c.ID, WorkID: c.WorkID(h.identity), Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments)}
 	}
 	return Attempt{}
 }
@@ -46,24 +48,24 @@ func Current(ctx context.Context) Attempt {
 // empty becomes the ticket's progress. It only writes to memory, and may be
 // called from any goroutine.
 func Heartbeat(ctx context.Context, note string) {
-	if run := runOf(ctx); run != nil {
-		run.Heartbeat(note)
+	if h := handlingOf(ctx); h != nil {
+		h.Heartbeat(note)
 	}
 }
 
 // SetResult leaves the result that the ticket gets if the handler returns no
 // error. Its type must be the one that the method's option names.
 func SetResult(ctx context.Context, result proto.Message) {
-	if run := runOf(ctx); run != nil {
-		run.result.Store(&result)
+	if h := handlingOf(ctx); h != nil {
+		h.result.Store(&result)
 	}
 }
 
 // Logger returns a logger whose lines carry the attempt's ticket, object,
 // number, worker and trace. Outside a handler it is [slog.Default].
 func Logger(ctx context.Context) *slog.Logger {
-	if run := runOf(ctx); run != nil {
-		return run.Logger()
+	if h := handlingOf(ctx); h != nil {
+		return h.Logger()
 	}
 	return slog.Default()
 }
@@ -81,15 +83,23 @@ func restricted(ctx context.Context) bool {
 	return ctx.Value(restrictedKey{}) != nil
 }
 
-// run is what a handler's context holds.
-type run struct {
-	*queue.Attempt
-	result atomic.Pointer[proto.Message]
+// handling is what a handler's context holds.
+type handling struct {
+	*run.Attempt
+	identity string // The store's.
+	result   atomic.Pointer[proto.Message]
 }
 
-type runKey struct{}
+type handlingKey struct{}
 
-func runOf(ctx context.Context) *run {
-	r, _ := ctx.Value(runKey{}).(*run)
-	return r
+func (r *Runtime) handling(ctx context.Context, attempt *run.Attempt) (context.Context, *handling) {
+	h := &handling{Attempt: attempt, identity: r.identity()}
+	return context.WithValue(ctx, handlingKey{}, h), h
 }
+
+func handlingOf(ctx context.Context) *handling {
+	h, _ := ctx.Value(handlingKey{}).(*handling)
+	return h
+}
+
+func (r *Runtime) identity() string { return r.settings.Load().Identity }

@@ -1,7 +1,6 @@
 package active
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,10 +40,8 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 	if err != nil {
 		return fmt.Errorf("target: %w", err)
 	}
-	if err = prepare(ctx, target); err != nil {
+	if err = target.Load(ctx, contents); errors.Is(err, store.ErrNotEmpty) {
 		err = fmt.Errorf("target: %w", err)
-	} else {
-		err = target.Load(ctx, contents)
 	}
 	return errors.Join(err, target.Close())
 }
@@ -55,22 +52,11 @@ func contentsOf(ctx context.Context, source store.Store, total int, progress fun
 			progress(done, total)
 		}
 	})
-	contents.Audit = auditOf(ctx, source)
-	// The feed of a store that was never upgraded lacks the older release's events, and has no readers.
-	if contents.Settings, err = source.Settings(ctx); err == nil && contents.Upgraded {
-		contents.Feed = feedOf(ctx, source)
+	contents.Audit, contents.Feed = auditOf(ctx, source), feedOf(ctx, source)
+	if contents.Settings, err = source.Settings(ctx); err == nil {
 		_, err = source.Publish(ctx)
 	}
 	return contents, err
-}
-
-// prepare upgrades a store, unless it is one that Load would refuse.
-func prepare(ctx context.Context, target store.Store) error {
-	if page, err := target.List(ctx, store.Filter{Limit: 1}); err != nil || len(page.Calls) > 0 {
-		return cmp.Or(err, store.ErrNotEmpty)
-	}
-	_, err := target.Upgrade(ctx)
-	return err
 }
 
 func feedOf(ctx context.Context, source store.Store) iter.Seq2[[]store.Entry, error] {

@@ -13,13 +13,9 @@ import (
 
 var errForce = fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can use force")
 
-func alreadyStarted(verb string, override fault.Override) error {
-	return fault.Unless(codes.FailedPrecondition, "ALREADY_STARTED", override, "too late to %s: an attempt has started, and may have had its effect", verb)
-}
-
 // Cancellation says how to cancel a call.
 type Cancellation struct {
-	// Force also cancels a call that an attempt has touched, unless it has succeeded
+	// Force also cancels a call that may have had an effect, unless it has succeeded
 	// or was rejected. A running handler is asked to stop, and may still succeed.
 	Force bool
 	// Reason, if not empty, becomes the message of the ticket's failure.
@@ -32,30 +28,15 @@ func (r *Runtime) Cancel(ctx context.Context, method, key string, how Cancellati
 		return Call{}, errForce
 	}
 	reason := text.Clip(how.Reason, text.MaxNote)
-	return r.changeOnce(ctx, method, key, actionOf(ctx, reason), func(c *call.Call, now call.Time) (*call.Call, error) {
-		switch settled := c.State == call.Succeeded || c.State == call.Rejected; {
-		case settled && how.Force:
-			return nil, alreadyAnswered(c)
-		case settled:
-			return nil, alreadyStarted("cancel", "")
-		case c.Attempts > 0 && !how.Force:
-			return nil, alreadyStarted("cancel", fault.Force)
-		default:
-			return c.Cancelled(reason, now), nil
-		}
-	})
-}
-
-// Withdraw is Cancel without force: it cancels a call that no attempt has touched.
-func (r *Runtime) Withdraw(ctx context.Context, method, key string) (Call, error) {
-	return r.Cancel(ctx, method, key, Cancellation{})
+	c, err := r.change(ctx, call.Name{Method: method, Key: key}, call.Cancel{Force: how.Force, Reason: reason}.Apply, actionOf(ctx, reason), len(reason))
+	return r.reply(ctx, c, err)
 }
 
 // Amendment replaces the request of a call.
 type Amendment struct {
 	// Request is the whole new request. Its key names the call, and its group must stay.
 	Request proto.Message
-	// Force also amends a call that an attempt has touched, unless it is running or has succeeded.
+	// Force also amends a call that may have had an effect, unless it is running or has succeeded.
 	Force bool
 	// Amendments, if not nil, must be the call's count of them so far.
 	Amendments *int32
@@ -81,27 +62,19 @@ func (r *Runtime) Amend(ctx context.Context, method string, amendment Amendment)
 	if err != nil {
 		return Call{}, err
 	}
-	return r.changeOnce(ctx, method, wanted.Key, actionOf(ctx, amendment.Reason), func(c *call.Call, _ call.Time) (*call.Call, error) {
+	amend := func(c *call.Call, now call.Time) (*call.Call, error) {
 		current := p.decode(c.Request)
 		switch {
-		case c.Erased:
-			return nil, r.erasedError(codes.FailedPrecondition, c)
+		case c.Erased: // Its request and its group are no longer those that it had.
 		case p.difference(current, request) == "":
 			return c, nil
 		case c.Group != wanted.Group:
 			return nil, fault.Field(string(p.group.Name()), "cannot be amended")
-		case c.State == call.Succeeded:
-			return nil, alreadyAnswered(c)
-		case c.State.InAttempt():
-			return nil, fault.New(codes.FailedPrecondition, "ALREADY_STARTED", "too late to amend: an attempt is in progress")
-		case c.Attempts > 0 && !amendment.Force:
-			return nil, alreadyStarted("amend", fault.Force)
 		}
-		if err := checkAmendments(c, amendment.Amendments); err != nil {
-			return nil, err
-		}
-		next := *wanted
-		next.Request, _ = proto.Marshal(p.withKeyOf(current, request)) // Each part has been encoded before.
-		return c.Amended(&next, p.digest(current)), nil
-	})
+		to := *wanted
+		to.Request, _ = proto.Marshal(p.withKeyOf(current, request)) // Each part has been encoded before.
+		return call.Amend{To: &to, Digest: p.digest(current), Force: amendment.Force, Amendments: amendment.Amendments}.Apply(c, now)
+	}
+	c, err := r.change(ctx, call.Name{Method: method, Key: wanted.Key}, amend, actionOf(ctx, amendment.Reason), len(wanted.Request))
+	return r.reply(ctx, c, err)
 }

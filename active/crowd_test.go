@@ -1,107 +1,120 @@
 package active
 
 import (
+	"bytes"
+	"context"
+	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/orderd/orderd/active/internal/call"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
-func TestACrowdOfChangesDoesNotWaitLongBehindReadsThatHang(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		r := start(t, Config{Store: sqliteFile(t)}, inMemory)
-		r.pause()
-		id := r.run("k")
-		mended := make(chan struct{})
-		defer close(mended)
-		hung := make(chan struct{}, 2*maxChanging)
-		r.afterGet.Store(new(func(*call.Call) {
-			hung <- struct{}{}
-			<-mended
-		}))
-
-		answers := make(chan error, cap(hung))
-		for range cap(answers) {
-			go func() {
-				_, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
-				answers <- err
-			}()
-		}
-		time.Sleep(10 * time.Second) // A change waits twice: for its turn, and for that of its read.
-		synctest.Wait()
-		wantEqual(t, "changes that were answered", len(answers), cap(answers)-len(hung))
-		for range len(answers) {
-			wantError(t, <-answers, codes.Unavailable, "STORE_UNAVAILABLE")
-		}
+// slowCommits makes each commit take a time, which is how a test under synctest counts them.
+func (r *rig) slowCommits(each time.Duration) {
+	r.tapCommits(func(_ *plan.Batch, commit proceed) (*plan.Plan, error) {
+		time.Sleep(each)
+		return commit()
 	})
 }
 
-func TestACrowdOfChangesOnASlowStore(t *testing.T) {
-	t.Parallel()
-	for _, test := range []struct {
-		name         string
-		calls, bytes int
-		wantRefusals bool
-	}{
-		{"small calls share a few commits", 500, 100, false},
-		{"small calls do not pile up ahead of results", 3000, 100, true},
-		{"a few large calls take turns", 66, 5 << 10, false},
-		{"many large calls are not all held", 250, 5 << 10, true},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				r := start(t, Config{Store: sqliteFile(t)}, inMemory)
-				r.pause()
-				ids := r.flood(test.calls, func(i int) *jobsv1.Job {
-					job := distinctKeys(i)
-					job.Name = strings.Repeat("x", test.bytes)
-					return job
-				})
-				r.tapCommits(func(_ *plan.Batch, commit commit) (*plan.Plan, error) {
-					time.Sleep(time.Second) // A commit that was much slower would make the batches shrink.
-					return commit()
-				})
-
-				answers := make(chan error, len(ids))
-				for _, id := range ids {
-					go func() {
-						_, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
-						answers <- err
-					}()
-				}
-				refused := 0
-				for range ids {
-					if err := <-answers; err != nil {
-						wantError(t, err, codes.Unavailable, "STORE_UNAVAILABLE")
-						refused++
-					}
-				}
-				if (refused > 0) != test.wantRefusals || refused == len(ids) {
-					t.Errorf("%d of %d cancels were refused; want refusals of some: %t", refused, len(ids), test.wantRefusals)
-				}
-			})
+// cancelAll cancels the calls side by side, and returns the function that waits until each has been answered OK.
+func (r *rig) cancelAll(ids []string) (wait func()) {
+	var callers sync.WaitGroup
+	for _, id := range ids {
+		callers.Go(func() {
+			if _, err := r.tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id}); err != nil {
+				r.t.Errorf("a cancel got %v", err)
+			}
 		})
 	}
+	return callers.Wait
 }
 
-func TestAListDoesNotWaitLongBehindListsThatHang(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		r := start(t, Config{Store: sqliteFile(t)}, inMemory)
-		for range maxListing {
-			r.runtime.listing <- struct{}{}
-		}
+func TestACrowdOfChangesHoldsUpNoResult(t *testing.T) {
+	onFakeTime(t, Config{}, func(t *testing.T, r *rig) {
+		h := r.started("running")
+		r.pause()
+		ids := r.flood(2000, distinctKeys)
+		r.slowCommits(time.Second)
+		wait := r.cancelAll(ids)
+		synctest.Wait()
+
 		began := time.Now()
-		_, err := r.tickets.ListTickets(r.ctx, &activev1.ListTicketsRequest{})
-		wantError(t, err, codes.Unavailable, "STORE_UNAVAILABLE")
-		wantEqual(t, "the wait", time.Since(began), 5*time.Second)
+		h.succeed("")
+		r.await(h.TicketID, succeeded)
+		if took := time.Since(began); took > 2*time.Second {
+			t.Errorf("the result waited for %v, at a commit a second", took)
+		}
+		wait()
+	})
+}
+
+func TestChangesToLargeCallsHoldUpNoSmallOne(t *testing.T) {
+	onFakeTime(t, Config{CallbackTimeout: time.Hour}, func(t *testing.T, r *rig) {
+		r.deferAnswer(r.started("small"))
+		r.pause()
+		ids := r.flood(300, func(i int) *jobsv1.Job {
+			job := distinctKeys(i)
+			job.Name = strings.Repeat("x", 64<<10)
+			return job
+		})
+		r.tapCommits(func(_ *plan.Batch, commit proceed) (*plan.Plan, error) {
+			time.Sleep(time.Second)
+			planned, err := commit()
+			if err == nil && len(planned.Updates) > 18 { // A megabyte holds 16 of them.
+				t.Errorf("one commit has read %d calls", len(planned.Updates))
+			}
+			return planned, err
+		})
+		wait := r.cancelAll(ids)
+		synctest.Wait()
+
+		began := time.Now()
+		r.must(r.complete("small", receipt("")))
+		if took := time.Since(began); took > 3*time.Second {
+			t.Errorf("the small call's answer waited for %v, at a commit a second", took)
+		}
+		wait()
+	})
+}
+
+func TestOverdueAnswersHoldUpNoStartTime(t *testing.T) {
+	const overdue, commitTime = 4000, 200 * time.Millisecond
+	onFakeTime(t, Config{CallbackTimeout: 10 * time.Second}, func(t *testing.T, r *rig) {
+		for i := range overdue / 500 { // They come due over two seconds.
+			jobs := make([]proto.Message, 500)
+			for j := range jobs {
+				jobs[j] = distinctKeys(500*i + j)
+			}
+			r.runtime.Submit(r.ctx, onceMethod, jobs)
+			pass(time.Second / 4)
+		}
+		start := in(9*time.Second + time.Second/8)
+		id := r.once(&jobsv1.Job{Key: "punctual", StartTime: start})
+		r.slowCommits(commitTime)
+		ticket := r.awaitThat(id, "started", func(ticket *activev1.Ticket) bool { return ticket.GetAttemptCount() > 0 })
+		if late := ticket.GetAttempts()[0].GetStartTime().AsTime().Sub(start.AsTime()); late > 6*commitTime {
+			t.Errorf("it started %v late, when a commit takes %v", late, commitTime)
+		}
+		r.tapCommits(nil)
+	}, handledBy(func(context.Context, *jobsv1.Job) error { return ErrDeferred }))
+}
+
+func TestCrowdingIsNotLoggedAsAFailedStore(t *testing.T) {
+	var log bytes.Buffer
+	onFakeTime(t, Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(t *testing.T, r *rig) {
+		wantError(t, r.runtime.rpcError(r.ctx, store.ErrCrowded), codes.Unavailable, "STORE_UNAVAILABLE")
+		r.stop()
+		wantEqual(t, "the log", log.String(), "")
 	})
 }

@@ -25,7 +25,7 @@
 //
 // The handler's response is ignored: it leaves a result with [SetResult], and
 // shows that it is alive with [Heartbeat]. It can run more than once, so it
-// should deduplicate what it does by the ticket id from [Current].
+// should deduplicate what it does by the work id from [Current].
 //
 // An error's gRPC code decides what follows. UNKNOWN (any plain error),
 // DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, ABORTED, INTERNAL and UNAVAILABLE are

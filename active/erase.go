@@ -13,7 +13,8 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/erase"
+	"github.com/orderd/orderd/active/internal/upkeep"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -35,14 +36,11 @@ type Redactor interface {
 // The call's key, state and times stay, so it is never accepted or run again. An
 // unfinished call gets FAILED_PRECONDITION. After any other error, erase it again.
 func (r *Runtime) Erase(ctx context.Context, method, key string) (Call, error) {
-	c, err := through(ctx, r.changingLarge, func() (*call.Call, error) {
-		c, err := r.findFirst(ctx, method, key)
-		if err != nil {
-			return nil, err
-		}
-		return r.queue.Erase(ctx, c, *actionOf(ctx, ""))
-	})
-	if errors.Is(err, queue.ErrUnfinished) {
+	if err := checkName("key", key); err != nil {
+		return Call{}, err
+	}
+	c, err := r.eraser.Erase(ctx, call.Name{Method: method, Key: key}, *actionOf(ctx, ""))
+	if errors.Is(err, erase.ErrUnfinished) {
 		err = fault.New(codes.FailedPrecondition, "NOT_FINISHED", "%s %s has not finished: wait for it or cancel it, and then erase it", r.nounOf(method), key)
 	}
 	return r.reply(ctx, c, err)
@@ -58,7 +56,8 @@ type Retention struct {
 
 // Retain erases each call of a once method some time after it has succeeded, or was
 // rejected or cancelled. One whose attempts ran out stays whole, since somebody has
-// yet to settle it. Call Retain after the servant is registered, and before Run.
+// yet to settle it, and so does one whose events a subscriber has yet to deliver.
+// Call Retain after the servant is registered, and before Run.
 func (r *Runtime) Retain(method string, retention Retention) error {
 	if p := r.methods[method]; p == nil || !p.option.GetOnce() {
 		return fmt.Errorf("%s is no once method of a registered servant", method)
@@ -66,12 +65,21 @@ func (r *Runtime) Retain(method string, retention Retention) error {
 	if retention.After <= 0 {
 		return fmt.Errorf("the retention is %v, and must be more than 0s", retention.After)
 	}
-	r.queue.Retain(method, retention.After, call.Action{Actor: retention.Actor, RPC: retention.Action})
+	eraser := &upkeep.Retention{
+		Method: method, After: retention.After, Action: call.Action{Actor: retention.Actor, RPC: retention.Action},
+		Store: r.store, Eraser: r.eraser, Clock: r.trustedClock, Relayed: r.feed.Relayed, Arrivals: r.inbox.Submissions,
+	}
+	r.addedJobs = append(r.addedJobs, eraser.Job())
 	return nil
 }
 
-// redact returns what may stay of a call. What cannot be decoded or encoded is dropped.
-func (p *proxy) redact(c *call.Call) (remains call.Remains) {
+// redact returns what may stay of a call. What cannot be decoded or encoded is dropped,
+// and so is everything of a method that this program lacks.
+func (r *Runtime) redact(c *call.Call) (remains call.Remains) {
+	p := r.methods[c.Method]
+	if p == nil {
+		return remains
+	}
 	redactor, redacts := p.servant.(Redactor)
 	encode := func(whole proto.Message) []byte {
 		if !redacts || whole == nil {

@@ -91,7 +91,7 @@ func TestADeliveryThatIsStoredAfterTheErasureIsErasedToo(t *testing.T) {
 		r := start(t, Config{Store: store}, subscribed(nil))
 		r.pause()
 		held, erased := make(chan struct{}, 1), make(chan struct{})
-		r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+		r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 			select {
 			case <-erased:
 				return commit()

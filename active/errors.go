@@ -12,7 +12,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/commit"
+	"github.com/orderd/orderd/active/internal/feed"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/internal/fault"
 )
@@ -39,23 +40,35 @@ func (r *Runtime) statusOf(ctx context.Context, err error) error {
 		return fault.New(codes.NotFound, "TICKET_NOT_FOUND", "no such ticket: the id is wrong, or the ticket finished over %v ago and was deleted", r.config.Retention)
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
-	case errors.Is(err, queue.ErrClosed):
+	case errors.Is(err, commit.ErrClosed):
 		return fault.New(codes.Unavailable, "SHUTTING_DOWN", "the server is shutting down")
-	case errors.Is(err, store.ErrOlderReplica):
-		return fault.New(codes.FailedPrecondition, "UPGRADE_IN_PROGRESS", "this needs a feature that a running replica of an older release lacks: finish the upgrade first")
-	case errors.Is(err, queue.ErrBadCursor):
+	case errors.Is(err, feed.ErrBadCursor):
 		return fault.Field("cursor", "is not one that the feed has given")
-	case errors.Is(err, queue.ErrCursorExpired):
+	case errors.Is(err, feed.ErrCursorExpired):
 		return fault.New(codes.OutOfRange, "CURSOR_EXPIRED", "%v", err)
-	case errors.Is(err, queue.ErrCursorUndone):
+	case errors.Is(err, feed.ErrCursorUndone):
 		return fault.New(codes.OutOfRange, "CURSOR_UNKNOWN", "%v", err)
 	case errors.Is(err, store.ErrRefused):
 		return fault.New(codes.Internal, "INTERNAL", "the store refused the call; the server's log says why")
 	}
-	if r.queue.Failure() == nil { // an outage is logged once, by the queue
+	// An outage is logged once, by the committer, and a crowd is no fault of the store's.
+	if errors.Is(err, store.ErrCrowded) {
+		return fault.Later(codes.Unavailable, "STORE_UNAVAILABLE", outagePause, "%v", err)
+	} else if r.committer.Outage() == nil {
 		r.config.Logger.Warn("the store failed a request", "error", err)
 	}
 	return fault.Later(codes.Unavailable, "STORE_UNAVAILABLE", outagePause, "the store is unavailable")
+}
+
+// refusalOf puts the reason for which a change of a call was refused into the words of its method.
+func (r *Runtime) refusalOf(c *call.Call, err error) error {
+	if refusal, ok := errors.AsType[*call.Refusal](err); ok {
+		return fault.Unless(codes.FailedPrecondition, refusal.Reason, refusal.Override, "the %s %s", r.nounOf(c.Method), refusal.Predicate)
+	}
+	if errors.Is(err, call.ErrErased) {
+		return r.erasedError(codes.FailedPrecondition, c)
+	}
+	return err
 }
 
 // pushBack repeats the pause that an error asks for in the trailer that gRPC's own retries read.

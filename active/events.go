@@ -13,7 +13,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/feed"
+	"github.com/orderd/orderd/active/internal/run"
+	"github.com/orderd/orderd/active/internal/upkeep"
+	"github.com/orderd/orderd/active/internal/wake"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -25,6 +28,8 @@ type Event struct {
 	// State is the one that the event gave the call: Queued if it was reopened.
 	State State
 	Time  time.Time
+	// Reason is the call's at the event. It is kept for the call's last 20 events, until the call is erased.
+	Reason string
 	// Call is the call as it stands now, which a later event may have changed.
 	Call Call
 }
@@ -52,18 +57,18 @@ const (
 // replica it asks. If events after a cursor have expired, or a restore has undone
 // it, the error is OUT_OF_RANGE.
 func (r *Runtime) Events(ctx context.Context, method string, page EventPage) (events []Event, next string, err error) {
-	query := queue.FeedQuery{Method: method, After: cursorOf(page.GetCursor()), Bytes: eventPageBytes}
+	query := feed.Query{Method: method, After: cursorOf(page.GetCursor()), Bytes: eventPageBytes}
 	if query.Limit, err = pageSize(page.GetPageSize()); err != nil {
 		return nil, "", err
 	}
 	until, err := endOfWait(ctx, page.GetWait())
 	if err == nil && query.After == nowCursor {
-		query.After, err = r.queue.EndOfFeed(ctx)
+		query.After, err = r.feed.End(ctx)
 	}
 	if err != nil {
 		return nil, "", r.rpcError(ctx, err)
 	}
-	stored, cursor, err := r.queue.Events(ctx, query, time.After(time.Until(until)))
+	stored, cursor, err := r.feed.Events(ctx, query, time.After(time.Until(until)))
 	for _, event := range stored {
 		events = append(events, r.eventOf(ctx, event))
 	}
@@ -78,10 +83,10 @@ func (r *Runtime) Follow(ctx context.Context, method, cursor string) iter.Seq2[E
 			yield(Event{}, fault.Field("cursor", `cannot be "now" here: list the events from "now", and follow from the cursor that comes back`))
 			return
 		}
-		query := queue.FeedQuery{Method: method, After: cursorOf(cursor), Limit: defaultPageSize, Bytes: followBytes}
+		query := feed.Query{Method: method, After: cursorOf(cursor), Limit: defaultPageSize, Bytes: followBytes}
 		// The first read does not wait, so that a caller soon learns that its cursor is good.
-		for patience := time.After(0); ; patience = nil {
-			stored, next, err := r.queue.Events(ctx, query, patience)
+		for timeout := time.After(0); ; timeout = nil {
+			stored, next, err := r.feed.Events(ctx, query, timeout)
 			if err != nil {
 				yield(Event{}, r.rpcError(ctx, err))
 				return
@@ -113,20 +118,30 @@ func (r *Runtime) Subscribe(ctx context.Context, name, method string, deliver fu
 	if !methodName.MatchString(name) {
 		return fmt.Errorf("the subscriber's name %q is not of the form /package.Service/Method", name)
 	}
-	return r.queue.Subscribe(ctx, queue.Method{
-		Name: name, Timeout: r.config.Timeout, HeartbeatTimeout: r.config.HeartbeatTimeout, Pace: r.config.Pace,
-		Handle: func(ctx context.Context, attempt *queue.Attempt) (*anypb.Any, error) {
-			event, err := r.queue.EventOf(ctx, attempt.Call)
+	relay := &feed.Relay{Subscriber: name, Method: method, Feed: r.feed, Inbox: r.inbox, Settings: r.settings, CatchUp: r.eraser.CatchUp, Logger: r.config.Logger}
+	if err := relay.Subscribe(ctx); err != nil {
+		return err
+	}
+	r.addedJobs = append(r.addedJobs, upkeep.Job{Name: "relay", Pass: relay.Pass, Interval: wake.Tick, Wake: r.feed.Growth})
+	r.runner.Register(run.Method{
+		Name: name, Subscriber: true, Timeout: r.config.Timeout, HeartbeatTimeout: r.config.HeartbeatTimeout, Pace: r.config.Pace,
+		Handle: func(ctx context.Context, attempt *run.Attempt) (*anypb.Any, error) {
+			event, err := r.feed.Delivered(ctx, attempt.Call)
 			if err != nil {
-				return nil, err
+				return nil, r.statusOf(ctx, err) // Tickets must not show the store's own error.
 			}
-			return nil, deliver(context.WithValue(ctx, runKey{}, &run{Attempt: attempt}), r.eventOf(ctx, event))
+			ctx, _ = r.handling(ctx, attempt)
+			return nil, deliver(ctx, r.eventOf(ctx, event))
 		},
-	}, method)
+	})
+	return nil
 }
 
-func cursorOf(given string) call.Cursor { return cmp.Or(call.Cursor(given), queue.Beginning) }
+func cursorOf(given string) call.Cursor { return cmp.Or(call.Cursor(given), feed.Beginning) }
 
-func (r *Runtime) eventOf(ctx context.Context, event queue.Event) Event {
-	return Event{Cursor: string(event.Cursor), State: stateOf(event.State), Time: event.Time.Std(), Call: r.callOf(ctx, event.Call)}
+func (r *Runtime) eventOf(ctx context.Context, event feed.Event) Event {
+	return Event{
+		Cursor: string(event.Cursor), State: stateOf(event.State), Time: event.Time.Std(),
+		Reason: event.Call.ReasonAt(event.Event), Call: r.callOf(ctx, event.Call),
+	}
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -26,9 +28,39 @@ func owner(name string) *activev1.Limit_Group { return &activev1.Limit_Group{Gro
 
 func (r *rig) setLimit(l *activev1.Limit) *activev1.Pool {
 	r.t.Helper()
-	pool, err := r.pool.SetLimit(r.ctx, &activev1.SetLimitRequest{Limit: l})
+	pool, err := r.changeLimit(l, "*")
 	r.check(err)
 	return pool
+}
+
+func (r *rig) changeLimit(l *activev1.Limit, paths ...string) (*activev1.Pool, error) {
+	return r.pool.SetLimit(r.ctx, &activev1.SetLimitRequest{Limit: l, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}})
+}
+
+func TestAChangeOfALimitKeepsWhatItDoesNotName(t *testing.T) {
+	acrossReplicas(t, Config{}, func(t *testing.T, front, back *rig) {
+		front.setLimit(&activev1.Limit{Method: limited, Scope: owner("big"), Paused: true})
+		_, err := back.changeLimit(&activev1.Limit{Method: limited, Scope: owner("big"), MaxRunning: 2})
+		wantError(t, err, codes.FailedPrecondition, "PAUSED")
+		_, err = back.changeLimit(&activev1.Limit{Method: limited, Scope: owner("big")}, "group")
+		wantError(t, err, codes.InvalidArgument, "INVALID_FIELD")
+
+		for round := range int32(10) {
+			var editors sync.WaitGroup
+			for path, r := range map[string]*rig{"max_running": front, "maxUnfinished": back} {
+				editors.Go(func() {
+					if _, err := r.changeLimit(&activev1.Limit{Method: limited, Scope: owner("big"), MaxRunning: round, MaxUnfinished: int64(round)}, path); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			editors.Wait()
+			want := &activev1.Limit{Method: limited, Scope: owner("big"), Paused: true, MaxRunning: round, MaxUnfinished: int64(round)}
+			if got := front.describe().GetLimits(); len(got) != 1 || !proto.Equal(got[0], want) {
+				t.Fatalf("the limits are %v, want %v", got, want)
+			}
+		}
+	})
 }
 
 func (r *rig) runFor(owner, key string) string {

@@ -105,9 +105,15 @@ func (m *model) complete(t *rapid.T) {
 		result = rapid.SampledFrom([]string{"parcel", "pallet"}).Draw(t, "result")
 		answer, state, outcome = receipt(result), succeeded, "succeeded"
 	}
+	answer.WorkID, answer.Amendments = m.rig.find(c.job.GetKey()).WorkID, new(int32(c.amendments))
+	if rapid.IntRange(0, 5).Draw(t, "other work on 5") == 5 {
+		answer.WorkID = "other"
+	}
 	switch _, err := m.rig.complete(c.job.GetKey(), answer); {
 	case c.state == cancelled:
 		wantError(t, err, codes.FailedPrecondition, "CANCELLED")
+	case answer.WorkID == "other":
+		wantError(t, err, codes.FailedPrecondition, "OTHER_WORK")
 	case !c.touched():
 		wantError(t, err, codes.FailedPrecondition, "NOT_STARTED")
 	case !c.answered():

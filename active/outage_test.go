@@ -67,9 +67,9 @@ func survivesOutage(t *testing.T, name string, begin func() (end func())) {
 	}
 	result := strings.Repeat("too big for what room is left ", 2<<10)
 	var finishFailed atomic.Bool
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+	r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 		result, err := commit()
-		if err != nil && slices.ContainsFunc(batch.Edits, func(edit plan.Edit) bool { return edit.Call.ID == ending.TicketID }) {
+		if err != nil && slices.ContainsFunc(batch.Edits, func(edit plan.Edit) bool { return edit.Known != nil && edit.Known.ID == ending.TicketID }) {
 			finishFailed.Store(true)
 		}
 		return result, err
@@ -124,7 +124,7 @@ func TestIdleRuntimeNoticesThatTheStoreIsBack(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Store: sqliteFile(t)})
 	r.check(r.runtime.Ready())
-	r.tapCommits(func(*plan.Batch, commit) (*plan.Plan, error) { return nil, errors.New("down") })
+	r.tapCommits(func(*plan.Batch, proceed) (*plan.Plan, error) { return nil, errors.New("down") })
 	r.eventually("the runtime is not ready", func() bool { return r.runtime.Ready() != nil })
 	r.tapCommits(nil)
 	r.eventually("the runtime is ready", func() bool { return r.runtime.Ready() == nil })
@@ -137,7 +137,7 @@ func TestRefusedCallDoesNotFailItsBatch(t *testing.T) {
 			`CREATE TRIGGER picky BEFORE INSERT ON calls WHEN new.key = '7' BEGIN SELECT raise(ABORT, 'not 7'); END`,
 			`ALTER TABLE orderd_calls ADD CHECK (key <> '7')`)
 		var shared atomic.Bool // the refused call has shared a batch
-		r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+		r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 			result, err := commit()
 			if errors.Is(err, store.ErrRefused) && len(batch.Arrivals) > 1 {
 				shared.Store(true)

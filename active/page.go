@@ -27,9 +27,6 @@ type Page interface {
 const (
 	defaultPageSize = 50
 	maxPageSize     = 1000
-	// maxListing leaves half of a store's readers to lookups, since a list is the
-	// one read that can be slow.
-	maxListing = 2
 	// A token is the number of the last call or audit entry on its page.
 	tokenFormat = "p%016x"
 )
@@ -39,11 +36,7 @@ func (r *Runtime) list(ctx context.Context, filter store.Filter, page Page) (cal
 	if err != nil {
 		return nil, "", err
 	}
-	var found store.Page
-	err = r.listing.Pass(ctx, func() (err error) {
-		found, err = r.store.List(ctx, filter)
-		return err
-	})
+	found, err := r.store.List(store.WithClass(ctx, store.Listing), filter)
 	if err != nil {
 		return nil, "", r.rpcError(ctx, err)
 	}

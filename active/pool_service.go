@@ -1,21 +1,20 @@
 package active
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active/internal/limit"
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
 )
@@ -38,7 +37,7 @@ func (s *poolService) ResumePool(ctx context.Context, _ *activev1.ResumePoolRequ
 }
 
 func (s *poolService) setPaused(ctx context.Context, paused bool) (*activev1.Pool, error) {
-	if err := s.queue.SetPaused(ctx, paused, *actionOf(ctx, "")); err != nil {
+	if err := s.settings.Adjust(ctx, plan.Pause(paused, *actionOf(ctx, ""))); err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
 	s.config.Logger.Info("pool switched", "paused", paused)
@@ -50,22 +49,32 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 	if err := s.checkLimit(l); err != nil {
 		return nil, err
 	}
-	if err := s.queue.SetLimit(ctx, l, *actionOf(ctx, noteOf(l))); errors.Is(err, queue.ErrTooManyLimits) {
+	mask, err := limit.ParseMask(request.GetUpdateMask().GetPaths())
+	if err != nil {
+		return nil, fault.Field("update_mask", "%v", err)
+	}
+	change := plan.LimitChange{To: l, Mask: mask, Action: *actionOf(ctx, "")}
+	if l.GetGroup() != "" && mask.All() && !limit.Restricts(l) {
+		var calls store.Page
+		calls, err = s.store.List(ctx, store.Filter{Group: l.GetGroup(), Limit: 1})
+		change.Unused = len(calls.Calls) == 0
+	}
+	if err == nil {
+		err = s.settings.Adjust(ctx, change.Apply)
+	}
+	switch {
+	case errors.Is(err, plan.ErrTooManyLimits):
 		return nil, fault.New(codes.FailedPrecondition, "TOO_MANY_LIMITS", "there are %d limits already: remove one, or set one for each group", limit.Max)
-	} else if err != nil {
+	case errors.Is(err, plan.ErrEndsPause):
+		return nil, fault.New(codes.FailedPrecondition, "PAUSED",
+			`this would end a pause: name the settings to change in update_mask, with "paused" among them if you do mean to end it`)
+	case err != nil:
 		return nil, s.rpcError(ctx, err)
 	}
-	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "each_group", l.GetEachGroup(), "paused", l.GetPaused(),
-		"max_running", l.GetMaxRunning(), "max_per_second", l.GetMaxPerSecond(), "max_unfinished", l.GetMaxUnfinished())
+	set := s.settings.Load().Limits.Like(l)
+	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "each_group", l.GetEachGroup(), "paused", set.GetPaused(),
+		"max_running", set.GetMaxRunning(), "max_per_second", set.GetMaxPerSecond(), "max_unfinished", set.GetMaxUnfinished())
 	return s.describe(ctx)
-}
-
-// noteOf returns a limit as JSON, without the spaces that protojson adds at random.
-func noteOf(l *activev1.Limit) string {
-	var note bytes.Buffer
-	encoded, _ := protojson.Marshal(l) // A limit that has been checked always encodes.
-	_ = json.Compact(&note, encoded)
-	return note.String()
 }
 
 // The rates that a limit may have. Times are kept in microseconds.
@@ -80,6 +89,7 @@ func (s *poolService) checkLimit(l *activev1.Limit) error {
 	if each, ok := l.GetScope().(*activev1.Limit_EachGroup); ok && !each.EachGroup {
 		l.Scope = nil
 	}
+	methods := slices.Sorted(maps.Keys(s.runner.Methods()))
 	switch rate := l.GetMaxPerSecond(); {
 	case l.GetMaxRunning() < 0:
 		return fault.Field("limit.max_running", "must not be negative")
@@ -89,13 +99,14 @@ func (s *poolService) checkLimit(l *activev1.Limit) error {
 		return fault.Field("limit.max_per_second", "must be from %f to %.0f, or zero for no limit", minRate, maxRate)
 	case rate != 0 && l.GetScope() != nil:
 		return fault.Field("limit.max_per_second", "is for a whole method only, not for a group or each group")
-	case limit.Restricts(l) && !slices.Contains(s.queue.Methods(), l.GetMethod()): // Any limit may be removed.
-		return fault.Field("limit.method", "must be one of %s", strings.Join(s.queue.Methods(), ", "))
+	case limit.Restricts(l) && !slices.Contains(methods, l.GetMethod()): // Any limit may be removed.
+		return fault.Field("limit.method", "must be one of %s", strings.Join(methods, ", "))
 	}
 	return checkName("limit.group", l.GetGroup())
 }
 
 func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
+	ctx = store.WithClass(ctx, store.Urgent)
 	stats, err := s.store.Stats(ctx)
 	if err == nil && stats.AwaitStandby != nil {
 		err = stats.AwaitStandby(ctx)
@@ -103,10 +114,10 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 	if err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
-	status, succeeded := s.queue.Status()
+	status := s.pool.Status()
 	pool := &activev1.Pool{
 		Node: s.config.Node, Paused: stats.Paused, Limits: stats.Limits.List(),
-		Succeeded: succeeded, Replaced: status.Replaced, Abandoned: int64(status.Abandoned),
+		Succeeded: s.runner.Succeeded(), Replaced: status.Replaced, Abandoned: int64(status.Abandoned),
 	}
 	for _, counts := range stats.Tally {
 		pool.Queued += counts.Queued + counts.Scheduled

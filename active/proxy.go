@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/run"
 )
 
 // Validator is a servant that checks the requests of its active methods before
@@ -60,38 +60,37 @@ func (p *proxy) accept(ctx context.Context, request any) (any, error) {
 	return &emptypb.Empty{}, nil
 }
 
-// queued returns the method as the queue runs it.
-func (p *proxy) queued() queue.Method {
+// runnable returns the method as the runner needs it.
+func (p *proxy) runnable() run.Method {
 	config := p.runtime.config
-	var patience time.Duration
+	var callbackTimeout time.Duration
 	if p.option.GetOnce() { // Only such a call can be found by its key, to be answered.
-		patience = config.CallbackTimeout
+		callbackTimeout = config.CallbackTimeout
 	}
-	return queue.Method{
-		Patience:         patience,
+	return run.Method{
 		Name:             p.name,
 		Timeout:          cmp.Or(p.option.GetTimeout().AsDuration(), config.Timeout),
 		HeartbeatTimeout: cmp.Or(p.option.GetHeartbeatTimeout().AsDuration(), config.HeartbeatTimeout),
 		MaxAttempts:      cmp.Or(p.option.GetMaxAttempts(), int32(config.MaxAttempts)),
 		Pace:             config.Pace && p.option.GetMaxAttempts() == 0,
+		CallbackTimeout:  callbackTimeout,
 		Handle:           p.replay,
-		Redact:           p.redact,
 	}
 }
 
 // replay runs a stored call on the servant.
-func (p *proxy) replay(ctx context.Context, attempt *queue.Attempt) (*anypb.Any, error) {
-	run := &run{Attempt: attempt}
+func (p *proxy) replay(ctx context.Context, attempt *run.Attempt) (*anypb.Any, error) {
+	ctx, handling := p.runtime.handling(ctx, attempt)
 	decode := func(request any) error {
 		if err := proto.Unmarshal(attempt.Call.Request, request.(proto.Message)); err != nil {
 			return status.Errorf(codes.DataLoss, "the stored request cannot be decoded: %v", err)
 		}
 		return nil
 	}
-	if _, err := p.generated(p.servant, context.WithValue(ctx, runKey{}, run), decode, nil); err != nil {
+	if _, err := p.generated(p.servant, ctx, decode, nil); err != nil {
 		return nil, err
 	}
-	if result := run.result.Load(); result != nil && *result != nil {
+	if result := handling.result.Load(); result != nil && *result != nil {
 		return p.pack(*result)
 	}
 	return nil, nil

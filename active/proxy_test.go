@@ -61,7 +61,7 @@ func TestCallIsAnsweredAtOnceAndResolvesLater(t *testing.T) {
 func TestCallIsNotAnsweredBeforeItsCommit(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Store: sqliteFile(t)})
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+	r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 		if len(batch.Arrivals) > 0 {
 			return nil, errors.New("password=hunter2")
 		}

@@ -78,7 +78,7 @@ func TestRecoveryGetsPastAFullBatchOfHealthyRuns(t *testing.T) {
 
 func TestUnreadableCallStrandsNobody(t *testing.T) {
 	plant := func(r *rig, method, key string, request []byte) string {
-		planted := r.runtime.queue.Submit(r.ctx, &call.Call{Method: method, Keyed: true, Key: key, Request: request})[0]
+		planted := r.runtime.inbox.Submit(r.ctx, &call.Call{Method: method, Keyed: true, Key: key, Request: request})[0]
 		r.check(planted.Err)
 		return planted.Call.ID
 	}
@@ -112,7 +112,7 @@ func TestUnreadableCallStrandsNobody(t *testing.T) {
 // loseReply has the next commit that matches succeed, and report that it failed.
 func (r *rig) loseReply(matches func(*plan.Batch, *plan.Plan) bool) {
 	var lost atomic.Bool
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+	r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 		result, err := commit()
 		if err == nil && matches(batch, result) && !lost.Swap(true) {
 			return nil, errors.New("connection reset")

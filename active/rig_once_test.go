@@ -109,10 +109,12 @@ func (r *rig) complete(key string, answer Answer) (Call, error) {
 }
 
 func (r *rig) beat(key, note string) (Call, error) {
-	return r.runtime.Beat(r.ctx, onceMethod, key, note)
+	return r.runtime.Beat(r.ctx, onceMethod, key, Pulse{Note: note})
 }
 
-func (r *rig) withdraw(key string) (Call, error) { return r.runtime.Withdraw(r.ctx, onceMethod, key) }
+func (r *rig) withdraw(key string) (Call, error) {
+	return r.runtime.Cancel(r.ctx, onceMethod, key, Cancellation{})
+}
 
 func (r *rig) refund(key string) (Call, error) {
 	return r.runtime.Cancel(r.ctx, onceMethod, key, Cancellation{Force: true, Reason: "refunded"})

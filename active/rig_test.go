@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/orderd/orderd/active/internal/call"
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
@@ -79,9 +78,8 @@ type rig struct {
 	setup
 	handlers chan *handler // as they start
 	tap      atomic.Pointer[tap]
-	afterGet atomic.Pointer[func(*call.Call)] // sees each call that a change reads by its ticket
-	shutDown func()                           // ends Run's context
-	ended    chan struct{}                    // closed once Run has returned
+	shutDown func()        // ends Run's context
+	ended    chan struct{} // closed once Run has returned
 	runErr   error
 	stop     func() // shuts down as on SIGTERM, and closes the store
 }
@@ -209,14 +207,14 @@ func (r *rig) restart() *rig {
 // crash leaves the store as the process's death would, once its lease has run
 // out: nothing more is written, and its attempts stay stored as running.
 func (r *rig) crash() {
-	r.tapCommits(func(*plan.Batch, commit) (*plan.Plan, error) { return nil, store.ErrRefused })
+	r.tapCommits(func(*plan.Batch, proceed) (*plan.Plan, error) { return nil, store.ErrRefused })
 	r.stop()
 }
 
-// A tap stands between the queue and the store, and decides whether to commit.
+// A tap stands between the committer and the store, and decides whether to commit.
 type (
-	tap    func(*plan.Batch, commit) (*plan.Plan, error)
-	commit func() (*plan.Plan, error)
+	tap     func(*plan.Batch, proceed) (*plan.Plan, error)
+	proceed func() (*plan.Plan, error)
 )
 
 // tapCommits sends every commit through t from now on. Nil takes the tap away.
@@ -232,15 +230,6 @@ func (r *rig) commit(ctx context.Context, s store.Store, batch *plan.Batch) (*pl
 	return s.Commit(ctx, batch)
 }
 
-func (r *rig) read(ctx context.Context, s store.Store, seqs []int64, bytes int) ([]*call.Call, error) {
-	calls, err := s.GetSome(ctx, seqs, bytes)
-	// The background jobs read with room for many calls.
-	if see := r.afterGet.Load(); see != nil && len(calls) == 1 && bytes == 1 {
-		(*see)(calls[0])
-	}
-	return calls, err
-}
-
 type tappedStore struct {
 	store.Store
 	rig *rig
@@ -250,10 +239,6 @@ func (s tappedStore) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan,
 	return s.rig.commit(ctx, s.Store, batch)
 }
 
-func (s tappedStore) GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error) {
-	return s.rig.read(ctx, s.Store, seqs, bytes)
-}
-
 type tappedShared struct {
 	store.Shared
 	rig *rig
@@ -261,10 +246,6 @@ type tappedShared struct {
 
 func (s tappedShared) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, error) {
 	return s.rig.commit(ctx, s.Shared, batch)
-}
-
-func (s tappedShared) GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error) {
-	return s.rig.read(ctx, s.Shared, seqs, bytes)
 }
 
 func (r *rig) check(err error) {
@@ -303,7 +284,7 @@ func (r *rig) awaitClaimPass() {
 	r.t.Helper()
 	passed := make(chan struct{})
 	pass := sync.OnceFunc(func() { close(passed) })
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+	r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 		if len(batch.Workers) > 0 {
 			defer pass()
 		}

@@ -1,19 +1,31 @@
 package active
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/gate"
-	"github.com/orderd/orderd/active/internal/queue"
+	"github.com/orderd/orderd/active/internal/commit"
+	"github.com/orderd/orderd/active/internal/erase"
+	"github.com/orderd/orderd/active/internal/feed"
+	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/pool"
+	"github.com/orderd/orderd/active/internal/run"
 	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/telemetry"
+	"github.com/orderd/orderd/active/internal/upkeep"
+	"github.com/orderd/orderd/active/internal/wake"
+	"github.com/orderd/orderd/active/internal/watch"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
@@ -22,10 +34,27 @@ import (
 type Runtime struct {
 	config Config
 	store  store.Store
-	queue  *queue.Queue
 
-	listing, changing, changingLarge gate.Gate
+	// The runtime wires these parts together. None of them knows of it.
+	inbox        *commit.Inbox
+	settings     *commit.Settings
+	committer    *commit.Committer
+	pool         *pool.Pool
+	runner       *run.Runner
+	feed         *feed.Feed
+	watches      *watch.Watches
+	eraser       *erase.Eraser
+	jobs         *upkeep.Runner
+	alarms       *upkeep.Alarms
+	clock        *upkeep.Clock
+	trustedClock *upkeep.TrustedClock
+	metrics      *telemetry.Metrics
+	collector    *telemetry.Collector
 
+	unpublished wake.Signal // It is raised by a commit with events.
+	draining    atomic.Bool
+
+	addedJobs []upkeep.Job // Those of subscribers and retentions.
 	// Fixed once the runtime is mounted.
 	services []service
 	methods  map[string]*proxy
@@ -47,18 +76,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	var r *Runtime
-	settings, err := s.Settings(ctx)
-	if err == nil && settings.Restored {
-		config.Logger.Warn("starting paused: the store is a restored backup, so it lacks every cancel and answer since then. Catch up with those, and then resume the pool")
-		err = s.SetPaused(ctx, true, call.Action{Actor: "restore", RPC: activev1.PoolService_PausePool_FullMethodName, Note: "the store is a restored backup"})
-	} else if err == nil && config.StartPaused {
-		config.Logger.Warn("starting paused: no call runs until the pool is resumed")
-		err = s.SetPaused(ctx, true, call.Action{Actor: "--start-paused", RPC: activev1.PoolService_PausePool_FullMethodName})
-	}
-	if err == nil {
-		r, err = newRuntime(ctx, config, s)
-	}
+	r, err := newRuntime(ctx, config, s)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -66,20 +84,57 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 }
 
 func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, error) {
-	settings := queue.Config{
-		Store: s, Node: config.Node, Workers: config.Workers, MaxAbandoned: config.MaxAbandoned, Limit: config.QueueLimit,
-		Backoff: queue.Backoff{Min: config.RetryMin, Max: config.RetryMax},
-		Drain:   config.Drain, Lease: config.Lease, Retention: config.Retention, EventRetention: config.EventRetention, AuditRetention: config.AuditRetention,
-		Logger: config.Logger, Metrics: config.Metrics,
+	inbox, pager, log := commit.NewInbox(), &store.Pager{Store: s}, config.Logger
+	r := &Runtime{
+		config: config, store: s, inbox: inbox, methods: map[string]*proxy{}, unpublished: wake.NewSignal(),
+		settings: &commit.Settings{Store: s, Inbox: inbox},
+		pool:     pool.New(config.Workers, config.MaxAbandoned),
+		feed:     feed.New(pager, inbox.Closed()),
+		watches:  watch.New(pager, inbox.Closed()),
+		clock:    upkeep.NewClock(s, inbox, log, config.RetryMax),
+		metrics:  telemetry.NewMetrics(),
 	}
+	var tracer trace.Tracer
 	if config.Tracing != nil {
-		settings.Tracer = config.Tracing.Tracer("github.com/orderd/orderd/active")
+		tracer = config.Tracing.Tracer("github.com/orderd/orderd/active")
 	}
-	q, err := queue.New(ctx, settings)
-	return &Runtime{
-		config: config, store: s, queue: q, methods: map[string]*proxy{},
-		listing: make(gate.Gate, maxListing), changing: make(gate.Gate, maxChanging), changingLarge: make(gate.Gate, maxChangingLarge),
-	}, err
+	r.runner = run.New(run.Config{
+		Store: s, Inbox: inbox, Pool: r.pool, Workers: config.Workers, Node: config.Node, Logger: log, Metrics: r.metrics, Tracer: tracer,
+		Retries: call.Policy{MinPause: config.RetryMin, MaxPause: config.RetryMax},
+	})
+	r.committer = &commit.Committer{Store: s, Inbox: inbox, Settings: r.settings, Workers: r.runner, QueueLimit: config.QueueLimit, Report: r.observe, Logger: log}
+	r.eraser = &erase.Eraser{Pager: pager, Inbox: inbox, Redact: r.redact}
+	r.jobs = &upkeep.Runner{Outage: r.committer.Outage, Logger: log}
+	r.alarms = upkeep.NewAlarms(s, inbox, r.runner.Alarm)
+	r.collector = &telemetry.Collector{Metrics: r.metrics, Read: r.reading}
+
+	if err := r.loadSettings(ctx); err != nil {
+		return nil, err
+	}
+	latest, _ := s.Publish(ctx) // If this fails, so does its job, which reports it.
+	r.trustedClock = upkeep.NewTrustedClock(s.Now, latest.Time, log)
+	if config.Metrics == nil {
+		return r, nil
+	}
+	return r, config.Metrics.Register(r.collector)
+}
+
+// loadSettings also pauses the pool, if no call should run before somebody has looked at the store.
+func (r *Runtime) loadSettings(ctx context.Context) error {
+	if err := r.settings.Refresh(ctx); err != nil {
+		return err
+	}
+	const pause = activev1.PoolService_PausePool_FullMethodName
+	switch {
+	case r.settings.Load().Restored:
+		r.config.Logger.Warn("starting paused: the store is a restored backup, so it lacks every cancel and answer since then. Catch up with those, and then resume the pool")
+		return r.settings.Adjust(ctx, plan.PauseIfRestored(call.Action{Actor: "restore", RPC: pause, Note: "the store is a restored backup"}))
+	case r.config.StartPaused:
+		r.config.Logger.Warn("starting paused: no call runs until the pool is resumed")
+		return r.settings.Adjust(ctx, plan.Pause(true, call.Action{Actor: "--start-paused", RPC: pause}))
+	default:
+		return nil
+	}
 }
 
 // RegisterService implements grpc.ServiceRegistrar, for a generated Register
@@ -106,7 +161,7 @@ func (r *Runtime) RegisterService(desc *grpc.ServiceDesc, servant any) {
 		p := &proxy{method: m, runtime: r, servant: servant, generated: desc.Methods[entry].Handler}
 		proxied.Methods[entry].Handler = p.serve
 		r.methods[m.name] = p
-		r.queue.Register(p.queued())
+		r.runner.Register(p.runnable())
 	}
 	r.services = append(r.services, service{&proxied, servant})
 }
@@ -131,33 +186,43 @@ func (r *Runtime) Mount(server grpc.ServiceRegistrar) error {
 //
 // It drains likewise, but returns an error, once too many handlers are
 // abandoned. Only ending the process ends those. Run may be called once.
-func (r *Runtime) Run(ctx context.Context) error {
+func (r *Runtime) Run(ctx context.Context) (err error) {
 	if r.illegal != nil {
 		return r.illegal
 	}
-	return r.queue.Run(ctx)
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	defer stop()
+	parts.Go(func() { r.runParts(background) })
+
+	select {
+	case <-ctx.Done():
+	case <-r.pool.Overrun():
+		err = fmt.Errorf("more than %d handlers are abandoned: they ignore their context, and only a restart ends them", r.config.MaxAbandoned)
+	}
+	r.draining.Store(true)
+	r.runner.Drain(r.config.Drain)
+	return err
 }
 
 // StopClaiming lets no further attempt start here, ahead of a shutdown. Calls
 // are still accepted.
-func (r *Runtime) StopClaiming() { r.queue.StopClaiming() }
+func (r *Runtime) StopClaiming() { r.runner.StopClaiming() }
 
 // Ready returns nil while the store takes commits, the replica holds its lease and
 // Run has not begun to drain, and otherwise what is wrong. It answers from memory.
-func (r *Runtime) Ready() error { return r.queue.Ready() }
-
-// Upgrade shuts replicas of older releases out of the store for good. The runtime
-// does so by itself at the first use of a feature that they lack. A servant calls
-// it before it accepts a request that its own older builds would get wrong. While
-// one of them runs, the error is FAILED_PRECONDITION.
-func (r *Runtime) Upgrade(ctx context.Context) error {
-	return r.statusOf(ctx, r.queue.Upgrade(ctx))
+func (r *Runtime) Ready() error {
+	if r.draining.Load() {
+		return errors.New("the runtime is shutting down")
+	}
+	return cmp.Or(r.committer.Outage(), r.runner.LeaseError())
 }
 
 // Remember stores a fact for good, such as how the store has been used. Every
 // replica, copy and backup knows it from then on.
 func (r *Runtime) Remember(ctx context.Context, fact string) error {
-	return r.store.Remember(ctx, fact)
+	return r.settings.Adjust(ctx, plan.Remember(fact))
 }
 
 // Remembers reports whether Remember has stored a fact.
@@ -167,4 +232,9 @@ func (r *Runtime) Remembers(ctx context.Context, fact string) (bool, error) {
 }
 
 // Close closes the store and unregisters the metrics. If Run was called, it must have returned.
-func (r *Runtime) Close() error { return r.queue.Close() }
+func (r *Runtime) Close() error {
+	if r.config.Metrics != nil {
+		r.config.Metrics.Unregister(r.collector)
+	}
+	return r.store.Close()
+}

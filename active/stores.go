@@ -39,10 +39,6 @@ func openOrCreate(ctx context.Context, config Config) (store.Store, error) {
 		place = postgres.Describe(config.Store)
 	}
 	config.Logger.Info("created a new, empty store", "store", place)
-	// A new store has no older release to go back to, unless one has just started on it too.
-	if _, err := s.Upgrade(ctx); err != nil && !errors.Is(err, store.ErrOlderReplica) {
-		return nil, errors.Join(err, s.Close())
-	}
 	return s, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/telemetry"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -33,21 +33,17 @@ func (r *Runtime) Submit(ctx context.Context, method string, requests []proto.Me
 	submissions := make([]Submission, len(requests))
 	var calls []*call.Call
 	var places []int // Where in requests each of the calls came from.
-	upgrade := sync.OnceValue(func() error { return r.Upgrade(ctx) })
 	for i, request := range requests {
 		p, err := r.proxyFor(method, request)
 		var c *call.Call
 		if err == nil {
 			c, err = p.newCall(ctx, request)
 		}
-		if err == nil && c.NeedsUpgrade() {
-			err = upgrade()
-		}
 		if submissions[i].Err = r.statusOf(ctx, err); err == nil {
 			calls, places = append(calls, c), append(places, i)
 		}
 	}
-	for i, answer := range r.queue.Submit(ctx, calls...) {
+	for i, answer := range r.inbox.Submit(ctx, calls...) {
 		stored, err := r.methods[method].judge(requests[places[i]], calls[i], answer)
 		if err != nil {
 			submissions[places[i]].Err = r.statusOf(ctx, err)
@@ -70,13 +66,10 @@ func (r *Runtime) proxyFor(method string, request proto.Message) (*proxy, error)
 // submit is Submit for one request.
 func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, error) {
 	c, err := p.newCall(ctx, request)
-	if err == nil && c.NeedsUpgrade() {
-		err = p.runtime.Upgrade(ctx)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return p.judge(request, c, p.runtime.queue.Submit(ctx, c)[0])
+	return p.judge(request, c, p.runtime.inbox.Submit(ctx, c)[0])
 }
 
 // newCall checks a request, and returns the call that it makes.
@@ -88,7 +81,11 @@ func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call,
 			return nil, err
 		}
 	}
-	return p.callFor(request)
+	c, err := p.callFor(request)
+	if err == nil {
+		c.Trace = telemetry.TraceOf(ctx)
+	}
+	return c, err
 }
 
 // judge returns the stored call that answers a request, or why there is none. No

@@ -21,7 +21,7 @@ func TestRoomThatComesFreeLetsNoLaterCallOfAGroupPass(t *testing.T) {
 		r := start(t, Config{Store: store})
 		r.pause()
 		// The first commit has room for two calls, and the next for all.
-		r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+		r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 			if len(batch.Arrivals) > 0 {
 				batch.QueueLimit = 2
 				r.tapCommits(nil)
@@ -55,7 +55,7 @@ func TestNoLaterCallOfAGroupPassesOneThatAnotherReplicaHolds(t *testing.T) {
 	r.check(err)
 	// The lock is held until the first call has been turned away twice.
 	busy := 0
-	r.tapCommits(func(batch *plan.Batch, commit commit) (*plan.Plan, error) {
+	r.tapCommits(func(batch *plan.Batch, commit proceed) (*plan.Plan, error) {
 		planned, err := commit()
 		if err == nil && len(batch.Arrivals) > 0 && batch.Arrivals[0].Key == "0" && errors.Is(planned.Arrived[0].Err, plan.ErrBusy) {
 			if busy++; busy == 2 {

@@ -87,7 +87,7 @@ func (r *Runtime) waitOf(c *call.Call) activev1.Wait {
 	case c.Resting(r.store.Now()):
 		return activev1.Wait_WAIT_RETRY
 	default:
-		return r.queue.Holding(c)
+		return r.runner.Holding(c, r.settings.Load())
 	}
 }
 

@@ -57,7 +57,7 @@ func endOfWait(ctx context.Context, asked *durationpb.Duration) (time.Time, erro
 func (s *ticketService) await(ctx context.Context, ticket *activev1.Ticket, wait time.Duration) (*activev1.Ticket, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	for latest, err := range s.queue.Watch(waiting, ticket.GetId()) {
+	for latest, err := range s.watches.Watch(waiting, ticket.GetId()) {
 		if err == nil {
 			ticket = s.ticketOf(ctx, latest)
 		} else if waiting.Err() == nil || ctx.Err() != nil {
@@ -72,7 +72,7 @@ func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream
 		return errNoID
 	}
 	ctx := stream.Context()
-	for c, err := range s.queue.Watch(ctx, request.GetId()) {
+	for c, err := range s.watches.Watch(ctx, request.GetId()) {
 		if err != nil {
 			return s.rpcError(ctx, err)
 		}
@@ -115,32 +115,7 @@ func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.Canc
 
 func (s *ticketService) RetryTicket(ctx context.Context, request *activev1.RetryTicketRequest) (*activev1.Ticket, error) {
 	return s.edit(ctx, request.GetId(), request.GetReason(), func(c *call.Call, now call.Time) (*call.Call, error) {
-		var obstacle string
-		var override fault.Override
-		switch state, subscriber := stateOf(c.State), s.methods[c.Method] == nil; {
-		case c.Erased && (c.Once || !subscriber): // A subscriber's call can still deliver the event of an erased call.
-			return nil, s.erasedError(codes.FailedPrecondition, c)
-		case state == Queued:
-			obstacle = "is queued already"
-		case state == Running:
-			obstacle = "is running"
-		case state == Succeeded && c.Expired(now):
-			obstacle = "has succeeded, and is past its expiry time"
-		case c.Expired(now):
-			return nil, fault.New(codes.FailedPrecondition, fault.Expired, "the call expired at %s: amend its expiry time, and then retry it",
-				c.Expire.Std().UTC().Format(time.RFC3339))
-		case state == Succeeded:
-			obstacle, override = "has succeeded, and only resend reopens it", fault.Resend
-		case state == Rejected:
-			obstacle, override = "was rejected, and only force reopens it", fault.Force
-		case state == Cancelled:
-			obstacle, override = "was cancelled, and only force reopens it", fault.Force
-		}
-		lifted := override == fault.Force && request.GetForce() || override == fault.Resend && request.GetResend()
-		if obstacle != "" && !lifted {
-			return nil, fault.Unless(codes.FailedPrecondition, "NOT_RETRYABLE", override, "the call %s", obstacle)
-		}
-		return c.Retried(now), nil
+		return call.Retry{Force: request.GetForce(), Resend: request.GetResend(), Delivery: !c.Once && s.methods[c.Method] == nil}.Apply(c, now)
 	})
 }
 
@@ -148,7 +123,14 @@ func (s *ticketService) edit(ctx context.Context, id, reason string, transition 
 	if id == "" {
 		return nil, errNoID
 	}
-	c, err := s.change(ctx, func() (*call.Call, error) { return s.queue.GetFirst(ctx, id) }, actionOf(ctx, reason), transition)
+	seq, _ := call.SeqOf(id) // No call has the number zero.
+	ifItHasTheID := func(c *call.Call, now call.Time) (*call.Call, error) {
+		if c.ID != id {
+			return nil, call.ErrNotFound
+		}
+		return transition(c, now)
+	}
+	c, err := s.change(ctx, call.Name{Seq: seq}, ifItHasTheID, actionOf(ctx, reason), 0)
 	return s.answer(ctx, c, err)
 }
 
@@ -156,7 +138,7 @@ func (s *ticketService) get(ctx context.Context, id string) (*call.Call, error) 
 	if id == "" {
 		return nil, errNoID
 	}
-	return s.queue.Get(ctx, id)
+	return store.GetTicket(ctx, s.store, id)
 }
 
 func (s *ticketService) answer(ctx context.Context, c *call.Call, err error) (*activev1.Ticket, error) {

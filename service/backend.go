@@ -12,7 +12,7 @@ import (
 // Its methods run as handlers of package active: at least once, under the
 // watchdog, and retried or failed for good according to an error's gRPC code.
 // To reject an order, return a code such as FAILED_PRECONDITION; a plain error
-// is retried. Deduplicate by the ticket id from [active.Current], and call
+// is retried. Deduplicate by the order's work id, and call
 // [active.Heartbeat] during long work. Replies are kept up to 64 KiB.
 //
 // With a callback timeout, Fulfill may return [active.ErrDeferred]. The order then

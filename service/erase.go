@@ -33,7 +33,7 @@ func (*servant) Redact(whole proto.Message) proto.Message {
 		}
 	case *ordersv1.OrderDetails:
 		return &ordersv1.OrderDetails{
-			OrderId: whole.GetOrderId(), OrderNumber: whole.GetOrderNumber(), TicketId: whole.GetTicketId(), Erased: true,
+			OrderId: whole.GetOrderId(), OrderNumber: whole.GetOrderNumber(), TicketId: whole.GetTicketId(), WorkId: whole.GetWorkId(), Erased: true,
 			Status: whole.GetStatus(), Total: whole.GetTotal(), Currency: whole.GetCurrency(),
 			AttemptCount: whole.GetAttemptCount(), AmendCount: whole.GetAmendCount(),
 			CreateTime: whole.GetCreateTime(), FinishTime: whole.GetFinishTime(), StartTime: whole.GetStartTime(), ExpireTime: whole.GetExpireTime(),

@@ -44,5 +44,5 @@ func Notify(ctx context.Context, runtime *active.Runtime, deliver func(context.C
 }
 
 func eventOf(event active.Event) *ordersv1.OrderEvent {
-	return &ordersv1.OrderEvent{Cursor: event.Cursor, Status: statuses[event.State], Time: timestamppb.New(event.Time), Order: orderOf(event.Call)}
+	return &ordersv1.OrderEvent{Cursor: event.Cursor, Status: statuses[event.State], Time: timestamppb.New(event.Time), Reason: event.Reason, Order: orderOf(event.Call)}
 }

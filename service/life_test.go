@@ -125,7 +125,7 @@ func TestAnAmendedOrderReachesTheBackendWithItsCount(t *testing.T) {
 	_, err = s.AmendOrder(s.ctx, masked(wanted, "*"))
 	s.check(err)
 	wantOrder(t, s.expect("Fulfill", 1).order, &ordersv1.OrderDetails{
-		OrderId: 1, OrderNumber: "1", Account: "ann", Items: wanted.GetItems(), Currency: "USD", Total: 300,
+		OrderId: 1, OrderNumber: "1", Account: "ann", Items: wanted.GetItems(), Currency: "USD", Total: 300, WorkId: s.get(1).GetWorkId(),
 		Status: processing, TicketId: ticket, CreateTime: held.GetCreateTime(), AttemptCount: 1, AmendCount: 1,
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/orderd/orderd/active"
-	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
 )
@@ -69,24 +68,12 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 	_ = ticket.GetResult().UnmarshalTo(&receipt) // only a confirmed order has one
 
 	order := detailsOf(request)
-	order.Status, order.Reason, order.Receipt = statuses[call.State], reasonOf(ticket), receipt.GetValue()
-	order.TicketId, order.AttemptCount = ticket.GetId(), ticket.GetAttemptCount()
+	order.Status, order.Reason, order.Receipt = statuses[call.State], call.Reason, receipt.GetValue()
+	order.TicketId, order.WorkId, order.AttemptCount = ticket.GetId(), call.WorkID, ticket.GetAttemptCount()
 	order.CreateTime, order.FinishTime, order.RetryTime = ticket.GetCreateTime(), ticket.GetFinishTime(), ticket.GetRetryTime()
 	order.WaitingFor, order.AmendCount = ticket.GetWaitingFor(), int32(call.Amendments)
 	if call.Erased {
 		order.Erased, order.Items = true, nil // Its one item stands for the total; see Redact.
 	}
 	return order
-}
-
-func reasonOf(ticket *activev1.Ticket) string {
-	if ticket.GetFinishTime() != nil {
-		return ticket.GetFailure().GetMessage()
-	}
-	for _, attempt := range slices.Backward(ticket.GetAttempts()) {
-		if failure := attempt.GetFailure(); failure != nil {
-			return failure.GetMessage()
-		}
-	}
-	return ""
 }

@@ -88,12 +88,13 @@ func (s *servant) CancelOrder(ctx context.Context, request *ordersv1.CancelOrder
 }
 
 func (s *servant) CompleteOrder(ctx context.Context, request *ordersv1.CompleteOrderRequest) (*ordersv1.OrderDetails, error) {
-	answer := active.Answer{Amendments: request.AmendCount}
+	answer := active.Answer{WorkID: request.GetWorkId(), Amendments: request.AmendCount}
 	switch request.GetAnswer().(type) {
 	case *ordersv1.CompleteOrderRequest_Receipt:
-		answer.Result = resultOf(request.GetReceipt())
+		answer.Result, answer.Summary = resultOf(request.GetReceipt()), "confirmed with the receipt "+request.GetReceipt()
 	case *ordersv1.CompleteOrderRequest_Rejection:
-		answer.Rejection = status.Error(codes.FailedPrecondition, cmp.Or(request.GetRejection(), "rejected by the backend"))
+		reason := cmp.Or(request.GetRejection(), "rejected by the backend")
+		answer.Rejection, answer.Summary = status.Error(codes.FailedPrecondition, reason), "rejected with the reason "+reason
 	default:
 		return nil, fault.Field("answer", "is required: set receipt or rejection")
 	}
@@ -102,7 +103,7 @@ func (s *servant) CompleteOrder(ctx context.Context, request *ordersv1.CompleteO
 
 func (s *servant) HeartbeatOrder(ctx context.Context, request *ordersv1.HeartbeatOrderRequest) (*ordersv1.OrderDetails, error) {
 	return reply(onOrder(request, func(key string) (active.Call, error) {
-		return s.runtime.Beat(ctx, orderMethod, key, request.GetProgress())
+		return s.runtime.Beat(ctx, orderMethod, key, active.Pulse{WorkID: request.GetWorkId(), Note: request.GetProgress()})
 	}))
 }
 

@@ -85,6 +85,9 @@ func OverrideOf(err error) Override {
 // Expired is the reason for which a retry is refused that only an amendment would allow.
 const Expired = "EXPIRED"
 
+// Amended is the reason for which a request is refused that was meant for earlier contents.
+const Amended = "AMENDED"
+
 // ReasonOf returns the reason of an error that was made here, or "".
 func ReasonOf(err error) string { return infoOf(err).GetReason() }
 

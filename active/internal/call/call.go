@@ -26,9 +26,7 @@ const (
 	Exhausted // Its attempts ran out.
 	Cancelled
 
-	// The next two are negative for the sake of a replica of schema 1, which can still read
-	// after an upgrade and treats every number from Succeeded up as final. With a higher
-	// number, it would answer OK to a cancel of such a call and write nothing.
+	// These two are unfinished, so their numbers must be below that of Succeeded.
 	Scheduled State = -1 // Its start time has not come.
 	Awaiting  State = -2 // Its handler has returned, and said that the answer comes later.
 )
@@ -96,11 +94,6 @@ func (c *Call) AcceptTime() Time {
 
 // WaitingSince is when the call could first have run: its acceptance or its start time.
 func (c *Call) WaitingSince() Time { return max(c.AcceptTime(), c.Start) }
-
-// NeedsUpgrade reports whether a build of schema 1 would get the call wrong.
-func (c *Call) NeedsUpgrade() bool {
-	return c.Start != 0 || c.Expire != 0 || c.Heard != 0 || c.Amendments != 0 || c.CancelReason != "" || c.Erased
-}
 
 // Claim identifies an attempt by the process that started it and its number.
 type Claim struct {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	storedv1 "github.com/orderd/orderd/active/internal/gen/stored/v1"
@@ -23,9 +22,9 @@ type Detail struct {
 	// Start and Expire bound when an attempt may start. Either may be zero.
 	Start, Expire Time
 	// Heard is the time of the last heartbeat from outside the handler, or of the
-	// handler deferring its answer. An Awaiting call stalls Patience after Heard.
-	Heard    Time
-	Patience time.Duration
+	// handler deferring its answer. An Awaiting call stalls CallbackTimeout after Heard.
+	Heard           Time
+	CallbackTimeout time.Duration
 	// NotBefore is the earliest time for a retry, if the last attempt's handler asked for a pause.
 	NotBefore Time
 	// Amendments counts the times that the request was replaced. FirstDigest
@@ -35,24 +34,40 @@ type Detail struct {
 	// Erased is set once the call's personal data has been removed.
 	Erased bool
 
+	// Round numbers the work of a once call: it is 1 at first, and rises when the call is reopened
+	// after a rejection. It is zero for any other call, and for one from before schema 3.
+	Round int32
+
 	accepted Time // When the call was accepted. Set only if Seq gives the wrong time.
-	// unknown holds the fields that a later build wrote. They are written back,
-	// so that this build loses nothing when it runs beside that one.
-	unknown protoreflect.RawFields
+	// unsent counts the attempts that are known to have had no effect. Of the others,
+	// earlierSendings belong to earlier rounds.
+	unsent, earlierSendings int32
+	// sentAmendments is what Amendments was when the work was first sent.
+	sentAmendments int32
+	// pastEvents holds the latest of pastEventCount events.
+	pastEvents     []pastEvent
+	pastEventCount int32
+	lateAnswer     string
 	// damaged is the length of a stored detail that could not be decoded.
 	damaged int
 }
 
 // Encode returns the stored form.
 func (d *Detail) Encode() []byte {
+	var past []*storedv1.PastEvent
+	for _, event := range d.pastEvents {
+		past = append(past, &storedv1.PastEvent{State: int32(event.state), Reason: event.reason})
+	}
 	// Marshal fails only on invalid UTF-8, and text is cleaned before it gets here.
 	encoded, _ := proto.Marshal(&storedv1.Detail{
 		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
 		CancelRequested: d.CancelRequested, CancelReason: d.CancelReason, Accepted: int64(d.accepted),
-		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.Patience.Microseconds(),
+		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.CallbackTimeout.Microseconds(),
 		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore), Erased: d.Erased,
+		Round: d.Round, Unsent: d.unsent, EarlierSendings: d.earlierSendings, SentAmendments: d.sentAmendments,
+		PastEvents: past, PastEventCount: d.pastEventCount, LateAnswer: d.lateAnswer,
 	})
-	return append(encoded, d.unknown...)
+	return encoded
 }
 
 // DecodeDetail is the inverse of Encode. It does not fail: a call can go on
@@ -62,13 +77,18 @@ func DecodeDetail(encoded []byte) Detail {
 	if err := proto.Unmarshal(encoded, &stored); err != nil {
 		return Detail{Progress: "the stored history of this call is damaged", damaged: len(encoded)}
 	}
+	var past []pastEvent
+	for _, event := range stored.GetPastEvents() {
+		past = append(past, pastEvent{State(event.GetState()), event.GetReason()})
+	}
 	return Detail{
 		Result: stored.GetResult(), Failure: stored.GetFailure(), Progress: stored.GetProgress(), History: stored.GetAttempts(),
 		CancelRequested: stored.GetCancelRequested(), CancelReason: stored.GetCancelReason(), accepted: Time(stored.GetAccepted()),
 		Start: Time(stored.GetStart()), Expire: Time(stored.GetExpire()),
-		Heard: Time(stored.GetHeard()), Patience: time.Duration(stored.GetPatience()) * time.Microsecond,
+		Heard: Time(stored.GetHeard()), CallbackTimeout: time.Duration(stored.GetPatience()) * time.Microsecond,
 		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), NotBefore: Time(stored.GetNotBefore()),
-		Erased: stored.GetErased(), unknown: stored.ProtoReflect().GetUnknown(),
+		Erased: stored.GetErased(), Round: stored.GetRound(), unsent: stored.GetUnsent(), earlierSendings: stored.GetEarlierSendings(),
+		sentAmendments: stored.GetSentAmendments(), pastEvents: past, pastEventCount: stored.GetPastEventCount(), lateAnswer: stored.GetLateAnswer(),
 	}
 }
 
@@ -83,7 +103,11 @@ func (d *Detail) Attempt(number int32) *activev1.Attempt {
 }
 
 func (d *Detail) size() int {
-	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.unknown) + d.damaged
+	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.lateAnswer) + d.damaged
+	for _, event := range d.pastEvents {
+		const framing = 12
+		size += framing + len(event.reason)
+	}
 	for _, attempt := range d.History {
 		size += proto.Size(attempt)
 	}

@@ -17,15 +17,16 @@ type Remains struct {
 func (c *Call) ErasedTo(remains Remains) *Call {
 	next := c.next()
 	next.Erased, next.Request, next.Result = true, remains.Request, remains.Result
-	next.Group, next.Trace, next.FirstDigest, next.unknown = "", "", nil, nil
-	return next.Wordless()
+	next.Group, next.Trace, next.FirstDigest = "", "", nil
+	return next.Redacted()
 }
 
-// Wordless returns the call without the text that handlers and callers have left
+// Redacted returns the call without the text that handlers and callers have left
 // on it. Failures keep their codes.
-func (c *Call) Wordless() *Call {
+func (c *Call) Redacted() *Call {
 	next := *c
 	next.Progress, next.CancelReason, next.Failure = "", "", codeOnly(c.Failure)
+	next.pastEvents, next.lateAnswer = nil, ""
 	next.History = make([]*activev1.Attempt, len(c.History))
 	for i, attempt := range c.History {
 		attempt = proto.CloneOf(attempt)

@@ -27,13 +27,11 @@ func (c *Call) AsOf(now Time) *Call {
 	next := c.next()
 	switch {
 	case expired && c.Attempts == 0:
-		next.finish(Cancelled, expiry("expired before an attempt could start"), now)
+		next.finish(Cancelled, c.expiry("expired before an attempt could start"), now)
+	case expired && !c.Sent():
+		next.finish(Cancelled, c.expiry("expired before an attempt could be sent"), now)
 	case expired:
-		message := fmt.Sprintf("expired after attempt %d", c.Attempts)
-		if last := c.Attempt(c.Attempts).GetFailure(); last != nil {
-			message += ": " + last.GetMessage()
-		}
-		next.finish(Exhausted, expiry(message), now)
+		next.finish(Exhausted, c.expiry(fmt.Sprintf("expired after attempt %d", c.Attempts)), now)
 	case early:
 		next.State, next.Due = Scheduled, 0
 	default:
@@ -42,7 +40,10 @@ func (c *Call) AsOf(now Time) *Call {
 	return next
 }
 
-func expiry(message string) *activev1.Failure {
+func (c *Call) expiry(message string) *activev1.Failure {
+	if last := c.Attempt(c.Attempts).GetFailure(); last != nil {
+		message += ": " + last.GetMessage()
+	}
 	return &activev1.Failure{Code: int32(codes.DeadlineExceeded), Message: message}
 }
 
@@ -53,7 +54,7 @@ func (c *Call) Resting(now Time) bool { return c.State == Retrying && c.Due > no
 func (c *Call) Alarm(now Time) Time {
 	switch {
 	case c.State == Awaiting:
-		return c.Heard.Add(c.Patience)
+		return c.Heard.Add(c.CallbackTimeout)
 	case c.State == Scheduled:
 		return c.Start // The start time is never after the expiry time, so it comes first.
 	case c.Resting(now) && !c.Expired(c.Due):

@@ -41,6 +41,8 @@ type End struct {
 	Asked time.Duration
 	// Free keeps the attempt from counting against MaxAttempts.
 	Free bool
+	// Unsent says that the attempt cannot have had any effect.
+	Unsent bool
 }
 
 // Accepted returns the first revision of a new call, with its ticket id.
@@ -48,6 +50,9 @@ func (c *Call) Accepted(sequence *Sequence, now Time) *Call {
 	next := c.next()
 	next.Seq = sequence.next(now)
 	next.ID, next.State, next.Due = newID(next.Seq), Queued, now
+	if c.Once {
+		next.Round = 1
+	}
 	// The time in a sequence number can be slightly ahead of the clock, and so past the expiry. No attempt is
 	// recorded as starting before its call was accepted, so the clock's time is kept, or a timely one would look late.
 	if sequence.Ahead(now) || c.Expired(TimeOf(next.Seq)) {
@@ -64,14 +69,25 @@ func (c *Call) DueAt(due Time) *Call {
 	return &next
 }
 
-// Refiled returns an unchanged copy of the call. Storing the copy makes the store
-// recompute the columns that it derives from a call, such as its alarm.
-func (c *Call) Refiled() *Call { return c.DueAt(c.Due) }
+// Refile is the transition for a waiting call whose alarm is due. It returns an unchanged
+// copy, which makes the store work out the call's lane and its next alarm again.
+func Refile(c *Call, _ Time) (*Call, error) {
+	if c.State.Final() || c.State.InAttempt() {
+		return c, nil
+	}
+	return c.DueAt(c.Due), nil
+}
+
+// Unchanged is the transition of an edit that is made only to learn what is stored.
+func Unchanged(c *Call, _ Time) (*Call, error) { return c, nil }
 
 // Started returns the call with a new attempt running.
 func (c *Call) Started(by Claimant, worker int64, now Time) *Call {
 	next := c.next()
 	next.State, next.Owner, next.Due, next.Progress = Running, by.Owner, 0, ""
+	if !c.workSent() {
+		next.sentAmendments = c.Amendments
+	}
 	next.Attempts++
 	next.Spent++
 	kept := c.History[max(0, len(c.History)-maxHistory+1):]
@@ -103,12 +119,15 @@ func (c *Call) Ended(end End, now Time) *Call {
 		}
 	}
 	if end.Next == Awaiting {
-		next.State, next.Heard, next.Patience = Awaiting, now, end.Pause
+		next.State, next.Heard, next.CallbackTimeout = Awaiting, now, end.Pause
 		return next
 	}
 	next.record(end, now)
 	if end.Free {
 		next.Spent--
+	}
+	if end.Unsent {
+		next.unsent++
 	}
 	if end.Outcome != activev1.Outcome_OUTCOME_RELEASED {
 		next.Suspect = lostTwice(next.History)
@@ -187,8 +206,13 @@ func (c *Call) Retried(now Time) *Call {
 	next := c.next()
 	next.Due = now
 	if c.State.Final() {
+		next.keepReason()
 		next.State, next.Spent, next.Finished = Queued, 0, 0
-		next.Result, next.Failure = nil, nil
+		next.Result, next.Failure, next.lateAnswer = nil, nil, ""
+		next.keepReason()
+	}
+	if c.State == Rejected && c.Once {
+		next.beginRound()
 	}
 	return next
 }
@@ -210,6 +234,9 @@ func (c *Call) record(end End, now Time) {
 }
 
 func (c *Call) finish(state State, failure *activev1.Failure, now Time) {
+	if c.State.Final() {
+		c.keepReason()
+	}
 	c.State, c.Failure, c.Due, c.Finished = state, failure, 0, c.notBeforeAccepted(now)
 }
 

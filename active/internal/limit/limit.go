@@ -87,6 +87,14 @@ func (s Set) List() (limits []*activev1.Limit) {
 	return limits
 }
 
+// Like returns the limit that has the same method and scope as l, or nil.
+func (s Set) Like(l *activev1.Limit) *activev1.Limit {
+	if i, found := slices.BinarySearchFunc(s.list, l, compare); found {
+		return s.list[i]
+	}
+	return nil
+}
+
 // With returns the set with l in place of any limit that has the same method and
 // scope. If l restricts nothing, that limit is removed.
 func (s Set) With(l *activev1.Limit) (Set, error) {

@@ -21,9 +21,9 @@ type Batch struct {
 	QueueLimit int64
 	// Limits is this process's copy of the limits. If the stored ones differ, no attempt starts.
 	Limits limit.Set
-	// Counted holds the numbers of unfinished calls that are already known for some
-	// groups, so that the store need not count them again.
-	Counted map[Group]int64
+	// Counted, unless it is nil, returns a group's number of unfinished calls if that is
+	// known already, so that the store need not count them again.
+	Counted func(Group) (int64, bool)
 
 	Claimant call.Claimant
 	// Workers are the idle workers. They get calls from Lanes, which take turns in this order.
@@ -36,9 +36,9 @@ type Batch struct {
 	Room map[string]int
 	// Held lists, by method, the groups whose calls must not start.
 	Held map[string][]string
-	// LaneBytes bounds what is read from a lane: no further call is read once the
-	// sizes of those before it add up to this much.
-	LaneBytes int
+	// ReadBytes bounds what is read from each lane, and what is read for the edits: no further
+	// call is read once the sizes of those before it add up to this much.
+	ReadBytes int
 
 	// Probe asks for a write even if there is nothing to store, to learn whether
 	// a store that failed takes writes again.
@@ -47,12 +47,12 @@ type Batch struct {
 
 // Edit asks for a transition of a stored call.
 type Edit struct {
-	// Call is any revision of the call. The transition is given the stored one.
-	Call       *call.Call
+	Name       call.Name
 	Transition call.Transition
-	// Current says that Call is probably the stored revision. The store then
-	// checks that it is, which is cheaper than reading it.
-	Current bool
+	// Known, if not nil, is a running call that is probably the stored revision. The store
+	// then checks that it is, which is cheaper than reading it. No other state will do: a queued
+	// call gets its due time without a new revision, so an old copy would pass for the stored one.
+	Known *call.Call
 	// Action, if not nil, goes into the audit trail if the transition changes the call.
 	Action *call.Action
 }
@@ -81,30 +81,4 @@ func (b *Batch) Subscribers() (names []string) {
 		}
 	}
 	return names
-}
-
-// Edited returns each call that the batch edits, once, in one of two lists. For those
-// in check, the store only confirms that the revision is current. The rest it must read.
-//
-// Only a running call can be checked. A queued one gets its due time without a
-// new revision, so an old copy of it would pass for the stored one.
-func (b *Batch) Edited() (check, read []*call.Call) {
-	checkable := make(map[int64]*call.Call, len(b.Edits))
-	for _, edit := range b.Edits {
-		c := edit.Call
-		if earlier, seen := checkable[c.Seq]; !edit.Current || c.State != call.Running || (seen && earlier != c) {
-			c = nil
-		}
-		checkable[edit.Call.Seq] = c
-	}
-	for _, edit := range b.Edits {
-		switch c, first := checkable[edit.Call.Seq]; {
-		case c != nil:
-			check = append(check, c)
-		case first:
-			read = append(read, edit.Call)
-		}
-		delete(checkable, edit.Call.Seq)
-	}
-	return check, read
 }

@@ -30,12 +30,27 @@ func (b *Batch) Uncounted() map[Group]int64 {
 		return uncounted
 	}
 	for _, c := range b.Arrivals {
-		_, counted := b.Counted[GroupOf(c)]
+		_, counted := b.counted(c)
 		if most := b.Limits.Of(c.Method).MaxUnfinished(c.Group); most > 0 && !counted {
 			uncounted[GroupOf(c)] = most + 1
 		}
 	}
 	return uncounted
+}
+
+func (b *Batch) counted(c *call.Call) (count int64, known bool) {
+	if b.Counted == nil {
+		return 0, false
+	}
+	return b.Counted(GroupOf(c))
+}
+
+// unfinished returns the count of a call's group as the plan so far has left it, if that is known.
+func (p *planner) unfinished(c *call.Call) (count int64, known bool) {
+	if count, known = p.plan.Unfinished[GroupOf(c)]; known {
+		return count, true
+	}
+	return p.batch.counted(c)
 }
 
 // full returns the error for an arrival that there is no room for, or nil.
@@ -50,7 +65,8 @@ func (p *planner) full(c *call.Call) error {
 	if p.snapshot.Backlog[c.Method].Total()+p.plan.Tally[c.Method].Total() >= most {
 		return &FullError{Limit: most}
 	}
-	if most := limits.MaxUnfinished(c.Group); most > 0 && p.plan.Unfinished[GroupOf(c)] >= most {
+	count, _ := p.unfinished(c)
+	if most := limits.MaxUnfinished(c.Group); most > 0 && count >= most {
 		return &FullError{OfGroup: true, Limit: most}
 	}
 	return nil
@@ -68,7 +84,7 @@ func (p *planner) obstruct(c *call.Call, err error) {
 // above the limit alone: the store may have stopped counting there, so subtracting
 // from it could show room that the group does not have.
 func (p *planner) recount(c *call.Call, n int64) {
-	count, counted := p.plan.Unfinished[GroupOf(c)]
+	count, counted := p.unfinished(c)
 	if counted && count <= p.batch.Limits.Of(c.Method).MaxUnfinished(c.Group) {
 		p.plan.Unfinished[GroupOf(c)] = count + n
 	}

@@ -12,24 +12,24 @@ import (
 func (p *planner) claim() {
 	p.idle, p.rooms = p.batch.Workers, p.batch.rooms(p.snapshot)
 	edited := len(p.plan.Updates)
-	var hands []*hand
+	var lanes []*candidates
 	for _, lane := range p.batch.Lanes {
-		hands = append(hands, newHand(lane, p.snapshot.Ready[lane]))
+		lanes = append(lanes, candidatesOf(lane, p.snapshot.Ready[lane]))
 	}
-	for dealt := true; dealt; {
-		dealt = false
-		for _, h := range hands {
-			dealt = p.deal(h) || dealt
+	for started := true; started; {
+		started = false
+		for _, lane := range lanes {
+			started = p.startNext(lane) || started
 		}
 	}
-	for _, h := range hands {
-		if len(h.cards) > 0 || !p.open(h.lane) {
+	for _, lane := range lanes {
+		if len(lane.calls) > 0 || !p.open(lane.Lane) {
 			continue
 		}
-		if p.cutShort(p.snapshot.Ready[h.lane]) {
+		if p.cutShort(p.snapshot.Ready[lane.Lane]) {
 			p.unread = true
 		} else {
-			p.plan.Places[h.lane] = Place{} // The lane is empty, so its next lap starts afresh.
+			p.plan.Places[lane.Lane] = Place{} // The lane is empty, so its next lap starts afresh.
 		}
 	}
 	if p.unread {
@@ -42,47 +42,42 @@ func (p *planner) claim() {
 	}
 }
 
-// A hand holds the calls that were read from a lane, in the order in which they are
+// candidates are the calls that were read from a lane, in the order in which they are
 // offered to workers: the first call of each group, then the second of each, and so on.
-type hand struct {
-	lane  Lane
-	cards []card
+type candidates struct {
+	Lane
+	calls []candidate
 }
 
-type card struct {
+type candidate struct {
 	call *call.Call
 	turn *Turn
 }
 
-func newHand(lane Lane, turns []Turn) *hand {
-	h := &hand{lane: lane}
+func candidatesOf(of Lane, turns []Turn) *candidates {
+	lane := &candidates{Lane: of}
 	for round, more := 0, true; more; round++ {
 		more = false
 		for i, turn := range turns {
 			if round < len(turn.Calls) {
-				h.cards, more = append(h.cards, card{turn.Calls[round], &turns[i]}), true
+				lane.calls, more = append(lane.calls, candidate{turn.Calls[round], &turns[i]}), true
 			}
 		}
 	}
-	return h
+	return lane
 }
 
-// deal starts the next call of a hand that may start, and reports whether there was one.
-func (p *planner) deal(h *hand) bool {
-	for len(h.cards) > 0 && p.open(h.lane) {
-		c, turn := h.cards[0].call, h.cards[0].turn
-		h.cards, p.plan.Places[h.lane] = h.cards[1:], p.batch.Places[h.lane].after(*turn, p.now)
+// startNext starts the next call of a lane that may start, and reports whether there was one.
+func (p *planner) startNext(lane *candidates) bool {
+	for len(lane.calls) > 0 && p.open(lane.Lane) {
+		c, turn := lane.calls[0].call, lane.calls[0].turn
+		lane.calls, p.plan.Places[lane.Lane] = lane.calls[1:], p.batch.Places[lane.Lane].after(*turn, p.now)
 		if _, changed := p.updated[c.Seq]; changed {
 			continue
 		}
 		if p.mayStart(c) {
 			p.update(c, p.start(c))
 			return true
-		}
-		// A call that schema 1 wrote has no alarm or group in the index of turns, so it may
-		// be read although it cannot start. Storing it again files it in the right place.
-		if c.Resting(p.now) || c.Group != turn.Group {
-			p.update(c, c.Refiled())
 		}
 	}
 	return false
@@ -99,7 +94,7 @@ func (p *planner) cutShort(turns []Turn) bool {
 			return true
 		}
 	}
-	return bytes > 0 && bytes >= p.batch.LaneBytes
+	return bytes > 0 && bytes >= p.batch.ReadBytes
 }
 
 // open reports whether another call may start from a lane.

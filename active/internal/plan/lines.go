@@ -42,11 +42,12 @@ func (p *planner) promote() {
 			fronts[object] = c
 		}
 	}
-	for _, edit := range p.batch.Edits {
+	for _, target := range p.snapshot.targets {
 		// A call without a key has its id as its subject, so it is first in a line of its own.
-		if object := Subject(edit.Call); !p.busy(edit.Call) {
+		if c := target.Call; c != nil && !p.busy(c) {
+			object := Subject(c)
 			consider(object, p.lines[object].Next)
-			consider(object, p.current(edit.Call.Seq))
+			consider(object, p.current(c.Seq))
 		}
 	}
 	for _, object := range objects {

@@ -15,6 +15,7 @@
 //   - No attempt starts outside the window of its call's start and expiry times.
 //   - Lanes take turns for the idle workers, and so do the groups in a lane. Stored
 //     calls go before new ones.
+//   - A change of the settings is made to those that are stored, and makes an audit entry.
 //   - No attempt starts, and no call is accepted, past a limit.
 //   - No answer is given without a write. The write makes the commit wait until a
 //     standby has everything that the answer is based on.
@@ -37,7 +38,7 @@ var (
 	ErrLineFull  = errors.New("the line is full")
 	ErrOutOfStep = errors.New("the subscriber does not stand before this event")
 	// ErrBusy means that nothing was decided, and a later batch should ask again.
-	ErrBusy = errors.New("another transaction is changing the call's object")
+	ErrBusy = errors.New("another transaction is changing the call's object, or the batch has no room for the call")
 )
 
 // Plan is the outcome of a batch: what to write, and what to tell those who asked.
@@ -53,7 +54,7 @@ type Plan struct {
 	Served []Lane
 	// Places holds the new place of each lane whose turn has advanced.
 	Places map[Lane]Place
-	// Unfinished holds the known counts of unfinished calls by group, after this plan's changes.
+	// Unfinished holds the counts of unfinished calls of the groups that were counted or have changed, after this plan's changes.
 	Unfinished map[Group]int64
 	// Obstacles holds what the caller is to store in each series that has met an obstacle.
 	Obstacles map[*Series]error
@@ -105,6 +106,8 @@ type Answer struct {
 	// EndsAttempt is set if the transition ended the call's last attempt.
 	EndsAttempt bool
 	Err         error
+	// Unread is the size of the edit's call, if Err is ErrBusy because the batch had no room to read it.
+	Unread int
 }
 
 // Plan decides what the store is to write. It changes neither of its inputs.
@@ -133,11 +136,10 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	}
 	maps.Copy(p.lines, snapshot.Lines)
 	maps.Copy(p.originals, snapshot.Originals)
-	maps.Copy(p.plan.Unfinished, b.Counted)
 	maps.Copy(p.plan.Unfinished, snapshot.Unfinished)
 
 	for i, edit := range b.Edits {
-		p.plan.Edited[i] = p.edit(edit)
+		p.plan.Edited[i] = p.edit(edit, snapshot.targets[i])
 	}
 	p.promote()
 	if !snapshot.Halted {
@@ -196,11 +198,14 @@ type planner struct {
 	unread         bool // Workers were left over, and a lane may have more calls for them.
 }
 
-func (p *planner) edit(edit Edit) Answer {
-	if p.busy(edit.Call) {
-		return Answer{Err: ErrBusy}
+func (p *planner) edit(edit Edit, target target) Answer {
+	if target.unread > 0 || (target.Call != nil && p.busy(target.Call)) {
+		return Answer{Err: ErrBusy, Unread: target.unread}
 	}
-	c := p.current(edit.Call.Seq)
+	var c *call.Call
+	if target.Call != nil {
+		c = p.current(target.Seq)
+	}
 	if c == nil {
 		return Answer{Err: call.ErrNotFound}
 	}
@@ -228,7 +233,7 @@ func (p *planner) change(c, next *call.Call) *call.Call {
 		return c
 	}
 	if next.Erased {
-		next = next.Wordless()
+		next = next.Redacted()
 	}
 	switch {
 	case c.State.Final() && !next.State.Final():
@@ -251,7 +256,7 @@ func (p *planner) announce(c *call.Call) {
 		p.plan.Finished = append(p.plan.Finished, c)
 	}
 	if c.Once {
-		p.plan.Events = append(p.plan.Events, call.Event{Seq: c.Seq, State: c.State})
+		p.plan.Events = append(p.plan.Events, c.Event())
 	}
 }
 

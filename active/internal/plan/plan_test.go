@@ -84,10 +84,14 @@ func (s *shelf) read(reading Reading) []Turn {
 }
 
 func (s *shelf) snapshot(b *Batch) *Snapshot {
-	snapshot := b.NewSnapshot()
+	heads := map[call.Name]Head{}
+	for _, name := range b.Names() {
+		heads[name] = Head{Call: s.calls[name.Seq]}
+	}
+	snapshot := b.NewSnapshot(heads)
 	snapshot.Now, snapshot.Sequence, snapshot.Backlog = s.now, s.sequence, maps.Clone(s.tally)
 	for _, edit := range b.Edits {
-		snapshot.Calls[edit.Call.Seq] = s.calls[edit.Call.Seq]
+		snapshot.Calls[edit.Name.Seq] = s.calls[edit.Name.Seq]
 	}
 	for _, c := range s.calls {
 		if c.Once {
@@ -167,11 +171,11 @@ var transitions = []call.Transition{
 }
 
 func (s *shelf) drawBatch(t *rapid.T) *Batch {
-	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Lanes: lanes, Places: s.places, Limits: s.limits, LaneBytes: 1 << 20}
+	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Lanes: lanes, Places: s.places, Limits: s.limits, ReadBytes: 1 << 20}
 	b.Workers = make([]int64, rapid.IntRange(0, 3).Draw(t, "workers"))
 	for range min(len(s.copies), rapid.IntRange(0, 6).Draw(t, "edits")) {
 		old := s.copies[len(s.copies)-1-rapid.IntRange(0, len(s.copies)-1).Draw(t, "copy")]
-		b.Edits = append(b.Edits, Edit{Call: old, Transition: transitions[rapid.IntRange(0, len(transitions)-1).Draw(t, "transition")]})
+		b.Edits = append(b.Edits, Edit{Name: old.Name(), Transition: transitions[rapid.IntRange(0, len(transitions)-1).Draw(t, "transition")]})
 	}
 	for range rapid.IntRange(0, 3).Draw(t, "arrivals") {
 		key := rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "key")
@@ -283,7 +287,7 @@ func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
 		}
 	}
 	for i, edit := range b.Edits {
-		if busy := snapshot.Busy[Subject(edit.Call)]; busy != errors.Is(p.Edited[i].Err, ErrBusy) {
+		if busy := snapshot.Busy[Subject(s.calls[edit.Name.Seq])]; busy != errors.Is(p.Edited[i].Err, ErrBusy) {
 			t.Fatalf("the subject is busy: %v; the answer is %+v", busy, p.Edited[i])
 		}
 	}
@@ -315,14 +319,14 @@ func TestEveryPlanKeepsTheRules(t *testing.T) {
 	})
 }
 
-func TestOnlyARunningCallIsCheckedInPlaceOfBeingRead(t *testing.T) {
-	running, queued := &call.Call{Seq: 1, State: call.Running}, &call.Call{Seq: 2, State: call.Queued}
-	doubted := &call.Call{Seq: 3, State: call.Running}
-	b := Batch{Edits: []Edit{
-		{Call: running, Current: true}, {Call: queued, Current: true}, {Call: doubted, Current: true},
-		{Call: running, Current: true}, {Call: doubted},
+func TestACallIsCheckedOnlyIfAllItsEditsKnowTheSameRevision(t *testing.T) {
+	agreed, named, disputed := &call.Call{Seq: 1}, &call.Call{Seq: 2}, &call.Call{Seq: 3}
+	b := Batch{ReadBytes: 1, Edits: []Edit{
+		{Known: agreed}, {Known: named}, {Known: disputed},
+		{Known: agreed}, {Name: named.Name()}, {Known: &call.Call{Seq: 3, Revision: 1}},
 	}}
-	if check, read := b.Edited(); !slices.Equal(check, []*call.Call{running}) || !slices.Equal(read, []*call.Call{queued, doubted}) {
-		t.Errorf("checks %v and reads %v", check, read)
+	s := b.NewSnapshot(map[call.Name]Head{named.Name(): {Call: named}})
+	if !slices.Equal(s.Check, []*call.Call{agreed}) || !slices.Equal(s.Read, []*call.Call{named, disputed}) {
+		t.Errorf("checks %v and reads %v", s.Check, s.Read)
 	}
 }

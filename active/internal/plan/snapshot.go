@@ -14,7 +14,11 @@ type Snapshot struct {
 	// Unfinished holds the counts that the batch's Uncounted asks for.
 	Unfinished map[Group]int64
 
-	// Calls holds the stored revision of each edited call that exists.
+	// Check and Read hold each call that the batch edits, once. For those in Check, the store only
+	// confirms that the revision is the stored one. Those in Read it must read.
+	Check, Read []*call.Call
+	targets     []target // One for each edit.
+	// Calls holds the stored revision of each of those calls that exists.
 	Calls map[int64]*call.Call
 	// Lines holds, by object, the lines of the edited calls and of the arrivals.
 	// A missing entry is the zero Line.
@@ -35,9 +39,15 @@ type Snapshot struct {
 	Busy map[string]bool
 }
 
-// NewSnapshot returns a snapshot in which nothing has been found yet.
-func (b *Batch) NewSnapshot() *Snapshot {
+// NewSnapshot returns a snapshot that says which calls to check and read, and holds nothing else
+// yet. Heads has an entry for each of the batch's Names that exists.
+func (b *Batch) NewSnapshot(heads map[call.Name]Head) *Snapshot {
+	targets := b.targets(heads)
+	check, read := b.sort(targets)
 	return &Snapshot{
+		Check:      check,
+		Read:       read,
+		targets:    targets,
 		Calls:      make(map[int64]*call.Call, len(b.Edits)),
 		Lines:      map[string]Line{},
 		Originals:  map[OnceKey]*call.Call{},

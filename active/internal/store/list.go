@@ -91,7 +91,7 @@ const (
 	ByKey          // key, once
 	ByGroup        // grp
 	ByState        // state, method
-	ByFinish       // Spared, finished; it is the one that is not in list order
+	ByFinish       // SkipRetention, finished; it is the one that is not in list order
 )
 
 // Scan is one backward walk along an index.

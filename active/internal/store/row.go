@@ -1,20 +1,36 @@
 package store
 
-import "github.com/orderd/orderd/active/internal/call"
+import (
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+)
 
 // Columns is the order in which ScanCall reads a row.
 const Columns = `seq, id, method, keyed, key, grp, once, request, trace,
 	state, revision, attempts, spent, position, due, suspect, owner, finished, detail`
+
+// HeadColumns is the order in which ScanHead reads a row.
+const HeadColumns = `seq, id, method, keyed, key, once, ` + RowBytes
+
+// RowBytes is the size of a call's row, for which neither database reads the values themselves.
+const RowBytes = `coalesce(octet_length(request), 0) + coalesce(octet_length(detail), 0)`
+
+// ScanHead reads a row of HeadColumns, and any further columns into more.
+func ScanHead(row interface{ Scan(...any) error }, more ...any) (plan.Head, error) {
+	h := plan.Head{Call: &call.Call{}}
+	err := row.Scan(append([]any{&h.Seq, &h.ID, &h.Method, &h.Keyed, &h.Key, &h.Once, &h.Bytes}, more...)...)
+	return h, err
+}
 
 // LaneKind is the expression that the index of turns holds, and so must be spelled
 // as the migrations have it. It is a due call's plan.Kind, and 3 for any other call
 // that waits. The pause before a retry ends by its alarm, which refiles the call.
 const LaneKind = `(CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE 0 END)`
 
-// Spared is the expression that leads the index by finish time. It is 1 for the calls
+// SkipRetention is the expression that leads the index by finish time. It is 1 for the calls
 // that a retention passes over, the erased and the exhausted, so that it never has
 // to step through them.
-const Spared = `(CASE WHEN erased OR state = 6 THEN 1 ELSE 0 END)`
+const SkipRetention = `(CASE WHEN erased OR state = 6 THEN 1 ELSE 0 END)`
 
 // ScanCall reads a row of Columns, and any further columns into more.
 func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, error) {

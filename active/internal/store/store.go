@@ -1,11 +1,8 @@
-// Package store defines what the queue asks of a database.
+// Package store defines what the runtime asks of a database.
 //
-// A store has no rules of its own. To commit, it takes the snapshot that a batch
-// needs, has package plan decide, and executes the writes that it is given.
-//
-// The reads come in two kinds, with separate connections: those that callers can
-// cause, and those of the queue's background jobs. Commits use neither kind. So
-// no crowd of readers delays a commit, a lease or the recovery of a call.
+// A store has no rules of its own. To write, it reads what a change depends on,
+// has package plan decide, and executes the writes that it is given. Every read
+// belongs to a [Class], which its context names.
 package store
 
 import (
@@ -27,39 +24,24 @@ type Store interface {
 	// Commit plans a batch and stores the plan, in one durable transaction. After
 	// an error the plan may or may not be stored, unless the error is ErrRefused.
 	Commit(context.Context, *plan.Batch) (*plan.Plan, error)
-	// SetPaused stops or resumes claims by every process. If that is a change, the
-	// action goes into the audit trail with it.
-	SetPaused(ctx context.Context, paused bool, action call.Action) error
-	// ReplaceLimits stores next if old is what is stored, and reports whether it was.
-	// No claim that goes by the old limits commits after it has returned. The action is
-	// audited as by SetPaused.
-	ReplaceLimits(ctx context.Context, old, next limit.Set, action call.Action) (bool, error)
-	// Upgrade shuts out builds of older schemas for good, and starts the feed
-	// afresh. It reports whether this call did so, or fails with ErrOlderReplica.
-	Upgrade(context.Context) (bool, error)
-	// Subscribe adds a subscriber that stands at a cursor, unless it is there.
-	Subscribe(ctx context.Context, name string, at call.Cursor) error
-	// Remember adds a fact to the settings, unless it is there.
-	Remember(ctx context.Context, fact string) error
+	// Adjust plans a change of the settings and stores it, in one durable transaction. No
+	// claim that goes by the old settings commits after it has returned the new ones.
+	Adjust(context.Context, plan.Adjustment) (plan.Settings, error)
+	// Settings returns what the store holds besides calls.
+	Settings(context.Context) (plan.Settings, error)
 
-	Reader
-	Background
-
-	// Count returns the number of calls, by reading all of them.
-	Count(context.Context) (int, error)
-	// Load fills an empty, upgraded store with the contents of another: all of them or none.
-	Load(context.Context, Contents) error
-	Close() error
-}
-
-// Reader answers callers. A call that it returns is as durable as a commit.
-type Reader interface {
-	// Get returns a call, or call.ErrNotFound.
-	Get(ctx context.Context, seq int64) (*call.Call, error)
-	// Find returns the once call of a method and key, or call.ErrNotFound.
-	Find(ctx context.Context, method, key string) (*call.Call, error)
+	// Get returns a call, or call.ErrNotFound. Like every read of a call, an entry or an
+	// event, it returns only what is as durable as a commit.
+	Get(context.Context, call.Name) (*call.Call, error)
+	// GetMany returns those of the calls that exist, in the order asked for. It
+	// stops once their sizes add up to bytes.
+	GetMany(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error)
 	// List returns calls, newest first.
 	List(context.Context, Filter) (Page, error)
+	// Search returns the sequence numbers of the calls that a job has to edit.
+	Search(context.Context, Search) ([]int64, error)
+	// Claims returns the running calls that are owner's or whose owner is gone.
+	Claims(ctx context.Context, owner string) ([]Claim, error)
 	// Audit returns entries of the audit trail, newest first.
 	Audit(context.Context, AuditFilter) ([]call.AuditEntry, error)
 	// Stats costs the same however many calls there are.
@@ -67,38 +49,23 @@ type Reader interface {
 	// Backlogs returns the n groups of a method that have the most due calls, most
 	// first. It reads every due call.
 	Backlogs(ctx context.Context, method string, n int) ([]Backlog, error)
-}
 
-// Background serves the queue's background jobs.
-type Background interface {
-	// Settings returns what the store holds besides calls.
-	Settings(context.Context) (Settings, error)
-	// GetSome returns those of the calls that exist, in the order asked for. It
-	// stops once their sizes add up to bytes.
-	GetSome(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error)
-	// FindFirst is Find, ahead of any callers that wait to read.
-	FindFirst(ctx context.Context, method, key string) (*call.Call, error)
-	// Alarms returns at most limit calls whose alarm has rung since a time, earliest first.
-	Alarms(ctx context.Context, after, now call.Time, limit int) ([]int64, error)
-	// WithKeys returns the calls that have one of the keys and are not once calls.
-	WithKeys(ctx context.Context, keys []string) ([]int64, error)
-	// Erasable returns at most limit calls of a once method that finished before a time,
-	// earliest first. It leaves out those that are erased or whose attempts ran out.
-	Erasable(ctx context.Context, method string, before call.Time, limit int) ([]int64, error)
-	// Publish makes the events committed so far readable, and returns the number of the last entry.
-	Publish(context.Context) (int64, error)
+	// Publish makes the events committed so far readable, and returns the last entry without its events.
+	Publish(context.Context) (Entry, error)
 	// Entries returns at most limit entries of the feed, from the one with a number on.
 	Entries(ctx context.Context, from int64, limit int) ([]Entry, error)
-	// Claims returns the running calls that are owner's or whose owner is gone.
-	Claims(ctx context.Context, owner string) ([]Claim, error)
-	// DueAfter returns the queued calls that are due after one time, and the
-	// retrying calls that are due after another. It reads every call that waits.
-	DueAfter(ctx context.Context, queued, retrying call.Time) ([]int64, error)
+
 	// Sweep deletes at most limit rows of each kind that have expired, and reports
 	// whether there may be more.
 	Sweep(ctx context.Context, before Cutoffs, limit int) (more bool, _ error)
 	// Maintain keeps the store's own files and tables in shape. It changes no call.
 	Maintain(context.Context) error
+
+	// Count returns the number of calls, by reading all of them.
+	Count(context.Context) (int, error)
+	// Load fills an empty store with the contents of another: all of them or none.
+	Load(context.Context, Contents) error
+	Close() error
 }
 
 // Cutoffs are the times before which things have expired.
@@ -130,36 +97,20 @@ type Shared interface {
 	// Versions returns the version of each of these calls that exists.
 	Versions(ctx context.Context, seqs []int64) (map[int64]Version, error)
 	// Hints calls hint soon after another process has committed, until ctx ends.
-	// A hint only saves time. It can get lost, so the queue polls as well.
+	// A hint only saves time. It can get lost, so the runtime polls as well.
 	Hints(ctx context.Context, hint func())
 }
 
 var (
 	ErrNotEmpty = errors.New("the store is not empty")
-	// ErrOlderReplica means that a build of an older schema holds a lease.
-	ErrOlderReplica = errors.New("a replica of an older release is running")
 	// ErrRefused means that the database works but objects to something in the
 	// batch, none of which was stored.
 	ErrRefused = errors.New("the database refused the batch")
 )
 
-// Settings hold for every process that uses a store.
-type Settings struct {
-	Paused bool
-	Limits limit.Set
-	// Upgraded is set once no build of an older schema can use the store.
-	Upgraded bool
-	// Identity is random. Backups and copies keep it.
-	Identity string
-	// Restored is set from the discovery that the store is a restored backup until the pool is resumed.
-	Restored    bool
-	Facts       []string
-	Subscribers map[string]call.Cursor
-}
-
 // Contents are all that a store holds, but for what it derives or what expires by itself.
 type Contents struct {
-	Settings
+	plan.Settings
 	Calls iter.Seq2[[]*call.Call, error]
 	// Feed replaces the store's own.
 	Feed iter.Seq2[[]Entry, error]
@@ -205,4 +156,14 @@ type Stats struct {
 func (s *Stats) AddOldest(method string, seq int64, detail []byte) {
 	c := call.Call{Seq: seq, Detail: call.DecodeDetail(detail)}
 	s.Oldest[method] = append(s.Oldest[method], c.WaitingSince())
+}
+
+// GetTicket returns the call with a ticket id, or call.ErrNotFound.
+func GetTicket(ctx context.Context, s Store, id string) (*call.Call, error) {
+	seq, _ := call.SeqOf(id) // No call has the number zero.
+	c, err := s.Get(ctx, call.Name{Seq: seq})
+	if err == nil && c.ID != id {
+		return nil, call.ErrNotFound
+	}
+	return c, err
 }

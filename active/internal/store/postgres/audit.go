@@ -12,7 +12,7 @@ import (
 // Audit implements store.Store.
 func (s *Store) Audit(ctx context.Context, filter store.AuditFilter) ([]call.AuditEntry, error) {
 	where, args := filter.Where()
-	return readReplicated(ctx, s, s.readers, func(row pgx.Rows, xid **int64) (call.AuditEntry, error) { return store.ScanAuditEntry(row, xid) },
+	return readReplicated(ctx, s, func(row pgx.Rows, xid **int64) (call.AuditEntry, error) { return store.ScanAuditEntry(row, xid) },
 		`SELECT `+store.AuditColumns+writtenBy+`FROM (SELECT *, xmin AS written FROM orderd_audit) audit `+where, args...)
 }
 
@@ -23,7 +23,7 @@ func (s *script) audit(entries []call.AuditEntry) {
 			INSERT INTO orderd_audit (`+store.AuditColumns+`)
 			SELECT coalesce(nullif(number, 0), nextval('orderd_audit_number_seq')), time, actor, rpc, note, seq, ticket, key
 			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[]) entry(`+store.AuditColumns+`)
-			WHERE `+unrefuted,
+			WHERE `+guessHolds,
 			column(entries, func(e call.AuditEntry) int64 { return e.Number }),
 			column(entries, func(e call.AuditEntry) int64 { return int64(e.Time) }),
 			column(entries, func(e call.AuditEntry) string { return e.Actor }),
@@ -33,13 +33,4 @@ func (s *script) audit(entries []call.AuditEntry) {
 			column(entries, func(e call.AuditEntry) string { return e.Ticket }),
 			column(entries, func(e call.AuditEntry) string { return e.Key }))
 	}
-}
-
-// auditSettings appends an entry for a change of the settings, if a condition on
-// them holds. The condition's own arguments start at $4.
-func (s *script) auditSettings(action call.Action, condition string, args ...any) {
-	s.Queue(`
-		INSERT INTO orderd_audit (time, actor, rpc, note, seq, ticket, key)
-		SELECT `+clock+`, $1::text, $2::text, $3::text, 0, '', '' FROM orderd_settings WHERE `+condition,
-		append([]any{action.Actor, action.RPC, action.Note}, args...)...)
 }

@@ -35,8 +35,8 @@ const (
 )
 
 // Commit implements store.Store, in two round trips: one to take the snapshot,
-// and one to write the plan. Sometimes the lanes take a third, and a snapshot that
-// can be guessed takes none.
+// and one to write the plan. The lanes may take another, and so do edits that
+// only name their calls. A snapshot that can be guessed takes none.
 func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Plan, err error) {
 	err = s.use(ctx, s.writer, func(conn *pgx.Conn) error {
 		if planned, err = s.commit(ctx, conn, batch); refused(err) {
@@ -102,7 +102,15 @@ func (s *Store) countIsDue(batch *plan.Batch) bool {
 func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Snapshot, error) {
 	var first script
 	first.begin(s.limits)
-	snapshot := first.snapshot(batch)
+	var heads map[call.Name]plan.Head
+	if names := batch.Names(); names != nil { // What to lock for these depends on their heads.
+		heads = first.heads(names)
+		if err := first.send(ctx, conn); err != nil {
+			return nil, err
+		}
+		first = script{}
+	}
+	snapshot := first.snapshot(batch, heads)
 	first.findDue(&s.anyDue, snapshot, batch)
 	lanesAtOnce := s.anyDue && batch.Metered() == nil
 	if lanesAtOnce {
@@ -113,6 +121,7 @@ func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Ba
 		s.backlog = first.backlog()
 		first.then(func() { s.nextCount = began.Add(min(max(10*time.Since(began), countEvery), countAtLeast)) })
 	}
+	first.readSlot(s.holder, &s.sequence.Slot)
 	first.readClock(snapshot, batch)
 	if err := first.send(ctx, conn); err != nil || lanesAtOnce || !s.anyDue {
 		return snapshot, err

@@ -11,13 +11,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/orderd/orderd/active/internal/gate"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
 const (
 	connectTimeout = 3 * time.Second
-	readTimeout    = 5 * time.Second
 	closeTimeout   = 300 * time.Millisecond
 	// readGrace lets a read end by itself after its caller has gone. Breaking it off
 	// costs the connection, and making the next one costs far more than a read.
@@ -26,9 +24,9 @@ const (
 
 // connections keeps each kind of work from waiting for another.
 type connections struct {
+	// Whatever takes a turn uses readers. The store's own small tasks, such as hints, use background.
 	writer, renewer, background, readers *pgxpool.Pool
-	// The counts have a gate of their own, so that a crowd of readers cannot blind the metrics.
-	reading, counting gate.Gate
+	turns                                store.Turns
 	// moved holds a token when the listener for hints should connect afresh.
 	moved chan struct{}
 }
@@ -37,8 +35,8 @@ func (c *connections) open(ctx context.Context, config *pgxpool.Config) error {
 	config.ConnConfig.OnNotice = noteUnreplicated
 	// A connection that timed out keeps its place in a pool for 15 seconds. So the
 	// pools have room to spare, and what bounds busy connections is their users.
-	c.reading, c.counting, c.moved = make(gate.Gate, config.MaxConns), make(gate.Gate, 2), make(chan struct{}, 1)
-	config.MaxConns *= 4
+	c.turns, c.moved = store.NewTurns(int64(config.MaxConns)), make(chan struct{}, 1)
+	config.MaxConns = 2 * int32(c.turns.Total())
 	few := config.Copy()
 	few.MinConns, few.MinIdleConns, few.MaxConns = 0, 0, 16
 	config.ConnConfig.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
@@ -92,16 +90,14 @@ func (c *connections) run(ctx context.Context, pool *pgxpool.Pool, write func(*s
 	return c.use(ctx, pool, func(conn *pgx.Conn) error { return statements.send(ctx, conn) })
 }
 
-// briefly calls run, with a timeout and with the query planner steered. A caller's read first waits for its turn.
-func (c *connections) briefly(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
-	if pool == c.readers {
-		return c.reading.Pass(ctx, func() error { return c.atOnce(ctx, pool, write) })
-	}
-	return c.atOnce(ctx, pool, write)
+// read is briefly on the readers, in the turn of the context's class.
+func (c *connections) read(ctx context.Context, write func(*script)) error {
+	return c.turns.Take(ctx, func() error { return c.briefly(ctx, c.readers, write) })
 }
 
-func (c *connections) atOnce(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+// briefly calls run, with a timeout and with the query planner steered.
+func (c *connections) briefly(ctx context.Context, pool *pgxpool.Pool, write func(*script)) error {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
 	return c.run(ctx, pool, func(q *script) {
 		q.Queue(steering)

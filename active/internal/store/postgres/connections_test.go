@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/orderd/orderd/active/internal/gate"
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -18,7 +19,7 @@ func distantStore(t *testing.T) (s *Store, seq int64) {
 	relay := testenv.NewRelay(t, testenv.Postgres(t)+"&pool_max_conns=1")
 	d, s := drive(t, relay.URL, "owner")
 	seq = d.Add(storetest.Call(storetest.Put, "k"))[0].Seq
-	_, err := s.Get(t.Context(), seq)
+	_, err := s.Get(t.Context(), call.Name{Seq: seq})
 	d.Check(err)
 	relay.Delay(20 * time.Millisecond)
 	return s, seq
@@ -31,7 +32,7 @@ func TestAReadThatWaitedLongForItsTurnIsStillAnswered(t *testing.T) {
 	var readers sync.WaitGroup
 	for range 200 { // The last in line would wait for 8 seconds.
 		readers.Go(func() {
-			if _, err := s.Get(t.Context(), seq); errors.Is(err, gate.ErrCrowded) {
+			if _, err := s.Get(t.Context(), call.Name{Seq: seq}); errors.Is(err, store.ErrCrowded) {
 				refused.Add(1)
 			} else if err != nil {
 				t.Errorf("a read that got its turn failed: %v", err)
@@ -49,9 +50,9 @@ func TestAReaderThatGivesUpLeavesItsConnectionUsable(t *testing.T) {
 	s, seq := distantStore(t)
 	for range 5 {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-		_, _ = s.Get(ctx, seq) // Either outcome is right.
+		_, _ = s.Get(ctx, call.Name{Seq: seq}) // Either outcome is right.
 		cancel()
-		if _, err := s.Get(t.Context(), seq); err != nil {
+		if _, err := s.Get(t.Context(), call.Name{Seq: seq}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -60,11 +61,17 @@ func TestAReaderThatGivesUpLeavesItsConnectionUsable(t *testing.T) {
 	}
 }
 
-func TestTheCountsDoNotWaitBehindReaders(t *testing.T) {
+func TestAReadWaitsOnlyForItsOwnClass(t *testing.T) {
 	t.Parallel()
 	s, _ := distantStore(t)
-	s.reading <- struct{}{} // A read that does not end.
-	if stats, err := s.Stats(t.Context()); err != nil || stats.Tally[storetest.Put].Total() != 1 {
-		t.Errorf("got %v (%v)", stats.Tally, err)
+	err := s.turns.Take(t.Context(), func() error { // This is the one read of class Caller that may run.
+		stats, err := s.Stats(store.WithClass(t.Context(), store.Urgent))
+		if stats.Tally[storetest.Put].Total() != 1 {
+			t.Errorf("the counts are %v", stats.Tally)
+		}
+		return err
+	})
+	if err != nil {
+		t.Error(err)
 	}
 }

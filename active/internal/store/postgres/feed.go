@@ -8,8 +8,8 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// lastEntry does not use max, which is planned as a scan while the feed is short.
-const lastEntry = `SELECT number FROM orderd_feed ORDER BY number DESC LIMIT 1`
+// fromLastEntry does not use max, which is planned as a scan while the feed is short.
+const fromLastEntry = ` FROM orderd_feed ORDER BY number DESC LIMIT 1`
 
 // Publish implements store.Store.
 //
@@ -17,24 +17,22 @@ const lastEntry = `SELECT number FROM orderd_feed ORDER BY number DESC LIMIT 1`
 // or a reader would pass a number whose commit is still to come. So whoever holds
 // the feed's lock numbers the rows that have become visible. Two events of one
 // call keep their order, since the second draws its id after the first's commit.
-// The feed begins with the upgrade, so events before it are dropped.
-func (s *Store) Publish(ctx context.Context) (last int64, err error) {
-	err = s.briefly(ctx, s.background, func(q *script) {
+func (s *Store) Publish(ctx context.Context) (last store.Entry, err error) {
+	err = s.read(ctx, func(q *script) {
 		q.Queue(s.limits)
 		q.Queue(`SELECT pg_advisory_xact_lock(` + feedLock + `)`)
 		q.Queue(`
 			WITH visible AS (DELETE FROM orderd_unpublished RETURNING *)
 			INSERT INTO orderd_feed (number, time, events)
-			SELECT (` + lastEntry + `) + row_number() OVER (ORDER BY id), time, events FROM visible
-			WHERE (SELECT oldest_schema FROM orderd_settings) > 1`)
-		q.Queue(lastEntry).QueryRow(func(row pgx.Row) error { return row.Scan(&last) })
+			SELECT (SELECT number` + fromLastEntry + `) + row_number() OVER (ORDER BY id), time, events FROM visible`)
+		q.Queue(`SELECT number, tag, time` + fromLastEntry).QueryRow(func(row pgx.Row) error { return row.Scan(&last.Number, &last.Tag, &last.Time) })
 	})
 	return last, err
 }
 
 // Entries implements store.Store.
 func (s *Store) Entries(ctx context.Context, from int64, limit int) ([]store.Entry, error) {
-	return readReplicated(ctx, s, s.background, func(row pgx.Rows, xid **int64) (entry store.Entry, err error) {
+	return readReplicated(ctx, s, func(row pgx.Rows, xid **int64) (entry store.Entry, err error) {
 		err = row.Scan(&entry.Number, &entry.Tag, &entry.Time, &entry.Events, xid)
 		return entry, err
 	}, `

@@ -26,9 +26,9 @@ const (
 	clockTolerance = 100 * time.Millisecond
 )
 
-// unrefuted is the condition of every write. It holds unless the transaction has
+// guessHolds is the condition of every write. It holds unless the transaction has
 // found its guess wrong. Raising an error would do too, but PostgreSQL would log it.
-const unrefuted = `current_setting('orderd.refuted', true) IS DISTINCT FROM 'true'`
+const guessHolds = `current_setting('orderd.refuted', true) IS DISTINCT FROM 'true'`
 
 func isPlain(snapshot *plan.Snapshot) bool {
 	for _, line := range snapshot.Lines {
@@ -44,16 +44,18 @@ func (s *Store) guess(batch *plan.Batch) *plan.Snapshot {
 	if s.plain < plainStreak || s.countIsDue(batch) || len(batch.Steps)+len(batch.Metered())+len(batch.Uncounted()) > 0 {
 		return nil
 	}
-	running, unknown := batch.Edited()
-	touched := slices.Concat(running, batch.Arrivals)
-	// Start and expiry times go by the database's own clock.
-	timed := func(c *call.Call) bool { return c.Start != 0 || c.Expire != 0 }
-	if len(touched) == 0 || len(unknown) > 0 || slices.ContainsFunc(touched, timed) {
+	if batch.Names() != nil {
 		return nil
 	}
-	snapshot := batch.NewSnapshot()
+	snapshot := batch.NewSnapshot(nil)
+	touched := slices.Concat(snapshot.Check, batch.Arrivals)
+	// Start and expiry times go by the database's own clock.
+	timed := func(c *call.Call) bool { return c.Start != 0 || c.Expire != 0 }
+	if len(touched) == 0 || len(snapshot.Read) > 0 || slices.ContainsFunc(touched, timed) {
+		return nil
+	}
 	snapshot.Now = s.Now()
-	for _, c := range running {
+	for _, c := range snapshot.Check {
 		snapshot.Calls[c.Seq] = c
 	}
 	return snapshot
@@ -82,7 +84,7 @@ func (s *Store) commitGuess(ctx context.Context, conn *pgx.Conn, batch *plan.Bat
 // have been plain. The locks come in a statement of their own, so that the next one
 // sees all that was committed before they were taken.
 func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapshot, planned *plan.Plan) {
-	running, _ := batch.Edited()
+	running := guess.Check
 	s.Queue(`
 		SELECT set_config('orderd.refuted', (NOT pg_try_advisory_xact_lock_shared(`+pauseLock+`)
 			OR EXISTS (SELECT FROM unnest($1::bigint[]) key WHERE NOT pg_try_advisory_xact_lock(key)))::text, true)`,
@@ -106,7 +108,7 @@ func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapsh
 	// is off, a later call is stored, a key is taken, a line is not empty, or fewer of the running calls
 	// than expected are unchanged, unlocked and alone in their lines.
 	s.Queue(`
-		SELECT set_config('orderd.refuted', CASE WHEN `+unrefuted+` THEN
+		SELECT set_config('orderd.refuted', CASE WHEN `+guessHolds+` THEN
 			`+halted+`
 			OR `+anyDue+`
 			OR abs(`+clock+` - $5::bigint) > $6::bigint

@@ -33,7 +33,7 @@ func newGuesser(t *testing.T) *guesser {
 
 func (g *guesser) batch() *plan.Batch {
 	batch := g.Batch(2, storetest.Call(storetest.Put, "new"), storetest.Call(storetest.Get, "looked up"))
-	batch.Edits = []plan.Edit{{Call: g.running, Transition: storetest.Ending(call.End{Next: call.Succeeded}), Current: true}}
+	batch.Edits = []plan.Edit{{Name: g.running.Name(), Transition: storetest.Ending(call.End{Next: call.Succeeded}), Known: g.running}}
 	return batch
 }
 
@@ -102,7 +102,7 @@ func TestAWrongGuessStoresNothing(t *testing.T) {
 			g.hold(`SELECT pg_advisory_xact_lock(` + strconv.FormatInt(lockKey(g.batch().Arrivals[0]), 10) + `)`)
 		},
 		"a pause is under way":  func(g *guesser) { g.hold(`SELECT pg_advisory_xact_lock(` + pauseLock + `)`) },
-		"the pool is paused":    func(g *guesser) { g.Check(g.other.Store.SetPaused(g.Context(), true, call.Action{})) },
+		"the pool is paused":    func(g *guesser) { g.other.Pause(true) },
 		"there is a new limit":  func(g *guesser) { g.other.Limit(&activev1.Limit{Method: storetest.Put, Paused: true}) },
 		"the lease has run out": func(g *guesser) { g.Check(g.store.Renew(g.Context(), g.Owner, 0)) },
 		"a later call was accepted meanwhile": func(g *guesser) {

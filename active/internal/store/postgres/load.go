@@ -23,15 +23,8 @@ func (s *Store) load(ctx context.Context, tx pgx.Tx, contents store.Contents) er
 	first.Queue(`SELECT ` + ownSchema)
 	first.Queue(`LOCK orderd_calls IN EXCLUSIVE MODE`)
 	first.each(func(pgx.Rows) error { return store.ErrNotEmpty }, `SELECT FROM orderd_calls LIMIT 1`)
-	first.Queue(`UPDATE orderd_settings SET identity = $1::text, restored = $2::boolean, paused = $3::boolean, limits = $4::bytea, limits_tag = $5::bigint`,
-		contents.Identity, contents.Restored, contents.Paused, contents.Limits.Encode(), contents.Limits.Tag())
-	for _, fact := range contents.Facts {
-		first.remember(fact)
-	}
 	first.Queue(`DELETE FROM orderd_subscribers`)
-	for name, cursor := range contents.Subscribers {
-		first.subscribe(name, cursor)
-	}
+	first.writeSettings(contents.Settings)
 	if contents.Feed != nil {
 		first.Queue(`DELETE FROM orderd_feed`)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -56,25 +57,26 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	d.Edit(failed, storetest.Retry)
 	d.End(d.Claim(1)[0], call.Succeeded)
 	d.End(d.Claim(1)[0], call.Succeeded)
-	d.Edit(running, storetest.Erase)
+	d.Edits(plan.Edit{Name: call.Name{Method: storetest.Put, Key: key}, Transition: storetest.Erase})
+	d.Adjust(plan.Subscribe(storetest.Get, "cursor"))
 
 	ctx := d.Context()
 	check := func(_ any, err error) { d.Check(err) }
 	d.Stored(running)
-	check(s.Find(ctx, storetest.Put, key))
-	check(s.GetSome(ctx, []int64{running.Seq, 7}, 1<<20))
+	check(s.Get(ctx, call.Name{Method: storetest.Put, Key: key}))
+	check(s.GetMany(ctx, []int64{running.Seq, 7}, 1<<20))
 	check(s.Claims(ctx, d.Owner))
 	check(s.Stats(ctx))
 	check(s.Versions(ctx, []int64{running.Seq}))
 	check(s.Sweep(ctx, store.Cutoffs{Calls: s.Now(), Events: 1}, 10))
-	check(s.Alarms(ctx, 0, s.Now(), 10))
-	check(s.WithKeys(ctx, []string{key, "7"}))
-	check(s.Erasable(ctx, storetest.Put, s.Now(), 10))
+	check(s.Search(ctx, store.Alarms{Now: s.Now(), Limit: 10}))
+	check(s.Search(ctx, store.Related{Keys: []string{key, "7"}}))
+	check(s.Search(ctx, store.Erasable{Method: storetest.Put, Before: s.Now(), Limit: 10}))
 	check(s.Audit(ctx, store.AuditFilter{Limit: 5}))
 	check(s.Audit(ctx, store.AuditFilter{Ticket: running.ID, Limit: 5}))
 	last, err := s.Publish(ctx)
 	d.Check(err)
-	check(s.Entries(ctx, last, 10))
+	check(s.Entries(ctx, last.Number, 10))
 	for _, filter := range []store.Filter{
 		{}, {Key: "7"}, {Key: "7", Group: "1"}, {Group: "1"}, {Group: "nobody"}, {Method: storetest.Put}, {Method: storetest.Get},
 		{States: []call.State{call.Retrying}}, {States: []call.State{call.Rejected, call.Running}}, {Since: s.Now()},
@@ -151,13 +153,13 @@ func TestAPausedPoolReadsNoLane(t *testing.T) {
 	d, s := drive(t, testenv.Postgres(t)+"&pool_max_conns=1", "owner")
 	d.Add(storetest.Of("a b")...)
 	d.ExpectGroups(d.Claim(1), "a")
-	d.Check(s.SetPaused(d.Context(), true, call.Action{}))
+	d.Pause(true)
 	before := rowsRead(d, s)
 	d.ExpectGroups(d.Claim(1), "")
 	d.ExpectGroups(d.Claim(1), "")
 	if read := rowsRead(d, s)["orderd_live_in_turn"] - before["orderd_live_in_turn"]; read > 0 {
 		t.Errorf("%d rows were read from the lanes", read)
 	}
-	d.Check(s.SetPaused(d.Context(), false, call.Action{}))
+	d.Pause(false)
 	d.ExpectGroups(d.Claim(1), "b")
 }

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
@@ -131,7 +132,7 @@ func TestEveryTableRefusesOtherSchemas(t *testing.T) {
 func TestALoadKeepsTheIdentityAndARestoresMark(t *testing.T) {
 	d, s := drive(t, testenv.Postgres(t), "owner")
 	d.Check(s.Load(t.Context(), store.Contents{
-		Settings: store.Settings{Identity: "the source's", Restored: true},
+		Settings: plan.Settings{Identity: "the source's", Restored: true},
 		Calls:    func(func([]*call.Call, error) bool) {},
 	}))
 	if got, err := s.Settings(t.Context()); err != nil || got.Identity != "the source's" || !got.Restored {

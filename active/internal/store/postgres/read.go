@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
@@ -28,29 +27,28 @@ const selectCalls = `SELECT ` + store.Columns + fromCalls
 // bytesBefore is a column of that name, which adds up the sizes of the earlier
 // rows. With it a query leaves out large calls before they are sent.
 func bytesBefore(order string) string {
-	return `coalesce(sum(` + rowBytes + `) OVER (` + order + ` ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS bytes_before`
+	return `coalesce(sum(` + store.RowBytes + `) OVER (` + order + ` ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS bytes_before`
 }
-
-const rowBytes = `coalesce(octet_length(request), 0) + coalesce(octet_length(detail), 0)`
 
 // Get implements store.Store.
-func (s *Store) Get(ctx context.Context, seq int64) (*call.Call, error) {
-	return s.one(ctx, s.readers, `seq = $1::bigint`, seq)
-}
-
-// Find implements store.Store.
-func (s *Store) Find(ctx context.Context, method, key string) (*call.Call, error) {
-	return s.one(ctx, s.readers, isOnceCall, key, method)
-}
-
-const isOnceCall = `key = $1::text AND once AND method = $2::text`
-
-func (s *Store) one(ctx context.Context, pool *pgxpool.Pool, where string, args ...any) (*call.Call, error) {
-	calls, err := s.readCalls(ctx, pool, `SELECT `+store.Columns+writtenBy+fromCalls+`WHERE `+where, args...)
+func (s *Store) Get(ctx context.Context, name call.Name) (*call.Call, error) {
+	where, args := `seq = $1::bigint`, []any{name.Seq}
+	if name.Method != "" {
+		where, args = `key = $1::text AND once AND method = $2::text`, []any{name.Key, name.Method}
+	}
+	calls, err := s.readCalls(ctx, `SELECT `+store.Columns+writtenBy+fromCalls+`WHERE `+where, args...)
 	if len(calls) == 0 {
 		return nil, cmp.Or(err, call.ErrNotFound)
 	}
 	return calls[0], nil
+}
+
+// GetMany implements store.Store.
+func (s *Store) GetMany(ctx context.Context, seqs []int64, bytes int) ([]*call.Call, error) {
+	const asAsked = `ORDER BY array_position($1::bigint[], seq)`
+	return s.readCalls(ctx, `
+		SELECT `+store.Columns+writtenBy+` FROM (SELECT *, `+bytesBefore(asAsked)+fromCalls+`WHERE seq = ANY($1::bigint[])) sized
+		WHERE bytes_before < $2::bigint `+asAsked, seqs, bytes)
 }
 
 // List implements store.Store.
@@ -85,8 +83,8 @@ func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page)
 			SELECT *, sum(%s) OVER (ORDER BY seq DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes
 			%s WHERE seq = ANY(ARRAY(SELECT seq FROM (%s) walks %s))) sized
 		WHERE coalesce(bytes, 0) <= %d ORDER BY seq DESC`,
-		store.Columns+writtenBy, rowBytes, fromCalls, strings.Join(walks, " UNION ALL "), newest, store.MaxPageBytes)
-	calls, err := s.readCalls(ctx, s.readers, query, args...)
+		store.Columns+writtenBy, store.RowBytes, fromCalls, strings.Join(walks, " UNION ALL "), newest, store.MaxPageBytes)
+	calls, err := s.readCalls(ctx, query, args...)
 	for _, c := range calls {
 		if !page.Add(c, filter.Limit) {
 			break
@@ -116,7 +114,7 @@ func source(scan store.Scan) string {
 	case scan.Index == store.ByGroup:
 		return fmt.Sprintf(calls, `WHERE grp <> ''`)
 	case scan.Index == store.ByFinish:
-		return fmt.Sprintf(standings, `seq - 0 AS seq, state + 0 AS state, finished`, `orderd_outcomes`, `WHERE once AND `+store.Spared+` IN (0, 1)`)
+		return fmt.Sprintf(standings, `seq - 0 AS seq, state + 0 AS state, finished`, `orderd_outcomes`, `WHERE once AND `+store.SkipRetention+` IN (0, 1)`)
 	case scan.State.Final():
 		return fmt.Sprintf(standings, `seq + 0 AS seq, state, finished`, `orderd_outcomes`, ``)
 	default:
@@ -132,7 +130,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 			var xid *int64
 			err := row.Scan(&stats.Paused, &stats.Limits, &xid)
 			if !s.replicated.covers(xid) {
-				stats.AwaitStandby = func(ctx context.Context) error { return s.awaitStandby(ctx, s.readers) }
+				stats.AwaitStandby = s.awaitStandby
 			}
 			return err
 		}, `SELECT paused, limits`+writtenBy+`FROM (SELECT *, xmin AS written FROM orderd_settings) settings`)
@@ -150,7 +148,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 				LATERAL (SELECT seq, detail FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first
 			) oldest ON true`)
 	}
-	err := s.counting.Pass(ctx, func() error { return s.atOnce(ctx, s.readers, count) })
+	err := s.read(ctx, count)
 	return stats, err
 }
 

@@ -51,7 +51,7 @@ func TestReplicasShareLinesWithoutGapOrOverlap(t *testing.T) {
 		next := d.Batch(objects)
 		mu.Lock()
 		for _, edit := range batch.Edits {
-			running[edit.Call.Key] = false
+			running[edit.Known.Key] = false
 		}
 		mu.Unlock()
 		result, err := d.Store.Commit(t.Context(), batch)
@@ -79,7 +79,7 @@ func TestReplicasShareLinesWithoutGapOrOverlap(t *testing.T) {
 			if started++; c.Once {
 				once++
 			}
-			next.Edits = append(next.Edits, plan.Edit{Call: c, Transition: storetest.Ending(call.End{Next: call.Succeeded}), Current: true})
+			next.Edits = append(next.Edits, plan.Edit{Name: c.Name(), Transition: storetest.Ending(call.End{Next: call.Succeeded}), Known: c})
 		}
 		return next
 	}
@@ -172,7 +172,7 @@ func TestARenewalEndsATransactionThatNoTimeoutCovers(t *testing.T) {
 		SELECT pg_advisory_xact_lock(`+pauseLock+`)`)
 	d.Check(err)
 	d.Check(s.Renew(t.Context(), d.Owner, time.Hour))
-	d.Check(s.SetPaused(t.Context(), true, call.Action{}))
+	d.Pause(true)
 }
 
 func TestALeaseFromBeforeTheClockSteppedBackLastsOneTerm(t *testing.T) {

@@ -8,13 +8,35 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
 )
+
+// heads adds the query that finds the heads of some calls. They never change but in size, so it needs no lock.
+func (s *script) heads(names []call.Name) map[call.Name]plan.Head {
+	heads := make(map[call.Name]plan.Head, len(names))
+	s.each(func(row pgx.Rows) error {
+		var i int
+		head, err := store.ScanHead(row, &i)
+		if err == nil {
+			heads[names[i-1]] = head
+		}
+		return err
+	}, `
+		SELECT head.*, i FROM unnest($1::bigint[], $2::text[], $3::text[]) WITH ORDINALITY name(its_seq, its_method, its_key, i), LATERAL (
+			SELECT `+store.HeadColumns+fromCalls+`
+			WHERE seq = CASE its_method WHEN '' THEN its_seq ELSE (SELECT seq FROM orderd_calls WHERE key = its_key AND once AND method = its_method) END
+			LIMIT 1) head`,
+		column(names, func(name call.Name) int64 { return name.Seq }),
+		column(names, func(name call.Name) string { return name.Method }),
+		column(names, func(name call.Name) string { return name.Key }))
+	return heads
+}
 
 // snapshot adds the statements that lock and read what a batch depends on, but for
 // its lanes. The snapshot that it returns is filled in when the script is sent.
-func (s *script) snapshot(batch *plan.Batch) *plan.Snapshot {
-	snapshot := batch.NewSnapshot()
-	check, read := batch.Edited()
+func (s *script) snapshot(batch *plan.Batch, heads map[call.Name]plan.Head) *plan.Snapshot {
+	snapshot := batch.NewSnapshot(heads)
+	check, read := snapshot.Check, snapshot.Read
 	edited := slices.Concat(check, read)
 	s.lockSubjects(snapshot, slices.Concat(edited, batch.Arrivals))
 	s.readEdited(snapshot, check, read)

@@ -68,8 +68,8 @@ func (s *Store) writeDurably(ctx context.Context, pool *pgxpool.Pool, write func
 }
 
 // awaitStandby returns once the standby has every commit that is visible now.
-func (s *Store) awaitStandby(ctx context.Context, pool *pgxpool.Pool) error {
-	return s.writeDurably(ctx, pool, func(q *script) { q.Queue(barrier) })
+func (s *Store) awaitStandby(ctx context.Context) error {
+	return s.turns.Take(ctx, func() error { return s.writeDurably(ctx, s.readers, func(q *script) { q.Queue(barrier) }) })
 }
 
 // writtenBy is the last column of a query for readReplicated. It is the id of the
@@ -78,11 +78,11 @@ const writtenBy = `, CASE WHEN current_setting('synchronous_standby_names') <> '
 
 // readReplicated runs a query, and returns once the standby has all that it found.
 // Only a row that changed lately needs a wait. scan must read writtenBy into xid.
-func readReplicated[T any](ctx context.Context, s *Store, pool *pgxpool.Pool,
+func readReplicated[T any](ctx context.Context, s *Store,
 	scan func(row pgx.Rows, xid **int64) (T, error), query string, args ...any,
 ) (found []T, err error) {
 	replicated := true
-	err = s.briefly(ctx, pool, func(q *script) {
+	err = s.read(ctx, func(q *script) {
 		q.each(func(row pgx.Rows) error {
 			var xid *int64
 			value, err := scan(row, &xid)
@@ -92,7 +92,7 @@ func readReplicated[T any](ctx context.Context, s *Store, pool *pgxpool.Pool,
 		}, query, args...)
 	})
 	if err == nil && !replicated {
-		err = s.awaitStandby(ctx, pool)
+		err = s.awaitStandby(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -101,6 +101,6 @@ func readReplicated[T any](ctx context.Context, s *Store, pool *pgxpool.Pool,
 }
 
 // readCalls is readReplicated for a query of store.Columns and writtenBy.
-func (s *Store) readCalls(ctx context.Context, pool *pgxpool.Pool, query string, args ...any) ([]*call.Call, error) {
-	return readReplicated(ctx, s, pool, func(row pgx.Rows, xid **int64) (*call.Call, error) { return store.ScanCall(row, xid) }, query, args...)
+func (s *Store) readCalls(ctx context.Context, query string, args ...any) ([]*call.Call, error) {
+	return readReplicated(ctx, s, func(row pgx.Rows, xid **int64) (*call.Call, error) { return store.ScanCall(row, xid) }, query, args...)
 }

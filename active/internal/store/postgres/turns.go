@@ -2,9 +2,9 @@ package postgres
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -28,7 +28,7 @@ const selectTurns = `
 				(SELECT grp, due, 1` + fromLane + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
 				UNION ALL
 				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromLane + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
-			SELECT turn_group, coalesce(($9::jsonb -> (lane_method || ' ' || turn_group))::bigint, others) AS room
+			SELECT turn_group, coalesce(((SELECT jsonb_object($9::text[])) ->> (lane_method || ' ' || turn_group))::bigint, others) AS room
 			FROM heads
 			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $10::integer)) head,
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
@@ -72,13 +72,12 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 	if len(readings) == 0 {
 		return
 	}
-	rooms := map[string]int{}
+	var rooms []string // Keys and values in turn. JSON has escapes that only a UTF8 database can read.
 	for _, reading := range readings {
 		for group, room := range reading.Groups {
-			rooms[reading.Method+" "+group] = room
+			rooms = append(rooms, reading.Method+" "+group, strconv.Itoa(room))
 		}
 	}
-	roomsJSON, _ := json.Marshal(rooms) // This type always encodes.
 	s.each(func(row pgx.Rows) error {
 		var number int
 		var turn plan.Turn
@@ -106,14 +105,14 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
 			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
 		WHERE NOT `+haltedBySettings+` AND bytes_before < $1::bigint`,
-		max(batch.LaneBytes, 1), batch.Limits.Tag(),
+		max(batch.ReadBytes, 1), batch.Limits.Tag(),
 		column(readings, func(r plan.Reading) string { return r.Method }),
 		column(readings, func(r plan.Reading) int32 { return int32(r.Kind) }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.Total) }),
 		column(readings, func(r plan.Reading) string { return r.From }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.Others) }),
-		string(roomsJSON), plan.LapPatience)
+		rooms, plan.LapPatience)
 }
 
 // readMeters locks the meters that it can, and then reads those. It takes two
@@ -163,8 +162,12 @@ func (s *script) countGroups(snapshot *plan.Snapshot, enough map[plan.Group]int6
 
 // Backlogs implements store.Store. It has no timeout, as a backlog makes it slow.
 func (s *Store) Backlogs(ctx context.Context, method string, n int) (backlogs []store.Backlog, err error) {
-	rows, _ := s.readers.Query(ctx, `
+	err = s.turns.Take(ctx, func() (err error) {
+		rows, _ := s.readers.Query(ctx, `
 		SELECT grp, count(*) FROM orderd_live WHERE state <> 2 AND method = $1::text AND `+store.LaneKind+` < 3
 		GROUP BY grp ORDER BY 2 DESC, 1 LIMIT $2::bigint`, method, n)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[store.Backlog])
+		backlogs, err = pgx.CollectRows(rows, pgx.RowToStructByPos[store.Backlog])
+		return err
+	})
+	return backlogs, err
 }

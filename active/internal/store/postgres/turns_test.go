@@ -14,7 +14,7 @@ func TestALeaseRegainedDuringASnapshotLeavesItHalted(t *testing.T) {
 	d, s := drive(t, url, "owner")
 	d.Add(storetest.Of("a")...)
 	batch := d.Batch(1)
-	snapshot := batch.NewSnapshot()
+	snapshot := batch.NewSnapshot(nil)
 
 	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
 	var found bool
@@ -32,7 +32,7 @@ func TestALeaseThatLapsesDuringASnapshotHidesNoWaitingCall(t *testing.T) {
 	d, s := drive(t, url, "owner")
 	d.Add(storetest.Of("a")...)
 	batch := d.Batch(1)
-	snapshot := batch.NewSnapshot()
+	snapshot := batch.NewSnapshot(nil)
 
 	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch) }))

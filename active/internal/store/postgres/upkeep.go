@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -59,22 +58,7 @@ func (s *Store) Maintain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.dropSchema1Index(ctx), s.vacuum(ctx))
-}
-
-// dropSchema1Index drops the index that only schema 1 claims by, once that can no
-// longer run. Commits queue behind its wait for the table, so it soon gives up.
-func (s *Store) dropSchema1Index(ctx context.Context) error {
-	return s.briefly(ctx, s.background, func(q *script) {
-		q.Queue(`
-			DO $$ BEGIN
-				IF to_regclass('orderd_live_ready') IS NOT NULL AND (SELECT oldest_schema FROM orderd_settings) > 1 THEN
-					SET LOCAL lock_timeout = '50ms';
-					DROP INDEX IF EXISTS orderd_live_ready;
-				END IF;
-			EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN
-			END $$`)
-	})
+	return s.vacuum(ctx)
 }
 
 // vacuumAfter is how many dead row versions a process leaves before it vacuums.

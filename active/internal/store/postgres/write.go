@@ -8,7 +8,7 @@ import (
 )
 
 // execute adds the statements that store a plan. Its rows are locked, so they
-// need no condition but unrefuted.
+// need no condition but guessHolds.
 //
 // The statements find their rows with = ANY and their values by array position.
 // PostgreSQL might plan a join with unnest as a scan of the table.
@@ -51,7 +51,7 @@ func (s *script) execute(writes plan.Writes) {
 	s.updateCalls(rewritten)
 	s.audit(writes.Audit)
 	if len(erased) > 0 {
-		s.Queue(`UPDATE orderd_audit SET note = '' WHERE key = ANY($1::text[]) AND note <> '' AND seq + 0 <> 0 AND `+unrefuted, column(erased, keyOf))
+		s.Queue(`UPDATE orderd_audit SET note = '' WHERE key = ANY($1::text[]) AND note <> '' AND seq + 0 <> 0 AND `+guessHolds, column(erased, keyOf))
 	}
 	s.insertCalls(writes.Inserts)
 	s.insertLive(live, writes.Now)
@@ -59,18 +59,18 @@ func (s *script) execute(writes plan.Writes) {
 	for method, counts := range writes.Tally {
 		// A method whose calls are all finished still needs a row, for lists to find it by.
 		if counts != (call.Counts{}) || len(finished) > len(wasLive)+len(wasFinished) {
-			s.Queue(`INSERT INTO orderd_tallies (`+tallyColumns+`) SELECT $1::text, $2::bigint, $3::bigint, $4::bigint, $5::bigint, $6::bigint WHERE `+unrefuted,
+			s.Queue(`INSERT INTO orderd_tallies (`+tallyColumns+`) SELECT $1::text, $2::bigint, $3::bigint, $4::bigint, $5::bigint, $6::bigint WHERE `+guessHolds,
 				method, counts.Queued, counts.Running, counts.Retrying, counts.Scheduled, counts.Awaiting)
 		}
 	}
 	if len(writes.Events) > 0 {
-		s.Queue(`INSERT INTO orderd_unpublished (time, events) SELECT $1::bigint, $2::bytea WHERE `+unrefuted, int64(writes.Now), call.EncodeEvents(writes.Events))
+		s.Queue(`INSERT INTO orderd_unpublished (time, events) SELECT $1::bigint, $2::bytea WHERE `+guessHolds, int64(writes.Now), call.EncodeEvents(writes.Events))
 	}
 	for name, cursor := range writes.Cursors {
-		s.Queue(`UPDATE orderd_subscribers SET cursor = $2::text WHERE name = $1::text AND `+unrefuted, name, string(cursor))
+		s.Queue(`UPDATE orderd_subscribers SET cursor = $2::text WHERE name = $1::text AND `+guessHolds, name, string(cursor))
 	}
 	for method, next := range writes.NextStarts {
-		s.Queue(`INSERT INTO orderd_rates SELECT $1::text, $2::bigint WHERE `+unrefuted+` ON CONFLICT (method) DO UPDATE SET next_start = $2::bigint`, method, int64(next))
+		s.Queue(`INSERT INTO orderd_rates SELECT $1::text, $2::bigint WHERE `+guessHolds+` ON CONFLICT (method) DO UPDATE SET next_start = $2::bigint`, method, int64(next))
 	}
 	if writes.Barrier {
 		s.Queue(barrier)
@@ -79,7 +79,7 @@ func (s *script) execute(writes plan.Writes) {
 
 func (s *script) delete(table string, calls []*call.Call) {
 	if len(calls) > 0 {
-		s.Queue(`DELETE FROM `+table+` WHERE seq = ANY($1::bigint[]) AND `+unrefuted, column(calls, seqOf))
+		s.Queue(`DELETE FROM `+table+` WHERE seq = ANY($1::bigint[]) AND `+guessHolds, column(calls, seqOf))
 	}
 }
 
@@ -90,7 +90,7 @@ func (s *script) updateLive(calls []*call.Call, now call.Time) {
 				SELECT seq, ($2::bigint[])[i], ($3::smallint[])[i], ($4::integer[])[i], ($5::integer[])[i], ($6::boolean[])[i],
 					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i], ($11::bigint[])[i], ($12::text[])[i]
 				FROM array_position($1::bigint[], seq) i)
-			WHERE seq = ANY($1::bigint[]) AND `+unrefuted, standing(calls, column(calls, dueOf), column(calls, ownerOf), alarms(calls, now), column(calls, groupOf))...)
+			WHERE seq = ANY($1::bigint[]) AND `+guessHolds, standing(calls, column(calls, dueOf), column(calls, ownerOf), alarms(calls, now), column(calls, groupOf))...)
 	}
 }
 
@@ -99,7 +99,7 @@ func (s *script) updateCalls(calls []*call.Call) {
 		s.Queue(`
 			UPDATE orderd_calls SET (request, grp, trace) = (
 				SELECT ($2::bytea[])[i], ($3::text[])[i], ($4::text[])[i] FROM array_position($1::bigint[], seq) i)
-			WHERE seq = ANY($1::bigint[]) AND `+unrefuted, column(calls, seqOf), column(calls, requestOf), column(calls, groupOf), column(calls, traceOf))
+			WHERE seq = ANY($1::bigint[]) AND `+guessHolds, column(calls, seqOf), column(calls, requestOf), column(calls, groupOf), column(calls, traceOf))
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *script) insertCalls(calls []*call.Call) {
 		s.Queue(`
 			INSERT INTO orderd_calls (seq, id, method, keyed, key, grp, once, request, trace)
 			SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::boolean[], $5::text[], $6::text[], $7::boolean[], $8::bytea[], $9::text[])
-			WHERE `+unrefuted,
+			WHERE `+guessHolds,
 			column(calls, seqOf),
 			column(calls, func(c *call.Call) string { return c.ID }),
 			column(calls, methodOf),
@@ -128,7 +128,7 @@ func (s *script) insertLive(calls []*call.Call, now call.Time) {
 			SELECT `+standingColumns+`, method, due, owner, nullif(line, ''), alarm, grp
 			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[], $13::bigint[], $14::text[])
 				call(`+standingColumns+`, method, due, owner, line, alarm, grp)
-			WHERE `+unrefuted,
+			WHERE `+guessHolds,
 			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object),
 				alarms(calls, now), column(calls, groupOf))...)
 	}
@@ -138,7 +138,7 @@ func (s *script) insertOutcomes(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
 			INSERT INTO orderd_outcomes (`+standingColumns+`, method, finished, once, erased)
-			SELECT * FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::boolean[], $12::boolean[]) WHERE `+unrefuted,
+			SELECT * FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::boolean[], $12::boolean[]) WHERE `+guessHolds,
 			standing(calls, column(calls, methodOf), column(calls, func(c *call.Call) int64 { return int64(c.Finished) }), column(calls, onceOf),
 				column(calls, func(c *call.Call) bool { return c.Erased }))...)
 	}

@@ -11,7 +11,7 @@ import (
 // Audit implements store.Store.
 func (s *Store) Audit(ctx context.Context, filter store.AuditFilter) (entries []call.AuditEntry, err error) {
 	where, args := filter.Where()
-	err = s.query(ctx, s.readers, `SELECT `+store.AuditColumns+` FROM audit `+where, args, func(row *sql.Rows) error {
+	err = s.query(ctx, `SELECT `+store.AuditColumns+` FROM audit `+where, args, func(row *sql.Rows) error {
 		entry, err := store.ScanAuditEntry(row)
 		entries = append(entries, entry)
 		return err

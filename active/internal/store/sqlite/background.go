@@ -1,68 +1,52 @@
 package sqlite
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 
-	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// CROSS JOIN makes SQLite go by the order of the list.
-const getSome = `SELECT ` + store.Columns + ` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`
-
-// GetSome implements store.Store.
-func (s *Store) GetSome(ctx context.Context, seqs []int64, bytes int) (calls []*call.Call, err error) {
-	err = s.query(ctx, s.background, getSome, []any{toJSON(seqs)}, collect(&calls, bytes))
-	return calls, err
+// Search implements store.Store.
+func (s *Store) Search(ctx context.Context, search store.Search) (seqs []int64, err error) {
+	query, args := searchQuery(search)
+	err = s.query(ctx, query, args, func(row *sql.Rows) error {
+		seqs = append(seqs, 0)
+		return row.Scan(&seqs[len(seqs)-1])
+	})
+	return seqs, err
 }
 
-// FindFirst implements store.Store.
-func (s *Store) FindFirst(ctx context.Context, method, key string) (*call.Call, error) {
-	var calls []*call.Call
-	if err := s.query(ctx, s.background, findOnce, []any{key, method}, collect(&calls, 1)); err != nil || calls == nil {
-		return nil, cmp.Or(err, call.ErrNotFound)
+func searchQuery(search store.Search) (query string, args []any) {
+	switch search := search.(type) {
+	case store.Alarms:
+		return `
+			SELECT seq FROM ` + store.AlarmStates + ` CROSS JOIN calls ON seq IN (
+				SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE state = column1 AND alarm > 0 AND alarm <= ? ORDER BY alarm LIMIT ?)`,
+			[]any{int64(search.Now), search.Limit}
+	case store.Related:
+		return `SELECT seq FROM calls INDEXED BY calls_by_key WHERE key IN (SELECT value FROM json_each(?)) AND once = 0`, []any{toJSON(search.Keys)}
+	case store.Erasable:
+		return `
+			SELECT seq` + fromFinished + `= 0 AND finished < ? AND method = ? AND NOT EXISTS (
+				SELECT 1 FROM calls delivery INDEXED BY calls_by_key
+				WHERE key = calls.key AND once = 0 AND finished = 0 AND method IN (SELECT name FROM subscribers))
+			ORDER BY finished LIMIT ?`, []any{int64(search.Before), search.Method, search.Limit}
+	case store.DueAfter:
+		return `SELECT seq` + fromWaiting + `AND due > min(?1, ?2) AND due > iif(state = 1, ?1, ?2) AND ?3 IN ('', method)`,
+			[]any{int64(search.Queued), int64(search.Retrying), search.Method}
+	default:
+		panic("unknown search")
 	}
-	return calls[0], nil
-}
-
-// Alarms implements store.Store.
-func (s *Store) Alarms(ctx context.Context, after, now call.Time, limit int) (seqs []int64, err error) {
-	err = s.query(ctx, s.background, `SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE alarm > ? AND alarm <= ? AND alarm > 0 ORDER BY alarm LIMIT ?`,
-		[]any{int64(after), int64(now), limit}, collectSeqs(&seqs))
-	return seqs, err
-}
-
-// WithKeys implements store.Store.
-func (s *Store) WithKeys(ctx context.Context, keys []string) (seqs []int64, err error) {
-	err = s.query(ctx, s.background, `SELECT seq FROM calls INDEXED BY calls_by_key WHERE key IN (SELECT value FROM json_each(?)) AND once = 0`,
-		[]any{toJSON(keys)}, collectSeqs(&seqs))
-	return seqs, err
-}
-
-// Erasable implements store.Store.
-func (s *Store) Erasable(ctx context.Context, method string, before call.Time, limit int) (seqs []int64, err error) {
-	err = s.query(ctx, s.background, `SELECT seq`+fromFinished+`= 0 AND finished < ? AND method = ? ORDER BY finished LIMIT ?`,
-		[]any{int64(before), method, limit}, collectSeqs(&seqs))
-	return seqs, err
 }
 
 // Claims implements store.Store. The file's lock says that any other owner is gone.
 func (s *Store) Claims(ctx context.Context, _ string) (claims []store.Claim, err error) {
-	err = s.query(ctx, s.background, `SELECT seq, revision, owner, attempts FROM calls WHERE state = 2`, nil, func(row *sql.Rows) error {
+	err = s.query(ctx, `SELECT seq, revision, owner, attempts FROM calls WHERE state = 2`, nil, func(row *sql.Rows) error {
 		var claim store.Claim
 		err := row.Scan(&claim.Seq, &claim.Revision, &claim.Owner, &claim.Attempt)
 		claims = append(claims, claim)
 		return err
 	})
 	return claims, err
-}
-
-// DueAfter implements store.Store.
-func (s *Store) DueAfter(ctx context.Context, queued, retrying call.Time) (seqs []int64, err error) {
-	err = s.slowQuery(ctx, s.background, `
-		SELECT seq`+fromWaiting+`AND due > min(?1, ?2) AND due > iif(state = 1, ?1, ?2)`,
-		[]any{int64(queued), int64(retrying)}, collectSeqs(&seqs))
-	return seqs, err
 }

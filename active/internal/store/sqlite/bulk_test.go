@@ -80,7 +80,7 @@ func expectRows(d *storetest.Driver, s *Store, calls []*call.Call) {
 		erased bool
 	}
 	var rows []row
-	d.Check(s.query(d.Context(), s.readers, `SELECT `+store.Columns+`, line, alarm, erased FROM calls ORDER BY seq`, nil, func(stored *sql.Rows) error {
+	d.Check(s.query(d.Context(), `SELECT `+store.Columns+`, line, alarm, erased FROM calls ORDER BY seq`, nil, func(stored *sql.Rows) error {
 		var r row
 		c, err := store.ScanCall(stored, &r.line, &r.alarm, &r.erased)
 		if err == nil {

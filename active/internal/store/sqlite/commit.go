@@ -11,7 +11,7 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 	var planned *plan.Plan
 	err := s.writer.use(ctx, func(w *writer) error {
 		err := w.transact(func() {
-			snapshot := batch.NewSnapshot()
+			snapshot := batch.NewSnapshot(w.heads(batch.Names()))
 			snapshot.Now, snapshot.Sequence, snapshot.Backlog = s.Now(), s.sequence, s.currentTally()
 			if w.fill(snapshot, batch); w.err == nil {
 				planned = batch.Plan(snapshot)

@@ -19,9 +19,9 @@ import (
 // editAll makes a transition of each call, a hundred to a commit.
 func editAll(d *storetest.Driver, calls []*call.Call, transition call.Transition) {
 	for some := range slices.Chunk(calls, 100) {
-		var batch plan.Batch
+		batch := plan.Batch{ReadBytes: 1 << 30}
 		for _, c := range some {
-			batch.Edits = append(batch.Edits, plan.Edit{Call: c, Transition: transition})
+			batch.Edits = append(batch.Edits, plan.Edit{Name: c.Name(), Transition: transition})
 		}
 		d.Commit(&batch)
 	}

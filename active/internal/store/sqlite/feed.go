@@ -8,14 +8,16 @@ import (
 )
 
 // Publish implements store.Store. With one writer, a commit numbers its own entry.
-func (s *Store) Publish(ctx context.Context) (last int64, err error) {
-	err = s.query(ctx, s.background, `SELECT max(number) FROM feed`, nil, func(row *sql.Rows) error { return row.Scan(&last) })
+func (s *Store) Publish(ctx context.Context) (last store.Entry, err error) {
+	err = s.query(ctx, `SELECT number, tag, time FROM feed ORDER BY number DESC LIMIT 1`, nil, func(row *sql.Rows) error {
+		return row.Scan(&last.Number, &last.Tag, &last.Time)
+	})
 	return last, err
 }
 
 // Entries implements store.Store.
 func (s *Store) Entries(ctx context.Context, from int64, limit int) (entries []store.Entry, err error) {
-	err = s.query(ctx, s.background, `SELECT number, tag, time, events FROM feed WHERE number >= ? ORDER BY number LIMIT ?`,
+	err = s.query(ctx, `SELECT number, tag, time, events FROM feed WHERE number >= ? ORDER BY number LIMIT ?`,
 		[]any{from, limit}, func(row *sql.Rows) error {
 			var entry store.Entry
 			err := row.Scan(&entry.Number, &entry.Tag, &entry.Time, &entry.Events)

@@ -16,15 +16,9 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 	// report the end of ctx as an error of their own.
 	err := s.writer.write(context.WithoutCancel(ctx), func(w *writer) {
 		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
-		w.exec(`UPDATE settings SET grouped = 0, identity = ?, restored = ?, paused = ?`, contents.Identity, contents.Restored, contents.Paused)
-		w.exec(setLimits, contents.Limits.Encode(), contents.Limits.Tag())
-		for _, fact := range contents.Facts {
-			w.remember(fact)
-		}
+		w.exec(`UPDATE settings SET grouped = 0`)
 		w.exec(`DELETE FROM subscribers`)
-		for name, cursor := range contents.Subscribers {
-			w.subscribe(name, cursor)
-		}
+		w.writeSettings(contents.Settings)
 		loadEach(w, contents.Calls, func(c *call.Call) { w.insert([]*call.Call{c}, s.Now()) })
 		if contents.Audit != nil {
 			w.exec(`DELETE FROM audit`)

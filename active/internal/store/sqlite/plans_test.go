@@ -56,6 +56,20 @@ func TestTurnsAreFoundByTheirIndexAlone(t *testing.T) {
 	}
 }
 
+func TestEachSearchUsesItsIndex(t *testing.T) {
+	d, s := drive(t)
+	for want, search := range map[string]store.Search{
+		"calls_by_alarm (state=? AND alarm>? AND alarm<?)": store.Alarms{},
+		"calls_by_key (key=? AND once=?)":                  store.Related{},
+		"calls_by_finish (<expr>=? AND finished<?)":        store.Erasable{},
+	} {
+		query, args := searchQuery(search)
+		if plan := explain(d, s, query, args); !strings.Contains(plan, want) || strings.Contains(plan, "TEMP B-TREE") || strings.Contains(plan, "SCAN calls") {
+			t.Errorf("want %q, and no sort or scan, in:\n%s", want, plan)
+		}
+	}
+}
+
 func TestLinesAreFoundByTheirIndexes(t *testing.T) {
 	d, s := drive(t)
 	for _, query := range []string{countLine, nextInLine, selectAccompanied} {
@@ -71,7 +85,7 @@ func TestLinesAreFoundByTheirIndexes(t *testing.T) {
 
 func explain(d *storetest.Driver, s *Store, query string, args []any) string {
 	var plan strings.Builder
-	d.Check(s.query(d.Context(), s.readers, `EXPLAIN QUERY PLAN `+query, args, func(row *sql.Rows) error {
+	d.Check(s.query(d.Context(), `EXPLAIN QUERY PLAN `+query, args, func(row *sql.Rows) error {
 		var number int
 		var step string
 		err := row.Scan(&number, &number, &number, &step)
@@ -82,7 +96,7 @@ func explain(d *storetest.Driver, s *Store, query string, args []any) string {
 }
 
 func opcodes(d *storetest.Driver, s *Store, query string, args []any) (names []string) {
-	d.Check(s.query(d.Context(), s.readers, `EXPLAIN `+query, args, func(row *sql.Rows) error {
+	d.Check(s.query(d.Context(), `EXPLAIN `+query, args, func(row *sql.Rows) error {
 		var name string
 		var other sql.NullString
 		err := row.Scan(&other, &name, &other, &other, &other, &other, &other, &other)

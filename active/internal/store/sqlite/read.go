@@ -13,20 +13,36 @@ import (
 )
 
 const (
-	getBySeq = `SELECT ` + store.Columns + ` FROM calls WHERE seq = ?`
-	findOnce = `SELECT ` + store.Columns + ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
-	// fromFinished is followed by a condition on store.Spared.
-	fromFinished = ` FROM calls INDEXED BY calls_by_finish WHERE finished <> 0 AND once = 1 AND ` + store.Spared + ` `
+	bySeq    = ` FROM calls WHERE seq = ?`
+	byKey    = ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
+	getBySeq = `SELECT ` + store.Columns + bySeq
+	findOnce = `SELECT ` + store.Columns + byKey
+	// CROSS JOIN makes SQLite go by the order of the list.
+	getMany = `SELECT ` + store.Columns + ` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`
+	// fromFinished is followed by a condition on store.SkipRetention.
+	fromFinished = ` FROM calls INDEXED BY calls_by_finish WHERE finished <> 0 AND once = 1 AND ` + store.SkipRetention + ` `
 )
 
-// Get implements store.Store.
-func (s *Store) Get(_ context.Context, seq int64) (*call.Call, error) {
-	return s.one(s.get, seq)
+// Get implements store.Store. Its statement takes no context, since watching one costs more than the lookup.
+func (s *Store) Get(ctx context.Context, name call.Name) (c *call.Call, err error) {
+	err = s.turns.Take(ctx, func() (err error) {
+		if name.Method == "" {
+			c, err = store.ScanCall(s.get.QueryRow(name.Seq))
+		} else {
+			c, err = store.ScanCall(s.find.QueryRow(name.Key, name.Method))
+		}
+		return err
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, call.ErrNotFound
+	}
+	return c, explainDamage(err)
 }
 
-// Find implements store.Store.
-func (s *Store) Find(_ context.Context, method, key string) (*call.Call, error) {
-	return s.one(s.find, key, method)
+// GetMany implements store.Store.
+func (s *Store) GetMany(ctx context.Context, seqs []int64, bytes int) (calls []*call.Call, err error) {
+	err = s.query(ctx, getMany, []any{toJSON(seqs)}, collect(&calls, bytes))
+	return calls, err
 }
 
 // walks are the relations that make up each index.
@@ -58,7 +74,7 @@ func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page)
 	if query == "" {
 		return nil
 	}
-	return s.slowQuery(ctx, s.readers, query, args, func(row *sql.Rows) error {
+	return s.query(ctx, query, args, func(row *sql.Rows) error {
 		c, err := store.ScanCall(row)
 		if err == nil && !page.Add(c, filter.Limit) {
 			return errEnough
@@ -87,12 +103,12 @@ func listQuery(filter store.Filter, tally call.Tally) (string, []any) {
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string][]call.Time{}}
-	err := s.query(ctx, s.readers, `SELECT paused, limits FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) })
+	err := s.query(ctx, `SELECT paused, limits FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) })
 	for method, counts := range stats.Tally {
 		if err != nil || counts.Total() == 0 {
 			continue
 		}
-		err = s.query(ctx, s.readers, `
+		err = s.query(ctx, `
 			SELECT seq, detail FROM (VALUES (1), (2), (3))
 			CROSS JOIN calls ON seq = (SELECT min(seq) FROM calls WHERE state = column1 AND method = ?)`,
 			[]any{method}, func(row *sql.Rows) error {
@@ -108,7 +124,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 
 // Count implements store.Store.
 func (s *Store) Count(ctx context.Context) (count int, err error) {
-	err = s.query(ctx, s.readers, `SELECT count(*) FROM calls`, nil, func(row *sql.Rows) error { return row.Scan(&count) })
+	err = s.query(ctx, `SELECT count(*) FROM calls`, nil, func(row *sql.Rows) error { return row.Scan(&count) })
 	return count, err
 }
 
@@ -118,29 +134,12 @@ func (s *Store) currentTally() call.Tally {
 	return maps.Clone(s.tally)
 }
 
-// one runs a lookup. It takes no context, since watching one costs more than the lookup.
-func (s *Store) one(lookup *sql.Stmt, args ...any) (*call.Call, error) {
-	s.reading.RLock()
-	defer s.reading.RUnlock()
-	c, err := store.ScanCall(lookup.QueryRow(args...))
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, call.ErrNotFound
-	}
-	return c, explainDamage(err)
-}
-
-func (s *Store) query(ctx context.Context, pool *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {
-	s.reading.RLock()
-	defer s.reading.RUnlock()
-	rows, err := pool.QueryContext(ctx, query, args...)
-	if err == nil {
-		err = eachRow(rows, scan)
-	}
-	return explainDamage(err)
-}
-
-func (s *Store) slowQuery(ctx context.Context, pool *sql.DB, query string, args []any, scan func(*sql.Rows) error) error {
-	s.listing.RLock()
-	defer s.listing.RUnlock()
-	return s.query(ctx, pool, query, args, scan)
+func (s *Store) query(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
+	return explainDamage(s.turns.Take(ctx, func() error {
+		rows, err := s.readers.QueryContext(ctx, query, args...)
+		if err != nil {
+			return err
+		}
+		return eachRow(rows, scan)
+	}))
 }

@@ -37,10 +37,3 @@ func collect(calls *[]*call.Call, bytes int) func(*sql.Rows) error {
 		return nil
 	}
 }
-
-func collectSeqs(seqs *[]int64) func(*sql.Rows) error {
-	return func(row *sql.Rows) error {
-		*seqs = append(*seqs, 0)
-		return row.Scan(&(*seqs)[len(*seqs)-1])
-	}
-}

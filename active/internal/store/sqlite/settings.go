@@ -5,90 +5,62 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"time"
 
-	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// Settings implements store.Store.
-func (s *Store) Settings(ctx context.Context) (settings store.Settings, err error) {
-	err = s.query(ctx, s.background, `
-		SELECT identity, restored, paused, limits, oldest_schema >= ?, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
-		FROM settings`, []any{schema}, func(row *sql.Rows) error {
+const selectSettings = `
+	SELECT identity, restored, paused, limits, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
+	FROM settings`
+
+func scanSettings(settings *plan.Settings) func(*sql.Rows) error {
+	return func(row *sql.Rows) error {
 		var facts, subscribers []byte
-		if err := row.Scan(&settings.Identity, &settings.Restored, &settings.Paused, &settings.Limits, &settings.Upgraded, &facts, &subscribers); err != nil {
+		if err := row.Scan(&settings.Identity, &settings.Restored, &settings.Paused, &settings.Limits, &facts, &subscribers); err != nil {
 			return err
 		}
 		return errors.Join(json.Unmarshal(facts, &settings.Facts), json.Unmarshal(subscribers, &settings.Subscribers))
-	})
+	}
+}
+
+// Settings implements store.Store.
+func (s *Store) Settings(ctx context.Context) (settings plan.Settings, err error) {
+	err = s.query(ctx, selectSettings, nil, scanSettings(&settings))
 	return settings, err
 }
 
-// settingsTimeout is how long a change to the settings waits for a disk that does not answer.
-const settingsTimeout = 5 * time.Second
-
-// changeSettings has a timeout of its own, since the caller behind it may have no deadline.
-func (s *Store) changeSettings(ctx context.Context, body func(*writer)) error {
-	ctx, cancel := context.WithTimeout(ctx, settingsTimeout)
+// Adjust implements store.Store. It has a timeout of its own, since the caller behind it may have no deadline.
+func (s *Store) Adjust(ctx context.Context, adjustment plan.Adjustment) (plan.Settings, error) {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
-	return s.writer.write(ctx, body)
-}
-
-// Upgrade implements store.Store. The file's lock says that no other build is using it.
-func (s *Store) Upgrade(ctx context.Context) (bool, error) {
-	var raised bool
-	err := s.changeSettings(ctx, func(w *writer) {
-		if raised = w.exec(`UPDATE settings SET oldest_schema = ?1 WHERE oldest_schema < ?1`, schema) > 0; raised {
-			w.exec(`DROP INDEX IF EXISTS calls_ready`)
-			w.exec(`DROP INDEX IF EXISTS calls_in_line`)
-			w.exec(`DELETE FROM feed`)
-			w.exec(`INSERT INTO feed (time) VALUES (0)`)
+	var next plan.Adjusted
+	err := s.writer.write(ctx, func(w *writer) {
+		var stored plan.Settings
+		if w.query(scanSettings(&stored), selectSettings); w.err == nil {
+			next, w.err = adjustment(stored, s.Now())
+		}
+		w.writeSettings(next.Settings)
+		for _, entry := range next.Audit {
+			w.audit(entry)
+		}
+		if next.Forget != "" && w.exec(`UPDATE audit SET note = replace(note, ?1, ?2) WHERE seq = 0 AND instr(note, ?1)`, next.Forget, plan.Forgotten) > 0 {
+			w.exec(`UPDATE settings SET unscrubbed = 1`)
 		}
 	})
-	return err == nil && raised, err
+	if err != nil {
+		return plan.Settings{}, err // The job may still be writing next.
+	}
+	return next.Settings, nil
 }
 
-// Subscribe implements store.Store.
-func (s *Store) Subscribe(ctx context.Context, name string, at call.Cursor) error {
-	return s.changeSettings(ctx, func(w *writer) { w.subscribe(name, at) })
+func (w *writer) writeSettings(settings plan.Settings) {
+	w.exec(`UPDATE settings SET identity = ?, restored = ?, paused = ?, limits = ?, limits_tag = ?`,
+		settings.Identity, settings.Restored, settings.Paused, settings.Limits.Encode(), settings.Limits.Tag())
+	for _, fact := range settings.Facts {
+		w.exec(`INSERT OR IGNORE INTO facts VALUES (?)`, fact)
+	}
+	for name, cursor := range settings.Subscribers {
+		w.exec(`INSERT OR IGNORE INTO subscribers VALUES (?, ?)`, name, string(cursor))
+	}
 }
-
-func (w *writer) subscribe(name string, at call.Cursor) {
-	w.exec(`INSERT OR IGNORE INTO subscribers VALUES (?, ?)`, name, string(at))
-}
-
-// SetPaused implements store.Store.
-func (s *Store) SetPaused(ctx context.Context, paused bool, action call.Action) error {
-	return s.changeSettings(ctx, func(w *writer) {
-		if w.setPaused(paused) {
-			w.audit(call.AuditEntry{Time: s.Now(), Action: action})
-		}
-	})
-}
-
-func (w *writer) setPaused(paused bool) (changed bool) {
-	return w.exec(`UPDATE settings SET paused = ?1, restored = restored AND ?1 WHERE paused <> ?1`, paused) > 0
-}
-
-// ReplaceLimits implements store.Store.
-func (s *Store) ReplaceLimits(ctx context.Context, old, next limit.Set, action call.Action) (bool, error) {
-	var replaced bool
-	err := s.changeSettings(ctx, func(w *writer) {
-		replaced = w.exec(setLimits+` WHERE limits_tag = ?`, next.Encode(), next.Tag(), old.Tag()) > 0
-		if replaced && next.Tag() != old.Tag() {
-			w.audit(call.AuditEntry{Time: s.Now(), Action: action})
-		}
-	})
-	return err == nil && replaced, err
-}
-
-const setLimits = `UPDATE settings SET limits = ?, limits_tag = ?`
-
-// Remember implements store.Store.
-func (s *Store) Remember(ctx context.Context, fact string) error {
-	return s.changeSettings(ctx, func(w *writer) { w.remember(fact) })
-}
-
-func (w *writer) remember(fact string) { w.exec(`INSERT OR IGNORE INTO facts VALUES (?)`, fact) }

@@ -3,15 +3,32 @@ package sqlite
 import (
 	"database/sql"
 	"encoding/json"
+	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
+func (w *writer) heads(names []call.Name) map[call.Name]plan.Head {
+	heads := make(map[call.Name]plan.Head, len(names))
+	for _, name := range names {
+		keep := func(row *sql.Rows) (err error) {
+			heads[name], err = store.ScanHead(row)
+			return err
+		}
+		if name.Method == "" {
+			w.query(keep, `SELECT `+store.HeadColumns+bySeq, name.Seq)
+		} else {
+			w.query(keep, `SELECT `+store.HeadColumns+byKey, name.Key, name.Method)
+		}
+	}
+	return heads
+}
+
 // fill reads what a batch depends on. Nobody else writes, so nothing is ever busy.
 func (w *writer) fill(snapshot *plan.Snapshot, batch *plan.Batch) {
-	w.readEdited(snapshot, batch)
+	w.readEdited(snapshot)
 	w.readArrivals(snapshot, batch.Arrivals)
 	w.countGroups(snapshot, batch.Uncounted())
 	w.readLanes(snapshot, batch)
@@ -46,13 +63,13 @@ var (
 
 // readEdited finds the edited calls and their lines. Most are as the batch says
 // and alone in line, so one statement first picks out those that are not.
-func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
-	check, read := batch.Edited()
+func (w *writer) readEdited(snapshot *plan.Snapshot) {
+	read := slices.Clip(snapshot.Read)
 	for _, c := range read {
 		w.countLine(snapshot, c)
 	}
 	var doubtful []int64
-	for _, c := range check {
+	for _, c := range snapshot.Check {
 		if w.revisions[c.Seq] != c.Revision {
 			read = append(read, c)
 		} else if snapshot.Calls[c.Seq] = c; mayHaveCompany(c, snapshot.Backlog) {
@@ -71,9 +88,9 @@ func (w *writer) readEdited(snapshot *plan.Snapshot, batch *plan.Batch) {
 		return
 	}
 
-	edited := make([]int64, len(batch.Edits))
-	for i, edit := range batch.Edits {
-		edited[i] = edit.Call.Seq
+	var edited []int64
+	for _, c := range slices.Concat(snapshot.Check, snapshot.Read) {
+		edited = append(edited, c.Seq)
 	}
 	editedJSON := toJSON(edited)
 	for _, c := range read {

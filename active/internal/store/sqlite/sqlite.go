@@ -11,24 +11,20 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
 )
 
-// readerCount is how many connections answer callers, and how many serve the background jobs.
-const readerCount = 4
+// callerReads is how many reads of class store.Caller run at once.
+const callerReads = 4
 
 // Store is a store.Store in a SQLite file.
 type Store struct {
 	path string
 	lock *flock.Flock
 
-	readers, background *sql.DB
-	get, find           *sql.Stmt // Prepared on readers.
-	// reading is held shared by every read. Reads that always overlap would keep
-	// the WAL from ever starting over, so trimWAL takes it exclusively.
-	reading sync.RWMutex
-	// listing is held shared, around reading, by a read that may be slow. trimWAL
-	// waits for it first, because quick reads queue behind it while it waits for reading.
-	listing sync.RWMutex
+	readers   *sql.DB
+	turns     store.Turns
+	get, find *sql.Stmt // Prepared on readers.
 
 	writer   *writer
 	sequence call.Sequence // It belongs to the writer's goroutine.
@@ -38,13 +34,11 @@ type Store struct {
 }
 
 func (s *Store) openReaders(ctx context.Context) (err error) {
-	for _, pool := range []**sql.DB{&s.readers, &s.background} {
-		if *pool, err = connect(s.path, "ro"); err != nil {
-			return err
-		}
-		(*pool).SetMaxOpenConns(readerCount)
-		(*pool).SetMaxIdleConns(readerCount)
+	if s.readers, err = connect(s.path, "ro"); err != nil {
+		return err
 	}
+	s.turns = store.NewTurns(callerReads)
+	s.readers.SetMaxIdleConns(s.turns.Total())
 	if s.get, err = s.readers.PrepareContext(ctx, getBySeq); err != nil {
 		return err
 	}
@@ -63,7 +57,7 @@ func (s *Store) recount(ctx context.Context) error {
 
 	// The recursion hops from method to method, and so never reads finished calls.
 	tally := call.Tally{}
-	err := s.query(ctx, s.readers, `
+	err := s.query(ctx, `
 		WITH RECURSIVE kinds(state, method) AS (
 			SELECT column1, '' FROM (VALUES (-2), (-1), (1), (2), (3), (4), (5), (6), (7))
 			UNION ALL
@@ -91,10 +85,8 @@ func (*Store) Now() call.Time { return call.At(time.Now()) }
 
 // Close releases the file. The writer goes last, and folds the WAL into it.
 func (s *Store) Close() (err error) {
-	for _, pool := range []*sql.DB{s.readers, s.background} {
-		if pool != nil {
-			err = errors.Join(err, pool.Close())
-		}
+	if s.readers != nil {
+		err = s.readers.Close()
 	}
 	if s.writer != nil {
 		err = errors.Join(err, s.writer.close())

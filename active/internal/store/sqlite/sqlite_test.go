@@ -3,12 +3,9 @@ package sqlite
 import (
 	"bytes"
 	"database/sql"
-	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -105,7 +102,7 @@ func TestTheWALStartsOverDespiteReaders(t *testing.T) {
 		d.Check(err)
 		return wal.Size()
 	}
-	d.Check(s.query(t.Context(), s.readers, `SELECT seq FROM calls`, nil, func(*sql.Rows) error {
+	d.Check(s.query(t.Context(), `SELECT seq FROM calls`, nil, func(*sql.Rows) error {
 		for walSize() < maxWAL {
 			d.Add(big)
 		}
@@ -116,29 +113,4 @@ func TestTheWALStartsOverDespiteReaders(t *testing.T) {
 	if size := walSize(); size >= maxWAL {
 		t.Errorf("the WAL still has %d bytes", size)
 	}
-}
-
-func TestASlowListHoldsUpNoOtherReadWhileTheWALIsTrimmed(t *testing.T) {
-	d, s := drive(t)
-	d.Check(os.Truncate(s.path+"-wal", maxWAL))
-	open := func(lock *sync.RWMutex) bool {
-		if !lock.TryRLock() {
-			return false
-		}
-		lock.RUnlock()
-		return true
-	}
-	trimmed := make(chan error, 1)
-	d.Check(s.slowQuery(t.Context(), s.readers, `SELECT 1`, nil, func(*sql.Rows) error {
-		go func() { trimmed <- s.trimWAL(t.Context()) }()
-		for open(&s.listing) && open(&s.reading) { // until trimWAL waits for one of them
-			runtime.Gosched()
-		}
-		if !open(&s.reading) {
-			return errors.New("other reads wait for the list")
-		}
-		_, err := s.Stats(t.Context())
-		return err
-	}))
-	d.Check(<-trimmed)
 }

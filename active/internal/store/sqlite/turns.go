@@ -47,7 +47,7 @@ func (w *writer) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 	}
 	for _, reading := range batch.Readings(snapshot) {
 		if mayHoldCalls(reading.Kind, snapshot.Backlog[reading.Method]) {
-			snapshot.Ready[reading.Lane] = w.readLane(reading, batch.LaneBytes)
+			snapshot.Ready[reading.Lane] = w.readLane(reading, batch.ReadBytes)
 		}
 	}
 }
@@ -59,7 +59,7 @@ func mayHoldCalls(kind plan.Kind, counts call.Counts) bool {
 
 func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
 	heads := map[string]int64{}
-	turns := reading.Turns(func(from string) iter.Seq2[string, call.Time] { return w.heads(reading.Lane, from, heads) })
+	turns := reading.Turns(func(from string) iter.Seq2[string, call.Time] { return w.fronts(reading.Lane, from, heads) })
 	// When many groups wait, each gets one call, and one statement can read them all.
 	if len(turns) > 0 && !slices.ContainsFunc(turns, func(turn plan.Turn) bool { return turn.Depth > 1 }) {
 		seqs := make([]int64, len(turns))
@@ -67,7 +67,7 @@ func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
 			seqs[i] = heads[turn.Group]
 		}
 		var calls []*call.Call
-		w.query(collect(&calls, bytes), getSome, toJSON(seqs))
+		w.query(collect(&calls, bytes), getMany, toJSON(seqs))
 		for i := range calls {
 			turns[i].Calls = calls[i : i+1]
 		}
@@ -86,8 +86,8 @@ func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
 	return turns
 }
 
-// heads yields a lane's groups from a name on, and notes the first call of each in seqs.
-func (w *writer) heads(lane plan.Lane, from string, seqs map[string]int64) iter.Seq2[string, call.Time] {
+// fronts yields a lane's groups from a name on, and notes the first call of each in seqs.
+func (w *writer) fronts(lane plan.Lane, from string, seqs map[string]int64) iter.Seq2[string, call.Time] {
 	return func(yield func(string, call.Time) bool) {
 		w.query(func(row *sql.Rows) error {
 			var group string
@@ -130,7 +130,7 @@ func (w *writer) countGroups(snapshot *plan.Snapshot, groups map[plan.Group]int6
 
 // Backlogs implements store.Store.
 func (s *Store) Backlogs(ctx context.Context, method string, n int) (backlogs []store.Backlog, err error) {
-	err = s.slowQuery(ctx, s.readers, `
+	err = s.query(ctx, `
 		SELECT grp, count(*)`+fromWaiting+`AND method = ? AND `+store.LaneKind+` IN (0, 1, 2) GROUP BY grp ORDER BY 2 DESC, 1 LIMIT ?`,
 		[]any{method, n}, func(row *sql.Rows) error {
 			var backlog store.Backlog

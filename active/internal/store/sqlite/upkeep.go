@@ -67,16 +67,15 @@ func (s *Store) trimWAL(ctx context.Context) error {
 	if wal, err := os.Stat(s.path + walSuffix); err != nil || wal.Size() < maxWAL {
 		return nil
 	}
-	s.listing.Lock()
-	defer s.listing.Unlock()
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, maxReadPause)
-	defer cancel()
-	// PASSIVE, so that a backup in another process does not stall commits. With
-	// every frame copied and no reader left, the next commit starts the WAL over.
-	return s.writer.use(ctx, func(w *writer) error {
-		_, err := w.conn.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`)
-		return err
+	// Reads that always overlap would keep the WAL from ever starting over.
+	return s.turns.Exclude(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, maxReadPause)
+		defer cancel()
+		// PASSIVE, so that a backup in another process does not stall commits. With
+		// every frame copied and no reader left, the next commit starts the WAL over.
+		return s.writer.use(ctx, func(w *writer) error {
+			_, err := w.conn.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`)
+			return err
+		})
 	})
 }

@@ -17,7 +17,7 @@ func Erase(c *call.Call, _ call.Time) (*call.Call, error) { return c.ErasedTo(ca
 
 // act returns an edit in an actor's name, with a note.
 func act(actor string, c *call.Call, transition call.Transition) plan.Edit {
-	return plan.Edit{Call: c, Transition: transition, Action: &call.Action{Actor: actor, RPC: "/rpc", Note: "note"}}
+	return plan.Edit{Name: c.Name(), Transition: transition, Action: &call.Action{Actor: actor, RPC: "/rpc", Note: "note"}}
 }
 
 // expectAudit compares the entries, newest first, with a list such as "ann:k:note bob::".
@@ -42,29 +42,49 @@ func (d *Driver) expectAudit(ticket, want string) (entries []call.AuditEntry) {
 
 func audited(d *Driver) {
 	calls := d.Add(Call(Put, "a"), Call(Put, "b"))
-	d.Commit(&plan.Batch{Edits: []plan.Edit{act("ann", calls[0], Cancel), act("again", calls[0], Cancel), act("bob", calls[1], Cancel)}})
+	d.Edits(act("ann", calls[0], Cancel), act("again", calls[0], Cancel), act("bob", calls[1], Cancel))
 	for _, actor := range []string{"pauser", "again"} {
-		d.Check(d.Store.SetPaused(d.Context(), true, call.Action{Actor: actor}))
+		d.Adjust(plan.Pause(true, call.Action{Actor: actor}))
 	}
-	limited, err := d.Limits.With(&activev1.Limit{Method: Put, MaxRunning: 1})
-	d.Check(err)
-	for _, actor := range []string{"limiter", "stale"} {
-		_, err = d.Store.ReplaceLimits(d.Context(), d.Limits, limited, call.Action{Actor: actor})
-		d.Check(err)
+	for _, actor := range []string{"limiter", "again"} {
+		d.Adjust(plan.LimitChange{To: &activev1.Limit{Method: Put, MaxRunning: 1}, Action: call.Action{Actor: actor}}.Apply)
 	}
-	_, err = d.Store.ReplaceLimits(d.Context(), limited, limited, call.Action{Actor: "again"})
-	d.Check(err)
 
 	d.restart()
-	d.expectAudit("", "limiter:: pauser:: bob:b:note ann:a:note")
+	d.expectAudit("", `limiter::{"method":"/test.Box/Put","maxRunning":1} pauser:: bob:b:note ann:a:note`)
 	d.expectAudit(calls[0].ID, "ann:a:note")
 	d.expectAudit("no such ticket", "")
+}
+
+func forgottenGroup(d *Driver) {
+	set := func(group string, running int32, unused bool) {
+		l := &activev1.Limit{Scope: &activev1.Limit_Group{Group: group}, MaxRunning: running}
+		d.Adjust(plan.LimitChange{To: l, Unused: unused}.Apply)
+	}
+	set(`"ann"`, 1, true)
+	set(`"ann"e`, 2, true)
+	set(`"ann"e`, 0, false)
+	set(`"ann"`, 0, true)
+	d.expectAudit("", `::{"group":""} ::{"group":"\"ann\"e"} ::{"group":"\"ann\"e","maxRunning":2} ::{"group":"","maxRunning":1}`)
+}
+
+func undelivered(d *Driver) {
+	const subscriber = "/test.Mail/Send"
+	d.Adjust(plan.Subscribe(subscriber, "cursor"))
+	waiting, other := d.Edit(d.Add(Call(Put, "a"))[0], Cancel), d.Edit(d.Add(Call(Put, "b"))[0], Cancel)
+	delivery := d.Add(Call(subscriber, "a"), Call(Get, "b"))[0]
+	for _, want := range []int64{other.Seq, waiting.Seq} {
+		if got, err := d.Store.Search(d.Context(), store.Erasable{Method: Put, Before: other.Finished + 1, Limit: 1}); err != nil || !slices.Equal(got, []int64{want}) {
+			d.Errorf("found %v (%v), want %d", got, err, want)
+		}
+		d.Edit(delivery, Cancel)
+	}
 }
 
 func sweepAudit(d *Driver) {
 	c := d.Add(Call(Put, "k"))[0]
 	for i := range 4 {
-		d.Commit(&plan.Batch{Edits: []plan.Edit{act(strconv.Itoa(i), c, Note("progress"))}})
+		d.Edits(act(strconv.Itoa(i), c, Note("progress")))
 	}
 	newest := d.expectAudit("", "3:k:note 2:k:note 1:k:note 0:k:note")[0]
 	for _, want := range []bool{true, false} {
@@ -84,30 +104,30 @@ func erasure(d *Driver) {
 		finished = append(finished, d.End(d.Claim(1)[0], state))
 	}
 	lookups := d.Add(Call(Get, "0"), Call(Get, "1"), Call(Put, "unfinished"))
-	d.Commit(&plan.Batch{Edits: []plan.Edit{act("swept", lookups[0], Cancel)}})
+	d.Edits(act("swept", lookups[0], Cancel))
 	expect := func(got []int64, err error, want ...int64) {
 		d.Helper()
 		if err != nil || !slices.Equal(got, want) {
 			d.Errorf("found %v (%v), want %v", got, err, want)
 		}
 	}
-	got, err := d.Store.WithKeys(d.Context(), []string{"0", "2"})
+	got, err := d.Store.Search(d.Context(), store.Related{Keys: []string{"0", "2"}})
 	expect(got, err, lookups[0].Seq)
-	got, err = d.Store.Erasable(d.Context(), Put, finished[3].Finished, 9)
+	got, err = d.Store.Search(d.Context(), store.Erasable{Method: Put, Before: finished[3].Finished, Limit: 9})
 	expect(got, err, finished[0].Seq, finished[2].Seq)
 	_, err = d.Store.Sweep(d.Context(), store.Cutoffs{Calls: d.Store.Now().Add(time.Hour)}, 9)
 	d.Check(err)
 
-	d.Commit(&plan.Batch{Edits: []plan.Edit{act("before", finished[0], Note("progress")), act("other", finished[2], Note("progress"))}})
-	erased := d.Commit(&plan.Batch{Edits: []plan.Edit{act("with", finished[0], Note("more")), act("eraser", finished[0], Erase)}}).Edited[1].Call
+	d.Edits(act("before", finished[0], Note("progress")), act("other", finished[2], Note("progress")))
+	erased := d.Edits(act("with", finished[0], Note("more")), act("eraser", finished[0], Erase)).Edited[1].Call
 	d.expectStored(erased)
-	d.Commit(&plan.Batch{Edits: []plan.Edit{act("after", erased, Note("late"))}})
+	d.Edits(act("after", erased, Note("late")))
 	if c := d.Stored(erased); !c.Erased || c.Group+c.Trace+c.Progress+string(c.Request) != "" {
 		d.Errorf("the erased call is %+v", c)
 	}
 	d.expectAudit("", "after:0: eraser:0: with:0: other:2:note before:0: swept:0:")
 	d.Expect(d.all(store.Filter{Group: "ann", Limit: 9}), finished[3], finished[2], finished[1])
-	got, err = d.Store.Erasable(d.Context(), Put, finished[3].Finished+1, 1)
+	got, err = d.Store.Search(d.Context(), store.Erasable{Method: Put, Before: finished[3].Finished + 1, Limit: 1})
 	expect(got, err, finished[2].Seq)
 }
 

@@ -44,16 +44,16 @@ func roundTrip(d *Driver) {
 
 	d.restart()
 	d.expectStored(done)
-	found, err := d.Store.Find(d.Context(), Put, arrival.Key)
+	found, err := d.Store.Get(d.Context(), call.Name{Method: Put, Key: arrival.Key})
 	d.Check(err)
 	d.Expect([]*call.Call{found}, done)
-	if _, err := d.Store.Find(d.Context(), Get, arrival.Key); !errors.Is(err, call.ErrNotFound) {
+	if _, err := d.Store.Get(d.Context(), call.Name{Method: Get, Key: arrival.Key}); !errors.Is(err, call.ErrNotFound) {
 		d.Errorf("Find under another method: %v", err)
 	}
-	existing, err := d.Store.GetSome(d.Context(), []int64{1, done.Seq}, 1<<20)
+	existing, err := d.Store.GetMany(d.Context(), []int64{1, done.Seq}, 1<<20)
 	d.Check(err)
 	d.Expect(existing, done)
-	if _, err := d.Store.Get(d.Context(), 1); !errors.Is(err, call.ErrNotFound) {
+	if _, err := d.Store.Get(d.Context(), call.Name{Seq: 1}); !errors.Is(err, call.ErrNotFound) {
 		d.Errorf("Get of nothing: %v", err)
 	}
 }
@@ -82,7 +82,7 @@ func line(d *Driver) {
 
 	// The end of one call, the claim of the next and a further arrival share a commit.
 	batch := d.Batch(4, Call(Get, "k"))
-	batch.Edits = []plan.Edit{{Call: first, Transition: Ending(call.End{Next: call.Succeeded}), Current: true}}
+	batch.Edits = []plan.Edit{{Name: first.Name(), Transition: Ending(call.End{Next: call.Succeeded}), Known: first}}
 	result := d.Commit(batch)
 	d.End(d.Expect(result.Started, calls[1])[0], call.Rejected)
 	d.Edit(calls[3], Cancel) // the head, unclaimed
@@ -135,7 +135,7 @@ func staleEdit(d *Driver) {
 
 	gone := *first
 	gone.Seq++
-	if answer := d.Commit(&plan.Batch{Edits: []plan.Edit{{Call: &gone, Transition: Cancel}}}).Edited[0]; !errors.Is(answer.Err, call.ErrNotFound) {
+	if answer := d.Commit(&plan.Batch{Edits: []plan.Edit{{Name: gone.Name(), Transition: Cancel}}}).Edited[0]; !errors.Is(answer.Err, call.ErrNotFound) {
 		d.Errorf("an edit of nothing: %v", answer.Err)
 	}
 }
@@ -153,9 +153,9 @@ func editsInOneBatch(d *Driver) {
 	first := d.Claim(1)[0]
 	batch := d.Batch(4)
 	batch.Edits = []plan.Edit{
-		{Call: first, Transition: Ending(call.End{Next: call.Exhausted}), Current: true},
-		{Call: first, Transition: Retry},
-		{Call: calls[1], Transition: Cancel},
+		{Name: first.Name(), Transition: Ending(call.End{Next: call.Exhausted}), Known: first},
+		{Name: first.Name(), Transition: Retry},
+		{Name: calls[1].Name(), Transition: Cancel},
 	}
 	result := d.Commit(batch)
 	d.expectStored(result.Edited[1].Call)
@@ -189,7 +189,7 @@ func laneBytes(d *Driver) {
 	}
 	for _, test := range []struct{ bytes, want int }{{1, 1}, {250 << 10, 3}} {
 		batch := d.Batch(8, Call(Get, ""))
-		batch.LaneBytes = test.bytes
+		batch.ReadBytes = test.bytes
 		result := d.Commit(batch)
 		d.Expect(result.Started, waiting[:test.want]...) // The arrival does not get ahead of the rest.
 		if waiting = waiting[test.want:]; !result.More {
@@ -260,13 +260,13 @@ func suspects(d *Driver) {
 }
 
 func pause(d *Driver) {
-	d.Check(d.Store.SetPaused(d.Context(), true, call.Action{}))
+	d.Pause(true)
 	d.restart()
 	added := d.Commit(d.Batch(1, Call(Put, "k"))).Inserts
 	d.Expect(d.Claim(1))
 	if !d.stats().Paused {
 		d.Error("the stats do not show the pause")
 	}
-	d.Check(d.Store.SetPaused(d.Context(), false, call.Action{}))
+	d.Pause(false)
 	d.Expect(d.Claim(1), added...)
 }

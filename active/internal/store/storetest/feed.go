@@ -9,13 +9,6 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
-// Upgrade makes the feed begin.
-func (d *Driver) Upgrade() {
-	d.Helper()
-	_, err := d.Store.Upgrade(d.Context())
-	d.Check(err)
-}
-
 // Feed publishes the feed and returns all of it, having checked its numbers.
 func (d *Driver) Feed() []store.Entry {
 	d.Helper()
@@ -24,9 +17,12 @@ func (d *Driver) Feed() []store.Entry {
 	entries, err := d.Store.Entries(d.Context(), 0, 1000)
 	d.Check(err)
 	for i, entry := range entries {
-		if want := last - int64(len(entries)-1-i); entry.Number != want {
+		if want := last.Number - int64(len(entries)-1-i); entry.Number != want {
 			d.Fatalf("entry %d has the number %d, want %d", i, entry.Number, want)
 		}
+	}
+	if tag := entries[len(entries)-1].Tag; last.Tag != tag {
+		d.Fatalf("the last entry was published with the tag %d, and has %d", last.Tag, tag)
 	}
 	return entries
 }
@@ -46,7 +42,6 @@ func (d *Driver) ExpectEvents(want ...call.Event) {
 }
 
 func feed(d *Driver) {
-	d.Upgrade()
 	d.Add(Call(Put, "a"), Call(Get, "b"))
 	running := d.Claim(2)
 	once := running[0].Seq
@@ -55,11 +50,11 @@ func feed(d *Driver) {
 	d.Feed()
 	d.Edit(running[0], Cancel)
 	d.restart()
-	d.ExpectEvents(call.Event{Seq: once, State: call.Exhausted}, call.Event{Seq: once, State: call.Queued}, call.Event{Seq: once, State: call.Cancelled})
+	d.ExpectEvents(call.Event{Seq: once, State: call.Exhausted}, call.Event{Seq: once, State: call.Queued, Index: 1},
+		call.Event{Seq: once, State: call.Cancelled, Index: 2})
 }
 
 func sweepFeed(d *Driver) {
-	d.Upgrade()
 	var events []call.Event
 	for _, key := range []string{"a", "b", "c"} {
 		events = append(events, call.Event{Seq: d.Edit(d.Add(Call(Put, key))[0], Cancel).Seq, State: call.Cancelled})
@@ -78,25 +73,8 @@ func sweepFeed(d *Driver) {
 	}
 }
 
-func upgrade(d *Driver) {
-	for i, key := range []string{"before", "after"} {
-		cancelled := d.Edit(d.Add(Call(Put, key))[0], Cancel)
-		d.Feed()
-		unpublished := d.Edit(d.Add(Call(Put, key+", unpublished"))[0], Cancel)
-		raised, err := d.Store.Upgrade(d.Context())
-		d.Check(err)
-		d.restart()
-		settings, err := d.Store.Settings(d.Context())
-		d.Check(err)
-		if raised != (i == 0) || !settings.Upgraded {
-			d.Errorf("upgrade %d: raised %v, and the settings are %+v", i, raised, settings)
-		}
-		d.ExpectEvents([]call.Event{{Seq: cancelled.Seq, State: call.Cancelled}, {Seq: unpublished.Seq, State: call.Cancelled}}[:2*i]...)
-	}
-}
-
 func steps(d *Driver) {
-	d.Check(d.Store.Subscribe(d.Context(), "s", "1"))
+	d.Adjust(plan.Subscribe("s", "1"))
 	step := func(steps ...plan.Step) *plan.Plan {
 		batch := d.Batch(0)
 		batch.Steps = map[*call.Call]plan.Step{}
@@ -108,7 +86,7 @@ func steps(d *Driver) {
 	}
 	first, second := plan.Step{Subscriber: "s", From: "1", To: "2"}, plan.Step{Subscriber: "s", From: "2", To: "3"}
 	d.expectArrived(step(second, first, first, second), plan.ErrOutOfStep, errStored, plan.ErrOutOfStep, errStored)
-	d.Check(d.Store.Subscribe(d.Context(), "s", "1"))
+	d.Adjust(plan.Subscribe("s", "1"))
 	d.expectArrived(step(first, plan.Step{Subscriber: "unknown", From: "1"}), plan.ErrOutOfStep, plan.ErrOutOfStep)
 	if settings, err := d.Store.Settings(d.Context()); err != nil || settings.Subscribers["s"] != "3" {
 		d.Errorf("the settings are %+v (%v), want the subscriber at 3", settings, err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
@@ -146,7 +147,7 @@ func someBytes(d *Driver) {
 	big := Call(Get, "")
 	big.Request = make([]byte, 1000)
 	calls := d.Add(big, big, big)
-	some, err := d.Store.GetSome(d.Context(), []int64{calls[2].Seq, calls[0].Seq, calls[1].Seq}, 1999)
+	some, err := d.Store.GetMany(d.Context(), []int64{calls[2].Seq, calls[0].Seq, calls[1].Seq}, 1999)
 	d.Check(err)
 	d.Expect(some, calls[2], calls[0])
 }
@@ -155,22 +156,22 @@ func alarms(d *Driver) {
 	now := d.Store.Now()
 	scheduled, expiring := Call(Put, "scheduled"), Call(Put, "expiring")
 	scheduled.Start, expiring.Expire = now.Add(3*time.Hour), now.Add(2*time.Hour)
-	d.Add(Call(Put, "awaiting"))
+	d.Add(Call(Put, "awaiting"), Call(Put, "awaiting too"))
 	awaiting := d.End(d.Claim(1)[0], call.Awaiting) // It stalls in an hour.
+	later := d.End(d.Claim(1)[0], call.Awaiting)
 	added := d.Add(scheduled, expiring, Call(Put, "plain"))
 	expect := func(after time.Duration, limit int, want ...int64) {
 		d.Helper()
-		if got, err := d.Store.Alarms(d.Context(), 0, now.Add(after), limit); err != nil || !slices.Equal(got, want) {
+		if got, err := d.Store.Search(d.Context(), store.Alarms{Now: now.Add(after), Limit: limit}); err != nil || !slices.Equal(got, want) {
 			d.Errorf("after %v the alarms are %v (%v), want %v", after, got, err, want)
 		}
 	}
 	expect(time.Minute, 9)
-	expect(9*time.Hour, 2, awaiting.Seq, added[1].Seq)
-	if got, err := d.Store.Alarms(d.Context(), added[1].Alarm(now), now.Add(9*time.Hour), 9); err != nil || !slices.Equal(got, []int64{added[0].Seq}) {
-		d.Errorf("the alarms after the expiry are %v (%v), want only the start", got, err)
-	}
+	expect(90*time.Minute, 9, awaiting.Seq, later.Seq)
+	expect(9*time.Hour, 1, added[0].Seq, added[1].Seq, awaiting.Seq) // Each state has its own limit.
 	d.Expect(d.Claim(9), added[1:]...)
 	d.Edit(awaiting, Cancel)
+	d.Edit(later, Cancel)
 	expect(9*time.Hour, 9, added[0].Seq)
 }
 
@@ -186,13 +187,16 @@ func dueAfter(d *Driver) {
 		{queued.Due - 1, retrying.Due, []int64{queued.Seq}},
 		{queued.Due, retrying.Due - 1, []int64{retrying.Seq}},
 	} {
-		if got, err := d.Store.DueAfter(d.Context(), test.queued, test.retrying); err != nil || !slices.Equal(got, test.want) {
+		if got, err := d.Store.Search(d.Context(), store.DueAfter{Queued: test.queued, Retrying: test.retrying}); err != nil || !slices.Equal(got, test.want) {
 			d.Errorf("found %v (%v), want %v", got, err, test.want)
 		}
 	}
+	if got, err := d.Store.Search(d.Context(), store.DueAfter{Method: Get}); err != nil || len(got) > 0 {
+		d.Errorf("found %v (%v) of a method that has no call due", got, err)
+	}
 }
 
-func (d *Driver) expectSettings(want store.Settings) {
+func (d *Driver) expectSettings(want plan.Settings) {
 	d.Helper()
 	if got, err := d.Store.Settings(d.Context()); err != nil || got.Paused != want.Paused || got.Limits.Tag() != want.Limits.Tag() || !slices.Equal(got.Facts, want.Facts) {
 		d.Errorf("the settings are %+v (%v), want %+v", got, err, want)
@@ -201,16 +205,16 @@ func (d *Driver) expectSettings(want store.Settings) {
 
 func facts(d *Driver) {
 	for _, fact := range []string{"b", "a", "b"} {
-		d.Check(d.Store.Remember(d.Context(), fact))
+		d.Adjust(plan.Remember(fact))
 	}
 	d.restart()
-	d.expectSettings(store.Settings{Facts: []string{"a", "b"}})
+	d.expectSettings(plan.Settings{Facts: []string{"a", "b"}})
 }
 
 func load(d *Driver) {
 	calls := d.fill()
 	d.Limit(&activev1.Limit{Method: Put, MaxUnfinished: 1 << 30})
-	settings := store.Settings{Facts: []string{"a fact"}, Limits: d.Limits}
+	settings := plan.Settings{Facts: []string{"a fact"}, Limits: d.Limits}
 	pages := func(last error) store.Contents {
 		return store.Contents{
 			Settings: settings,
@@ -226,12 +230,11 @@ func load(d *Driver) {
 	if err := target.Store.Load(d.Context(), pages(broken)); !errors.Is(err, broken) {
 		d.Errorf("a load from a broken source: %v", err)
 	}
-	target.expectSettings(store.Settings{})
+	target.expectSettings(plan.Settings{})
 	settings.Paused = true
 	target.Check(target.Store.Load(d.Context(), pages(nil)))
 	target.expectSettings(settings)
-	target.Limits = d.Limits
-	target.Check(target.Store.SetPaused(d.Context(), false, call.Action{}))
+	target.Pause(false)
 	for _, c := range calls {
 		target.expectStored(c)
 	}

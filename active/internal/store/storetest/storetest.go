@@ -51,7 +51,10 @@ func Run(t *testing.T, place Place) {
 		"an amended request is stored and claimed":           amended,
 		"the feed keeps each commit's events in order":       feed,
 		"a sweep leaves the feed a first entry":              sweepFeed,
-		"an upgrade happens once, and restarts the feed":     upgrade,
+		"an edit finds its call by key, or by number":        namedEdits,
+		"edits read only so much, the small ones apart":      editBytes,
+		"a group is forgotten with its limit":                forgottenGroup,
+		"the retention waits for a delivery":                 undelivered,
 		"a subscriber moves only from where it stands":       steps,
 		"stats follow every change":                          stats,
 		"a sweep takes only what has expired":                sweep,
@@ -77,7 +80,7 @@ const (
 	Get = "/test.Box/Get"
 )
 
-// Driver plays the queue's part for one process, and fails the test on any error.
+// Driver plays the committer's part for one process, and fails the test on any error.
 type Driver struct {
 	*testing.T
 	Store store.Store
@@ -129,7 +132,7 @@ func (d *Driver) Batch(workers int, arrivals ...*call.Call) *plan.Batch {
 	batch := &plan.Batch{
 		Arrivals:   arrivals,
 		QueueLimit: 1 << 40,
-		LaneBytes:  1 << 30,
+		ReadBytes:  1 << 30,
 		Claimant:   call.Claimant{Owner: d.Owner, Node: "node"},
 		Lanes:      slices.Concat(plan.LanesOf(Put), plan.LanesOf(Get)),
 		Places:     d.places,
@@ -163,16 +166,37 @@ func (d *Driver) Claim(workers int) []*call.Call {
 }
 
 // Edit makes a transition, and tells the store that c is probably current. Like
-// the queue, it asks again if the store finds that it is not.
+// the committer, it asks again if the store finds that it is not.
 func (d *Driver) Edit(c *call.Call, transition call.Transition) *call.Call {
 	d.Helper()
-	answer := d.Commit(&plan.Batch{Edits: []plan.Edit{{Call: c, Transition: transition, Current: true}}}).Edited[0]
+	edit := plan.Edit{Name: c.Name(), Transition: transition}
+	if c.State == call.Running {
+		edit.Known = c
+	}
+	answer := d.Edits(edit).Edited[0]
 	if errors.Is(answer.Err, plan.ErrBusy) {
-		answer = d.Commit(&plan.Batch{Edits: []plan.Edit{{Call: c, Transition: transition}}}).Edited[0]
+		answer = d.Edits(plan.Edit{Name: c.Name(), Transition: transition}).Edited[0]
 	}
 	d.Check(answer.Err)
 	return answer.Call
 }
+
+// Edits commits a batch that has only edits.
+func (d *Driver) Edits(edits ...plan.Edit) *plan.Plan {
+	d.Helper()
+	return d.Commit(&plan.Batch{Edits: edits, ReadBytes: 1 << 30})
+}
+
+// Adjust changes the settings, and has the driver's batches go by the new limits.
+func (d *Driver) Adjust(adjustment plan.Adjustment) {
+	d.Helper()
+	settings, err := d.Store.Adjust(d.Context(), adjustment)
+	d.Check(err)
+	d.Limits = settings.Limits
+}
+
+// Pause stops or resumes claims.
+func (d *Driver) Pause(paused bool) { d.Adjust(plan.Pause(paused, call.Action{})) }
 
 // Cancel is the transition that cancels a call.
 func Cancel(c *call.Call, now call.Time) (*call.Call, error) { return c.Cancelled("", now), nil }
@@ -199,7 +223,7 @@ func (d *Driver) End(c *call.Call, next call.State) *call.Call {
 // Stored reads a call again.
 func (d *Driver) Stored(c *call.Call) *call.Call {
 	d.Helper()
-	stored, err := d.Store.Get(d.Context(), c.Seq)
+	stored, err := d.Store.Get(d.Context(), call.Name{Seq: c.Seq})
 	d.Check(err)
 	return stored
 }

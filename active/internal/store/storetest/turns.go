@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,12 +41,8 @@ func (d *Driver) ExpectGroups(calls []*call.Call, want string) []*call.Call {
 // Limit stores a limit.
 func (d *Driver) Limit(l *activev1.Limit) {
 	d.Helper()
-	next, err := d.Limits.With(l)
-	d.Check(err)
-	if replaced, err := d.Store.ReplaceLimits(d.Context(), d.Limits, next, call.Action{}); err != nil || !replaced {
-		d.Fatalf("replaced: %v (%v)", replaced, err)
-	}
-	d.Limits = next
+	all, _ := limit.ParseMask([]string{"*"})
+	d.Adjust(plan.LimitChange{To: l, Mask: all}.Apply)
 }
 
 func groupTurns(d *Driver) {
@@ -95,7 +92,7 @@ func retryLane(d *Driver) {
 	resting := d.End(failed[2], call.Retrying)
 	fresh := d.Add(Of("a a")...)
 	d.Expect(d.Claim(9), fresh[0], failed[0], fresh[1], failed[1])
-	if got, err := d.Store.Alarms(d.Context(), 0, resting.Due, 9); err != nil || !slices.Equal(got, []int64{resting.Seq}) {
+	if got, err := d.Store.Search(d.Context(), store.Alarms{Now: resting.Due, Limit: 9}); err != nil || !slices.Equal(got, []int64{resting.Seq}) {
 		d.Errorf("the alarms are %v (%v), want that of the resting call", got, err)
 	}
 }
@@ -148,13 +145,14 @@ func storedLimits(d *Driver) {
 	d.Add(Of("a")...)
 	d.Limit(&activev1.Limit{Method: Get, Paused: true})
 	d.restart()
-	d.expectSettings(store.Settings{Limits: d.Limits})
+	d.expectSettings(plan.Settings{Limits: d.Limits})
 	stale := d.Batch(9, Of("b")...)
 	stale.Limits = limit.Set{}
 	d.Expect(d.Commit(stale).Started)
-	if replaced, err := d.Store.ReplaceLimits(d.Context(), limit.Set{}, limit.Set{}, call.Action{}); err != nil || replaced {
-		d.Errorf("limits that were not the stored ones were replaced: %v (%v)", replaced, err)
+	if _, err := d.Store.Adjust(d.Context(), plan.LimitChange{To: &activev1.Limit{Method: Get}}.Apply); !errors.Is(err, plan.ErrEndsPause) {
+		d.Errorf("a change that the planner refuses: %v", err)
 	}
+	d.expectSettings(plan.Settings{Limits: d.Limits})
 	d.ExpectGroups(d.Claim(9), "a b")
 }
 

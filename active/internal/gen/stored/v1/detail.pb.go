@@ -35,18 +35,25 @@ type Detail struct {
 	Attempts        []*v1.Attempt          `protobuf:"bytes,11,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	CancelRequested bool                   `protobuf:"varint,15,opt,name=cancel_requested,json=cancelRequested,proto3" json:"cancel_requested,omitempty"`
 	// The rest are as in package call. Times and durations are in microseconds.
-	Accepted      int64  `protobuf:"varint,100,opt,name=accepted,proto3" json:"accepted,omitempty"`
-	Start         int64  `protobuf:"varint,101,opt,name=start,proto3" json:"start,omitempty"`
-	Expire        int64  `protobuf:"varint,102,opt,name=expire,proto3" json:"expire,omitempty"`
-	Heard         int64  `protobuf:"varint,103,opt,name=heard,proto3" json:"heard,omitempty"`
-	Patience      int64  `protobuf:"varint,104,opt,name=patience,proto3" json:"patience,omitempty"`
-	CancelReason  string `protobuf:"bytes,105,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
-	Amendments    int32  `protobuf:"varint,106,opt,name=amendments,proto3" json:"amendments,omitempty"`
-	FirstDigest   []byte `protobuf:"bytes,107,opt,name=first_digest,json=firstDigest,proto3" json:"first_digest,omitempty"`
-	NotBefore     int64  `protobuf:"varint,108,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
-	Erased        bool   `protobuf:"varint,109,opt,name=erased,proto3" json:"erased,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Accepted        int64        `protobuf:"varint,100,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	Start           int64        `protobuf:"varint,101,opt,name=start,proto3" json:"start,omitempty"`
+	Expire          int64        `protobuf:"varint,102,opt,name=expire,proto3" json:"expire,omitempty"`
+	Heard           int64        `protobuf:"varint,103,opt,name=heard,proto3" json:"heard,omitempty"`
+	Patience        int64        `protobuf:"varint,104,opt,name=patience,proto3" json:"patience,omitempty"`
+	CancelReason    string       `protobuf:"bytes,105,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
+	Amendments      int32        `protobuf:"varint,106,opt,name=amendments,proto3" json:"amendments,omitempty"`
+	FirstDigest     []byte       `protobuf:"bytes,107,opt,name=first_digest,json=firstDigest,proto3" json:"first_digest,omitempty"`
+	NotBefore       int64        `protobuf:"varint,108,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
+	Erased          bool         `protobuf:"varint,109,opt,name=erased,proto3" json:"erased,omitempty"`
+	Round           int32        `protobuf:"varint,116,opt,name=round,proto3" json:"round,omitempty"`
+	Unsent          int32        `protobuf:"varint,110,opt,name=unsent,proto3" json:"unsent,omitempty"`
+	EarlierSendings int32        `protobuf:"varint,111,opt,name=earlier_sendings,json=earlierSendings,proto3" json:"earlier_sendings,omitempty"`
+	SentAmendments  int32        `protobuf:"varint,112,opt,name=sent_amendments,json=sentAmendments,proto3" json:"sent_amendments,omitempty"`
+	PastEvents      []*PastEvent `protobuf:"bytes,113,rep,name=past_events,json=pastEvents,proto3" json:"past_events,omitempty"`
+	PastEventCount  int32        `protobuf:"varint,114,opt,name=past_event_count,json=pastEventCount,proto3" json:"past_event_count,omitempty"`
+	LateAnswer      string       `protobuf:"bytes,115,opt,name=late_answer,json=lateAnswer,proto3" json:"late_answer,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Detail) Reset() {
@@ -184,11 +191,113 @@ func (x *Detail) GetErased() bool {
 	return false
 }
 
+func (x *Detail) GetRound() int32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Detail) GetUnsent() int32 {
+	if x != nil {
+		return x.Unsent
+	}
+	return 0
+}
+
+func (x *Detail) GetEarlierSendings() int32 {
+	if x != nil {
+		return x.EarlierSendings
+	}
+	return 0
+}
+
+func (x *Detail) GetSentAmendments() int32 {
+	if x != nil {
+		return x.SentAmendments
+	}
+	return 0
+}
+
+func (x *Detail) GetPastEvents() []*PastEvent {
+	if x != nil {
+		return x.PastEvents
+	}
+	return nil
+}
+
+func (x *Detail) GetPastEventCount() int32 {
+	if x != nil {
+		return x.PastEventCount
+	}
+	return 0
+}
+
+func (x *Detail) GetLateAnswer() string {
+	if x != nil {
+		return x.LateAnswer
+	}
+	return ""
+}
+
+// An event whose reason the call no longer shows.
+type PastEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	State         int32                  `protobuf:"varint,1,opt,name=state,proto3" json:"state,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastEvent) Reset() {
+	*x = PastEvent{}
+	mi := &file_stored_v1_detail_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastEvent) ProtoMessage() {}
+
+func (x *PastEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_v1_detail_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastEvent.ProtoReflect.Descriptor instead.
+func (*PastEvent) Descriptor() ([]byte, []int) {
+	return file_stored_v1_detail_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PastEvent) GetState() int32 {
+	if x != nil {
+		return x.State
+	}
+	return 0
+}
+
+func (x *PastEvent) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xf6\x03\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xfa\x05\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
@@ -207,7 +316,19 @@ const file_stored_v1_detail_proto_rawDesc = "" +
 	"\ffirst_digest\x18k \x01(\fR\vfirstDigest\x12\x1d\n" +
 	"\n" +
 	"not_before\x18l \x01(\x03R\tnotBefore\x12\x16\n" +
-	"\x06erased\x18m \x01(\bR\x06erasedBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
+	"\x06erased\x18m \x01(\bR\x06erased\x12\x14\n" +
+	"\x05round\x18t \x01(\x05R\x05round\x12\x16\n" +
+	"\x06unsent\x18n \x01(\x05R\x06unsent\x12)\n" +
+	"\x10earlier_sendings\x18o \x01(\x05R\x0fearlierSendings\x12'\n" +
+	"\x0fsent_amendments\x18p \x01(\x05R\x0esentAmendments\x125\n" +
+	"\vpast_events\x18q \x03(\v2\x14.stored.v1.PastEventR\n" +
+	"pastEvents\x12(\n" +
+	"\x10past_event_count\x18r \x01(\x05R\x0epastEventCount\x12\x1f\n" +
+	"\vlate_answer\x18s \x01(\tR\n" +
+	"lateAnswer\"9\n" +
+	"\tPastEvent\x12\x14\n" +
+	"\x05state\x18\x01 \x01(\x05R\x05state\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reasonBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
 
 var (
 	file_stored_v1_detail_proto_rawDescOnce sync.Once
@@ -221,22 +342,24 @@ func file_stored_v1_detail_proto_rawDescGZIP() []byte {
 	return file_stored_v1_detail_proto_rawDescData
 }
 
-var file_stored_v1_detail_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_stored_v1_detail_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_stored_v1_detail_proto_goTypes = []any{
 	(*Detail)(nil),     // 0: stored.v1.Detail
-	(*anypb.Any)(nil),  // 1: google.protobuf.Any
-	(*v1.Failure)(nil), // 2: active.v1.Failure
-	(*v1.Attempt)(nil), // 3: active.v1.Attempt
+	(*PastEvent)(nil),  // 1: stored.v1.PastEvent
+	(*anypb.Any)(nil),  // 2: google.protobuf.Any
+	(*v1.Failure)(nil), // 3: active.v1.Failure
+	(*v1.Attempt)(nil), // 4: active.v1.Attempt
 }
 var file_stored_v1_detail_proto_depIdxs = []int32{
-	1, // 0: stored.v1.Detail.result:type_name -> google.protobuf.Any
-	2, // 1: stored.v1.Detail.failure:type_name -> active.v1.Failure
-	3, // 2: stored.v1.Detail.attempts:type_name -> active.v1.Attempt
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2, // 0: stored.v1.Detail.result:type_name -> google.protobuf.Any
+	3, // 1: stored.v1.Detail.failure:type_name -> active.v1.Failure
+	4, // 2: stored.v1.Detail.attempts:type_name -> active.v1.Attempt
+	1, // 3: stored.v1.Detail.past_events:type_name -> stored.v1.PastEvent
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_stored_v1_detail_proto_init() }
@@ -250,7 +373,7 @@ func file_stored_v1_detail_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_v1_detail_proto_rawDesc), len(file_stored_v1_detail_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

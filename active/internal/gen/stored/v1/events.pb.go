@@ -21,11 +21,13 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// The events of one commit, in order. Both lists have an entry for each.
+// The events of one commit, in order. Each list has an entry for each.
 type Events struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seqs          []int64                `protobuf:"fixed64,1,rep,packed,name=seqs,proto3" json:"seqs,omitempty"`
-	States        []int32                `protobuf:"varint,2,rep,packed,name=states,proto3" json:"states,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Seqs   []int64                `protobuf:"fixed64,1,rep,packed,name=seqs,proto3" json:"seqs,omitempty"`
+	States []int32                `protobuf:"varint,2,rep,packed,name=states,proto3" json:"states,omitempty"`
+	// Zeros at the end are left out.
+	Indexes       []int32 `protobuf:"varint,3,rep,packed,name=indexes,proto3" json:"indexes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -74,6 +76,13 @@ func (x *Events) GetStates() []int32 {
 	return nil
 }
 
+func (x *Events) GetIndexes() []int32 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
 // The request of a call that delivers one event to a subscriber.
 type Delivery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -82,6 +91,7 @@ type Delivery struct {
 	// Microseconds since 1970.
 	Time          int64  `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	Cursor        string `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Index         int32  `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,19 +154,28 @@ func (x *Delivery) GetCursor() string {
 	return ""
 }
 
+func (x *Delivery) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 var File_stored_v1_events_proto protoreflect.FileDescriptor
 
 const file_stored_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/events.proto\x12\tstored.v1\"4\n" +
+	"\x16stored/v1/events.proto\x12\tstored.v1\"N\n" +
 	"\x06Events\x12\x12\n" +
 	"\x04seqs\x18\x01 \x03(\x10R\x04seqs\x12\x16\n" +
-	"\x06states\x18\x02 \x03(\x05R\x06states\"^\n" +
+	"\x06states\x18\x02 \x03(\x05R\x06states\x12\x18\n" +
+	"\aindexes\x18\x03 \x03(\x05R\aindexes\"t\n" +
 	"\bDelivery\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\x05R\x05state\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\tR\x06cursorBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
+	"\x06cursor\x18\x04 \x01(\tR\x06cursor\x12\x14\n" +
+	"\x05index\x18\x05 \x01(\x05R\x05indexBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
 
 var (
 	file_stored_v1_events_proto_rawDescOnce sync.Once

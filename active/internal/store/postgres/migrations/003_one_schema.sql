@@ -53,7 +53,9 @@ FOREACH step IN ARRAY ARRAY[
         ELSE '' END
     FROM unnest('{live, leases, settings, tallies, calls, outcomes, rates, unpublished, feed, subscribers, facts, audit, slot_holders}'::text[]) name
 ) || ARRAY[
-    $$DROP INDEX IF EXISTS orderd_live_ready$$,
+    -- Alarms are read by state, so that a mass of one kind holds up no other.
+    $$CREATE INDEX IF NOT EXISTS orderd_live_alarms ON orderd_live ((state + 0), alarm) WHERE alarm > 0$$,
+    $$DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready$$,
     $$DROP FUNCTION IF EXISTS orderd_refuse_schema_1$$,
     $$DROP SEQUENCE IF EXISTS orderd_slots$$
 ] LOOP

@@ -21,6 +21,10 @@ DELETE FROM feed WHERE (SELECT oldest_schema FROM settings) = 1;
 INSERT INTO feed (time) SELECT 0 FROM settings WHERE oldest_schema = 1;
 UPDATE subscribers SET cursor = 'beginning' WHERE (SELECT oldest_schema FROM settings) = 1;
 
+-- Alarms are read by state, so that a mass of one kind holds up no other.
+DROP INDEX calls_by_alarm;
+CREATE INDEX calls_by_alarm ON calls (state, alarm) WHERE alarm > 0;
+
 -- Only schema 1 read these.
 DROP INDEX IF EXISTS calls_ready;
 DROP INDEX IF EXISTS calls_in_line;

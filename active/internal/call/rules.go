@@ -1,0 +1,205 @@
+package call
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/orderd/orderd/internal/fault"
+)
+
+// This file says which changes a caller may make. The Apply method of each is a [Transition].
+
+// ErrErased refuses whatever would have an erased call run or say something again.
+var ErrErased = errors.New("the call was erased")
+
+// A Refusal says that a call is not in a state that allows a change.
+type Refusal struct {
+	Reason   string         // For programs, such as "ALREADY_STARTED".
+	Override fault.Override // The field of the request that would lift the refusal, if there is one.
+	// Predicate ends a sentence that begins with the call, so that it can be called what its users call it.
+	Predicate string
+}
+
+func (r *Refusal) Error() string { return "the call " + r.Predicate }
+
+func refuse(reason string, override fault.Override, format string, args ...any) (*Call, error) {
+	return nil, &Refusal{reason, override, fmt.Sprintf(format, args...)}
+}
+
+func (c *Call) answered() bool { return c.State == Succeeded || c.State == Rejected }
+
+func refuseAnswered(c *Call) (*Call, error) {
+	if c.State == Succeeded {
+		return refuse("ALREADY_ANSWERED", "", "has succeeded already")
+	}
+	return refuse("ALREADY_ANSWERED", "", "was rejected already")
+}
+
+func refuseSent(verb string, override fault.Override) (*Call, error) {
+	return refuse("ALREADY_STARTED", override, "may have had its effect, since an attempt has started, so it is too late to %s it", verb)
+}
+
+func refuseAmended(c *Call, expected int32) (*Call, error) {
+	return refuse(fault.Amended, "", "has an amend_count of %d, not %d", c.Amendments, expected)
+}
+
+// Cancel cancels a call that has had no effect or, with Force, any that has no answer.
+type Cancel struct {
+	Force  bool
+	Reason string
+}
+
+func (how Cancel) Apply(c *Call, now Time) (*Call, error) {
+	switch {
+	case c.answered() && how.Force:
+		return refuseAnswered(c)
+	case c.answered():
+		return refuseSent("cancel", "")
+	case c.Sent() && !how.Force:
+		return refuseSent("cancel", fault.Force)
+	default:
+		return c.Cancelled(how.Reason, now), nil
+	}
+}
+
+// Amend replaces the request of a call that has had no effect or, with Force, of any that
+// is neither in an attempt nor has succeeded.
+type Amend struct {
+	// To holds the new request, start time and expiry time.
+	To *Call
+	// Digest identifies the request that is being replaced.
+	Digest []byte
+	Force  bool
+	// Amendments, if not nil, must be the call's count of them so far.
+	Amendments *int32
+}
+
+func (how Amend) Apply(c *Call, _ Time) (*Call, error) {
+	switch {
+	case c.Erased:
+		return nil, ErrErased
+	case c.State == Succeeded:
+		return refuseAnswered(c)
+	case c.State.InAttempt():
+		return refuse("ALREADY_STARTED", "", "has an attempt in progress, so it is too late to amend it")
+	case c.Sent() && !how.Force:
+		return refuseSent("amend", fault.Force)
+	case how.Amendments != nil && *how.Amendments != c.Amendments:
+		return refuseAmended(c, *how.Amendments)
+	default:
+		return c.Amended(how.To, how.Digest), nil
+	}
+}
+
+// Work is what a message from outside the handler says that it is about.
+type Work struct {
+	ID       string // Empty if the sender does not say.
+	Identity string // The store's.
+}
+
+func (w Work) isOther(c *Call) bool { return w.ID != "" && w.ID != c.WorkID(w.Identity) }
+
+func refuseOtherWork() (*Call, error) {
+	return refuse("OTHER_WORK", "", "has another work_id: the one given is of an earlier try, which was rejected, or is mistaken")
+}
+
+// Answer settles a call from outside its handler. It counts only for the work and the request
+// that it answers, and the first answer wins.
+type Answer struct {
+	End
+	Work
+	// Amendments is the count in the request that is answered, or nil if the sender does not say.
+	Amendments *int32
+}
+
+func (a Answer) Apply(c *Call, now Time) (*Call, error) {
+	switch {
+	case c.Erased:
+		return nil, ErrErased
+	case c.State == Cancelled && a.Failure != nil && proto.Equal(c.Attempt(c.Attempts).GetFailure(), a.Failure):
+		return c, nil // This rejection ended an attempt that had been asked to stop.
+	case c.State == Cancelled:
+		return refuse("CANCELLED", "", "was cancelled before this answer came")
+	case a.isOther(c):
+		return refuseOtherWork()
+	case a.Amendments != nil && *a.Amendments != c.Amendments:
+		return refuseAmended(c, *a.Amendments)
+	case c.Attempts == 0:
+		return refuse("NOT_STARTED", "", "has had no attempt, so there is nothing to answer")
+	case c.State == a.Next && proto.Equal(c.Result, a.Result) && c.Failure.GetMessage() == a.Failure.GetMessage():
+		return c, nil
+	case c.answered():
+		return refuseAnswered(c)
+	case a.Amendments == nil && c.Amendments != c.sentAmendments:
+		return refuse(fault.Amended, "", "was amended after it was first sent, so an answer must give the amend_count that it got")
+	case a.ID == "" && a.Next == Rejected && slices.Contains(c.pastEvents, pastEvent{Rejected, a.Failure.GetMessage()}):
+		return refuse("OTHER_WORK", "", "got this rejection before it was reopened: if the new try is rejected too, give its work_id")
+	default:
+		return c.Answered(a.End, now), nil
+	}
+}
+
+// LateAnswer keeps the description of an answer that came for a cancelled call. A repeat changes nothing.
+type LateAnswer string
+
+func (a LateAnswer) Apply(c *Call, _ Time) (*Call, error) {
+	if c.lateAnswer == string(a) {
+		return c, nil
+	}
+	next := c.next()
+	next.lateAnswer = string(a)
+	return next, nil
+}
+
+// Heartbeat says from outside the handler that an attempt goes on.
+type Heartbeat struct {
+	Work
+	Note string
+}
+
+func (h Heartbeat) Apply(c *Call, now Time) (*Call, error) {
+	switch {
+	case h.isOther(c):
+		return refuseOtherWork()
+	case !c.State.InAttempt():
+		return refuse("NOT_RUNNING", "", "has no attempt in progress")
+	default:
+		return c.HeardFrom(h.Note, now), nil
+	}
+}
+
+// Retry ends the pause of a retrying call, or reopens a finished one.
+type Retry struct {
+	Force  bool // It may have been rejected or cancelled.
+	Resend bool // It may have succeeded.
+	// Delivery says that the call delivers an event, which it can still do after an erasure.
+	Delivery bool
+}
+
+func (how Retry) Apply(c *Call, now Time) (*Call, error) {
+	const reason = "NOT_RETRYABLE"
+	switch {
+	case c.Erased && !how.Delivery:
+		return nil, ErrErased
+	case c.State == Queued || c.State == Scheduled:
+		return refuse(reason, "", "is queued already")
+	case c.State.InAttempt():
+		return refuse(reason, "", "is running")
+	case c.State == Succeeded && c.Expired(now):
+		return refuse(reason, "", "has succeeded, and is past its expiry time")
+	case c.Expired(now):
+		return refuse(fault.Expired, "", "expired at %s: amend its expiry time, and then retry it", c.Expire.Std().UTC().Format(time.RFC3339))
+	case c.State == Succeeded && !how.Resend:
+		return refuse(reason, fault.Resend, "has succeeded, and only resend reopens it")
+	case c.State == Rejected && !how.Force:
+		return refuse(reason, fault.Force, "was rejected, and only force reopens it")
+	case c.State == Cancelled && !how.Force:
+		return refuse(reason, fault.Force, "was cancelled, and only force reopens it")
+	default:
+		return c.Retried(now), nil
+	}
+}

@@ -1,0 +1,40 @@
+package store
+
+import "github.com/orderd/orderd/active/internal/call"
+
+// A Search is one of the four types below.
+type Search interface{ isSearch() }
+
+// Alarms finds calls whose alarm is due. It takes at most Limit in each state, earliest
+// first, so that a mass of overdue answers or retries holds up no call's start time.
+type Alarms struct {
+	Now   call.Time
+	Limit int
+}
+
+// Related finds the calls that have one of the keys and are not once calls.
+type Related struct{ Keys []string }
+
+// Erasable finds at most Limit calls of a once method that finished before a time, earliest
+// first. It leaves out those that are erased, those whose attempts ran out, and those whose
+// key is that of a subscriber's unfinished call.
+type Erasable struct {
+	Method string
+	Before call.Time
+	Limit  int
+}
+
+// DueAfter finds the queued calls that are due after one time, and the retrying calls that are
+// due after another. It reads every call that waits, and so has no timeout.
+type DueAfter struct {
+	Method           string // Empty for all.
+	Queued, Retrying call.Time
+}
+
+func (Alarms) isSearch()   {}
+func (Related) isSearch()  {}
+func (Erasable) isSearch() {}
+func (DueAfter) isSearch() {}
+
+// AlarmStates is a list of SQL rows, one for each state in which a call can have an alarm.
+const AlarmStates = `(VALUES (-1), (1), (-2), (3))`

@@ -1,0 +1,136 @@
+// Package telemetry holds the runtime's metrics, spans and log attributes.
+package telemetry
+
+import (
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
+)
+
+// A Cause classifies a failed attempt by what it says about the backend.
+type Cause string
+
+const (
+	Rejected    Cause = "rejected"
+	Throttled   Cause = "throttled"
+	Unreachable Cause = "unreachable"
+	TimedOut    Cause = "timed_out"
+	OtherError  Cause = "other"
+)
+
+// Metrics counts what happens in one process. Its labels come from the protos, never from callers.
+type Metrics struct {
+	wait, run                               *prometheus.HistogramVec
+	attempts, errors, failures, lateAnswers *prometheus.CounterVec
+	commitSize, commitSeconds               prometheus.Histogram
+	commitErrors                            prometheus.Counter
+}
+
+// NewMetrics returns Metrics that are not registered yet; see [Collector].
+func NewMetrics() *Metrics {
+	histogram := func(name, help string, first, factor float64, count int) prometheus.HistogramOpts {
+		return prometheus.HistogramOpts{Namespace: "orderd", Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(first, factor, count)}
+	}
+	counter := func(name, help string) prometheus.CounterOpts {
+		return prometheus.CounterOpts{Namespace: "orderd", Name: name, Help: help}
+	}
+	return &Metrics{
+		wait:          prometheus.NewHistogramVec(histogram("call_wait_seconds", "Time from acceptance, or the start time, to the first attempt.", 0.001, 4, 12), []string{"method"}),
+		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts.", 0.001, 4, 11), []string{"method"}),
+		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
+		errors:        prometheus.NewCounterVec(counter("attempt_errors_total", "Attempts whose handler did not succeed, by what went wrong."), []string{"method", "cause"}),
+		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
+		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
+		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
+		commitSeconds: prometheus.NewHistogram(histogram("commit_seconds", "Latency of commits.", 0.00025, 2, 14)),
+		commitErrors:  prometheus.NewCounter(counter("commit_errors_total", "Commits that failed.")),
+	}
+}
+
+var (
+	failureCauses = map[call.State]string{call.Rejected: "rejected", call.Exhausted: "exhausted"}
+	outcomeNames  = func() map[activev1.Outcome]string {
+		names := map[activev1.Outcome]string{}
+		for number, name := range activev1.Outcome_name {
+			names[activev1.Outcome(number)] = strings.ToLower(strings.TrimPrefix(name, "OUTCOME_"))
+		}
+		delete(names, activev1.Outcome_OUTCOME_UNSPECIFIED)
+		return names
+	}()
+)
+
+// Method holds the metrics that every attempt of one method adds to.
+type Method struct {
+	wait, run prometheus.Observer
+}
+
+// Of starts a method's series at zero, so that an alert sees the first rise.
+func (m *Metrics) Of(method string) *Method {
+	m.lateAnswers.WithLabelValues(method)
+	for _, outcome := range outcomeNames {
+		m.attempts.WithLabelValues(method, outcome)
+	}
+	for _, cause := range []Cause{Rejected, Throttled, Unreachable, TimedOut, OtherError} {
+		m.errors.WithLabelValues(method, string(cause))
+	}
+	for _, cause := range failureCauses {
+		m.failures.WithLabelValues(method, cause)
+	}
+	return &Method{m.wait.WithLabelValues(method), m.run.WithLabelValues(method)}
+}
+
+// Waited records how long a call waited for its first attempt.
+func (m *Method) Waited(d time.Duration) { m.wait.Observe(max(d, 0).Seconds()) }
+
+// Ran records how long an attempt ran.
+func (m *Method) Ran(d time.Duration) { m.run.Observe(d.Seconds()) }
+
+// Committed counts a commit, and the calls that it has finished. A nil plan stands for one that failed.
+func (m *Metrics) Committed(planned *plan.Plan, took time.Duration) {
+	if planned == nil {
+		m.commitErrors.Inc()
+		return
+	}
+	for _, c := range planned.Finished {
+		m.Finished(c)
+	}
+	size := planned.Answered()
+	for _, c := range planned.Started {
+		if c.Revision > 1 { // A call that starts as it arrives is counted already.
+			size++
+		}
+	}
+	if size > 0 {
+		m.commitSize.Observe(float64(size))
+		m.commitSeconds.Observe(took.Seconds())
+	}
+}
+
+// Ended counts an attempt whose end is stored.
+func (m *Metrics) Ended(method string, outcome activev1.Outcome) {
+	m.attempts.WithLabelValues(method, outcomeNames[outcome]).Inc()
+}
+
+// Failed counts an attempt whose handler did not succeed.
+func (m *Metrics) Failed(method string, cause Cause) {
+	m.errors.WithLabelValues(method, string(cause)).Inc()
+}
+
+// Finished counts a call if it has failed.
+func (m *Metrics) Finished(c *call.Call) {
+	if cause, failed := failureCauses[c.State]; failed {
+		m.failures.WithLabelValues(c.Method, cause).Inc()
+	}
+}
+
+// AnsweredLate counts an answer to a call that was cancelled.
+func (m *Metrics) AnsweredLate(method string) { m.lateAnswers.WithLabelValues(method).Inc() }
+
+func (m *Metrics) collectors() []prometheus.Collector {
+	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
+}
