@@ -204,6 +204,27 @@ func TestClientNeverActsOnReplacedContents(t *testing.T) {
 	}
 }
 
+func TestClientAnswersOnlyTheWorkThatItGot(t *testing.T) {
+	t.Parallel()
+	server := harness.Start(t, newMoodyBackend(t).flag, "--callback-timeout=1h")
+	c, ctx := patientClient(t, server.Addr)
+	awaitWork := func() *ordersv1.OrderDetails {
+		stubsOf(t, server.Conn()).awaitWait("1", activev1.Wait_WAIT_CALLBACK)
+		order, err := c.Orders.GetOrder(ctx, &ordersv1.GetOrderRequest{OrderId: 1})
+		noError(t, err)
+		return order
+	}
+	noError(t, onlyError(c.Order(ctx, &ordersv1.OrderRequest{OrderId: 1, Account: "later"})))
+	first := awaitWork()
+	noError(t, onlyError(c.Reject(ctx, first, "no stock")))
+	noError(t, onlyError(c.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: first.GetTicketId(), Force: true})))
+	second := awaitWork()
+	if _, err := c.Confirm(ctx, first, "paid"); client.Reason(err) != "OTHER_WORK" {
+		t.Errorf("an answer to the earlier work got %v", err)
+	}
+	noError(t, onlyError(c.Reject(ctx, second, "no stock")))
+}
+
 func TestClientAmendCanEmptyAField(t *testing.T) {
 	t.Parallel()
 	c, ctx := patientClient(t, harness.Start(t, "--start-paused").Addr)

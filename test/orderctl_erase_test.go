@@ -1,6 +1,7 @@
 package test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -33,9 +34,11 @@ func TestOrderctlErasesAnAccount(t *testing.T) {
 func TestOrderctlEraseLeavesTheAccountInNoLimit(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
-		ctl := operator{t, harness.Start(t, "--store", store, "--no-backend").Addr}
+		ctl := operator{t, harness.Start(t, "--store", store, "--no-backend", "--notify-url", answering(t, http.StatusOK)).Addr}
 		const ada = "--account=ada@example.com"
 		ctl.run(0, "order", "1", ada, "--wait")
+		ctl.run(0, "limit", ada, "--notifications", "--running=1")
+		ctl.run(0, "limit", ada, "--notifications", "--lift") // Only the audit trail remembers this one.
 		ctl.run(0, "pool", "pause", ada)
 		ctl.run(0, "order", "2", ada)
 		ctl.run(0, "limit", "--account=bo", "--running=1")
@@ -48,6 +51,11 @@ func TestOrderctlEraseLeavesTheAccountInNoLimit(t *testing.T) {
 		ctl.run(0, "limit").prints("ada@example.com")
 		ctl.run(0, "erase", ada).prints("1 erased").warns("limits and pauses")
 		ctl.run(0, "limit").showsLimits(`orders of account "bo"|-|1|-|-`)
+		for _, args := range [][]string{{"pool", "--json"}, {"audit", "--limit=0", "--json"}} {
+			if shown := ctl.run(0, args...).prints(`bo\\?"`).stdout; strings.Contains(shown, "ada@") {
+				t.Errorf("orderctl %s still names the account:\n%s", args[0], shown)
+			}
+		}
 
 		// An account with a limit is known, even without orders.
 		ctl.run(0, "erase", "--account=bo").prints("0 erased")

@@ -38,8 +38,8 @@ func TestOrderctlEventsGoOnFromTheCursorFile(t *testing.T) {
 	ctl.run(0, "cancel", "#1", "--force", "--reason=refunded")
 	ctl.await(`\A.*order #1 cancelled: refunded\n\z`, events...)
 	ctl.run(0, events...).prints(`\A\z`)
-	// The order's present reason is not that of its rejection.
-	ctl.run(0, "events").prints(`\A.*before confirmed\n.*#1 rejected\n.*#1 reopened\n.*#1 cancelled: refunded\n\z`)
+	// Each event keeps the reason of its own moment.
+	ctl.run(0, "events").prints(`\A.*before confirmed\n.*#1 rejected: card declined.*\n.*#1 reopened\n.*#1 cancelled: refunded\n\z`)
 	cursors := strings.Fields(ctl.run(0, "events", "--json").column("cursor"))
 	ctl.run(0, "events", "--json", "--cursor", cursors[1]).lists("status", "STATUS_ACCEPTED STATUS_CANCELLED")
 	ctl.run(0, "events", "--cursor=now").warns("--cursor " + cursors[3])

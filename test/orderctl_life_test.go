@@ -139,6 +139,40 @@ func TestOrderctlCompletes(t *testing.T) {
 	ctl.run(8, "complete", "4", "--receipt=shipped").warns("stays cancelled")
 }
 
+func TestOrderctlSettlesByHandWhatALateAnswerMayNot(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--callback-timeout=1h", "--max-attempts=1").Addr}
+	workOf := func(order string) string { return ctl.run(0, "get", order, "--json").column("workId") }
+
+	ctl.run(4, "order", "1", "--account=unlucky", "--item=tea:1", "--wait")
+	ctl.run(0, "amend", "1", "--force", "--item=piano:1")
+	ctl.run(0, "get", "1").prints(`^Work id +` + workOf("1") + `$`)
+	ctl.run(8, "complete", "1", "--receipt=shipped").warns("give --amend-count 1 --work-id " + workOf("1"))
+	ctl.run(0, "complete", "1", "--receipt=shipped", "--amend-count=1", "--work-id", workOf("1")).prints(`Status +confirmed`)
+
+	ctl.run(0, "order", "2", "--account=later")
+	ctl.await("callback", "get", "2")
+	first := workOf("2")
+	ctl.run(0, "complete", "2", "--reject=no stock")
+	ctl.run(0, "ticket", "retry", ctl.ticketOf("2"), "--force")
+	ctl.await("callback", "get", "2")
+	ctl.run(8, "heartbeat", "2", "--work-id", first)
+	ctl.run(8, "complete", "2", "--receipt=shipped", "--work-id", first)
+	ctl.run(8, "complete", "2", "--reject=no stock").warns("--work-id " + workOf("2"))
+	ctl.run(0, "heartbeat", "2", "--work-id", workOf("2"))
+	ctl.run(0, "complete", "2", "--reject=no stock", "--work-id", workOf("2")).prints(`Status +rejected`)
+}
+
+func TestOrderctlNeedsNoForceForAnOrderThatWasNeverSent(t *testing.T) {
+	t.Parallel()
+	stopped := httptest.NewServer(nil)
+	stopped.Close()
+	ctl := operator{t, harness.Start(t, "--fulfill-url", stopped.URL, "--retry-min=1h", "--retry-max=1h").Addr}
+	ctl.start("order", "1", "--account=a", "--wait").AwaitLog("retrying at")
+	ctl.run(0, "amend", "1", "--metadata=door=2").warns(`\A\z`)
+	ctl.run(0, "cancel", "1").prints(`Status +cancelled`).warns(`\A\z`)
+}
+
 func TestOrderctlSteersUndeliveredNotifications(t *testing.T) {
 	t.Parallel()
 	var repaired atomic.Bool

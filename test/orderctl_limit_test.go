@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -43,6 +44,22 @@ func TestOrderctlChangesOnlyTheSettingsThatItNames(t *testing.T) {
 	ctl.run(0, "limit", "--rate=none")
 	ctl.run(2, "limit", "--rate=1000000/s").warns("must be from")
 	ctl.run(0, "limit").showsLimits(lookups, `orders of account "bigco"|-|1|-|-`)
+}
+
+func TestOrderctlLosesNoneOfSeveralEditsOfALimit(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t).Addr}
+	for round := range 5 {
+		account := fmt.Sprint("--account=", round)
+		for _, edit := range []*harness.Process{
+			ctl.start("pool", "pause", account), ctl.start("limit", account, "--running=2"), ctl.start("limit", account, "--unfinished=3"),
+		} {
+			if code := edit.Wait(); code != 0 {
+				t.Fatalf("exit %d after:\n%s", code, edit.Log())
+			}
+		}
+		ctl.run(0, "limit", account).showsLimits(fmt.Sprintf(`orders of account "%d"|-|2|3|paused`, round))
+	}
 }
 
 func TestOrderctlHoldsAnAccountBack(t *testing.T) {

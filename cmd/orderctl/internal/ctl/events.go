@@ -91,14 +91,11 @@ func (c *console) showEvent(event *ordersv1.OrderEvent) {
 		c.printMessage(event)
 		return
 	}
-	order, what := event.GetOrder(), word(event.GetStatus())
+	what := withDetail(word(event.GetStatus()), brief(event.GetReason()))
 	if event.GetStatus() == ordersv1.Status_STATUS_ACCEPTED {
 		what = "reopened"
-	} else if order.GetFinishTime().AsTime().Compare(event.GetTime().AsTime()) <= 0 && order.GetStatus() == event.GetStatus() {
-		// The order is shown as it stands now, so its reason may be that of a later event.
-		what = withDetail(what, brief(order.GetReason()))
 	}
-	c.printf("%s  %s  order %s %s", localTime(event.GetTime()), event.GetCursor(), numberOf(order), what)
+	c.printf("%s  %s  order %s %s", localTime(event.GetTime()), event.GetCursor(), numberOf(event.GetOrder()), what)
 }
 
 func syncIfRegular(output io.Writer) error {

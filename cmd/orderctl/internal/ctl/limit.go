@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -18,13 +20,19 @@ type limitCommand struct {
 	Lift       bool           `help:"Lift all three. To lift one, give it the value \"none\". A pause stays until orderctl pool resume."`
 }
 
-func (c *limitCommand) setsAValue() bool {
-	return c.Rate.given || c.Running.given || c.Unfinished.given
+// named returns the mask paths of the settings that have a flag.
+func (c *limitCommand) named() (paths []string) {
+	for path, given := range map[string]bool{"max_per_second": c.Rate.given, "max_running": c.Running.given, "max_unfinished": c.Unfinished.given} {
+		if given || c.Lift {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 func (c *limitCommand) Validate() error {
 	switch {
-	case c.Lift && c.setsAValue():
+	case c.Lift && (c.Rate.given || c.Running.given || c.Unfinished.given):
 		return errors.New("--lift lifts the whole limit; to lift one setting, write only that, as in --running none")
 	case c.Rate.given && c.byAccount():
 		return errors.New("--rate is for all accounts together; hold an account back with --running")
@@ -35,8 +43,9 @@ func (c *limitCommand) Validate() error {
 
 func (c *limitCommand) Run(ctx context.Context, a app) (err error) {
 	var pool *activev1.Pool
-	if c.Lift || c.setsAValue() {
-		pool, err = a.changeLimit(ctx, c.scope, c.apply)
+	if paths := c.named(); len(paths) > 0 {
+		settings := &activev1.Limit{MaxPerSecond: c.Rate.perSecond, MaxRunning: c.Running.most, MaxUnfinished: c.Unfinished.most}
+		pool, err = a.changeLimit(ctx, c.scope, settings, paths...)
 	} else {
 		pool, err = a.Pool.GetPool(ctx, &activev1.GetPoolRequest{})
 	}
@@ -47,28 +56,15 @@ func (c *limitCommand) Run(ctx context.Context, a app) (err error) {
 	return nil
 }
 
-func (c *limitCommand) apply(l *activev1.Limit) {
-	if c.Lift || c.Rate.given {
-		l.MaxPerSecond = c.Rate.perSecond
+// changeLimit sets the named settings of a scope's limit, and leaves the others as they are.
+func (a app) changeLimit(ctx context.Context, s scope, settings *activev1.Limit, paths ...string) (*activev1.Pool, error) {
+	settings.Method = s.method()
+	if s.Account != "" {
+		settings.Scope = &activev1.Limit_Group{Group: s.Account}
+	} else if s.EachAccount {
+		settings.Scope = &activev1.Limit_EachGroup{EachGroup: true}
 	}
-	if c.Lift || c.Running.given {
-		l.MaxRunning = c.Running.most
-	}
-	if c.Lift || c.Unfinished.given {
-		l.MaxUnfinished = c.Unfinished.most
-	}
-}
-
-// changeLimit edits the limit of a scope. SetLimit replaces a limit whole, so it is
-// read first, to keep what the edit does not touch.
-func (a app) changeLimit(ctx context.Context, s scope, edit func(*activev1.Limit)) (*activev1.Pool, error) {
-	pool, err := a.Pool.GetPool(ctx, &activev1.GetPoolRequest{})
-	if err != nil {
-		return nil, err
-	}
-	l := s.limitIn(pool)
-	edit(l)
-	pool, err = a.Pool.SetLimit(ctx, &activev1.SetLimitRequest{Limit: l})
+	pool, err := a.Pool.SetLimit(ctx, &activev1.SetLimitRequest{Limit: settings, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}})
 	if client.Reason(err) == "TOO_MANY_LIMITS" {
 		return nil, advised(err, "Lift one with --lift. A limit with --each-account covers any number of accounts.")
 	}

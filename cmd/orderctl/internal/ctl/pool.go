@@ -22,7 +22,7 @@ type poolPauseCommand struct{ scope }
 
 func (c *poolPauseCommand) Run(ctx context.Context, a app) error {
 	if c.given() {
-		return a.showPool(a.changeLimit(ctx, c.scope, func(l *activev1.Limit) { l.Paused = true }))
+		return a.showPool(a.changeLimit(ctx, c.scope, &activev1.Limit{Paused: true}, "paused"))
 	}
 	return a.showPool(a.Pool.PausePool(ctx, &activev1.PausePoolRequest{}))
 }
@@ -53,7 +53,7 @@ func (c *poolResumeCommand) Run(ctx context.Context, a app) error {
 
 func (c *poolResumeCommand) resume(ctx context.Context, a app) (*activev1.Pool, error) {
 	if c.given() {
-		return a.changeLimit(ctx, c.scope, func(l *activev1.Limit) { l.Paused = false })
+		return a.changeLimit(ctx, c.scope, &activev1.Limit{Paused: false}, "paused")
 	}
 	return a.Pool.ResumePool(ctx, &activev1.ResumePoolRequest{})
 }

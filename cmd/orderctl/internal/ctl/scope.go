@@ -48,22 +48,6 @@ func (s scope) method() string {
 	}
 }
 
-// limitIn returns the scope's own limit, which restricts nothing if the pool has none.
-func (s scope) limitIn(pool *activev1.Pool) *activev1.Limit {
-	own := &activev1.Limit{Method: s.method()}
-	if s.Account != "" {
-		own.Scope = &activev1.Limit_Group{Group: s.Account}
-	} else if s.EachAccount {
-		own.Scope = &activev1.Limit_EachGroup{EachGroup: true}
-	}
-	for _, l := range pool.GetLimits() {
-		if subject(l) == subject(own) {
-			return l
-		}
-	}
-	return own
-}
-
 // boundBy reports whether a limit bears on the scope. An account is also bound by
 // the limits on all accounts and on each.
 func (s scope) boundBy(l *activev1.Limit) bool {
@@ -71,8 +55,7 @@ func (s scope) boundBy(l *activev1.Limit) bool {
 	return !s.given() || l.GetMethod() == s.method() && !otherAccount
 }
 
-// subject says what a limit is on. No two limits have the same subject, since the
-// quotes keep an account's name from passing for anything else.
+// subject says what a limit is on. The quotes keep an account's name from passing for anything else.
 func subject(l *activev1.Limit) string {
 	kind, known := kinds[l.GetMethod()]
 	if !known {
