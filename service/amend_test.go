@@ -69,7 +69,7 @@ func TestAMergedOrderIsCheckedLikeANewOne(t *testing.T) {
 	s := openShop(t, nil)
 	s.preorder()
 	for field, request := range map[string]*ordersv1.AmendOrderRequest{
-		"update_mask": masked(plainOrder(1), "adress"),
+		"update_mask": masked(plainOrder(1), "colour"),
 		"account":     masked(&ordersv1.OrderRequest{OrderId: 1, Account: "bob"}, "payload"),
 		"payload":     masked(&ordersv1.OrderRequest{OrderId: 1, Payload: s.payload(`{"id": 1790463528817405953}`)}, "payload.id"),
 		"currency":    masked(plainOrder(1), "currency"),
