@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/test/internal/harness"
 )
@@ -69,4 +70,25 @@ func TestHTTPBatchRefusesOnlyTheOrdersThatCannotBeRead(t *testing.T) {
 	api.call("POST /v1/orders:batch", `{"orders": [], "orders": []}`).refused(400, "MALFORMED_REQUEST", "duplicate")
 	api.call("POST /v1/orders:batch", `{"orders": {}}`).refused(400, "INVALID_FIELD", "orders is an object, but must be a list")
 	api.call("POST /v1/orders:batch", batch(slices.Repeat([]string{"1"}, 1001))).refused(400, "INVALID_FIELD", "the limit is 1000")
+}
+
+func TestHTTPChangesOneSettingOfALimit(t *testing.T) {
+	api := jsonAPIOf(t, harness.Start(t))
+	const limit = `"limit": {"method": "/orders.v1.OrderService/Order", "group": "hello", `
+	api.call("POST /v1/pool:setLimit", `{`+limit+`"paused": true}}`).ok()
+	pool := decodeAnswer(api.call("POST /v1/pool:setLimit", `{"updateMask": "maxRunning, max_unfinished", `+limit+`"maxRunning": 4, "maxUnfinished": 9}}`), new(activev1.Pool))
+	if limits := pool.GetLimits(); len(limits) != 1 || !limits[0].GetPaused() || limits[0].GetMaxRunning() != 4 || limits[0].GetMaxUnfinished() != 9 {
+		t.Errorf("the limits are %v", limits)
+	}
+}
+
+func TestImportAndItsDryRunHaveTheGuardsOfTheAPI(t *testing.T) {
+	ctl := operator{t, harness.Start(t).Addr}
+	file := importFile(t, `{"orderNumber": "EU-1", "account": "a"}
+{"orderNumber": "EU-1 ", "account": "a"}
+{"orderNumber": "1.23457E+15", "account": "a"}
+{"orderNumber": "EU-2", "account": "a", "payload": {"rate": 0.12345678901234567890}}`)
+	problems := []string{`^line 2: .*with a space`, `^line 3: .*rounded`, `^line 4: payload.rate .*in quotes`}
+	ctl.run(2, "import", file, "--dry-run").prints("1 would be submitted, 3 bad").warns(problems...)
+	ctl.run(2, "import", file).prints("1 accepted, 3 bad").warns(problems...)
 }

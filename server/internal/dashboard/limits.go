@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/orderspec"
@@ -97,8 +98,7 @@ func switchFor(account string, pool *activev1.Pool, back string) accountSwitch {
 	return accountSwitch{account, limitsOn(account, pool).own.GetPaused(), back}
 }
 
-// setAccountPaused returns the action that pauses or resumes an account. SetLimit
-// replaces a limit whole, so the action sends the account's other settings along.
+// setAccountPaused returns the action that pauses or resumes an account.
 func (d *Dashboard) setAccountPaused(paused bool) func(*http.Request) error {
 	return func(r *http.Request) error {
 		// The name is not in the path, where a browser would resolve an account called "..".
@@ -106,13 +106,10 @@ func (d *Dashboard) setAccountPaused(paused bool) func(*http.Request) error {
 		if account == "" || !utf8.ValidString(account) {
 			return status.Error(codes.InvalidArgument, "The request must name an account, in UTF-8.")
 		}
-		pool, err := d.api.GetPool(r.Context(), &activev1.GetPoolRequest{})
-		if err != nil {
-			return err
-		}
-		own := cmp.Or(limitsOn(account, pool).own, &activev1.Limit{Method: orderMethod, Scope: &activev1.Limit_Group{Group: account}})
-		own.Paused = paused
-		_, err = d.api.SetLimit(r.Context(), &activev1.SetLimitRequest{Limit: own})
+		_, err := d.api.SetLimit(r.Context(), &activev1.SetLimitRequest{
+			Limit:      &activev1.Limit{Method: orderMethod, Scope: &activev1.Limit_Group{Group: account}, Paused: paused},
+			UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"paused"}},
+		})
 		return err
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/active"
@@ -53,6 +54,29 @@ func TestPausingAnAccountKeepsItsOtherSettings(t *testing.T) {
 	s.post("/accounts/pause?account=%ff", "").is(http.StatusBadRequest, "UTF-8")
 	s.post("/accounts/pause?account="+strings.Repeat("x", 2000), "").is(http.StatusBadRequest, "at most 1024 bytes")
 	s.wantLimits(lookups, own)
+}
+
+// rivalPool makes somebody else's edit just before each SetLimit.
+type rivalPool struct {
+	activev1.PoolServiceClient
+	edit func()
+}
+
+func (p rivalPool) SetLimit(ctx context.Context, request *activev1.SetLimitRequest, options ...grpc.CallOption) (*activev1.Pool, error) {
+	p.edit()
+	return p.PoolServiceClient.SetLimit(ctx, request, options...)
+}
+
+func TestPausingAnAccountKeepsAnEditOfTheSameMoment(t *testing.T) {
+	s := newSite(t)
+	bigco := &activev1.Limit_Group{Group: "bigco"}
+	s.api.PoolServiceClient = rivalPool{s.api.PoolServiceClient, func() {
+		if _, err := s.pools.SetLimit(t.Context(), &activev1.SetLimitRequest{Limit: &activev1.Limit{Method: orderMethod, Scope: bigco, MaxRunning: 3}}); err != nil {
+			t.Error(err)
+		}
+	}}
+	s.post("/accounts/pause?account=bigco", "").is(http.StatusOK)
+	s.wantLimits(&activev1.Limit{Method: orderMethod, Scope: bigco, MaxRunning: 3, Paused: true})
 }
 
 func TestOverviewNamesTheLimitAndWhoWaits(t *testing.T) {
