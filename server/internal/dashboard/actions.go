@@ -72,13 +72,13 @@ func (d *Dashboard) cancelOrder(r *http.Request) error {
 	return err
 }
 
-// completeOrder is refused if the order has been amended since the page was drawn.
+// completeOrder is refused if the order has been amended, or rejected and reopened, since the page was drawn.
 func (d *Dashboard) completeOrder(r *http.Request) error {
 	shown, err := strconv.ParseInt(posted(r, "amend_count"), 10, 32)
 	if err != nil {
 		return status.Error(codes.InvalidArgument, "The form lacks the order's amend_count.")
 	}
-	request := &ordersv1.CompleteOrderRequest{OrderNumber: pathID(r), AmendCount: new(int32(shown))}
+	request := &ordersv1.CompleteOrderRequest{OrderNumber: pathID(r), AmendCount: new(int32(shown)), WorkId: posted(r, "work_id")}
 	switch posted(r, "answer") {
 	case "confirm":
 		request.Answer = &ordersv1.CompleteOrderRequest_Receipt{Receipt: posted(r, "text")}

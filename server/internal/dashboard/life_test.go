@@ -143,6 +143,7 @@ func TestOperatorSettlesAFailedOrder(t *testing.T) {
 		s.post(page+"/cancel", "reason=unwarned").is(http.StatusConflict)
 		s.post(page+"/complete", "amend_count=0").is(http.StatusBadRequest, "Choose whether")
 		s.post(page+"/complete", "amend_count=1&answer=confirm").is(http.StatusConflict)
+		s.post(page+"/complete", "amend_count=0&work_id=earlier&answer=confirm").is(http.StatusConflict)
 		s.post(page+"/"+c.path, c.form+strings.Repeat("x", maxForm)).is(http.StatusBadRequest, "too large")
 
 		s.post(page+"/"+c.path, c.form+"&back="+page).isAt(page).lacks(`id="cancel"`, `id="complete"`)
