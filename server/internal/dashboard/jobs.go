@@ -14,6 +14,7 @@ const jobGrace = 5 * time.Second
 // jobEffects says what a shop misses while a background job fails.
 var jobEffects = map[string]string{
 	"alarms":    "Scheduled orders and retries do not start, and orders do not expire",
+	"clock":     "Orders may start late if the clock is set back",
 	"erase":     "Old orders are not erased",
 	"maintain":  "The store is not kept in shape, and may grow or slow down",
 	"progress":  "The progress that the backend reports is not stored",

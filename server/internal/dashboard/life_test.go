@@ -47,7 +47,7 @@ func TestAnyOrderNumberWorksInLinksAndSearch(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	for _, number := range []string{
-		"#1001", "000000123", "EU-2026-000123", "2026/07/1", "a/../b//", "7/cancel", "50% + ?x=1&y", " padded ", "Ünï 注文",
+		"#1001", "000000123", "EU-2026-000123", "2026/07/1", "a/../b//", "7/cancel", "50% + ?x=1&y", "two  spaces", "Ünï 注文",
 		"99999999999999999999", "-5", `back\slash`, markup,
 	} {
 		ticket := s.await(s.submit(newOrder(number, "acme", "fail")), failed)
