@@ -59,6 +59,8 @@ func (r rules) judge(status int, header http.Header, page bool) (_ verdict, doub
 		return reject, ""
 	case success && declared == "confirmed":
 		return confirm, ""
+	case success && declared == "rejected" && r.purpose != notifications:
+		return retry, " with '" + verdictHeader + ": rejected' (a rejection needs the status 402 or 422)"
 	case page && status == http.StatusOK && !r.strict:
 		return confirm, ""
 	case page && promise:

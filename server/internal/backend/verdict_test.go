@@ -46,6 +46,7 @@ func TestWhatAnAnswerMeans(t *testing.T) {
 		"a 202 that nobody waits on":  {order, 202, nil, text, retry, confirm, "--callback-timeout"},
 		"a 200":                       {callsBack, 200, nil, text, confirm, confirm, ""},
 		"a 204":                       {order, 204, nil, text, confirm, confirm, ""},
+		"a 200 that says rejected":    {order, 200, rejected, text, retry, retry, "402 or 422"},
 		"a 400 that says rejected":    {order, 400, rejected, text, retry, retry, ""},
 		"a 500 that says confirmed":   {order, 500, confirmed, text, retry, retry, ""},
 		"a lookup's 202":              {lookup, 202, nil, text, confirm, confirm, ""},
