@@ -46,14 +46,6 @@ func cancelDuringClaim(r, canceller *rig) {
 	wantOutcomes(r.t, r.await(id, cancelled), "cancelled")
 }
 
-// awaitClose is receive for goroutines other than the test's.
-func awaitClose(r *rig, signal <-chan struct{}) {
-	select {
-	case <-signal:
-	case <-r.ctx.Done():
-	}
-}
-
 func TestManualRetryInheritsNoOldCancel(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		r := start(t, Config{Store: store})
