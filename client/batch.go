@@ -31,49 +31,48 @@ type OrderResult struct {
 // is left. Sending those again, or all, is safe.
 func (c *Client) OrderBatch(ctx context.Context, orders []*ordersv1.OrderRequest) ([]OrderResult, error) {
 	results := make([]OrderResult, len(orders))
-	open := make([]openOrder, len(orders))
+	pending := make([]batchEntry, len(orders))
 	for i, order := range orders {
-		open[i] = openOrder{order, &results[i]}
+		pending[i] = batchEntry{order, &results[i]}
 	}
-	for len(open) > 0 {
-		n := batchLength(open)
-		if err := c.settle(ctx, open[:n]); err != nil {
-			for _, order := range open {
-				if !order.settled() {
+	for len(pending) > 0 {
+		n := batchLength(pending)
+		if err := c.sendBatch(ctx, pending[:n]); err != nil {
+			for _, order := range pending {
+				if !order.answered() {
 					order.result.Err = err
 				}
 			}
 			return results, err
 		}
-		open = open[n:]
+		pending = pending[n:]
 	}
 	return results, nil
 }
 
-// An openOrder is an order with the place for its result.
-type openOrder struct {
+// A batchEntry is an order with the place for its result.
+type batchEntry struct {
 	request *ordersv1.OrderRequest
 	result  *OrderResult
 }
 
-func (o openOrder) settled() bool { return *o.result != OrderResult{} }
+func (e batchEntry) answered() bool { return *e.result != OrderResult{} }
 
 // record keeps an answer that is the order's own, and returns any other error.
-func (o openOrder) record(future *Future[*wrapperspb.StringValue], err error) error {
-	_, later := fault.Pause(err)
+func (e batchEntry) record(future *Future[*wrapperspb.StringValue], err error) error {
 	own := []codes.Code{codes.OK, codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.ResourceExhausted}
-	if later || !slices.Contains(own, status.Code(err)) {
+	if noRoom(err) || !slices.Contains(own, status.Code(err)) {
 		return err
 	}
-	*o.result = OrderResult{future, err}
+	*e.result = OrderResult{future, err}
 	return nil
 }
 
 // batchLength returns how many of the first orders go into one call, which is at least one.
-func batchLength(open []openOrder) int {
-	open = open[:min(len(open), orderspec.MaxBatch)]
+func batchLength(pending []batchEntry) int {
+	pending = pending[:min(len(pending), orderspec.MaxBatch)]
 	accounts, size := map[string]string{}, 0
-	for i, order := range open {
+	for i, order := range pending {
 		size += protowire.SizeTag(1) + protowire.SizeBytes(proto.Size(order.request))
 		key, _ := orderspec.Key(order.request)
 		// Of two orders with one number the first must win, even if its account alone has no room.
@@ -83,12 +82,12 @@ func batchLength(open []openOrder) int {
 		}
 		accounts[key] = order.request.GetAccount()
 	}
-	return len(open)
+	return len(pending)
 }
 
-// settle sends a batch, and then again what is worth another try, until each order has its result.
-func (c *Client) settle(ctx context.Context, batch []openOrder) error {
-	trouble := outage{patience: c.patience}
+// sendBatch sends a batch, and then again what is worth another try, until each order has its result.
+func (c *Client) sendBatch(ctx context.Context, batch []batchEntry) error {
+	retry := retrier{patience: c.patience}
 	for {
 		request := new(ordersv1.OrderBatchRequest)
 		for _, order := range batch {
@@ -97,28 +96,28 @@ func (c *Client) settle(ctx context.Context, batch []openOrder) error {
 		response, err := c.Orders.OrderBatch(ctx, request)
 		switch {
 		case refusedAsABatch(err):
-			return c.settleSingly(ctx, batch)
+			return c.sendSingly(ctx, batch)
 		case err != nil:
 			return err
 		case len(response.GetResults()) != len(batch):
 			return status.Errorf(codes.Internal, "the server gave %d results for %d orders", len(response.GetResults()), len(batch))
 		}
-		var left []openOrder
+		var left []batchEntry
 		var cause error
 		for i, result := range response.GetResults() {
 			if err := batch[i].record(c.outcomeOf(result)); err != nil {
-				if left = append(left, batch[i]); cause == nil || !worthRepeating(err) {
+				if left = append(left, batch[i]); cause == nil || !temporary(err) {
 					cause = err
 				}
 			}
 		}
-		if cause == nil || !worthRepeating(cause) {
+		if cause == nil || !temporary(cause) {
 			return cause
 		}
 		if len(left) < len(batch) { // A queue that moves is no outage.
-			trouble = outage{patience: c.patience}
+			retry.reset()
 		}
-		if err := trouble.wait(ctx, cause); err != nil {
+		if err := retry.wait(ctx, cause); err != nil {
 			return err
 		}
 		batch = left
@@ -128,17 +127,11 @@ func (c *Client) settle(ctx context.Context, batch []openOrder) error {
 // refusedAsABatch reports whether the orders may fare better one by one. A single
 // order that is too large, or cannot be encoded or decoded, spoils the whole request.
 func refusedAsABatch(err error) bool {
-	_, later := fault.Pause(err)
-	return !later && slices.Contains([]codes.Code{codes.ResourceExhausted, codes.InvalidArgument, codes.Internal}, status.Code(err))
+	return !noRoom(err) && slices.Contains([]codes.Code{codes.ResourceExhausted, codes.InvalidArgument, codes.Internal}, status.Code(err))
 }
 
-func worthRepeating(err error) bool {
-	_, later := fault.Pause(err)
-	return later || status.Code(err) == codes.Unavailable
-}
-
-// settleSingly waits for each answer before it sends the next order, which keeps their sequence.
-func (c *Client) settleSingly(ctx context.Context, batch []openOrder) error {
+// sendSingly waits for each answer before it sends the next order, which keeps their sequence.
+func (c *Client) sendSingly(ctx context.Context, batch []batchEntry) error {
 	for _, order := range batch {
 		if _, err := proto.Marshal(order.request); err != nil {
 			order.result.Err = fault.New(codes.InvalidArgument, "INVALID_FIELD", "the order cannot be encoded: %v", err)

@@ -17,8 +17,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -39,12 +41,13 @@ type Client struct {
 	Audit   activev1.AuditServiceClient
 
 	conn     *grpc.ClientConn
-	patience patience
+	patience time.Duration
 }
 
 // New returns a client that connects on its first call. The options are applied
 // after its own, and their interceptors see every try of a call.
 func New(config Config, options ...grpc.DialOption) (*Client, error) {
+	config.Patience = cmp.Or(config.Patience, time.Minute)
 	conn, err := config.dial(options)
 	if err != nil {
 		return nil, err
@@ -55,7 +58,7 @@ func New(config Config, options ...grpc.DialOption) (*Client, error) {
 		Pool:     activev1.NewPoolServiceClient(conn),
 		Audit:    activev1.NewAuditServiceClient(conn),
 		conn:     conn,
-		patience: config.patience(),
+		patience: config.Patience,
 	}, nil
 }
 

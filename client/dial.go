@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -44,8 +43,6 @@ const (
 	healthyReplicas = `{"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}`
 )
 
-func (c Config) patience() patience { return patience(cmp.Or(c.Patience, time.Minute)) }
-
 func (c Config) dial(extra []grpc.DialOption) (*grpc.ClientConn, error) {
 	target, options, err := route(c.Servers)
 	if err != nil {
@@ -63,7 +60,7 @@ func (c Config) dial(extra []grpc.DialOption) (*grpc.ClientConn, error) {
 	}
 	options = append(options,
 		grpc.WithTransportCredentials(transport),
-		grpc.WithChainUnaryInterceptor(c.patience().intercept),
+		grpc.WithChainUnaryInterceptor(withRetries(c.Patience)),
 		// A retry policy published in DNS could repeat what is not safe.
 		grpc.WithDisableServiceConfig(),
 		// By default gRPC waits up to two minutes between connection attempts,

@@ -92,11 +92,11 @@ func (c *Client) readEvents(ctx context.Context, cursor string) (*ordersv1.ListO
 func (c *Client) awaitEvents(ctx context.Context, cursor string) (*ordersv1.ListOrderEventsResponse, error) {
 	request := &ordersv1.ListOrderEventsRequest{Cursor: cursor, PageSize: eventsPerPage, Wait: durationpb.New(eventWait)}
 	page, err := c.Orders.ListOrderEvents(ctx, request, singleTry{})
-	if !mayRepeat(ordersv1.OrderService_ListOrderEvents_FullMethodName, true, err) {
+	if !temporary(err) {
 		return page, err
 	}
-	trouble := outage{patience: c.patience}
-	if err := trouble.wait(ctx, err); err != nil {
+	retry := retrier{patience: c.patience}
+	if err := retry.wait(ctx, err); err != nil {
 		return nil, err
 	}
 	return c.readEvents(ctx, cursor)

@@ -60,10 +60,10 @@ func (f *Future[T]) Await(ctx context.Context) (result T, err error) {
 func (f *Future[T]) Updates(ctx context.Context) iter.Seq2[Update[T], error] {
 	return func(yield func(Update[T], error) bool) {
 		var last *activev1.Ticket
-		trouble := outage{patience: f.client.patience}
+		retry := retrier{patience: f.client.patience}
 		for {
 			err := f.watch(ctx, func(update Update[T]) bool {
-				trouble = outage{patience: f.client.patience}
+				retry.reset()
 				if last != nil && update.Ticket.GetRevision() <= last.GetRevision() && !update.Done() {
 					return true
 				}
@@ -73,8 +73,8 @@ func (f *Future[T]) Updates(ctx context.Context) iter.Seq2[Update[T], error] {
 			if err == nil {
 				return
 			}
-			if mayRepeat(activev1.TicketService_WatchTicket_FullMethodName, true, err) {
-				err = trouble.wait(ctx, err)
+			if temporary(err) {
+				err = retry.wait(ctx, err)
 			}
 			if err != nil {
 				yield(Update[T]{}, err)

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,54 +24,47 @@ const (
 	longestPause = time.Second
 )
 
-// patience is how long an outage is ridden out.
-//
-// gRPC's own retry policy would not do: it counts tries rather than time, stops
-// once a header has arrived, and cannot tell an unsent request from a lost answer.
-type patience time.Duration
-
 // singleTry is the option of a call whose caller does the repeating.
 type singleTry struct{ grpc.EmptyCallOption }
 
-// intercept tries a unary call until it is answered, or may not be tried again.
-func (p patience) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	for _, option := range options {
-		if _, single := option.(singleTry); single {
+// withRetries tries each unary call until it is answered, or may not be tried again.
+//
+// gRPC's own retry policy would not do: it counts tries rather than time, stops
+// once a header has arrived, and cannot tell an unsent request from a lost answer.
+func withRetries(patience time.Duration) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if slices.Contains(options, grpc.CallOption(singleTry{})) {
 			return invoke(ctx, method, request, reply, conn, options...)
 		}
-	}
-	full, down := outage{patience: p}, outage{patience: p}
-	for {
-		var reached peer.Peer
-		err := invoke(ctx, method, request, reply, conn, append([]grpc.CallOption{grpc.Peer(&reached)}, options...)...)
-		if err == nil || !mayRepeat(method, reached.Addr != nil, err) {
-			return err
-		}
-		trouble := &down
-		if status.Code(err) == codes.ResourceExhausted {
-			// The server is up, so this wait must not use up the patience for a restart.
-			trouble, down = &full, outage{patience: p}
-		}
-		if err := trouble.wait(ctx, err); err != nil {
-			return err
+		whileFull, whileDown := retrier{patience: patience}, retrier{patience: patience}
+		for {
+			var reached peer.Peer
+			err := invoke(ctx, method, request, reply, conn, append([]grpc.CallOption{grpc.Peer(&reached)}, options...)...)
+			switch unsent := reached.Addr == nil; {
+			case noRoom(err):
+				whileDown.reset() // The server is up, so this wait must not use up the patience for a restart.
+				err = whileFull.wait(ctx, err)
+			case status.Code(err) == codes.Unavailable && (unsent || idempotent(method)):
+				err = whileDown.wait(ctx, err)
+			default:
+				return err
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 }
 
-// mayRepeat reports whether another try could succeed and can do no harm.
-func mayRepeat(method string, sent bool, err error) bool {
-	switch status.Code(err) {
-	case codes.Unavailable:
-		return !sent || idempotent(method)
-	case codes.ResourceExhausted:
-		// A full queue stored nothing and names a pause. An oversized message
-		// gets the same code without one.
-		_, later := fault.Pause(err)
-		return later
-	default:
-		return false
-	}
+// noRoom reports whether the server stored nothing because its queue is full. It then
+// names a pause, while an oversized message gets the same code without one.
+func noRoom(err error) bool {
+	_, later := fault.Pause(err)
+	return later && status.Code(err) == codes.ResourceExhausted
 }
+
+// temporary reports whether another try could succeed.
+func temporary(err error) bool { return noRoom(err) || status.Code(err) == codes.Unavailable }
 
 // idempotent reports whether two calls of a method do no more than one.
 func idempotent(method string) bool {
@@ -88,24 +82,27 @@ func idempotent(method string) bool {
 	return options.GetIdempotencyLevel() != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN
 }
 
-// An outage is a run of failed tries.
-type outage struct {
-	patience patience
+// A retrier spaces out a run of failed tries, and ends it once the patience is used up.
+type retrier struct {
+	patience time.Duration
 	end      time.Time // Zero until the first failure.
 	backoff  time.Duration
 }
 
+// reset gives the next failure the whole patience again.
+func (r *retrier) reset() { *r = retrier{patience: r.patience} }
+
 // wait pauses before the next try. If there is to be none, it returns the error
 // for the caller.
-func (o *outage) wait(ctx context.Context, cause error) error {
-	if o.end.IsZero() {
-		o.end = time.Now().Add(time.Duration(o.patience))
+func (r *retrier) wait(ctx context.Context, cause error) error {
+	if r.end.IsZero() {
+		r.end = time.Now().Add(r.patience)
 	}
-	o.backoff = min(max(2*o.backoff, firstPause), longestPause)
+	r.backoff = min(max(2*r.backoff, firstPause), longestPause)
 	asked, _ := fault.Pause(cause)
 	// Jitter keeps callers that were refused together from returning together.
-	pause := max(asked, o.backoff) + rand.N(o.backoff/2)
-	if pause > time.Until(o.end) {
+	pause := max(asked, r.backoff) + rand.N(r.backoff/2)
+	if pause > time.Until(r.end) {
 		return cause
 	}
 	select {
