@@ -89,7 +89,7 @@ func (c *amendCommand) Run(ctx context.Context, a app) error {
 	case ordersv1.Status_STATUS_FAILED:
 		a.note("The order stays failed. To send it, run: orderctl ticket retry %s", order.GetTicketId())
 	case ordersv1.Status_STATUS_REJECTED, ordersv1.Status_STATUS_CANCELLED:
-		a.note("The order is %s. To send it, run: orderctl ticket retry %s --force", word(order.GetStatus()), order.GetTicketId())
+		a.note("The order is %s. To send it, run: orderctl ticket retry %s --force", enumText(order.GetStatus()), order.GetTicketId())
 	}
 	return nil
 }

@@ -44,14 +44,14 @@ func (c *completeCommand) Run(ctx context.Context, a app) error {
 	case "ALREADY_ANSWERED", "NOT_STARTED":
 		return advised(err, "See where it stands with: "+commandFor("get", c.Number))
 	case "AMENDED", "OTHER_WORK":
-		return advised(err, c.adviceToInsist(ctx, a))
+		return advised(err, c.adviceToOverride(ctx, a))
 	}
 	return a.showOrder(order, err)
 }
 
-// adviceToInsist names the flags that answer the order as it is now. They are never
+// adviceToOverride names the flags that answer the order as it is now. They are never
 // filled in unasked, since the command may be passing on a backend's late answer.
-func (c *completeCommand) adviceToInsist(ctx context.Context, a app) string {
+func (c *completeCommand) adviceToOverride(ctx context.Context, a app) string {
 	flags := "its --amend-count and --work-id"
 	if order, err := a.getOrder(ctx, c.Number); err == nil {
 		flags = fmt.Sprintf("--amend-count %d --work-id %s", order.GetAmendCount(), shellWord(order.GetWorkId()))

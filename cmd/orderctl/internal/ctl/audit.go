@@ -46,5 +46,5 @@ func (c *auditCommand) Run(ctx context.Context, a app) error {
 var auditHeading = []string{"TIME", "ACTOR", "ACTION", "ORDER", "TICKET", "NOTE"}
 
 func auditRow(entry *activev1.AuditEntry) []string {
-	return []string{localTime(entry.GetTime()), entry.GetActor(), path.Base(entry.GetAction()), brief(entry.GetKey()), entry.GetTicketId(), entry.GetNote()}
+	return []string{localTime(entry.GetTime()), entry.GetActor(), path.Base(entry.GetAction()), shorten(entry.GetKey()), entry.GetTicketId(), entry.GetNote()}
 }

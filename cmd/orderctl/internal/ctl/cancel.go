@@ -47,7 +47,7 @@ func (c *cancelCommand) advice(ctx context.Context, a app, forceWouldHelp bool) 
 		force = "To cancel it all the same, so that no retry ships it, add --force. "
 	}
 	if order.GetFinishTime() != nil {
-		return strings.TrimSpace(fmt.Sprintf("Order %s has ended as %s. %s", numberOf(order), word(order.GetStatus()), force))
+		return strings.TrimSpace(fmt.Sprintf("Order %s has ended as %s. %s", numberOf(order), enumText(order.GetStatus()), force))
 	}
 	return force + "Further attempts are also stopped by: orderctl ticket cancel " + order.GetTicketId()
 }

@@ -154,7 +154,7 @@ func readToken(path string) (string, error) {
 func announceWaits(terminal *console) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		err := invoke(ctx, method, request, reply, conn, options...)
-		if method != grpc_health_v1.Health_Check_FullMethodName && (noRoomNow(err) || status.Code(err) == codes.Unavailable) {
+		if method != grpc_health_v1.Health_Check_FullMethodName && (noRoom(err) || status.Code(err) == codes.Unavailable) {
 			terminal.noteRarely("waiting for the server: %s", status.Convert(err).Message())
 		}
 		if batch, ok := reply.(*ordersv1.OrderBatchResponse); ok {

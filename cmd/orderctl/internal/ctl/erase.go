@@ -39,7 +39,7 @@ type eraser struct {
 	app
 	dryRun                      bool
 	erased, unfinished, missing atomic.Int64
-	rehearsed                   table // The orders that a dry run would erase.
+	wouldErase                  table // Filled by a dry run.
 	hadLimit                    bool  // The account had a limit or a pause of its own.
 }
 
@@ -56,11 +56,14 @@ func (c *eraseCommand) Run(ctx context.Context, a app) error {
 
 func (e *eraser) eraseOrders(ctx context.Context, numbers []orderNumber) error {
 	if !e.dryRun {
-		return inParallel(ctx, e.console, "erasing", numbers, e.erase)
+		return inParallel(ctx, e.console, "erasing", numbers, func(ctx context.Context, name orderNumber) error {
+			_, err := e.Orders.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderNumber: string(name)})
+			return e.count(name, err)
+		})
 	}
 	for _, name := range numbers {
 		if order, err := e.getOrder(ctx, name); err == nil {
-			e.rehearse(order)
+			e.preview(order)
 		} else if err := e.count(name, err); err != nil {
 			return err
 		}
@@ -76,7 +79,7 @@ func (e *eraser) eraseAccount(ctx context.Context, account string) error {
 		case err != nil:
 			return err
 		case e.dryRun:
-			e.rehearse(order)
+			e.preview(order)
 		default:
 			numbers = append(numbers, numberOf(order))
 		}
@@ -100,10 +103,9 @@ func (e *eraser) removeLimits(ctx context.Context, account string) error {
 		return nil
 	}
 	// An order that came during the erasure is held by the limits too.
-	left, err := e.Orders.ListOrders(ctx, &ordersv1.ListOrdersRequest{Account: account, PageSize: 1})
-	if err != nil {
+	if left, err := e.hasOrders(ctx, account); err != nil {
 		return err
-	} else if len(left.GetOrders()) > 0 {
+	} else if left {
 		return &failure{exit: exitConflict, message: "the account has placed another order since the erasure began"}
 	}
 	for method := range kinds {
@@ -113,11 +115,6 @@ func (e *eraser) removeLimits(ctx context.Context, account string) error {
 		}
 	}
 	return nil
-}
-
-func (e *eraser) erase(ctx context.Context, name orderNumber) error {
-	_, err := e.Orders.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderNumber: string(name)})
-	return e.count(name, err)
 }
 
 // count returns only an error that the other orders would meet as well.
@@ -145,14 +142,14 @@ func (e *eraser) countUnfinished(name orderNumber) {
 	}
 }
 
-// rehearse counts an order as erasing it would.
-func (e *eraser) rehearse(order *ordersv1.OrderDetails) {
+// preview counts an order as erasing it would.
+func (e *eraser) preview(order *ordersv1.OrderDetails) {
 	if order.GetFinishTime() == nil {
 		e.countUnfinished(numberOf(order))
 		return
 	}
 	e.erased.Add(1)
-	e.rehearsed = append(e.rehearsed, orderRow(order))
+	e.wouldErase = append(e.wouldErase, orderRow(order))
 }
 
 // conclude prints the counts, and fails unless every order is erased.
@@ -167,7 +164,7 @@ func (e *eraser) conclude(stopped error) error {
 	case e.json:
 		e.printJSON(json.Marshal(counts))
 	case e.dryRun:
-		e.printTable(e.rehearsed.under(orderHeading...))
+		e.printTable(e.wouldErase.under(orderHeading...))
 		e.printf("%d would be erased, %d still unfinished.", counts.Erased, counts.Unfinished)
 	default:
 		e.printf("%d erased, %d still unfinished.", counts.Erased, counts.Unfinished)

@@ -97,7 +97,7 @@ func explain(err error) *failure {
 	case codes.DeadlineExceeded:
 		return &failure{exitUnavailable, "timed out: " + message, "What the server has accepted goes on. Run the command again, or raise --timeout."}
 	case codes.ResourceExhausted:
-		if noRoomNow(refusal) {
+		if noRoom(refusal) {
 			return &failure{exitUnavailable, message, "Try again later. If the queue is full, orderctl pool shows the backlog."}
 		}
 		return &failure{exit: exitUsage, message: message}
@@ -125,8 +125,8 @@ func explainCall(call *client.CallError) *failure {
 	}
 }
 
-// verdict is the error of an order that ended other than confirmed.
-func verdict(order *ordersv1.OrderDetails) error {
+// outcomeError is the error of an order that ended other than confirmed.
+func outcomeError(order *ordersv1.OrderDetails) error {
 	id, reason := numberOf(order), order.GetReason()
 	if order.GetErased() {
 		reason = "its details have been erased"
@@ -156,8 +156,8 @@ func adviceToExtend(expired orderNumber) string {
 	return "To allow a retry, run: " + commandFor("amend --force --expire-time WHEN", expired)
 }
 
-// noRoomNow tells a full queue or a busy server from a message that is too large.
-func noRoomNow(err error) bool {
+// noRoom tells a full queue or a busy server from a message that is too large.
+func noRoom(err error) bool {
 	_, later := fault.Pause(err)
 	return later && status.Code(err) == codes.ResourceExhausted
 }

@@ -17,7 +17,7 @@ var financeHeading = []string{"order_number", "account", "status", "currency", "
 
 func financeRow(order *ordersv1.OrderDetails) []string {
 	return []string{
-		string(numberOf(order)), order.GetAccount(), word(order.GetStatus()),
+		string(numberOf(order)), order.GetAccount(), enumText(order.GetStatus()),
 		order.GetCurrency(), orderspec.FormatAmount(big.NewInt(order.GetTotal()), order.GetCurrency()),
 		zonedTime(order.GetCreateTime()), zonedTime(order.GetFinishTime()), order.GetReason(), order.GetReceipt(),
 	}

@@ -46,7 +46,7 @@ type narrator struct {
 }
 
 func (n *narrator) tell(ticket *activev1.Ticket) {
-	state, wait := word(ticket.GetState()), ticket.GetWaitingFor()
+	state, wait := enumText(ticket.GetState()), ticket.GetWaitingFor()
 	for _, attempt := range ticket.GetAttempts() {
 		where := fmt.Sprintf("worker %d of %s", attempt.GetWorker(), attempt.GetNode())
 		switch open := attempt.GetOutcome() == activev1.Outcome_OUTCOME_UNSPECIFIED; {
@@ -56,7 +56,7 @@ func (n *narrator) tell(ticket *activev1.Ticket) {
 			state = withDetail(fmt.Sprintf("attempt %d running on %s", attempt.GetNumber(), where), ticket.GetProgress())
 		case attempt.GetNumber() > n.toldAttempt:
 			n.toldAttempt = attempt.GetNumber()
-			ending := word(attempt.GetOutcome())
+			ending := enumText(attempt.GetOutcome())
 			if attempt.GetOutcome() == activev1.Outcome_OUTCOME_ERROR {
 				ending = "failed"
 			}

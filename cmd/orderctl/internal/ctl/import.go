@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -60,7 +59,7 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 
 	job := importer{app: a}
 	if c.DryRun {
-		job.rehearsal = newRehearsal()
+		job.dryRun = newDryRun()
 	}
 	stopProgress := a.showProgress("importing", size)
 	stopped, unreadable := inBatches(ctx, c.entries(source, a.console), c.Concurrency, job.submit)
@@ -72,7 +71,7 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 		stopped = &failure{exit: exitUsage, message: unreadable.Error()}
 	}
 	job.printCounts(stopped == nil)
-	return c.conclude(a.console, job.importCounts, stopped)
+	return job.conclude(stopped)
 }
 
 func (c *importCommand) entries(source io.Reader, terminal *console) iter.Seq2[orderfile.Entry, error] {
@@ -120,54 +119,4 @@ func inBatches(ctx context.Context, entries iter.Seq2[orderfile.Entry, error], s
 			}
 		}
 	}
-}
-
-func (m *importer) printCounts(complete bool) {
-	totals := m.rehearsal.totals()
-	if m.json {
-		m.printJSON(json.Marshal(struct {
-			importCounts
-			Complete bool            `json:"complete"`
-			DryRun   bool            `json:"dryRun,omitempty"`
-			Totals   []currencyTotal `json:"totals,omitempty"`
-		}{m.importCounts, complete, m.rehearsal != nil, totals}))
-		return
-	}
-	verb, others := "accepted", ""
-	if m.rehearsal != nil {
-		verb = "would be submitted"
-	}
-	if m.Erased > 0 {
-		others = fmt.Sprintf(", %d skipped as erased", m.Erased)
-	}
-	if m.Expired > 0 {
-		others += fmt.Sprintf(", %d expired", m.Expired)
-	}
-	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, others)
-	m.printTable(totalsTable(totals))
-}
-
-// conclude gives the warnings that the counts call for, and the command's error.
-func (c *importCommand) conclude(terminal *console, counts importCounts, stopped error) error {
-	if counts.finished > 0 {
-		terminal.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
-			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", counts.finished)
-	}
-	if counts.foreign > 0 && counts.parsed == 0 {
-		terminal.note("The input was read as JSON. If it is CSV, add --csv. If it is compressed, unpack it first.")
-	}
-	switch {
-	case stopped != nil:
-		terminal.note("The import stopped early. Running it again is safe: no order is stored twice.")
-		return stopped
-	case counts.Bad > 0 && c.DryRun:
-		return &failure{exit: exitUsage, message: "the orders named above would not be imported"}
-	case counts.Bad > 0:
-		return &failure{exitUsage, "the orders named above were not imported", "Correct them and import the file again: no order is stored twice."}
-	case counts.Expired > 0:
-		return &failure{exit: exitFailed, message: "the orders named above have expired"}
-	case counts.parsed == 0:
-		terminal.note("The input holds no orders.")
-	}
-	return nil
 }

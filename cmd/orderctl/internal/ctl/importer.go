@@ -3,6 +3,7 @@ package ctl
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -33,7 +34,7 @@ type importCounts struct {
 type importer struct {
 	app
 	importCounts
-	rehearsal *rehearsal // It answers in place of the server during a dry run.
+	dryRun *dryRun // It answers in place of the server during a dry run.
 }
 
 // submit returns only an error that every later order would meet as well.
@@ -58,12 +59,12 @@ func (m *importer) submit(ctx context.Context, entries []orderfile.Entry) error 
 
 // send is OrderBatch with no end to its patience for a full queue, since a file may be far longer than the queue.
 func (m *importer) send(ctx context.Context, orders []*ordersv1.OrderRequest) ([]client.OrderResult, error) {
-	if m.rehearsal != nil {
-		return m.rehearsal.orderBatch(orders), nil
+	if m.dryRun != nil {
+		return m.dryRun.orderBatch(orders), nil
 	}
 	for {
 		results, err := m.OrderBatch(ctx, orders) // Those that got in on an earlier round are repeats.
-		if !noRoomNow(err) {
+		if !noRoom(err) {
 			return results, err
 		}
 		pause, _ := fault.Pause(err)
@@ -107,7 +108,7 @@ func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
 // earlier import may have been in time.
 func (m *importer) cameTooLate(ctx context.Context, order *ordersv1.OrderRequest) bool {
 	past := order.GetExpireTime() != nil && time.Now().After(order.GetExpireTime().AsTime())
-	if !past || m.rehearsal != nil {
+	if !past || m.dryRun != nil {
 		return past
 	}
 	stored, err := m.getOrder(ctx, numberOf(order))
@@ -123,6 +124,56 @@ func (m *importer) compareWithErased(ctx context.Context, order *ordersv1.OrderR
 	}
 	if orderspec.Total(order.GetItems()).Cmp(big.NewInt(erased.GetTotal())) != 0 || !strings.EqualFold(order.GetCurrency(), erased.GetCurrency()) {
 		return fmt.Errorf("the number %s belongs to an erased order with another total; give this order a number of its own", numberOf(order))
+	}
+	return nil
+}
+
+func (m *importer) printCounts(complete bool) {
+	totals := m.dryRun.totals()
+	if m.json {
+		m.printJSON(json.Marshal(struct {
+			importCounts
+			Complete bool            `json:"complete"`
+			DryRun   bool            `json:"dryRun,omitempty"`
+			Totals   []currencyTotal `json:"totals,omitempty"`
+		}{m.importCounts, complete, m.dryRun != nil, totals}))
+		return
+	}
+	verb, others := "accepted", ""
+	if m.dryRun != nil {
+		verb = "would be submitted"
+	}
+	if m.Erased > 0 {
+		others = fmt.Sprintf(", %d skipped as erased", m.Erased)
+	}
+	if m.Expired > 0 {
+		others += fmt.Sprintf(", %d expired", m.Expired)
+	}
+	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, others)
+	m.printTable(totalsTable(totals))
+}
+
+// conclude gives the warnings that the counts call for, and the command's error.
+func (m *importer) conclude(stopped error) error {
+	if m.finished > 0 {
+		m.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
+			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", m.finished)
+	}
+	if m.foreign > 0 && m.parsed == 0 {
+		m.note("The input was read as JSON. If it is CSV, add --csv. If it is compressed, unpack it first.")
+	}
+	switch {
+	case stopped != nil:
+		m.note("The import stopped early. Running it again is safe: no order is stored twice.")
+		return stopped
+	case m.Bad > 0 && m.dryRun != nil:
+		return &failure{exit: exitUsage, message: "the orders named above would not be imported"}
+	case m.Bad > 0:
+		return &failure{exitUsage, "the orders named above were not imported", "Correct them and import the file again: no order is stored twice."}
+	case m.Expired > 0:
+		return &failure{exit: exitFailed, message: "the orders named above have expired"}
+	case m.parsed == 0:
+		m.note("The input holds no orders.")
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
-	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 type limitCommand struct {
@@ -69,17 +68,12 @@ func (a app) changeLimit(ctx context.Context, s scope, settings *activev1.Limit,
 		return nil, advised(err, "Lift one with --lift. A limit with --each-account covers any number of accounts.")
 	}
 	if err == nil && s.Account != "" {
-		a.noteIfUnknown(ctx, s.Account)
+		// A misspelt name must not look like an account that is now held back.
+		if known, err := a.hasOrders(ctx, s.Account); err == nil && !known {
+			a.note("Account %q has no orders so far. Its name must match exactly.", s.Account)
+		}
 	}
 	return pool, err
-}
-
-// noteIfUnknown keeps a misspelt name from looking like an account that is now held back.
-func (a app) noteIfUnknown(ctx context.Context, account string) {
-	page, err := a.Orders.ListOrders(ctx, &ordersv1.ListOrdersRequest{Account: account, PageSize: 1})
-	if err == nil && len(page.GetOrders()) == 0 {
-		a.note("Account %q has no orders so far. Its name must match exactly.", account)
-	}
 }
 
 func (c *console) showLimits(limits []*activev1.Limit) {

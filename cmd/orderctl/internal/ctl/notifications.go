@@ -66,8 +66,8 @@ var notificationHeading = []string{"TICKET", "ORDER", "ACCOUNT", "STATE", "ATTEM
 
 func notificationRow(ticket *activev1.Ticket) []string {
 	return []string{
-		ticket.GetId(), ticket.GetKey(), brief(ticket.GetGroup()), word(ticket.GetState()), number(ticket.GetAttemptCount()),
-		localTime(ticket.GetCreateTime()), waitingFor(ticket.GetWaitingFor()), brief(lastAttempt(ticket).GetFailure().GetMessage()),
+		ticket.GetId(), ticket.GetKey(), shorten(ticket.GetGroup()), enumText(ticket.GetState()), number(ticket.GetAttemptCount()),
+		localTime(ticket.GetCreateTime()), waitingFor(ticket.GetWaitingFor()), shorten(lastAttempt(ticket).GetFailure().GetMessage()),
 	}
 }
 
@@ -81,11 +81,11 @@ func (c *notificationsRetryCommand) Run(ctx context.Context, a app) error {
 	if err != nil {
 		return err
 	}
-	held := make([]heldOrder, len(tickets))
+	targets := make([]retryTarget, len(tickets))
 	for i, ticket := range tickets {
-		held[i] = heldTicket(ticket)
+		targets[i] = retryTargetOf(ticket)
 	}
-	return a.retryAll(ctx, held, c.Reason)
+	return a.retryAll(ctx, targets, c.Reason)
 }
 
 type notificationsCancelCommand struct {

@@ -29,7 +29,7 @@ func (c *orderCommand) Run(ctx context.Context, a app) error {
 	request.Account = c.Account
 	var isNew bool
 	if !c.Wait {
-		_, err := a.peek(ctx, c.Number)
+		_, err := a.tryGetOrder(ctx, c.Number)
 		isNew = status.Code(err) == codes.NotFound
 	}
 	future, err := a.Order(ctx, request)
@@ -45,11 +45,11 @@ func (c *orderCommand) Run(ctx context.Context, a app) error {
 		return err
 	}
 	order, err := a.getOrder(ctx, c.Number)
-	return cmp.Or(a.showOrder(order, err), verdict(order))
+	return cmp.Or(a.showOrder(order, err), outcomeError(order))
 }
 
-// peek is getOrder for a command that can do without the answer.
-func (a app) peek(ctx context.Context, name orderNumber) (*ordersv1.OrderDetails, error) {
+// tryGetOrder is getOrder for a command that can do without the answer.
+func (a app) tryGetOrder(ctx context.Context, name orderNumber) (*ordersv1.OrderDetails, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	return a.getOrder(ctx, name)
@@ -59,12 +59,12 @@ func (a app) peek(ctx context.Context, name orderNumber) (*ordersv1.OrderDetails
 // it came too late, or repeats one that has ended other than confirmed. A new order
 // is not judged by the backend's answer, or the exit code would depend on a race with it.
 func (a app) acknowledge(ctx context.Context, name orderNumber, ticketID string, isNew bool) (ended error) {
-	order, err := a.peek(ctx, name)
+	order, err := a.tryGetOrder(ctx, name)
 	if err == nil {
 		name = numberOf(order) // The first spelling is the one that is kept.
 	}
 	if !isNew || expiredOnArrival(order) {
-		ended = verdict(order)
+		ended = outcomeError(order)
 	}
 	switch {
 	case a.json:
@@ -127,7 +127,7 @@ func (c *findCommand) Run(ctx context.Context, a app) error {
 	if order, err = last.Result(); err != nil {
 		a.note("The lookup gave no details. For the order as it is stored, run: %s", commandFor("get", c.Number))
 	}
-	return cmp.Or(a.showOrder(order, err), verdict(order))
+	return cmp.Or(a.showOrder(order, err), outcomeError(order))
 }
 
 type getCommand struct{ orderArgument }

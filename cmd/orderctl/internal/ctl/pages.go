@@ -20,6 +20,11 @@ func (a app) allOrders(ctx context.Context, request *ordersv1.ListOrdersRequest)
 	})
 }
 
+func (a app) hasOrders(ctx context.Context, account string) (bool, error) {
+	page, err := a.Orders.ListOrders(ctx, &ordersv1.ListOrdersRequest{Account: account, PageSize: 1})
+	return len(page.GetOrders()) > 0, err
+}
+
 func (a app) allTickets(ctx context.Context, request *activev1.ListTicketsRequest) iter.Seq2[*activev1.Ticket, error] {
 	return pages(func(token string) ([]*activev1.Ticket, string, error) {
 		request.PageToken = token

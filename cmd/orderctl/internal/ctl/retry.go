@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -31,13 +32,13 @@ type retryCommand struct {
 
 func (c *retryCommand) Validate() error {
 	if !c.Failed && !c.Waiting {
-		return &failure{exit: exitUsage, message: "say which orders: --failed, --waiting or both"}
+		return errors.New("say which orders: --failed, --waiting or both")
 	}
 	return nil
 }
 
-// A heldOrder is an order that an outage has held up. It also stands for an order's undelivered notification.
-type heldOrder struct {
+// A retryTarget is an order that an outage has held up, or an order's undelivered notification.
+type retryTarget struct {
 	OrderID     int64       `json:"orderId,string"`
 	OrderNumber orderNumber `json:"orderNumber"`
 	Account     string      `json:"account"`
@@ -48,9 +49,9 @@ type heldOrder struct {
 	expired bool
 }
 
-func heldTicket(ticket *activev1.Ticket) heldOrder {
+func retryTargetOf(ticket *activev1.Ticket) retryTarget {
 	id, _ := orderspec.OrderID(ticket.GetKey())
-	return heldOrder{
+	return retryTarget{
 		OrderID: id, OrderNumber: orderNumber(ticket.GetKey()), Account: ticket.GetGroup(),
 		TicketID: ticket.GetId(), Reason: lastAttempt(ticket).GetFailure().GetMessage(),
 	}
@@ -59,22 +60,22 @@ func heldTicket(ticket *activev1.Ticket) heldOrder {
 func (c *retryCommand) Run(ctx context.Context, a app) error {
 	// The list is complete before anything changes, so an order that fails again
 	// at once is not met twice.
-	held, err := c.find(ctx, a)
+	targets, err := c.find(ctx, a)
 	if err != nil {
 		return err
 	}
 	if c.DryRun {
-		a.showHeld(held)
+		a.showRetryTargets(targets)
 		return nil
 	}
-	return a.retryAll(ctx, held, c.Reason)
+	return a.retryAll(ctx, targets, c.Reason)
 }
 
 // retryAll retries a list from its end, where the oldest are, and prints the counts.
-func (a app) retryAll(ctx context.Context, held []heldOrder, reason string) error {
+func (a app) retryAll(ctx context.Context, targets []retryTarget, reason string) error {
 	var retried, movedOn, expired atomic.Int64
-	slices.Reverse(held)
-	err := inParallel(ctx, a.console, "retrying", held, func(ctx context.Context, order heldOrder) error {
+	slices.Reverse(targets)
+	err := inParallel(ctx, a.console, "retrying", targets, func(ctx context.Context, order retryTarget) error {
 		// Without Force the server itself refuses a rejected or cancelled
 		// order, even one that became so after it was listed.
 		switch _, err := a.Tickets.RetryTicket(ctx, &activev1.RetryTicketRequest{Id: order.TicketID, Reason: reason}); {
@@ -96,7 +97,7 @@ func (a app) retryAll(ctx context.Context, held []heldOrder, reason string) erro
 		Retried int64 `json:"retried"`
 		Skipped int64 `json:"skipped"`
 		Expired int64 `json:"expired,omitempty"` // These are among the skipped.
-	}{len(held), retried.Load(), movedOn.Load() + expired.Load(), expired.Load()}
+	}{len(targets), retried.Load(), movedOn.Load() + expired.Load(), expired.Load()}
 	switch {
 	case a.json:
 		a.printJSON(json.Marshal(counts))
@@ -108,7 +109,7 @@ func (a app) retryAll(ctx context.Context, held []heldOrder, reason string) erro
 	return err
 }
 
-func (c *console) noteExpired(order heldOrder) {
+func (c *console) noteExpired(order retryTarget) {
 	c.note("Order %s has expired, and is skipped. %s", order.OrderNumber, adviceToExtend(order.OrderNumber))
 }
 
@@ -136,7 +137,7 @@ func inParallel[T any](ctx context.Context, c *console, label string, entries []
 //
 // Since is not passed to the server, which filters by creation: attempts take
 // about a day to run out, so an order that failed just now is an old one.
-func (c *retryCommand) find(ctx context.Context, a app) (held []heldOrder, err error) {
+func (c *retryCommand) find(ctx context.Context, a app) (targets []retryTarget, err error) {
 	recent := func(at *timestamppb.Timestamp) bool { return !at.AsTime().Before(c.Since.time) }
 	if c.Failed {
 		request := &ordersv1.ListOrdersRequest{Account: c.Account, Status: ordersv1.Status_STATUS_FAILED, PageSize: largestPage}
@@ -145,7 +146,7 @@ func (c *retryCommand) find(ctx context.Context, a app) (held []heldOrder, err e
 				return nil, err
 			}
 			if recent(order.GetFinishTime()) && !order.GetErased() {
-				held = append(held, heldOrder{
+				targets = append(targets, retryTarget{
 					OrderID: order.GetOrderId(), OrderNumber: numberOf(order), Account: order.GetAccount(),
 					TicketID: order.GetTicketId(), Reason: order.GetReason(), expired: expiredBy(order, time.Now()),
 				})
@@ -154,18 +155,18 @@ func (c *retryCommand) find(ctx context.Context, a app) (held []heldOrder, err e
 	}
 	if c.Waiting {
 		request := &activev1.ListTicketsRequest{
-			Method: ordersv1.OrderService_Order_FullMethodName, Group: c.Account, State: activev1.State_STATE_RETRYING, PageSize: largestPage,
+			Method: orderMethod, Group: c.Account, State: activev1.State_STATE_RETRYING, PageSize: largestPage,
 		}
 		for ticket, err := range a.allTickets(ctx, request) {
 			if err != nil {
 				return nil, err
 			}
 			if recent(lastAttempt(ticket).GetEndTime()) {
-				held = append(held, heldTicket(ticket))
+				targets = append(targets, retryTargetOf(ticket))
 			}
 		}
 	}
-	return held, nil
+	return targets, nil
 }
 
 func expiredBy(order *ordersv1.OrderDetails, at time.Time) bool {
@@ -183,16 +184,16 @@ func lastAttempt(ticket *activev1.Ticket) *activev1.Attempt {
 	return nil
 }
 
-func (c *console) showHeld(held []heldOrder) {
+func (c *console) showRetryTargets(targets []retryTarget) {
 	var rows table
-	for _, order := range held {
+	for _, order := range targets {
 		switch {
 		case order.expired:
 			c.noteExpired(order)
 		case c.json:
 			c.printJSON(json.Marshal(order))
 		default:
-			rows = append(rows, []string{string(order.OrderNumber), brief(order.Account), order.TicketID, brief(order.Reason)})
+			rows = append(rows, []string{string(order.OrderNumber), shorten(order.Account), order.TicketID, shorten(order.Reason)})
 		}
 	}
 	if !c.json {

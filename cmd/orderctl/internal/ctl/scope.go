@@ -19,11 +19,16 @@ type scope struct {
 	Notifications bool   `xor:"kind" help:"Notifications instead of orders."`
 }
 
+const (
+	orderMethod  = ordersv1.OrderService_Order_FullMethodName
+	lookupMethod = ordersv1.OrderService_FindOrderDetails_FullMethodName
+)
+
 // kinds holds a shop's word for the calls of each method. It is also the name of the flag.
 var kinds = map[string]string{
-	ordersv1.OrderService_Order_FullMethodName:            "orders",
-	ordersv1.OrderService_FindOrderDetails_FullMethodName: "lookups",
-	orderspec.NotificationMethod:                          "notifications",
+	orderMethod:                  "orders",
+	lookupMethod:                 "lookups",
+	orderspec.NotificationMethod: "notifications",
 }
 
 func (s scope) Validate() error {
@@ -40,11 +45,11 @@ func (s scope) byAccount() bool { return s.Account != "" || s.EachAccount }
 func (s scope) method() string {
 	switch {
 	case s.Lookups:
-		return ordersv1.OrderService_FindOrderDetails_FullMethodName
+		return lookupMethod
 	case s.Notifications:
 		return orderspec.NotificationMethod
 	default:
-		return ordersv1.OrderService_Order_FullMethodName
+		return orderMethod
 	}
 }
 

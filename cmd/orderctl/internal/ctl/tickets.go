@@ -36,11 +36,9 @@ type ticketCancelCommand struct{ ticketArgument }
 func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
 	ticket, err := a.Tickets.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: c.ID})
 	if state := ticket.GetState(); state == activev1.State_STATE_SUCCEEDED || state == activev1.State_STATE_FAILED {
-		refusal := &failure{exit: exitConflict, message: "nothing changed: the call had already " + word(state)}
-		if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
-			if order, _ := a.getOrder(ctx, orderNumber(ticket.GetKey())); order.GetStatus() == ordersv1.Status_STATUS_FAILED && !order.GetErased() {
-				refusal.advice = "To end the order so that no retry ships it, run: " + commandFor("cancel --force", numberOf(order))
-			}
+		refusal := &failure{exit: exitConflict, message: "nothing changed: the call had already " + enumText(state)}
+		if order := a.orderOf(ctx, ticket); order.GetStatus() == ordersv1.Status_STATUS_FAILED && !order.GetErased() {
+			refusal.advice = "To end the order so that no retry ships it, run: " + commandFor("cancel --force", numberOf(order))
 		}
 		return refusal
 	}
@@ -61,7 +59,7 @@ func (c *ticketRetryCommand) Run(ctx context.Context, a app) error {
 	}
 	if client.Reason(err) == fault.Expired {
 		ticket, _ := a.Tickets.GetTicket(ctx, &activev1.GetTicketRequest{Id: c.ID}) // Without it, there is no advice.
-		if ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
+		if ticket.GetMethod() == orderMethod {
 			return advised(err, adviceToExtend(orderNumber(ticket.GetKey())))
 		}
 	}
@@ -86,18 +84,22 @@ func (c *ticketWatchCommand) Run(ctx context.Context, a app) error {
 	if last.Ticket.GetState() == activev1.State_STATE_SUCCEEDED {
 		var found ordersv1.OrderDetails
 		if last.Ticket.GetResult().UnmarshalTo(&found) == nil {
-			return verdict(&found)
+			return outcomeError(&found)
 		}
 		return nil
 	}
 	// Only the order says whether its call was rejected or ran out of attempts.
-	if last.Ticket.GetMethod() == ordersv1.OrderService_Order_FullMethodName {
-		if order, err := a.getOrder(ctx, orderNumber(last.Ticket.GetKey())); err == nil && verdict(order) != nil {
-			return verdict(order)
-		}
-	}
 	_, err = last.Result()
-	return err
+	return cmp.Or(outcomeError(a.orderOf(ctx, last.Ticket)), err)
+}
+
+// orderOf returns the order that a ticket placed. It is nil for any other ticket, and if it cannot be read.
+func (a app) orderOf(ctx context.Context, ticket *activev1.Ticket) *ordersv1.OrderDetails {
+	if ticket.GetMethod() != orderMethod {
+		return nil
+	}
+	order, _ := a.getOrder(ctx, orderNumber(ticket.GetKey()))
+	return order
 }
 
 type ticketListCommand struct {
@@ -109,22 +111,22 @@ type ticketListCommand struct {
 	listing
 }
 
-// orderMethods are those whose tickets have an order for their key, by their short names.
-var orderMethods = map[string]string{
-	"Order":            ordersv1.OrderService_Order_FullMethodName,
-	"FindOrderDetails": ordersv1.OrderService_FindOrderDetails_FullMethodName,
+// methodsByShortName holds the methods whose tickets have an order for their key.
+var methodsByShortName = map[string]string{
+	"Order":            orderMethod,
+	"FindOrderDetails": lookupMethod,
 	"Deliver":          orderspec.NotificationMethod,
 }
 
 func (c *ticketListCommand) Run(ctx context.Context, a app) error {
 	request := &activev1.ListTicketsRequest{
-		Method: cmp.Or(orderMethods[c.Method], c.Method), Key: c.Key, Group: c.Group, Since: c.Since.timestamp(), PageSize: c.pageSize(),
+		Method: cmp.Or(methodsByShortName[c.Method], c.Method), Key: c.Key, Group: c.Group, Since: c.Since.timestamp(), PageSize: c.pageSize(),
 	}
 	switch method := request.GetMethod(); {
-	case method == "" || method == orderMethods[path.Base(method)]:
+	case method == "" || method == methodsByShortName[path.Base(method)]:
 		request.Key = orderspec.KeyOfNumber(c.Key)
 	case !strings.HasPrefix(method, "/"):
-		return &failure{exit: exitUsage, message: "--method must be Order, FindOrderDetails, Deliver or a full name such as " + orderMethods["Order"]}
+		return &failure{exit: exitUsage, message: "--method must be Order, FindOrderDetails, Deliver or a full name such as " + orderMethod}
 	}
 	if c.State != nil {
 		request.State = activev1.State(activev1.State_value["STATE_"+strings.ToUpper(string(*c.State))])

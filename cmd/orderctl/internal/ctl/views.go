@@ -21,7 +21,7 @@ var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTE
 
 func orderRow(order *ordersv1.OrderDetails) []string {
 	return []string{
-		string(numberOf(order)), brief(accountOf(order)), word(order.GetStatus()), total(order),
+		string(numberOf(order)), shorten(accountOf(order)), enumText(order.GetStatus()), total(order),
 		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), reasonOrWait(order.GetReason(), order.GetWaitingFor()),
 	}
 }
@@ -38,7 +38,7 @@ func accountOf(order *ordersv1.OrderDetails) string {
 // that would shift those that scripts read.
 func reasonOrWait(reason string, wait activev1.Wait) string {
 	if reason != "" || wait == activev1.Wait_WAIT_UNSPECIFIED {
-		return brief(reason)
+		return shorten(reason)
 	}
 	return "waiting for " + waitingFor(wait)
 }
@@ -55,7 +55,7 @@ func orderTable(order *ordersv1.OrderDetails) table {
 	var t table
 	t.field("Order", string(numberOf(order)))
 	t.field("Account", order.GetAccount())
-	t.field("Status", word(order.GetStatus()))
+	t.field("Status", enumText(order.GetStatus()))
 	if order.GetErased() {
 		t.field("Erased", "yes, so only its number, status, total and times are left")
 	}
@@ -95,8 +95,8 @@ var ticketHeading = []string{"TICKET", "METHOD", "KEY", "GROUP", "STATE", "ATTEM
 
 func ticketRow(ticket *activev1.Ticket) []string {
 	return []string{
-		ticket.GetId(), path.Base(ticket.GetMethod()), brief(ticket.GetKey()), brief(ticket.GetGroup()), word(ticket.GetState()),
-		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), brief(ticket.GetFailure().GetMessage()),
+		ticket.GetId(), path.Base(ticket.GetMethod()), shorten(ticket.GetKey()), shorten(ticket.GetGroup()), enumText(ticket.GetState()),
+		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), shorten(ticket.GetFailure().GetMessage()),
 	}
 }
 
@@ -110,7 +110,7 @@ func (c *console) showTicket(ticket *activev1.Ticket, err error) error {
 	t.field("Method", ticket.GetMethod())
 	t.field("Key", ticket.GetKey())
 	t.field("Group", ticket.GetGroup())
-	t.field("State", word(ticket.GetState()))
+	t.field("State", enumText(ticket.GetState()))
 	t.field("Waiting for", waitingFor(ticket.GetWaitingFor()))
 	if ticket.GetCancelRequested() {
 		t.field("Cancel", "requested")
@@ -136,7 +136,7 @@ func (c *console) showTicket(ticket *activev1.Ticket, err error) error {
 func attemptRow(attempt *activev1.Attempt, wait activev1.Wait) []string {
 	outcome, took := "running", ""
 	if end := attempt.GetEndTime(); end != nil {
-		outcome = word(attempt.GetOutcome())
+		outcome = enumText(attempt.GetOutcome())
 		took = end.AsTime().Sub(attempt.GetStartTime().AsTime()).Round(time.Millisecond).String()
 	} else if wait == activev1.Wait_WAIT_CALLBACK {
 		outcome = "awaiting callback"
@@ -223,20 +223,17 @@ func waitingFor(wait activev1.Wait) string {
 	if phrase, ok := waits[wait]; ok {
 		return phrase
 	}
-	if _, named := activev1.Wait_name[int32(wait)]; named {
-		return word(wait)
-	}
 	return fmt.Sprintf("something that a newer orderctl can name (%d)", wait)
 }
 
-// word turns an enum's OUTCOME_TIMED_OUT into "timed out".
-func word(enum fmt.Stringer) string {
+// enumText turns an enum's OUTCOME_TIMED_OUT into "timed out".
+func enumText(enum fmt.Stringer) string {
 	name := enum.String()
 	return strings.ToLower(strings.ReplaceAll(name[strings.Index(name, "_")+1:], "_", " "))
 }
 
-// brief keeps one long text from widening a whole list.
-func brief(text string) string {
+// shorten keeps one long text from widening a whole list.
+func shorten(text string) string {
 	const width = 48
 	runes := []rune(strings.TrimSpace(text))
 	if len(runes) > width {

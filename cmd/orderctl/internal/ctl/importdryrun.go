@@ -16,26 +16,26 @@ import (
 	"github.com/orderd/orderd/internal/orderspec"
 )
 
-// A rehearsal answers valid orders as a server with an empty store would, and adds them up.
-type rehearsal struct {
+// A dryRun answers valid orders as a server with an empty store would, and adds them up.
+type dryRun struct {
 	digests map[string][sha256.Size]byte // By the order's key.
 	orders  map[string]int               // By currency, as are the sums.
 	sums    map[string]*big.Int
 }
 
-func newRehearsal() *rehearsal {
-	return &rehearsal{digests: map[string][sha256.Size]byte{}, orders: map[string]int{}, sums: map[string]*big.Int{}}
+func newDryRun() *dryRun {
+	return &dryRun{digests: map[string][sha256.Size]byte{}, orders: map[string]int{}, sums: map[string]*big.Int{}}
 }
 
-func (r *rehearsal) orderBatch(orders []*ordersv1.OrderRequest) []client.OrderResult {
+func (d *dryRun) orderBatch(orders []*ordersv1.OrderRequest) []client.OrderResult {
 	results := make([]client.OrderResult, len(orders))
 	for i, order := range orders {
-		results[i].Err = r.order(proto.CloneOf(order))
+		results[i].Err = d.order(proto.CloneOf(order))
 	}
 	return results
 }
 
-func (r *rehearsal) order(order *ordersv1.OrderRequest) error {
+func (d *dryRun) order(order *ordersv1.OrderRequest) error {
 	key, err := orderspec.Key(order)
 	if err = cmp.Or(err, orderspec.CheckNew(order)); err != nil {
 		return err
@@ -47,12 +47,12 @@ func (r *rehearsal) order(order *ordersv1.OrderRequest) error {
 		return err
 	}
 	digest := sha256.Sum256(encoded)
-	if first, repeated := r.digests[key]; repeated && first != digest {
+	if first, repeated := d.digests[key]; repeated && first != digest {
 		return fmt.Errorf("an earlier order in the file has the number %s, and differs from this one", key)
 	} else if !repeated {
 		currency, sum := order.GetCurrency(), orderspec.Total(order.GetItems())
-		r.digests[key], r.sums[currency] = digest, sum.Add(sum, cmp.Or(r.sums[currency], new(big.Int)))
-		r.orders[currency]++
+		d.digests[key], d.sums[currency] = digest, sum.Add(sum, cmp.Or(d.sums[currency], new(big.Int)))
+		d.orders[currency]++
 	}
 	return nil
 }
@@ -63,13 +63,13 @@ type currencyTotal struct {
 	Total    string `json:"total"` // As in 20.86.
 }
 
-// totals counts a repeated order once. A nil rehearsal has none.
-func (r *rehearsal) totals() (totals []currencyTotal) {
-	if r == nil {
+// totals counts a repeated order once. A nil dryRun has none.
+func (d *dryRun) totals() (totals []currencyTotal) {
+	if d == nil {
 		return nil
 	}
-	for _, currency := range slices.Sorted(maps.Keys(r.sums)) {
-		totals = append(totals, currencyTotal{currency, r.orders[currency], orderspec.FormatAmount(r.sums[currency], currency)})
+	for _, currency := range slices.Sorted(maps.Keys(d.sums)) {
+		totals = append(totals, currencyTotal{currency, d.orders[currency], orderspec.FormatAmount(d.sums[currency], currency)})
 	}
 	return totals
 }
