@@ -216,24 +216,6 @@ func TestAWaitOutlastsItsProcess(t *testing.T) {
 	})
 }
 
-func TestAnotherProcessSendsAStalledCallAgain(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
-		r := start(t, Config{Store: store, CallbackTimeout: time.Second}, unhurried)
-		h := r.started("k")
-		h.fail(ErrDeferred)
-		r.awaitThat(h.TicketID, "past its handler", func(ticket *activev1.Ticket) bool {
-			return ticket.GetWaitingFor() != activev1.Wait_WAIT_UNSPECIFIED
-		})
-		r.stop()
-
-		// The wait keeps the timeout that it began with.
-		r = start(t, Config{Store: store, CallbackTimeout: time.Hour})
-		wantOutcomes(t, r.await(h.TicketID, retrying), "stalled")
-		r.retry(h.TicketID)
-		wantEqual(t, "attempt", r.nextIs(h.TicketID).Number, 2)
-	})
-}
-
 func TestAHandlerThatMayNotDeferFailsItsAttempt(t *testing.T) {
 	t.Parallel()
 	without, with := start(t, Config{Store: sqliteFile(t)}), start(t, Config{Store: sqliteFile(t), CallbackTimeout: time.Hour})

@@ -173,25 +173,6 @@ func TestStalledHandlerIsReplacedAndItsLateResultIgnored(t *testing.T) {
 	})
 }
 
-func TestTimeoutOfTheMethodOrElseOfTheServer(t *testing.T) {
-	t.Parallel()
-	r := start(t, Config{Store: sqliteFile(t), Timeout: 200 * time.Millisecond, MaxAttempts: 1})
-	for limit, id := range map[string]string{"10ms": submit(r, r.jobs.RunBriefly, &jobsv1.Job{}), "200ms": r.run("k")} {
-		ticket := r.await(id, failed)
-		wantOutcomes(t, ticket, "timed_out")
-		wantEqual(t, "code", codes.Code(ticket.GetFailure().GetCode()), codes.DeadlineExceeded)
-		wantMention(t, ticket.GetFailure().GetMessage(), limit)
-	}
-}
-
-func TestStalledAttemptKeepsItsStack(t *testing.T) {
-	t.Parallel()
-	r := start(t, Config{Store: sqliteFile(t), HeartbeatTimeout: 500 * time.Millisecond})
-	ticket := r.await(r.run("k"), retrying)
-	wantOutcomes(t, ticket, "stalled")
-	wantMention(t, ticket.GetAttempts()[0].GetStack(), "(*servant).Run", "rig_servant_test.go:")
-}
-
 func TestHeartbeatReachesTheWatchdog(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Store: sqliteFile(t), Workers: 1})

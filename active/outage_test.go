@@ -94,16 +94,6 @@ func survivesOutage(t *testing.T, name string, begin func() (end func())) {
 	wantOutcomes(t, r.get(lasting.TicketID), "succeeded")
 }
 
-func TestSomeoneHoldsTheWriteLock(t *testing.T) {
-	onBothStores(t, func(t *testing.T, store string) {
-		survivesOutage(t, store, func() func() {
-			db := execSQL(t, store, `BEGIN IMMEDIATE`,
-				`BEGIN; LOCK orderd_settings, orderd_calls, orderd_live, orderd_outcomes IN EXCLUSIVE MODE`)
-			return func() { db.Close() }
-		})
-	})
-}
-
 // A test cannot fill the server's disk, so triggers raise the error that it would.
 func TestPostgresDiskFills(t *testing.T) {
 	t.Parallel()

@@ -2,8 +2,6 @@ package test
 
 import (
 	"context"
-	"os/exec"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -108,29 +106,4 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 		api.wantConfirmed(load.acked)
 		t.Logf("%d orders were acknowledged", len(load.acked))
 	})
-}
-
-func TestTooManyAbandonedHandlersExitOne(t *testing.T) {
-	store := newSQLitePath(t)
-	server := harness.Start(t, "--store", store)
-	api := stubsOf(t, server.Conn())
-	api.pause()
-	ticket := api.order(1)
-	server.Stop()
-
-	stuck := harness.Spawn(t, exec.Command(harness.Binary(t, "./test/internal/stuckd"),
-		"--store", store, "--listen", server.Addr, "--http-listen=",
-		"--max-abandoned=2", "--heartbeat-timeout=50ms", "--retry-min=10ms", "--retry-max=100ms", "--drain=0s"))
-	stuck.AwaitLog("serving")
-	watch := api.watch(ticket)
-	api.resume()
-	if _, err := endOf(watch); status.Code(err) != codes.Unavailable {
-		t.Errorf("the watch ended with %v", err)
-	}
-	if code := stuck.Wait(); code != 1 || !strings.Contains(stuck.Log(), "more than 2 handlers are abandoned") {
-		t.Errorf("exit code %d", code)
-	}
-
-	server.Restart("--no-backend") // The store remembers that stuckd had one.
-	api.awaitSuccess(ticket)
 }

@@ -1,3 +1,5 @@
+//go:build integration
+
 package test
 
 import (
@@ -7,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -168,5 +171,44 @@ func TestExampleInNodeShowsItsUsage(t *testing.T) {
 	cmd.Env = append(os.Environ(), "ORDERD_URL=http://"+server.HTTPAddr)
 	if shop := harness.Spawn(t, cmd); shop.Wait() != 2 || strings.TrimSpace(shop.Log()) != "usage: node order.mjs ORDER_NUMBER" {
 		t.Errorf("want exit 2 and a usage line, got:\n%s", shop.Log())
+	}
+}
+
+// fastAPIShop has a mistake in its model: a total need not be under 100.
+const fastAPIShop = `
+import fastapi, pydantic, uvicorn
+
+class Order(pydantic.BaseModel):
+    total: pydantic.conint(lt=100)
+
+class Event(pydantic.BaseModel):
+    data: Order
+
+app = fastapi.FastAPI()
+
+@app.post("/")
+def fulfill(event: Event) -> None:
+    raise fastapi.HTTPException(422, "sold out", headers={"Orderd-Verdict": "rejected"})
+
+uvicorn.run(app, host="127.0.0.1", port=%d)
+`
+
+func TestFastAPIsOwn422RejectsNoOrder(t *testing.T) {
+	if exec.Command(debianPython, "-c", "import fastapi, uvicorn").Run() != nil {
+		testenv.Missing(t, "needs python3-fastapi")
+	}
+	address := testenv.ReservePort(t)
+	harness.Spawn(t, exec.Command(debianPython, "-c", fmt.Sprintf(fastAPIShop, address.Port()))).AwaitLog("Uvicorn running")
+	shopper := newShopper(t, harness.Start(t, "--fulfill-url=http://"+address.String(), "--max-attempts=1"))
+
+	noError(t, onlyError(shopper.Order(shopper.ctx, &ordersv1.OrderRequest{
+		Account: "hello", OrderId: 1, Currency: "EUR", Items: []*ordersv1.Item{{Sku: "piano", Quantity: 1, UnitPrice: 450000}},
+	})))
+	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_FAILED || !regexp.MustCompile(`422.*Orderd-Verdict: rejected.*"total"`).MatchString(got.GetReason()) {
+		t.Errorf("want a failure with advice and FastAPI's complaint, got {%v}", got)
+	}
+	shopper.buy(2, "tea")
+	if got := shopper.outcome(2); got.GetStatus() != ordersv1.Status_STATUS_REJECTED || !strings.Contains(got.GetReason(), "sold out") {
+		t.Errorf("want the shop's own rejection, got {%v}", got)
 	}
 }

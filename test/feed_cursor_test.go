@@ -1,8 +1,9 @@
+//go:build integration
+
 package test
 
 import (
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,24 +15,6 @@ import (
 	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
 )
-
-// wantEventsOf checks whose events follow a cursor, and returns the cursor after them.
-func (s stubs) wantEventsOf(cursor string, numbers ...string) (next string) {
-	s.t.Helper()
-	// Asking for the end of the feed makes all that has been committed readable.
-	_, err := s.ListOrderEvents(s.ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})
-	noError(s.t, err)
-	page, err := s.ListOrderEvents(s.ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor})
-	noError(s.t, err)
-	var got []string
-	for _, event := range page.GetEvents() {
-		got = append(got, event.GetOrder().GetOrderNumber())
-	}
-	if !slices.Equal(got, numbers) {
-		s.t.Fatalf("after cursor %q come events of the orders %q, want %q", cursor, got, numbers)
-	}
-	return page.GetNextCursor()
-}
 
 // copyOnceIdle waits out the leases that a dump has brought along from running replicas.
 func copyOnceIdle(t *testing.T, from, to string) {

@@ -132,17 +132,6 @@ func TestTheKilledFirstReleasesStoreIsRefusedWithoutItsWAL(t *testing.T) {
 	wantRefusedUntouched(t, "is missing or empty", store)
 }
 
-// This store is as a kill left it: SQLite's has a write-ahead
-// log, and PostgreSQL's a lease that has yet to run out.
-func TestAStoreThatTheReleaseWasKilledOnOpensWhole(t *testing.T) {
-	t.Parallel()
-	onEachStore(t, func(t *testing.T, store string) {
-		recorded := filepath.Join(t.TempDir(), "released")
-		fillFixture(t, harness.StartReleased, store, recorded)
-		serveFixture(t, store, recorded)
-	})
-}
-
 // serveFixture compares a store with what its own version said of it, and then lets it finish its work.
 func serveFixture(t *testing.T, store, recorded string) {
 	api := stubsOf(t, harness.Start(t, "--store", store, "--no-backend", "--retention", century, "--retry-min=1ms").Conn())

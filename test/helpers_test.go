@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -178,3 +179,23 @@ func receiveFrom[T any](t *testing.T, channel <-chan T) (value T) {
 	}
 	return value
 }
+
+// wantEventsOf checks whose events follow a cursor, and returns the cursor after them.
+func (s stubs) wantEventsOf(cursor string, numbers ...string) (next string) {
+	s.t.Helper()
+	// Asking for the end of the feed makes all that has been committed readable.
+	_, err := s.ListOrderEvents(s.ctx, &ordersv1.ListOrderEventsRequest{Cursor: "now"})
+	noError(s.t, err)
+	page, err := s.ListOrderEvents(s.ctx, &ordersv1.ListOrderEventsRequest{Cursor: cursor})
+	noError(s.t, err)
+	var got []string
+	for _, event := range page.GetEvents() {
+		got = append(got, event.GetOrder().GetOrderNumber())
+	}
+	if !slices.Equal(got, numbers) {
+		s.t.Fatalf("after cursor %q come events of the orders %q, want %q", cursor, got, numbers)
+	}
+	return page.GetNextCursor()
+}
+
+func onlyError[Reply any](_ Reply, err error) error { return err }

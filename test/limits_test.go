@@ -27,8 +27,6 @@ func (o operator) importOrders(account string, count int) {
 	o.run(0, "import", importFile(o.t, lines.String()))
 }
 
-const poolIsIdle = `Calls +0 queued, 0 running, 0 retrying`
-
 func TestLimitsSurviveAKillABackupAndACopy(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, there string) {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,7 +12,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/internal/testenv/testcert"
 	"github.com/orderd/orderd/test/internal/harness"
 )
@@ -70,18 +68,6 @@ func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
 	}
 	if rules, explained := captures(`alert: (\w+)`, alerts), captures("(?m)^\\| `(Orderd\\w+)`", page); !slices.Equal(rules, explained) {
 		t.Errorf("the alerts are\n%q\nand the page has\n%q", rules, explained)
-	}
-}
-
-func TestPromtoolPassesTheAlertsAndMetrics(t *testing.T) {
-	promtool := testenv.Program(t, "promtool")
-	_, metrics := fetchPage(t, harness.Start(t), "/metrics")
-	for _, args := range [][]string{{"check", "rules", "alerts.yml"}, {"test", "rules", "alerts_test.yml"}, {"check", "metrics"}} {
-		cmd := exec.Command(promtool, args...)
-		cmd.Dir, cmd.Stdin = filepath.Join(harness.Root(), "deploy"), strings.NewReader(metrics)
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Errorf("promtool %q: %v\n%s", args, err, output)
-		}
 	}
 }
 

@@ -1,3 +1,5 @@
+//go:build integration
+
 package test
 
 import (
@@ -106,3 +108,5 @@ func TestWhatTurnsPacingOnAndOff(t *testing.T) {
 		})
 	}
 }
+
+const poolIsIdle = `Calls +0 queued, 0 running, 0 retrying`

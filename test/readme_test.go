@@ -1,9 +1,12 @@
+//go:build integration
+
 package test
 
 import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -66,4 +69,26 @@ func TestTheCurlLinesInTheDocsWork(t *testing.T) {
 			t.Errorf("the lines of %s did not print %s:\n%s", page, want, printed)
 		}
 	}
+}
+
+func TestTheActivePagesCallsGiveItsResult(t *testing.T) {
+	shell, grpcurl, page := testenv.Program(t, "sh"), harness.Grpcurl(t), projectFile(t, "docs/active.md")
+	primes := harness.Spawn(t, exec.Command(harness.Binary(t, "./examples/primes"), "--listen=127.0.0.1:0", "--store="+filepath.Join(t.TempDir(), "primes.db")))
+	address := primes.AwaitLog(`listening on (\S+)\n`)[1]
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	call := func(method, ticket string) string {
+		args := captures(`(?m)^grpcurl (.* 127.0.0.1:50061 \S+/`+method+`)$`, page)[0]
+		args = strings.NewReplacer("127.0.0.1:50061", address, "TICKET", ticket).Replace(args)
+		output, err := exec.CommandContext(ctx, shell, "-c", `"$0" `+args, grpcurl).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", method, err, output)
+		}
+		return string(output)
+	}
+	watched := call("WatchTicket", captures(`"id": "(\w+)"`, call("Count", ""))[0])
+	if result := captures("the result `(.*?)`", page)[0]; !strings.Contains(watched, result) {
+		t.Errorf("want %s in:\n%s", result, watched)
+	}
+	primes.Stop()
 }

@@ -1,3 +1,5 @@
+//go:build integration
+
 package test
 
 import (
@@ -17,8 +19,6 @@ import (
 	"github.com/orderd/orderd/internal/testenv"
 	"github.com/orderd/orderd/test/internal/harness"
 )
-
-func onlyError[Reply any](_ Reply, err error) error { return err }
 
 // awaitSQL waits for a condition in a database, which announces nothing.
 func awaitSQL(t *testing.T, database, condition string) {
@@ -173,4 +173,14 @@ func TestAnUpgradeRepairsWhatSchema1LeftOut(t *testing.T) {
 	testenv.Exec(t, store, `DELETE FROM orderd_migrations WHERE version_id = 3; INSERT INTO orderd_unpublished (time) VALUES (1)`)
 	harness.Start(t, "--store", store, "--no-backend")
 	awaitSQL(t, store, `EXISTS (SELECT FROM orderd_feed WHERE number = 2)`)
+}
+
+// nextRequest waits for the replica to send an order to its backend.
+func (w soloWorker) nextRequest(ticket string) heldRequest {
+	w.t.Helper()
+	request := w.backend.next(w.t)
+	if got := request.Get("webhook-id"); got != ticket {
+		w.t.Fatalf("the backend got ticket %s, want %s", got, ticket)
+	}
+	return request
 }

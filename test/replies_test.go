@@ -3,12 +3,9 @@ package test
 import (
 	"compress/gzip"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -97,45 +94,6 @@ func eventOf(t *testing.T, r *http.Request) webhookEvent {
 		t.Error(err)
 	}
 	return event
-}
-
-// fastAPIShop has a mistake in its model: a total need not be under 100.
-const fastAPIShop = `
-import fastapi, pydantic, uvicorn
-
-class Order(pydantic.BaseModel):
-    total: pydantic.conint(lt=100)
-
-class Event(pydantic.BaseModel):
-    data: Order
-
-app = fastapi.FastAPI()
-
-@app.post("/")
-def fulfill(event: Event) -> None:
-    raise fastapi.HTTPException(422, "sold out", headers={"Orderd-Verdict": "rejected"})
-
-uvicorn.run(app, host="127.0.0.1", port=%d)
-`
-
-func TestFastAPIsOwn422RejectsNoOrder(t *testing.T) {
-	if exec.Command(debianPython, "-c", "import fastapi, uvicorn").Run() != nil {
-		testenv.Missing(t, "needs python3-fastapi")
-	}
-	address := testenv.ReservePort(t)
-	harness.Spawn(t, exec.Command(debianPython, "-c", fmt.Sprintf(fastAPIShop, address.Port()))).AwaitLog("Uvicorn running")
-	shopper := newShopper(t, harness.Start(t, "--fulfill-url=http://"+address.String(), "--max-attempts=1"))
-
-	noError(t, onlyError(shopper.Order(shopper.ctx, &ordersv1.OrderRequest{
-		Account: "hello", OrderId: 1, Currency: "EUR", Items: []*ordersv1.Item{{Sku: "piano", Quantity: 1, UnitPrice: 450000}},
-	})))
-	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_FAILED || !regexp.MustCompile(`422.*Orderd-Verdict: rejected.*"total"`).MatchString(got.GetReason()) {
-		t.Errorf("want a failure with advice and FastAPI's complaint, got {%v}", got)
-	}
-	shopper.buy(2, "tea")
-	if got := shopper.outcome(2); got.GetStatus() != ordersv1.Status_STATUS_REJECTED || !strings.Contains(got.GetReason(), "sold out") {
-		t.Errorf("want the shop's own rejection, got {%v}", got)
-	}
 }
 
 func TestAChallengeDeliversNoNotificationAndItsReasonIsThatOfItsMoment(t *testing.T) {

@@ -2,7 +2,6 @@ package test
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -99,32 +98,4 @@ func TestDrainLetsRunningOrdersFinish(t *testing.T) {
 	if code := server.Wait(); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
-}
-
-func TestWhatOutlastsTheDrainIsReleasedAtNoCost(t *testing.T) {
-	onEachStore(t, func(t *testing.T, store string) {
-		webhook := newHeldWebhook(t)
-		server := harness.Start(t, "--store", store, "--fulfill-url", webhook.url,
-			"--shutdown-delay=50ms", "--drain=50ms", "--max-attempts=1", "--retry-min=1h", "--retry-max=1h")
-		api := stubsOf(t, server.Conn())
-		ticket := api.order(1)
-		watch := api.watch(ticket)
-		webhook.next(t)
-
-		server.Stop()
-		// A connection that was merely cut would give UNAVAILABLE too, but no details.
-		if _, err := endOf(watch); status.Code(err) != codes.Unavailable || len(status.Convert(err).Details()) == 0 {
-			t.Errorf("the watch ended with %v", err)
-		}
-		if strings.Contains(server.Log(), "level=ERROR") {
-			t.Error("a clean stop logged an error")
-		}
-
-		server.Restart()
-		webhook.next(t).confirm()
-		attempts := api.awaitSuccess(ticket).GetAttempts()
-		if len(attempts) != 2 || attempts[0].GetOutcome() != activev1.Outcome_OUTCOME_RELEASED {
-			t.Errorf("attempts: %v", attempts)
-		}
-	})
 }

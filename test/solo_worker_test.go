@@ -20,13 +20,3 @@ func startSoloWorker(t *testing.T, start starter, store string) soloWorker {
 		"--heartbeat-timeout=10m", "--timeout=10m", "--retry-min=10ms")
 	return soloWorker{stubsOf(t, server.Conn()), server, backend}
 }
-
-// nextRequest waits for the replica to send an order to its backend.
-func (w soloWorker) nextRequest(ticket string) heldRequest {
-	w.t.Helper()
-	request := w.backend.next(w.t)
-	if got := request.Get("webhook-id"); got != ticket {
-		w.t.Fatalf("the backend got ticket %s, want %s", got, ticket)
-	}
-	return request
-}

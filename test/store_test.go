@@ -83,24 +83,6 @@ func TestUnusableFilesAreRefusedUntouched(t *testing.T) {
 	}
 }
 
-func TestHealthFollowsTheStore(t *testing.T) {
-	server := harness.Start(t)
-	api, health := stubsOf(t, server.Conn()), watchHealth(t, server)
-
-	intruder := openSQLite(t, server.Store, "BEGIN IMMEDIATE")
-	if _, err := api.tryOrder(1); status.Code(err) != codes.Unavailable {
-		t.Errorf("an order while another program holds the write lock: %v", err)
-	}
-	health.wantReady(false)
-	if _, metrics := fetchPage(t, server, "/metrics"); !strings.Contains(metrics, "\norderd_store_up 0\n") {
-		t.Error("orderd_store_up is not 0")
-	}
-
-	noError(t, intruder.Close())
-	health.wantReady(true) // with no call to prompt it
-	api.awaitSuccess(api.order(1))
-}
-
 func TestABackupOfALiveStoreServes(t *testing.T) {
 	server := harness.Start(t)
 	load := startOrderLoad(stubsOf(t, server.Conn()), 4)

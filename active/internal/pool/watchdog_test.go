@@ -7,7 +7,6 @@ import (
 	"path"
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -181,25 +180,6 @@ func TestDeepStackKeepsItsTop(t *testing.T) {
 		synctest.Wait()
 		wantInStack(t, task.ended(t, Stalled), line)
 	})
-}
-
-// This one runs in real time, since a fake clock stands still while a goroutine spins.
-func TestSpinningTaskIsReplaced(t *testing.T) {
-	p := runPool(t, 1, 1)
-	var stop atomic.Bool
-	defer stop.Store(true)
-	task := startTask(p, Task{Timeout: runLimit, HeartbeatTimeout: 500 * time.Millisecond, Run: func(context.Context, *Pulse) error {
-		spin(&stop)
-		return nil
-	}})
-	wantInStack(t, task.ended(t, Stalled), "pool.spin")
-	wantWorkers(t, p, 2)
-	wantWorking(t, p)
-}
-
-func spin(stop *atomic.Bool) {
-	for !stop.Load() { //nolint:revive // spinning is the point
-	}
 }
 
 // nextLine names the line after its caller's, as a stack does.

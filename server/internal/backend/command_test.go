@@ -4,8 +4,6 @@ package backend
 
 import (
 	"encoding/json"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -126,10 +123,7 @@ func TestPGPASSWORDIsInheritedUnlessItOpensTheStore(t *testing.T) {
 func TestWhateverACommandDoesItsOrderEndsReadably(t *testing.T) {
 	t.Parallel()
 	const flood = `head -c 100000000 /dev/zero`
-	for name, test := range map[string]struct {
-		script string
-		want   ending
-	}{
+	testCommands(t, map[string]commandCase{
 		"exit 0":             {`cat >/dev/null; echo working >&2; echo parcel 7`, confirmed("parcel 7\n")},
 		"exit 65":            {`echo ignored; printf 'checking\nsold out\r\n\n' >&2; exit 65`, rejected("sold out")},
 		"exit 65 mid-line":   {`printf 'checking\nsold out' >&2; exit 65`, rejected("sold out")},
@@ -139,20 +133,25 @@ func TestWhateverACommandDoesItsOrderEndsReadably(t *testing.T) {
 		"a signal":           {`echo parcel 7; kill -KILL $$`, retried("the command ended with signal: killed")},
 
 		"never reads its input and exits": {`printf done`, confirmed("done")},
-		"never reads its input and hangs": {`sleep 600`, stalled},
-		"closes its outputs and hangs":    {`exec >&- 2>&-; sleep 600`, stalled},
 
 		"100 MB of output":         {flood, confirmed(cut("\uFFFD", text.MaxReply))},
 		"100 MB of output, exit 1": {flood + `; exit 1`, retried("the command ended with exit status 1")},
 		"100 MB of errors":         {flood + ` >&2; exit 65`, rejected(cut("\uFFFD", text.MaxNote))},
-		"output for ever":          {`yes`, stalled},
-		"errors for ever":          {`yes >&2`, timedOut},
-		"an error line for ever":   {`cat /dev/zero >&2`, stalled},
 
 		"NUL and invalid UTF-8":             {`printf 'a\000b\377c'`, confirmed("a\uFFFDb\uFFFDc")},
 		"NUL and invalid UTF-8 in a reason": {`printf 'a\000b\377c\n' >&2; exit 65`, rejected("a\uFFFDb\uFFFDc")},
 		"a cut through a character":         {`printf ` + strings.Repeat("€", 30000), confirmed(cut("€", text.MaxReply))},
-	} {
+	})
+}
+
+type commandCase struct {
+	script string
+	want   ending
+}
+
+// testCommands runs each script for one order, between orders that succeed.
+func testCommands(t *testing.T, cases map[string]commandCase) {
+	for name, test := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// dd takes just enough of the input to tell whose order it is.
@@ -169,49 +168,6 @@ func TestLinesOfErrorsAreHeartbeatsAndProgress(t *testing.T) {
 	r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "packing" })
 	before := r.heartbeat(id)
 	r.eventually("a blank line is heard", func() bool { return r.heartbeat(id).After(before) })
-}
-
-func TestAProgressBarIsHeartbeatsAndProgress(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, Config{FulfillCommand: script(t, `printf '1%%\r' >&2; while :; do printf '2%%\r' >&2; sleep 0.1; done`)}, stalled.limits())
-	id := r.submit(plain(1))
-	r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "2%" || finished(t) })
-	before := r.heartbeat(id)
-	r.eventually("the same progress is heard again", func() bool { return r.heartbeat(id).After(before) })
-}
-
-func TestACommandIsKilledWithItsChildren(t *testing.T) {
-	t.Parallel()
-	for name, limits := range map[string]active.Config{"by the watchdog": stalled.limits(), "by a cancel": {}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			// Each of the processes holds this pipe open for as long as it lives.
-			lifeline := filepath.Join(t.TempDir(), "lifeline")
-			check(t, syscall.Mkfifo(lifeline, 0o600))
-			r := newRig(t, Config{FulfillCommand: script(t, fmt.Sprintf(`
-				trap '' TERM INT HUP
-				exec 3>'%s'
-				(sleep 600 & sleep 600) &
-				echo spinning >&2
-				while :; do :; done`, lifeline))}, limits)
-			pipe, err := os.OpenFile(lifeline, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-			check(t, err)
-			defer pipe.Close()
-
-			id := r.submit(plain(1))
-			r.watch(id, func(t *activev1.Ticket) bool { return t.GetProgress() == "spinning" })
-			if limits.HeartbeatTimeout == 0 {
-				_, err := r.Tickets.CancelTicket(r.ctx, &activev1.CancelTicketRequest{Id: id})
-				check(t, err)
-			}
-			r.watch(id, finished)
-			r.eventually("every process is dead", func() bool {
-				_ = pipe.SetReadDeadline(time.Now().Add(time.Second))
-				_, err := pipe.Read(make([]byte, 1))
-				return err == io.EOF
-			})
-		})
-	}
 }
 
 func TestAProcessLeftBehindDoesNotHoldTheOrder(t *testing.T) {

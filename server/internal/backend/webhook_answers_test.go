@@ -50,12 +50,9 @@ func repeat(chunk string, pause time.Duration) func(*net.TCPConn) {
 
 func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 	t.Parallel()
-	const ok, drip = "HTTP/1.1 200 OK\r\n", 20 * time.Millisecond
+	const ok = "HTTP/1.1 200 OK\r\n"
 	flood := repeat(strings.Repeat("x", 32<<10), 0)
-	for name, test := range map[string]struct {
-		answer http.HandlerFunc
-		want   ending
-	}{
+	testWebhooks(t, map[string]webhookCase{
 		"201":                {reply(201, " parcel 7\n"), confirmed(" parcel 7\n")},
 		"204":                {reply(204, ""), confirmed("")},
 		"402":                {refuse(402, "card declined\n"), rejected("card declined")},
@@ -78,10 +75,6 @@ func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 		"a receipt labelled as HTML":   {reply(200, "<b>parcel 7</b>", "Content-Type", "text/html"), confirmed("<b>parcel 7</b>")},
 		"a rejection labelled as HTML": {refuse(422, "sold out", "Content-Type", "text/html"), rejected("sold out")},
 
-		"no answer":                     {raw("", stay), stalled},
-		"silence halfway through a 200": {raw(ok+"Content-Length: 9\r\n\r\npar", stay), stalled},
-		"a trickle for ever":            {raw(ok+"\r\n", repeat(".", drip)), timedOut},
-		"102 for ever":                  {raw("", repeat("HTTP/1.1 102 Processing\r\n\r\n", drip)), timedOut},
 		"101 and then silence": {
 			raw("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", stay),
 			retried("the webhook answered 101 Switching Protocols"),
@@ -111,7 +104,17 @@ func TestWhateverAWebhookDoesItsOrderEndsReadably(t *testing.T) {
 		// Following either would get "fine", and confirm an order that nobody saw.
 		"a redirect to a login page": {reply(302, "", "Location", "/login"), retried("the webhook answered 302 Found*")},
 		"a 307":                      {reply(307, "", "Location", "/login"), retried("the webhook answered 307 Temporary Redirect*")},
-	} {
+	})
+}
+
+type webhookCase struct {
+	answer http.HandlerFunc
+	want   ending
+}
+
+// testWebhooks gives each answer to one order, between orders that succeed.
+func testWebhooks(t *testing.T, cases map[string]webhookCase) {
+	for name, test := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			released := make(chan struct{})

@@ -1,3 +1,5 @@
+//go:build integration
+
 package dashboard
 
 import (
@@ -375,4 +377,8 @@ func (w window) until(expression string) {
 func (w window) sees(selector, text string) {
 	w.t.Helper()
 	w.until(fmt.Sprintf(`document.querySelector(%q)?.innerText.replace(/\s+/g, " ").includes(%q)`, selector, text))
+}
+
+func withHeartbeatTimeout(limit time.Duration) option {
+	return func(c *active.Config, _ *Config) { c.HeartbeatTimeout = limit }
 }

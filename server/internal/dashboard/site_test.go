@@ -125,10 +125,6 @@ func (asAdmin) GetRequestMetadata(context.Context, ...string) (map[string]string
 	return map[string]string{"authorization": "Bearer " + adminToken}, nil
 }
 
-func withHeartbeatTimeout(limit time.Duration) option {
-	return func(c *active.Config, _ *Config) { c.HeartbeatTimeout = limit }
-}
-
 func newSite(t *testing.T, options ...option) *site {
 	t.Helper()
 	return startSite(t, false, options)

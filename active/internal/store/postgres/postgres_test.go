@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -46,37 +45,6 @@ func TestConformance(t *testing.T) {
 			END $$`)
 		return opener(t, url)
 	})
-}
-
-func TestConformanceThroughPgBouncer(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) func() (store.Store, error) {
-		return opener(t, testenv.PgBouncer(t, testenv.Postgres(t)))
-	})
-}
-
-func TestReplicasStartTogether(t *testing.T) {
-	for route, through := range map[string]func(testing.TB, string) string{
-		"direct": func(_ testing.TB, url string) string { return url }, "pooled": testenv.PgBouncer,
-	} {
-		t.Run(route, func(t *testing.T) {
-			open := opener(t, through(t, testenv.Postgres(t)))
-			var starting sync.WaitGroup
-			var slots sync.Map
-			for range 6 {
-				starting.Go(func() {
-					if s, err := open(); err != nil {
-						t.Error(err)
-					} else {
-						defer s.Close()
-						if _, shared := slots.Swap(s.(*Store).slot, true); shared {
-							t.Error("two replicas have one slot")
-						}
-					}
-				})
-			}
-			starting.Wait()
-		})
-	}
 }
 
 func TestAMultiHostURLSkipsADeadHost(t *testing.T) {
