@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -147,7 +148,10 @@ func serveFeatures(t *testing.T, store, recorded string) {
 		t.Errorf("the notification that was waiting came as %s", notice)
 	}
 	shop.complete("EU-awaiting")
-	noError(t, shop.trySetLimit(&activev1.Limit{Scope: &activev1.Limit_Group{Group: "bigco"}}))
+	noError(t, onlyError(shop.SetLimit(shop.ctx, &activev1.SetLimitRequest{
+		Limit:      &activev1.Limit{Method: ordersv1.OrderService_Order_FullMethodName, Scope: &activev1.Limit_Group{Group: "bigco"}},
+		UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"paused"}},
+	})))
 	shop.awaitWait("EU-held", activev1.Wait_WAIT_CALLBACK)
 	shop.awaitWait("EU-scheduled", activev1.Wait_WAIT_START_TIME)
 

@@ -230,6 +230,10 @@ func recall(t *testing.T, recorded, name string, into proto.Message) {
 	case *ordersv1.ListOrderEventsResponse:
 		for _, event := range list.GetEvents() {
 			orders = append(orders, event.GetOrder())
+			// An event from before events had reasons shows that of the order, if that has not moved on.
+			if event.GetStatus() == event.GetOrder().GetStatus() {
+				event.Reason = cmp.Or(event.GetReason(), event.GetOrder().GetReason())
+			}
 		}
 	}
 	for _, order := range orders {

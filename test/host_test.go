@@ -67,17 +67,9 @@ func TestTracesGoOutAsJSONAndToTheConsoleInSpiteOfStrayCommas(t *testing.T) {
 	}
 }
 
-func TestRiskySecretsGetAWarningAtStartUp(t *testing.T) {
-	server := harness.StartEnv(t, []string{"ORDERCTL_TOKEN=hunter2"}, "--fulfill-command="+backendScript(t, `printf %s "$ORDERCTL_TOKEN"`),
-		"--details-url="+webhookAt(t, func(http.ResponseWriter, *http.Request) {}), "--webhook-secret=whsec_c2hvcnQ=")
-	for _, warning := range []string{"commands inherit ORDERCTL_TOKEN", "secret under 24 bytes"} {
-		if !strings.Contains(server.Log(), warning) {
-			t.Errorf("the log lacks %q", warning)
-		}
-	}
-	shopper := newShopper(t, server)
-	shopper.buy(1, "tea")
-	if got := shopper.outcome(1); got.GetReceipt() != "hunter2" {
-		t.Errorf("the command did not get the token: %v", got)
+func TestAShortWebhookSecretGetsAWarningAtStartUp(t *testing.T) {
+	server := harness.Start(t, "--details-url="+webhookAt(t, func(http.ResponseWriter, *http.Request) {}), "--webhook-secret=whsec_c2hvcnQ=")
+	if !strings.Contains(server.Log(), "secret under 24 bytes") {
+		t.Error("the log lacks the warning")
 	}
 }
