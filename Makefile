@@ -20,23 +20,25 @@ HASTY   := all=-N -l -dwarf=false
 # so that check would double the time of a test. Races are still detected in it.
 RACE    := -race -gcflags=modernc.org/...=-d=checkptr=0
 
+# -count=1, as Go's test cache knows nothing of images, installed programs or the Makefile.
+TEST_TAGGED  := go test $(RACE) -vet=off -tags integration -count=1 -timeout 20m
+TAGGED_FILES  = $(filter-out ./test/failover/% ./test/cluster/%,$(shell grep -rl --include='*_test.go' '^//go:build integration' .))
+
 # Builds the tools that a module pins into bin/. The standard library is compiled already.
 install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(2) tool
 
 GENERATED := gen examples/primes/gen active/internal/gen server/internal/gateway/gen
 TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
 
-.PHONY: build test lint proto-check manifests-check cross generate tools standins integration current-compose soak dist clean
+.PHONY: build test lint proto-check manifests-check cross generate tools standins integration-local integration current-compose soak dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
 
-# `make lint` runs the whole of vet. The failover tests run by themselves, because they rest on
-# orderd's real timeouts. Beside other tests on two cores, a mere connection can take longer than those.
+# The README's command, with the race detector. `make lint` runs the whole of vet.
 test:
-	packages=$$(go list ./...) && go test $(RACE) -vet=off $$(echo "$$packages" | grep -v '/test/failover$$')
-	go test $(RACE) -vet=off ./test/failover
-	go -C bench test $(RACE) -vet=off ./...
+	go test ./... $(RACE) -vet=off
+	go -C bench test ./... $(RACE) -vet=off
 
 # RACE only reuses the packages that `make test` compiles.
 lint: tools
@@ -81,10 +83,14 @@ tools:
 standins:
 	test/cluster/standins.sh
 
-# -count=1, as Go's test cache knows nothing of images or of the Makefile.
-integration:
-	go test $(RACE) -vet=off -tags integration -count=1 -v ./test/install
-	go test $(RACE) -vet=off -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
+# A build tag only adds files, so the tests in them are picked by name, and none of `make test` runs again.
+# The failover tests run by themselves: beside others on two cores, a mere connection can outlast orderd's timeouts.
+integration-local:
+	$(TEST_TAGGED) -run "^($$(sed -En 's/^func (Test[^(]*).*/\1/p' $(TAGGED_FILES) | paste -sd '|' -))$$" $(sort $(dir $(TAGGED_FILES)))
+	$(TEST_TAGGED) ./test/failover
+
+integration: integration-local
+	$(TEST_TAGGED) -v ./test/cluster -seed $(SEED)
 
 # Go names the program after its package, which is cmd.
 current-compose:
