@@ -70,7 +70,7 @@ func TestAnotherSchemaFirstInThePathDoesNotHideTheStore(t *testing.T) {
 	shopFirst := store + "&search_path=" + url.PathEscape(`"My shop",public`)
 
 	stubsOf(t, harness.Start(t, "--store", shopFirst, "--no-backend").Conn()).awaitSuccess(ticket)
-	if testenv.Query[bool](t, store, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'My shop') OR to_regclass('orderd_live_by_alarm') IS NULL`) {
+	if testenv.Query[bool](t, store, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'My shop') OR to_regclass('orderd_live_alarms') IS NULL`) {
 		t.Error("the other schema has got tables, or the store has lost an index")
 	}
 
