@@ -111,8 +111,7 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 	if err := r.loadSettings(ctx); err != nil {
 		return nil, err
 	}
-	latest, _ := s.Publish(ctx) // If this fails, so does its job, which reports it.
-	r.trustedClock = upkeep.NewTrustedClock(s.Now, latest.Time, log)
+	r.trustedClock = upkeep.NewTrustedClock(s.Now, upkeep.VouchedTime(ctx, s), log)
 	if config.Metrics == nil {
 		return r, nil
 	}

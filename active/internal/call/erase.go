@@ -26,7 +26,10 @@ func (c *Call) ErasedTo(remains Remains) *Call {
 func (c *Call) Redacted() *Call {
 	next := *c
 	next.Progress, next.CancelReason, next.Failure = "", "", codeOnly(c.Failure)
-	next.pastEvents, next.lateAnswer = nil, ""
+	next.pastEvents = nil
+	if c.lateAnswer != "" {
+		next.lateAnswer = "erased"
+	}
 	next.History = make([]*activev1.Attempt, len(c.History))
 	for i, attempt := range c.History {
 		attempt = proto.CloneOf(attempt)

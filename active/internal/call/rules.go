@@ -144,10 +144,11 @@ func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 }
 
 // LateAnswer keeps the description of an answer that came for a cancelled call. A repeat changes nothing.
+// An erased call keeps no description, so any answer after its first counts as a repeat.
 type LateAnswer string
 
 func (a LateAnswer) Apply(c *Call, _ Time) (*Call, error) {
-	if c.lateAnswer == string(a) {
+	if c.lateAnswer == string(a) || (c.Erased && c.lateAnswer != "") {
 		return c, nil
 	}
 	next := c.next()
