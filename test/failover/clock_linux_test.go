@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -183,4 +184,53 @@ func shiftAttempts(t *testing.T, detail []byte, by time.Duration) []byte {
 	shifted, err := proto.Marshal(&ticket)
 	noError(t, err)
 	return shifted
+}
+
+func TestNothingIsDeletedAfterTheClockJumpsAhead(t *testing.T) {
+	t.Parallel()
+	for name, across := range map[string]func(r *replica, jump func()){
+		"while a server runs": func(r *replica, jump func()) {
+			jump()
+			r.place(smallOrder(2))
+		},
+		"while none does": func(r *replica, jump func()) {
+			r.Stop()
+			jump()
+			r.Restart()
+		},
+		"before a restart": func(r *replica, jump func()) {
+			jump()
+			r.place(smallOrder(2))
+			r.awaitState(succeeded, 2)
+			r.Stop()
+			r.Restart()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			database, setClock := testenv.PostgresWithClock(t)
+			r := start(t, database, "--no-backend", "--order-retention=2160h", "--audit-retention=2160h")
+			r.pause()
+			r.place(smallOrder(1))
+			r.resume()
+			lookup := insist(t, r.FindOrderDetails, &ordersv1.FindOrderDetailsRequest{OrderId: 1})
+			insist(t, r.GetTicket, &activev1.GetTicketRequest{Id: lookup.GetId(), Wait: durationpb.New(patience)})
+			event := insist(t, r.ListOrderEvents, &ordersv1.ListOrderEventsRequest{Wait: durationpb.New(patience)}).GetEvents()[0]
+
+			across(r, func() { setClock(365 * 24 * time.Hour) })
+			time.Sleep(3 * time.Second) // The jobs look once a second, and nothing tells of a pass that did nothing.
+			if r.order(1).GetErased() {
+				t.Error("the order was erased")
+			}
+			if _, err := r.GetTicket(t.Context(), &activev1.GetTicketRequest{Id: lookup.GetId()}); err != nil {
+				t.Errorf("the lookup is gone: %v", err)
+			}
+			if left := insist(t, r.ListOrderEvents, nil).GetEvents(); len(left) == 0 || left[0].GetCursor() != event.GetCursor() {
+				t.Error("the event was deleted")
+			}
+			if left := insist(t, activev1.NewAuditServiceClient(r.Conn()).ListAuditEntries, nil).GetEntries(); len(left) != 2 {
+				t.Errorf("the audit trail has %v, want the pause and the resume", left)
+			}
+		})
+	}
 }
