@@ -1,3 +1,5 @@
+//go:build integration
+
 // Package failover tries the real binary on a store that fails over, hangs, is
 // slow or has the wrong time. The faults need Linux.
 package failover
