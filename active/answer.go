@@ -44,21 +44,21 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 		return Call{}, err
 	}
 	name, work := call.Name{Method: method, Key: key}, call.Work{ID: answer.WorkID, Identity: r.identity()}
-	transition := call.Answer{End: end, Work: work, Amendments: answer.Amendments}.Apply
-	c, err := r.change(ctx, name, transition, actionOf(ctx, end.Failure.GetMessage()), len(end.Result.GetValue()))
+	given := call.Answer{End: end, Work: work, Amendments: answer.Amendments}
+	c, err := r.change(ctx, name, given.Apply, actionOf(ctx, end.Failure.GetMessage()), len(end.Result.GetValue()))
 	if err != nil && c != nil && c.State == call.Cancelled {
-		err = cmp.Or(r.keepLateAnswer(ctx, c, answer), err)
+		err = cmp.Or(r.keepLateAnswer(ctx, c, given, answer.Summary), err)
 	}
 	return r.reply(ctx, c, err)
 }
 
 // keepLateAnswer leaves a trace of work that may have been done although its call was cancelled.
-func (r *Runtime) keepLateAnswer(ctx context.Context, c *call.Call, answer Answer) error {
+func (r *Runtime) keepLateAnswer(ctx context.Context, c *call.Call, answer call.Answer, summary string) error {
 	r.metrics.AnsweredLate(c.Method)
 	telemetry.Logger(r.config.Logger, c, telemetry.CallerSpan(c)).
-		Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", answer.Rejection == nil)
-	action := actionOf(ctx, strings.TrimSuffix("answered after the cancel: "+answer.Summary, ": "))
-	_, err := r.change(ctx, c.Name(), call.LateAnswer(action.Note).Apply, action, len(action.Note))
+		Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", answer.Next == call.Succeeded)
+	action := actionOf(ctx, strings.TrimSuffix("answered after the cancel: "+summary, ": "))
+	_, err := r.change(ctx, c.Name(), call.LateAnswer{Answer: answer, Summary: action.Note}.Apply, action, len(action.Note))
 	return err
 }
 

@@ -1,9 +1,11 @@
 package active
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -36,6 +38,10 @@ func (r *Runtime) Cancel(ctx context.Context, method, key string, how Cancellati
 type Amendment struct {
 	// Request is the whole new request. Its key names the call, and its group must stay.
 	Request proto.Message
+	// Merge, if not nil, makes the new request from the stored one, which is nil if it cannot be
+	// decoded. It also returns what takes the place of Reason. Request then only names the call, and
+	// no [Validator] is asked. Merge runs in the commit, so it must be quick and have no effects.
+	Merge func(stored proto.Message) (merged proto.Message, reason string, _ error)
 	// Force also amends a call that may have had an effect, unless it is running or has succeeded.
 	Force bool
 	// Amendments, if not nil, must be the call's count of them so far.
@@ -58,23 +64,42 @@ func (r *Runtime) Amend(ctx context.Context, method string, amendment Amendment)
 	if amendment.Force && restricted(ctx) {
 		return Call{}, errForce
 	}
-	wanted, err := p.newCall(ctx, request)
+	name, action := call.Name{Method: method}, actionOf(ctx, amendment.Reason)
+	if amendment.Merge == nil {
+		err = p.validate(ctx, request)
+	}
+	if err == nil {
+		name.Key, err = nameIn(request, p.keyIn(request))
+	}
 	if err != nil {
 		return Call{}, err
 	}
-	amend := func(c *call.Call, now call.Time) (*call.Call, error) {
-		current := p.decode(c.Request)
-		switch {
-		case c.Erased: // Its request and its group are no longer those that it had.
-		case p.difference(current, request) == "":
-			return c, nil
-		case c.Group != wanted.Group:
+	amend := func(c *call.Call, now call.Time) (_ *call.Call, err error) {
+		if c.Erased {
+			return nil, call.ErrErased
+		}
+		current, wanted := p.decode(c.Request), request
+		rule := call.Amend{To: c, Force: amendment.Force, Amendments: amendment.Amendments}
+		if amendment.Merge != nil {
+			wanted, action.Note, err = amendment.Merge(current)
+			action.Note = text.Clip(action.Note, text.MaxNote)
+		}
+		if status.Code(err) == codes.FailedPrecondition { // Its advice would be no use if the call cannot be amended at all.
+			_, refusal := rule.Apply(c, now)
+			err = cmp.Or(refusal, err)
+		}
+		if err != nil || p.difference(current, wanted) == "" {
+			return c, err
+		}
+		if rule.To, err = p.callFor(p.withKeyOf(current, wanted)); err != nil {
+			return nil, err
+		}
+		if rule.To.Group != c.Group {
 			return nil, fault.Field(string(p.group.Name()), "cannot be amended")
 		}
-		to := *wanted
-		to.Request, _ = proto.Marshal(p.withKeyOf(current, request)) // Each part has been encoded before.
-		return call.Amend{To: &to, Digest: p.digest(current), Force: amendment.Force, Amendments: amendment.Amendments}.Apply(c, now)
+		rule.Digest = p.digest(current)
+		return rule.Apply(c, now)
 	}
-	c, err := r.change(ctx, call.Name{Method: method, Key: wanted.Key}, amend, actionOf(ctx, amendment.Reason), len(wanted.Request))
+	c, err := r.change(ctx, name, amend, action, proto.Size(request))
 	return r.reply(ctx, c, err)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -117,4 +118,23 @@ func TestCrowdingIsNotLoggedAsAFailedStore(t *testing.T) {
 		r.stop()
 		wantEqual(t, "the log", log.String(), "")
 	})
+}
+
+func TestAnImportsStartTimeHoldsUpNoLaterOne(t *testing.T) {
+	const commitTime = 200 * time.Millisecond
+	onFakeTime(t, Config{}, func(t *testing.T, r *rig) {
+		jobs := make([]proto.Message, 4000)
+		for i := range jobs {
+			jobs[i] = &jobsv1.Job{Key: strconv.Itoa(i), Owner: "import", StartTime: in(time.Second)}
+		}
+		r.runtime.Submit(r.ctx, onceMethod, jobs)
+		start := in(2 * time.Second)
+		id := r.once(&jobsv1.Job{Key: "punctual", StartTime: start})
+		r.slowCommits(commitTime)
+		ticket := r.await(id, succeeded)
+		if late := ticket.GetAttempts()[0].GetStartTime().AsTime().Sub(start.AsTime()); late > 6*commitTime {
+			t.Errorf("it started %v late, when a commit takes %v", late, commitTime)
+		}
+		r.tapCommits(nil)
+	}, handledBy(succeedAtOnce))
 }

@@ -146,3 +146,22 @@ func TestTheRetentionErasesWhatIsSettledAndOld(t *testing.T) {
 		wantEqual(t, "entry", fmt.Sprint(trail[0].Action), "{janitor /erase }")
 	}, handledBy(handle), retaining(Retention{After: 10 * time.Second, Actor: "janitor", Action: "/erase"}))
 }
+
+func TestTimeWithoutAServerCountsOnlyAfterTenMinutes(t *testing.T) {
+	onFakeTime(t, Config{}, func(t *testing.T, r *rig) {
+		for _, key := range []string{"a", "b", "c"} {
+			r.expire(key)
+		}
+		r.stop()
+		time.Sleep(365 * 24 * time.Hour) // Or so the clock says.
+		r = r.restart()
+		r.expire("stamped with the new time")
+		r = r.restart()
+		for _, erased := range []bool{false, true} {
+			pass(6 * time.Minute)
+			c, err := r.runtime.Find(t.Context(), onceMethod, "a")
+			r.check(err)
+			wantEqual(t, "erased", c.Erased, erased)
+		}
+	}, retaining(Retention{After: time.Hour}))
+}

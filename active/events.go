@@ -15,6 +15,7 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/feed"
 	"github.com/orderd/orderd/active/internal/run"
+	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/upkeep"
 	"github.com/orderd/orderd/active/internal/wake"
 	"github.com/orderd/orderd/internal/fault"
@@ -57,6 +58,7 @@ const (
 // replica it asks. If events after a cursor have expired, or a restore has undone
 // it, the error is OUT_OF_RANGE.
 func (r *Runtime) Events(ctx context.Context, method string, page EventPage) (events []Event, next string, err error) {
+	ctx = store.WithClass(ctx, store.Following)
 	query := feed.Query{Method: method, After: cursorOf(page.GetCursor()), Bytes: eventPageBytes}
 	if query.Limit, err = pageSize(page.GetPageSize()); err != nil {
 		return nil, "", err
@@ -78,6 +80,7 @@ func (r *Runtime) Events(ctx context.Context, method string, page EventPage) (ev
 // Follow yields the events that Events would return, as they happen, up to an error.
 // It refuses the cursor "now", from which a reader could not resume.
 func (r *Runtime) Follow(ctx context.Context, method, cursor string) iter.Seq2[Event, error] {
+	ctx = store.WithClass(ctx, store.Following)
 	return func(yield func(Event, error) bool) {
 		if cursor == nowCursor {
 			yield(Event{}, fault.Field("cursor", `cannot be "now" here: list the events from "now", and follow from the cursor that comes back`))

@@ -46,7 +46,7 @@ func (r *Runtime) standardJobs() []upkeep.Job {
 		{Name: "pacing", Pass: upkeep.Whole(r.runner.EndPacing), Interval: wake.Tick},
 		{Name: "settings", Pass: upkeep.Whole(r.settings.Refresh), Interval: wake.Tick},
 		{Name: "publish", Pass: upkeep.Whole(r.feed.Publish), Interval: wake.Tick, Wake: r.unpublished.Raised, Gap: 100 * time.Millisecond, DuringOutage: true},
-		{Name: "maintain", Pass: upkeep.Whole(r.store.Maintain), Interval: time.Second},
+		{Name: "maintain", Pass: upkeep.Whole(r.store.Maintain), Interval: time.Second, DuringOutage: true},
 	}
 }
 

@@ -106,14 +106,11 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 	r.eraser = &erase.Eraser{Pager: pager, Inbox: inbox, Redact: r.redact}
 	r.jobs = &upkeep.Runner{Outage: r.committer.Outage, Logger: log}
 	r.alarms = upkeep.NewAlarms(s, inbox, r.runner.Alarm)
+	r.trustedClock = &upkeep.TrustedClock{StoreNow: s.Now, LastEventBy: r.feed.LastEventBy, Logger: log}
 	r.collector = &telemetry.Collector{Metrics: r.metrics, Read: r.reading}
 
-	if err := r.loadSettings(ctx); err != nil {
-		return nil, err
-	}
-	r.trustedClock = upkeep.NewTrustedClock(s.Now, upkeep.VouchedTime(ctx, s), log)
-	if config.Metrics == nil {
-		return r, nil
+	if err := r.loadSettings(ctx); err != nil || config.Metrics == nil {
+		return r, err
 	}
 	return r, config.Metrics.Register(r.collector)
 }

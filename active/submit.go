@@ -74,18 +74,24 @@ func (p *proxy) submit(ctx context.Context, request proto.Message) (*call.Call, 
 
 // newCall checks a request, and returns the call that it makes.
 func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call, error) {
-	if validator, ok := p.servant.(Validator); ok {
-		if err := validator.Validate(ctx, p.name, request); status.Code(err) == codes.Unknown {
-			return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "%v", err)
-		} else if err != nil {
-			return nil, err
-		}
+	if err := p.validate(ctx, request); err != nil {
+		return nil, err
 	}
 	c, err := p.callFor(request)
 	if err == nil {
 		c.Trace = telemetry.TraceOf(ctx)
 	}
 	return c, err
+}
+
+func (p *proxy) validate(ctx context.Context, request proto.Message) (err error) {
+	if validator, ok := p.servant.(Validator); ok {
+		err = validator.Validate(ctx, p.name, request)
+	}
+	if status.Code(err) == codes.Unknown {
+		return fault.New(codes.InvalidArgument, "INVALID_FIELD", "%v", err)
+	}
+	return err
 }
 
 // judge returns the stored call that answers a request, or why there is none. No

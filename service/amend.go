@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -21,53 +22,38 @@ func (s *servant) AmendOrder(ctx context.Context, request *ordersv1.AmendOrderRe
 		return nil, fault.Field("order", "is required")
 	}
 	return reply(onOrder(request.GetOrder(), func(key string) (active.Call, error) {
-		for {
-			stored, err := s.runtime.Find(ctx, orderMethod, key)
-			if err != nil {
-				return stored, err
-			}
-			amendment, err := amendmentOf(stored, request)
-			if err != nil {
-				return stored, err
-			}
-			// AMENDED means that another amendment came in between, so this one is merged again.
-			if amended, err := s.runtime.Amend(ctx, orderMethod, amendment); fault.ReasonOf(err) != "AMENDED" {
-				return amended, err
-			}
-		}
+		named := request.GetOrder()
+		named.OrderId, named.OrderNumber = orderspec.NumberFields(key)
+		return s.runtime.Amend(ctx, orderMethod, active.Amendment{
+			Request: named, Force: request.GetForce(), Amendments: request.AmendCount,
+			Merge: func(stored proto.Message) (proto.Message, string, error) { return amended(stored, request) },
+		})
 	}))
 }
 
-// amendmentOf returns what a request does to an order, provided that the order stays as it was read.
-func amendmentOf(stored active.Call, request *ordersv1.AmendOrderRequest) (none active.Amendment, _ error) {
-	key, count := stored.Ticket.GetKey(), int32(stored.Amendments)
-	if stored.Erased {
-		return none, fault.New(codes.FailedPrecondition, "ORDER_ERASED", "order %s was erased, and can be neither changed nor sent again", key)
-	}
-	before, readable := stored.Request.(*ordersv1.OrderRequest)
+// amended returns the stored order as a request would leave it, and what the audit trail is to say of that.
+func amended(stored proto.Message, request *ordersv1.AmendOrderRequest) (_ proto.Message, note string, _ error) {
+	paths := request.GetUpdateMask().GetPaths()
+	before, readable := stored.(*ordersv1.OrderRequest)
 	if !readable { // There is nothing to merge with, but a whole new order repairs it.
-		if !slices.Contains(request.GetUpdateMask().GetPaths(), ordermask.All) {
-			return none, maskRequired(`the order's stored contents cannot be read: set update_mask to "*" to replace them`)
+		if !slices.Contains(paths, ordermask.All) {
+			return nil, "", maskRequired(`the order's stored contents cannot be read: set update_mask to "*" to replace them`)
 		}
-		before = &ordersv1.OrderRequest{Account: stored.Ticket.GetGroup()}
-		before.OrderId, before.OrderNumber = orderspec.NumberFields(key)
+		named := request.GetOrder()
+		before = &ordersv1.OrderRequest{Account: named.GetAccount(), OrderId: named.GetOrderId(), OrderNumber: named.GetOrderNumber()}
 	}
 	after, err := merged(before, request)
 	if err != nil {
-		return none, err
+		return nil, "", err
 	}
 	difference := ordermask.Compare(before, after)
-	switch {
-	case len(difference.Changed) > 0 && request.AmendCount != nil && request.GetAmendCount() != count:
-		return none, fault.New(codes.FailedPrecondition, "AMENDED", "the order's amend_count is %d, not %d", count, request.GetAmendCount())
-	case len(difference.Emptied) > 0 && len(request.GetUpdateMask().GetPaths()) == 0:
-		return none, maskRequired(`this would empty %s: name the fields to change in update_mask, or set it to "*" to replace the whole order`, listOf(difference.Emptied))
+	if len(difference.Emptied) > 0 && len(paths) == 0 {
+		return nil, "", maskRequired(`this would empty %s: name the fields to change in update_mask, or set it to "*" to replace the whole order`, listOf(difference.Emptied))
 	}
-	note := "changed " + listOf(difference.Changed)
-	if request.GetReason() != "" {
+	if note = "changed " + listOf(difference.Changed); request.GetReason() != "" {
 		note += ": " + request.GetReason()
 	}
-	return active.Amendment{Request: after, Force: request.GetForce(), Amendments: &count, Reason: note}, nil
+	return after, note, nil
 }
 
 // merged returns the order as a request would leave it, checked and in its stored form.

@@ -42,6 +42,10 @@ type Detail struct {
 	// unsent counts the attempts that are known to have had no effect. Of the others,
 	// earlierSendings belong to earlier rounds.
 	unsent, earlierSendings int32
+	// roundRejected says that the current work was rejected, although a cancel may have taken
+	// precedence. Rejections holds a hash of each of the latest reasons, whatever their round.
+	roundRejected bool
+	rejections    []uint64
 	// sentAmendments is what Amendments was when the work was first sent.
 	sentAmendments int32
 	// pastEvents holds the latest of pastEventCount events.
@@ -66,6 +70,7 @@ func (d *Detail) Encode() []byte {
 		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore), Erased: d.Erased,
 		Round: d.Round, Unsent: d.unsent, EarlierSendings: d.earlierSendings, SentAmendments: d.sentAmendments,
 		PastEvents: past, PastEventCount: d.pastEventCount, LateAnswer: d.lateAnswer,
+		RoundRejected: d.roundRejected, Rejections: d.rejections,
 	})
 	return encoded
 }
@@ -89,6 +94,7 @@ func DecodeDetail(encoded []byte) Detail {
 		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), NotBefore: Time(stored.GetNotBefore()),
 		Erased: stored.GetErased(), Round: stored.GetRound(), unsent: stored.GetUnsent(), earlierSendings: stored.GetEarlierSendings(),
 		sentAmendments: stored.GetSentAmendments(), pastEvents: past, pastEventCount: stored.GetPastEventCount(), lateAnswer: stored.GetLateAnswer(),
+		roundRejected: stored.GetRoundRejected(), rejections: stored.GetRejections(),
 	}
 }
 
@@ -103,7 +109,7 @@ func (d *Detail) Attempt(number int32) *activev1.Attempt {
 }
 
 func (d *Detail) size() int {
-	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.lateAnswer) + d.damaged
+	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.lateAnswer) + 10*len(d.rejections) + d.damaged
 	for _, event := range d.pastEvents {
 		const framing = 12
 		size += framing + len(event.reason)

@@ -26,7 +26,7 @@ func (c *Call) ErasedTo(remains Remains) *Call {
 func (c *Call) Redacted() *Call {
 	next := *c
 	next.Progress, next.CancelReason, next.Failure = "", "", codeOnly(c.Failure)
-	next.pastEvents = nil
+	next.pastEvents, next.rejections = nil, nil
 	if c.lateAnswer != "" {
 		next.lateAnswer = "erased"
 	}

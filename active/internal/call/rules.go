@@ -3,7 +3,6 @@ package call
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -136,23 +135,30 @@ func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 		return refuseAnswered(c)
 	case a.Amendments == nil && c.Amendments != c.sentAmendments:
 		return refuse(fault.Amended, "", "was amended after it was first sent, so an answer must give the amend_count that it got")
-	case a.ID == "" && a.Next == Rejected && slices.Contains(c.pastEvents, pastEvent{Rejected, a.Failure.GetMessage()}):
-		return refuse("OTHER_WORK", "", "got this rejection before it was reopened: if the new try is rejected too, give its work_id")
+	case a.ID == "" && a.Next == Rejected && c.Round > 1 && (c.wasRejectedFor(a.Failure) || !c.workSent()):
+		return refuse("OTHER_WORK", "", "was reopened, and this rejection is from before that: if the new try is rejected too, give its work_id")
 	default:
 		return c.Answered(a.End, now), nil
 	}
 }
 
-// LateAnswer keeps the description of an answer that came for a cancelled call. A repeat changes nothing.
-// An erased call keeps no description, so any answer after its first counts as a repeat.
-type LateAnswer string
+// LateAnswer keeps the summary of an answer that came for a cancelled call. A repeat changes nothing.
+// An erased call keeps no summary, so any answer after its first counts as a repeat.
+type LateAnswer struct {
+	Answer
+	Summary string
+}
 
 func (a LateAnswer) Apply(c *Call, _ Time) (*Call, error) {
-	if c.lateAnswer == string(a) || (c.Erased && c.lateAnswer != "") {
+	if c.lateAnswer == a.Summary || (c.Erased && c.lateAnswer != "") {
 		return c, nil
 	}
 	next := c.next()
-	next.lateAnswer = string(a)
+	next.lateAnswer = a.Summary
+	// New work is not deduplicated, so only a rejection that names the current work may lead to it.
+	if c.State == Cancelled && a.Next == Rejected && a.ID == c.WorkID(a.Identity) {
+		next.noteRejection(a.Failure)
+	}
 	return next, nil
 }
 

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"testing"
@@ -46,6 +47,10 @@ func after(steps string) *Call {
 			c = attempt(rejection(text))
 		case "cancel":
 			c = c.Cancelled(text, noon)
+		case "overruled": // Its attempt is rejected after it was asked to stop.
+			c = c.Started(Claimant{}, 1, noon).Cancelled("", noon).Ended(rejection(text), noon)
+		case "late": // A rejection comes after the cancel. It names its work unless the step says otherwise.
+			c, _ = LateAnswer{Answer{End: rejection("a"), Work: Work{cmp.Or(text, c.WorkID(identity)), identity}}, "no"}.Apply(c, noon)
 		case "amend":
 			c = c.Amended(c, nil)
 		case "retry":
@@ -155,6 +160,9 @@ func TestWhatMayBeAnswered(t *testing.T) {
 		{"reject:a retry", no, "OTHER_WORK"},
 		{"reject:a retry defer", no, "OTHER_WORK"},
 		{"reject:a retry reject:b retry defer", no, "OTHER_WORK"},
+		{"overruled:a retry defer", no, "OTHER_WORK"},
+		{"defer cancel late retry defer", no, "OTHER_WORK"},
+		{"reject:b retry", no, "OTHER_WORK"},
 		{"reject:b retry defer", no, "rejected"},
 		{"reject:a retry defer", yes, "succeeded"},
 		{"confirm:a retry defer", yes, "succeeded"}, // It is the same work, sent again.
@@ -210,7 +218,7 @@ func TestExpiryCancelsOnlyWhatWasNeverSent(t *testing.T) {
 
 func TestAWorkIDChangesOnlyAfterARejection(t *testing.T) {
 	id := func(steps string) string { return after(steps).WorkID(identity) }
-	for _, steps := range []string{"", "fail amend", "exhaust retry", "cancel retry", "confirm retry", "reject", "confirm erase"} {
+	for _, steps := range []string{"", "fail amend", "exhaust retry", "cancel retry", "defer cancel late:other retry", "confirm retry", "reject", "confirm erase"} {
 		if id(steps) != id("") { // Each has a ticket of its own, as after a restore.
 			t.Errorf("after %q the call has another work id", steps)
 		}
@@ -223,6 +231,11 @@ func TestAWorkIDChangesOnlyAfterARejection(t *testing.T) {
 			t.Errorf("%s names two pieces of work", id)
 		}
 		seen[id] = true
+	}
+	for _, steps := range []string{"overruled retry", "defer cancel late retry", "reject retry exhaust retry"} {
+		if id(steps) != id("reject retry") {
+			t.Errorf("after %q the call is not at its second work id", steps)
+		}
 	}
 	if old := after("old fail exhaust retry"); old.WorkID(identity) != old.ID || id("old reject retry") != id("reject retry") {
 		t.Error("a call from before schema 3 does not have its ticket id as its first work id, and only its first")

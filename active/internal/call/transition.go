@@ -113,6 +113,9 @@ func (c *Call) Ended(end End, now Time) *Call {
 		next.Progress = end.Progress
 	}
 	if c.CancelRequested && end.Next != Succeeded {
+		if end.Next == Rejected {
+			next.noteRejection(end.Failure)
+		}
 		end.Next = Cancelled
 		if end.Outcome == activev1.Outcome_OUTCOME_ERROR || end.Outcome == activev1.Outcome_OUTCOME_UNSPECIFIED {
 			end.Outcome = activev1.Outcome_OUTCOME_CANCELLED
@@ -206,13 +209,11 @@ func (c *Call) Retried(now Time) *Call {
 	next := c.next()
 	next.Due = now
 	if c.State.Final() {
+		next.renewIfRejected()
 		next.keepReason()
 		next.State, next.Spent, next.Finished = Queued, 0, 0
 		next.Result, next.Failure, next.lateAnswer = nil, nil, ""
 		next.keepReason()
-	}
-	if c.State == Rejected && c.Once {
-		next.beginRound()
 	}
 	return next
 }

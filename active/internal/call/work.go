@@ -2,7 +2,11 @@ package call
 
 import (
 	"crypto/sha256"
+	"hash/fnv"
+	"slices"
 	"strconv"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // WorkID is what the call's handler deduplicates by. That of a once call does not depend on its
@@ -24,7 +28,31 @@ func (c *Call) sendings() int32 { return c.Attempts - c.unsent }
 // workSent is Sent for the current round alone.
 func (c *Call) workSent() bool { return c.sendings() > c.earlierSendings }
 
-// beginRound makes the call new work. Whoever rejected the old work remembers that, and would reject it again.
-func (c *Call) beginRound() {
-	c.Round, c.earlierSendings = max(c.Round, 1)+1, c.sendings()
+// noteRejection records that whoever does the work has rejected it, and so would reject it again.
+func (c *Call) noteRejection(reason *activev1.Failure) {
+	const kept = 20
+	c.roundRejected = true
+	if !c.wasRejectedFor(reason) {
+		c.rejections = append(slices.Clip(c.rejections[max(0, len(c.rejections)-kept+1):]), hashOf(reason))
+	}
+}
+
+func (c *Call) wasRejectedFor(reason *activev1.Failure) bool {
+	return slices.Contains(c.rejections, hashOf(reason))
+}
+
+func hashOf(reason *activev1.Failure) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(reason.GetMessage()))
+	return hash.Sum64()
+}
+
+// renewIfRejected makes a call that is being reopened new work, if its old work was rejected.
+func (c *Call) renewIfRejected() {
+	if c.State == Rejected {
+		c.noteRejection(c.Failure)
+	}
+	if c.Once && c.roundRejected {
+		c.Round, c.earlierSendings, c.roundRejected = max(c.Round, 1)+1, c.sendings(), false
+	}
 }

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -68,47 +69,59 @@ func seriesOf(calls []*call.Call) map[plan.Group]*plan.Series {
 	return series
 }
 
-// Ask makes requests side by side, and waits for their answers. A caller that leaves
-// takes its requests along, so that a store that hangs holds on to no abandoned calls.
+// Ask makes requests side by side, and waits for their answers.
 func (in *Inbox) Ask(ctx context.Context, requests ...*Request) []plan.Answer {
+	answers := make([]plan.Answer, len(requests))
+	if err := in.await(ctx, requests, func(i int, answer plan.Answer) { answers[i] = answer }); err != nil {
+		return slices.Repeat([]plan.Answer{{Err: err}}, len(requests))
+	}
+	return answers
+}
+
+// AskAll is Ask for a job. It keeps none of the calls, which may be large, and
+// returns the error of the first request that the store did not take.
+func (in *Inbox) AskAll(ctx context.Context, requests []*Request) error {
+	failures := make([]error, len(requests))
+	err := in.await(ctx, requests, func(i int, answer plan.Answer) {
+		if answer.Call == nil && !errors.Is(answer.Err, call.ErrNotFound) {
+			failures[i] = answer.Err
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return cmp.Or(failures...)
+}
+
+// await has the committer pass each answer to keep. After an error it may still do so. A caller
+// that leaves takes its requests along, so that a store that hangs holds on to no abandoned calls.
+func (in *Inbox) await(ctx context.Context, requests []*Request, keep func(int, plan.Answer)) error {
 	if len(requests) == 0 {
 		return nil
 	}
-	// Until answered is closed, the answers and their count belong to the committer.
-	answers, missing, answered := make([]plan.Answer, len(requests)), len(requests), make(chan struct{})
+	missing, answered := len(requests), make(chan struct{})
 	for i, r := range requests {
 		done := r.Done
 		r.gone, r.Done = ctx.Done(), func(answer plan.Answer) {
 			if done != nil {
 				done(answer)
 			}
-			answers[i] = answer
+			keep(i, answer)
 			if missing--; missing == 0 {
 				close(answered)
 			}
 		}
 	}
 	in.Add(requests...)
-	err := ErrClosed
 	select {
 	case <-answered:
-		return answers
+		return nil
 	case <-ctx.Done():
 		in.dropAbandoned(ctx.Done())
-		err = ctx.Err()
+		return ctx.Err()
 	case <-in.closed:
+		return ErrClosed
 	}
-	return slices.Repeat([]plan.Answer{{Err: err}}, len(requests))
-}
-
-// AskAll is Ask for a job. It returns the error of the first request that the store did not take.
-func (in *Inbox) AskAll(ctx context.Context, requests []*Request) error {
-	for _, answer := range in.Ask(ctx, requests...) {
-		if answer.Call == nil && !errors.Is(answer.Err, call.ErrNotFound) {
-			return answer.Err
-		}
-	}
-	return nil
 }
 
 // EditEach is AskAll for an edit of each of some calls. It hands in one batch at a time,

@@ -62,22 +62,21 @@ func (e *Eraser) Erase(ctx context.Context, name call.Name, action call.Action) 
 // EraseRipe erases those of the once calls that are ripe. One that has been
 // reopened since it was found is not, and keeps its related calls too.
 func (e *Eraser) EraseRipe(ctx context.Context, seqs []int64, action call.Action, ripe func(*call.Call) bool) error {
-	for calls, err := range e.Pager.All(ctx, seqs) {
-		if err == nil {
-			_, err = e.erase(ctx, subjectsOf(calls, ripe), action, ripe)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return e.eachPage(ctx, seqs, ripe, func(subjects []subject) error {
+		_, err := e.erase(ctx, subjects, action, ripe)
+		return err
+	})
 }
 
 // CatchUp erases the calls related to those of the once calls that are erased.
 func (e *Eraser) CatchUp(ctx context.Context, seqs []int64) error {
+	return e.eachPage(ctx, seqs, isErased, func(subjects []subject) error { return e.eraseRelated(ctx, subjects) })
+}
+
+func (e *Eraser) eachPage(ctx context.Context, seqs []int64, wanted func(*call.Call) bool, do func([]subject) error) error {
 	for calls, err := range e.Pager.All(ctx, seqs) {
 		if err == nil {
-			err = e.eraseRelated(ctx, subjectsOf(calls, isErased))
+			err = do(subjectsOf(calls, wanted))
 		}
 		if err != nil {
 			return err

@@ -108,6 +108,21 @@ func (f *Feed) End(ctx context.Context) (call.Cursor, error) {
 	return place{entries[0].Number, entries[0].Tag, len(events)}.cursor(), err
 }
 
+// LastEventBy returns the time of the latest event that is no later than a time, or zero. It bisects the feed.
+func (f *Feed) LastEventBy(ctx context.Context, by call.Time) (found call.Time, _ error) {
+	last, err := f.store.Publish(ctx)
+	for low, high := int64(0), last.Number; err == nil && low <= high; {
+		var entries []store.Entry
+		middle := (low + high) / 2
+		if entries, err = f.store.Entries(ctx, middle, 1); len(entries) > 0 && entries[0].Time <= by {
+			found, low = entries[0].Time, entries[0].Number+1
+		} else {
+			high = middle - 1
+		}
+	}
+	return found, err
+}
+
 // read returns no events only if it has reached the end of the feed.
 func (f *Feed) read(ctx context.Context, query Query) (events []Event, next call.Cursor, err error) {
 	for next = query.After; len(events) == 0; {

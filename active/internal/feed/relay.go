@@ -36,6 +36,9 @@ type Relay struct {
 
 // Subscribe has delivery begin at the end of the feed, unless some process has subscribed before.
 func (r *Relay) Subscribe(ctx context.Context) error {
+	if r.Settings.Load().Subscribers[r.Subscriber] != "" {
+		return nil
+	}
 	end, err := r.Feed.End(ctx)
 	if err != nil {
 		return err

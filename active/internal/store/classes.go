@@ -16,6 +16,7 @@ type Class int
 const (
 	Listing    Class = iota // A caller's read whose cost can grow with the store.
 	Background              // A job's.
+	Following               // A caller's read of the feed. Each new event wakes all of those at once.
 	Urgent                  // One that a crowd of callers must not hold up, such as that of the metrics.
 	Caller                  // Any other.
 )
@@ -51,7 +52,7 @@ type Turns [Caller + 1]struct {
 
 // NewTurns returns Turns that let a given number of reads of class Caller run at once.
 func NewTurns(callers int64) (t Turns) {
-	for class, size := range []int64{Listing: 2, Background: 6, Urgent: 4, Caller: callers} {
+	for class, size := range []int64{Listing: 2, Background: 6, Following: 2, Urgent: 4, Caller: callers} {
 		t[class].Weighted, t[class].size = semaphore.NewWeighted(size), size
 	}
 	return t

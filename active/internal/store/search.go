@@ -5,11 +5,11 @@ import "github.com/orderd/orderd/active/internal/call"
 // A Search is one of the four types below.
 type Search interface{ isSearch() }
 
-// Alarms finds calls whose alarm is due. It takes at most Limit in each state, earliest
+// Alarms finds calls whose alarm has come due after one time and by another. It takes at most Limit in each state, earliest
 // first, so that a mass of overdue answers or retries holds up no call's start time.
 type Alarms struct {
-	Now   call.Time
-	Limit int
+	After, Now call.Time
+	Limit      int
 }
 
 // Related finds the calls that have one of the keys and are not once calls.

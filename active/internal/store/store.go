@@ -50,7 +50,7 @@ type Store interface {
 	// first. It reads every due call.
 	Backlogs(ctx context.Context, method string, n int) ([]Backlog, error)
 
-	// Publish makes the events committed so far readable, and returns the last entry without its events.
+	// Publish makes the events committed so far readable, and returns the number and tag of the last entry.
 	Publish(context.Context) (Entry, error)
 	// Entries returns at most limit entries of the feed, from the one with a number on.
 	Entries(ctx context.Context, from int64, limit int) ([]Entry, error)

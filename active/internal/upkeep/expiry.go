@@ -21,9 +21,9 @@ func (s *Sweeper) Job() Job { return Job{Name: "sweep", Pass: s.sweep, Interval:
 
 func (s *Sweeper) sweep(ctx context.Context) (more bool, _ error) {
 	const limit = 500 // It keeps each delete short, since commits wait for it on SQLite.
-	now, trusted := s.Clock.Now()
-	if !trusted {
-		return false, nil
+	now, err := s.Clock.Now(ctx)
+	if err != nil {
+		return false, err
 	}
 	return s.Store.Sweep(ctx, store.Cutoffs{Calls: now.Add(-s.Calls), Events: now.Add(-s.Events), Audit: now.Add(-s.Audit)}, limit)
 }
@@ -56,9 +56,12 @@ func (r *Retention) Job() Job {
 
 func (r *Retention) erase(ctx context.Context) (more bool, _ error) {
 	const limit = 128 // It keeps each commit short, since other calls share it.
-	now, trusted := r.Clock.Now()
+	now, err := r.Clock.Now(ctx)
+	if err != nil {
+		return false, err
+	}
 	relayed, err := r.Relayed(ctx)
-	if err != nil || !trusted {
+	if err != nil {
 		return false, err
 	}
 	before := min(now.Add(-r.After), relayed)

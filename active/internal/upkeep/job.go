@@ -13,8 +13,8 @@ import (
 	"github.com/orderd/orderd/active/internal/wake"
 )
 
-// maxSleep bounds the sleep that a job's Share asks for, or one slow pass would put off the next for long.
-const maxSleep = time.Second
+// A job's Share makes it sleep for at most maxIntervals, or one slow pass would put off the next for long.
+const maxIntervals = 4
 
 // A Job does its work in short passes, one after another.
 type Job struct {
@@ -85,7 +85,7 @@ func (r *Runner) run(ctx context.Context, job *Job) {
 		took, sleep := time.Since(began), job.Gap
 		interval := time.NewTimer(job.Interval)
 		if job.Share != nil {
-			sleep = max(sleep, min(time.Duration(job.Share(ctx)-1)*took, maxSleep))
+			sleep = max(sleep, min(time.Duration(job.Share(ctx)-1)*took, maxIntervals*job.Interval))
 		}
 		if wake.Sleep(ctx, sleep) && (err != nil || !more) {
 			select {

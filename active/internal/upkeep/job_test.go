@@ -40,7 +40,7 @@ func TestWhenAJobsPassesBegin(t *testing.T) {
 		"one that fails":           {takes: 10 * ms, more: true, failure: errBroken, want: 260 * ms},
 		"one that is woken":        {job: Job{Wake: woken, Gap: 100 * ms}, takes: 10 * ms, want: 110 * ms},
 		"one with a share":         {job: Job{Share: OneIn(10)}, takes: 10 * ms, more: true, want: 100 * ms},
-		"one after a slow pass":    {job: Job{Share: OneIn(10)}, takes: 500 * ms, want: 500*ms + maxSleep},
+		"one after a slow pass":    {job: Job{Share: OneIn(10)}, takes: 500 * ms, want: 1500 * ms},
 		"one during an outage":     {takes: 10 * ms, outage: errBroken},
 		"one that outlasts it too": {job: Job{DuringOutage: true}, takes: 10 * ms, outage: errBroken, want: 260 * ms},
 	} {

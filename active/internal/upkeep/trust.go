@@ -3,12 +3,10 @@ package upkeep
 import (
 	"context"
 	"log/slog"
-	"sort"
 	"sync"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
-	"github.com/orderd/orderd/active/internal/store"
 )
 
 const (
@@ -21,56 +19,41 @@ const (
 // TrustedClock is the store's clock for the jobs that delete and erase. What they do cannot be
 // undone, and a clock that is set years ahead by mistake would make everything look old.
 type TrustedClock struct {
-	now func() call.Time
-	log *slog.Logger
+	StoreNow func() call.Time
+	// LastEventBy returns the time of the latest event that is no later than a time, or zero.
+	LastEventBy func(context.Context, call.Time) (call.Time, error)
+	Logger      *slog.Logger
 
-	started time.Time
-	vouched call.Time // The VouchedTime when this process started.
-
-	mu     sync.Mutex
-	last   call.Time // What the store's clock said at the local time in read.
-	read   time.Time
-	jumped time.Time
+	mu              sync.Mutex
+	started, jumped time.Time
+	proven          call.Time // The latest event that was past its probation at the start.
+	last            call.Time // What the store's clock said at the local time in read.
+	read            time.Time
 }
 
-// VouchedTime returns how far the feed shows that time has really come, or zero if it has no event.
-// The events of the last ten minutes may be dated by a clock that had just jumped, so they count
-// for no more than ten minutes past the event before them.
-func VouchedTime(ctx context.Context, s store.Store) call.Time {
-	latest, err := s.Publish(ctx) // If this fails, so does its job, which reports it.
-	vouched, recent := latest.Time, s.Now().Add(-probation)
-	sort.Search(int(latest.Number), func(i int) bool {
-		var found []store.Entry
-		if err == nil {
-			found, err = s.Entries(ctx, int64(i)+1, 1)
-		}
-		old := len(found) > 0 && found[0].Time < recent
-		if old && found[0].Time != 0 { // The search visits the newest of the old entries last.
-			vouched = min(latest.Time, found[0].Time.Add(probation))
-		}
-		return !old
-	})
-	return vouched
-}
-
-// NewTrustedClock takes the store's clock, and its VouchedTime.
-func NewTrustedClock(now func() call.Time, vouched call.Time, log *slog.Logger) *TrustedClock {
-	return &TrustedClock{now: now, log: log, started: time.Now(), vouched: vouched, last: now(), read: time.Now()}
-}
-
-// Now returns the store's time, unless its clock has lately jumped ahead. A jump while no server
-// ran looks just like that time having passed, so at first such time does not count.
-func (c *TrustedClock) Now() (now call.Time, trusted bool) {
+// Now returns the store's time, or zero if its clock has lately jumped ahead. A jump before this
+// process started looks just like that time having passed without events, so at first such time does not count.
+func (c *TrustedClock) Now(ctx context.Context) (_ call.Time, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now = c.now()
-	if ahead := now.Sub(c.last) - time.Since(c.read); ahead > jumpSlack {
-		c.log.Warn("the store's clock has jumped ahead, so nothing is deleted or erased for a while", "by", ahead.Round(time.Second), "for", probation)
-		c.jumped = time.Now()
+	now, read := c.StoreNow(), time.Now()
+	if c.started.IsZero() {
+		if c.proven, err = c.LastEventBy(ctx, now.Add(-probation)); err != nil {
+			return 0, err
+		}
+		c.started = read
+	} else if ahead := now.Sub(c.last) - read.Sub(c.read); ahead > jumpSlack {
+		c.Logger.Warn("the store's clock has jumped ahead, so nothing is deleted or erased for a while", "by", ahead.Round(time.Second), "for", probation)
+		c.jumped = read
 	}
-	c.last, c.read = now, time.Now()
-	if running := time.Since(c.started); running < probation && c.vouched != 0 {
-		now = min(now, c.vouched.Add(running+jumpSlack))
+	c.last, c.read = now, read
+
+	switch running := read.Sub(c.started); {
+	case read.Sub(c.jumped) < probation:
+		return 0, nil
+	case running < probation && c.proven != 0:
+		return min(now, c.proven.Add(probation+running)), nil
+	default:
+		return now, nil
 	}
-	return now, c.jumped.IsZero() || time.Since(c.jumped) >= probation
 }

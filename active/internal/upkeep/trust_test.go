@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,11 +11,23 @@ import (
 
 const year = 365 * 24 * time.Hour
 
+// clockOf returns the clock of a process that starts on a store with events at these times.
+func clockOf(storeNow func() call.Time, events ...call.Time) *TrustedClock {
+	return &TrustedClock{StoreNow: storeNow, Logger: quiet, LastEventBy: func(_ context.Context, by call.Time) (last call.Time, _ error) {
+		for _, event := range events {
+			if event <= by {
+				last = event
+			}
+		}
+		return last, nil
+	}}
+}
+
 func TestAClockThatJumpsAheadIsNotTrustedForTenMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var offset time.Duration
 		storeNow := func() call.Time { return call.At(time.Now().Add(offset)) }
-		clock := NewTrustedClock(storeNow, 0, quiet)
+		clock := clockOf(storeNow)
 		for i, step := range []struct {
 			wait, jump time.Duration
 			trusted    bool
@@ -25,25 +38,23 @@ func TestAClockThatJumpsAheadIsNotTrustedForTenMinutes(t *testing.T) {
 		} {
 			time.Sleep(step.wait)
 			offset += step.jump
-			if now, trusted := clock.Now(); trusted != step.trusted || now != storeNow() {
-				t.Errorf("step %d: the time is off by %v, and trusted is %t", i, now.Sub(storeNow()), trusted)
+			if now, err := clock.Now(t.Context()); err != nil || (now == storeNow()) != step.trusted || (now == 0) == step.trusted {
+				t.Errorf("step %d: the time is %d (%v), and the store's is %d", i, now, err, storeNow())
 			}
 		}
 	})
 }
 
-func TestTimeInWhichNoServerRanCountsOnlyAfterTenMinutes(t *testing.T) {
+func TestARestartDoesNotMakeAJumpTrusted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		storeNow := func() call.Time { return call.At(time.Now()) }
-		lastWrite := storeNow().Add(-year)
-		clock := NewTrustedClock(storeNow, lastWrite, quiet)
-		time.Sleep(9 * time.Minute)
-		if now, _ := clock.Now(); now != lastWrite.Add(9*time.Minute+jumpSlack) {
-			t.Errorf("after nine minutes, the time is %v past the last write", now.Sub(lastWrite))
-		}
-		time.Sleep(time.Minute)
-		if now, trusted := clock.Now(); now != storeNow() || !trusted {
-			t.Errorf("after ten minutes, the time is off by %v, and trusted is %t", now.Sub(storeNow()), trusted)
+		before := storeNow().Add(-year)
+		clock := clockOf(storeNow, before, storeNow().Add(-time.Minute)) // The last event came after the jump.
+		for _, want := range []call.Time{before.Add(10 * time.Minute), before.Add(15 * time.Minute), storeNow().Add(10 * time.Minute)} {
+			if now, err := clock.Now(t.Context()); now != want || err != nil {
+				t.Errorf("the time is off by %v (%v)", now.Sub(want), err)
+			}
+			time.Sleep(5 * time.Minute)
 		}
 	})
 }

@@ -27,8 +27,9 @@ func searchQuery(search store.Search) (query string, args []any) {
 	case store.Alarms:
 		return `
 			SELECT seq FROM ` + store.AlarmStates + ` states(wanted), LATERAL (
-				SELECT seq FROM orderd_live WHERE state + 0 = wanted AND alarm > 0 AND alarm <= $1::bigint ORDER BY alarm LIMIT $2::bigint) due`,
-			[]any{int64(search.Now), search.Limit}
+				SELECT seq FROM orderd_live WHERE state + 0 = wanted AND alarm > 0 AND alarm > $1::bigint AND alarm <= $2::bigint
+				ORDER BY alarm LIMIT $3::bigint) due`,
+			[]any{int64(search.After), int64(search.Now), search.Limit}
 	case store.Related:
 		return `SELECT seq FROM orderd_calls WHERE key = ANY($1::text[]) AND NOT once`, []any{search.Keys}
 	case store.Erasable:

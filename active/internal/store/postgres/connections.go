@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/orderd/orderd/active/internal/store"
+	"github.com/orderd/orderd/active/internal/wake"
 )
 
 const (
@@ -27,15 +28,15 @@ type connections struct {
 	// Whatever takes a turn uses readers. The store's own small tasks, such as hints, use background.
 	writer, renewer, background, readers *pgxpool.Pool
 	turns                                store.Turns
-	// moved holds a token when the listener for hints should connect afresh.
-	moved chan struct{}
+	// moved is raised when the listener for hints should connect afresh.
+	moved wake.Signal
 }
 
 func (c *connections) open(ctx context.Context, config *pgxpool.Config) error {
 	config.ConnConfig.OnNotice = noteUnreplicated
 	// A connection that timed out keeps its place in a pool for 15 seconds. So the
 	// pools have room to spare, and what bounds busy connections is their users.
-	c.turns, c.moved = store.NewTurns(int64(config.MaxConns)), make(chan struct{}, 1)
+	c.turns, c.moved = store.NewTurns(int64(config.MaxConns)), wake.NewSignal()
 	config.MaxConns = 2 * int32(c.turns.Total())
 	few := config.Copy()
 	few.MinConns, few.MinIdleConns, few.MaxConns = 0, 0, 16
@@ -73,7 +74,7 @@ func (c *connections) use(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.
 		for _, pool := range c.pools() {
 			pool.Reset()
 		}
-		raise(c.moved)
+		c.moved.Raise()
 	}
 	return err
 }
@@ -118,12 +119,4 @@ func (c *connections) Close() error {
 	case <-time.After(closeTimeout):
 	}
 	return nil
-}
-
-// raise puts a token in a channel that holds one, unless it is there already.
-func raise(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }

@@ -25,7 +25,7 @@ func (s *Store) Publish(ctx context.Context) (last store.Entry, err error) {
 			WITH visible AS (DELETE FROM orderd_unpublished RETURNING *)
 			INSERT INTO orderd_feed (number, time, events)
 			SELECT (SELECT number` + fromLastEntry + `) + row_number() OVER (ORDER BY id), time, events FROM visible`)
-		q.Queue(`SELECT number, tag, time` + fromLastEntry).QueryRow(func(row pgx.Row) error { return row.Scan(&last.Number, &last.Tag, &last.Time) })
+		q.Queue(`SELECT number, tag` + fromLastEntry).QueryRow(func(row pgx.Row) error { return row.Scan(&last.Number, &last.Tag) })
 	})
 	return last, err
 }

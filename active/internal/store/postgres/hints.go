@@ -23,7 +23,7 @@ var errPooled = errors.New("a pooler is in between")
 // announce owes the other processes a hint.
 func (s *Store) announce() {
 	if !s.alone.Load() {
-		raise(s.news)
+		s.news.Raise()
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/wake"
 )
 
 // Store is a store.Shared in PostgreSQL.
@@ -37,8 +38,8 @@ type Store struct {
 	clock      atomic.Pointer[reading]
 	replicated horizon
 
-	news  chan struct{} // It holds a token while other processes are owed a hint.
-	alone atomic.Bool   // No other process held a lease at the last renewal.
+	news  wake.Signal // It is raised when other processes are owed a hint.
+	alone atomic.Bool // No other process held a lease at the last renewal.
 
 	churn      atomic.Int64 // Row versions left dead since the last vacuum.
 	nextVacuum time.Time    // It belongs to Maintain.
@@ -60,7 +61,7 @@ func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) 
 	if err := prepare(ctx, config.ConnConfig); err != nil {
 		return nil, err
 	}
-	s := &Store{lease: lease, limits: limits(lease), holder: rand.Text(), news: make(chan struct{}, 1)}
+	s := &Store{lease: lease, limits: limits(lease), holder: rand.Text(), news: wake.NewSignal()}
 	if err := s.open(ctx, config); err != nil {
 		return nil, err
 	}

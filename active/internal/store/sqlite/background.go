@@ -22,8 +22,8 @@ func searchQuery(search store.Search) (query string, args []any) {
 	case store.Alarms:
 		return `
 			SELECT seq FROM ` + store.AlarmStates + ` CROSS JOIN calls ON seq IN (
-				SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE state = column1 AND alarm > 0 AND alarm <= ? ORDER BY alarm LIMIT ?)`,
-			[]any{int64(search.Now), search.Limit}
+				SELECT seq FROM calls INDEXED BY calls_by_alarm WHERE state = column1 AND alarm > ? AND alarm <= ? AND alarm > 0 ORDER BY alarm LIMIT ?)`,
+			[]any{int64(search.After), int64(search.Now), search.Limit}
 	case store.Related:
 		return `SELECT seq FROM calls INDEXED BY calls_by_key WHERE key IN (SELECT value FROM json_each(?)) AND once = 0`, []any{toJSON(search.Keys)}
 	case store.Erasable:

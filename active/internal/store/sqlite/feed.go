@@ -9,8 +9,8 @@ import (
 
 // Publish implements store.Store. With one writer, a commit numbers its own entry.
 func (s *Store) Publish(ctx context.Context) (last store.Entry, err error) {
-	err = s.query(ctx, `SELECT number, tag, time FROM feed ORDER BY number DESC LIMIT 1`, nil, func(row *sql.Rows) error {
-		return row.Scan(&last.Number, &last.Tag, &last.Time)
+	err = s.query(ctx, `SELECT number, tag FROM feed ORDER BY number DESC LIMIT 1`, nil, func(row *sql.Rows) error {
+		return row.Scan(&last.Number, &last.Tag)
 	})
 	return last, err
 }

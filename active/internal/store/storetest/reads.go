@@ -169,6 +169,9 @@ func alarms(d *Driver) {
 	expect(time.Minute, 9)
 	expect(90*time.Minute, 9, awaiting.Seq, later.Seq)
 	expect(9*time.Hour, 1, added[0].Seq, added[1].Seq, awaiting.Seq) // Each state has its own limit.
+	if got, err := d.Store.Search(d.Context(), store.Alarms{After: added[1].Alarm(now), Now: now.Add(9 * time.Hour), Limit: 9}); err != nil || !slices.Equal(got, []int64{added[0].Seq}) {
+		d.Errorf("the alarms after the expiry are %v (%v), want only the start", got, err)
+	}
 	d.Expect(d.Claim(9), added[1:]...)
 	d.Edit(awaiting, Cancel)
 	d.Edit(later, Cancel)

@@ -46,6 +46,8 @@ type Detail struct {
 	NotBefore       int64        `protobuf:"varint,108,opt,name=not_before,json=notBefore,proto3" json:"not_before,omitempty"`
 	Erased          bool         `protobuf:"varint,109,opt,name=erased,proto3" json:"erased,omitempty"`
 	Round           int32        `protobuf:"varint,116,opt,name=round,proto3" json:"round,omitempty"`
+	RoundRejected   bool         `protobuf:"varint,117,opt,name=round_rejected,json=roundRejected,proto3" json:"round_rejected,omitempty"`
+	Rejections      []uint64     `protobuf:"fixed64,118,rep,packed,name=rejections,proto3" json:"rejections,omitempty"`
 	Unsent          int32        `protobuf:"varint,110,opt,name=unsent,proto3" json:"unsent,omitempty"`
 	EarlierSendings int32        `protobuf:"varint,111,opt,name=earlier_sendings,json=earlierSendings,proto3" json:"earlier_sendings,omitempty"`
 	SentAmendments  int32        `protobuf:"varint,112,opt,name=sent_amendments,json=sentAmendments,proto3" json:"sent_amendments,omitempty"`
@@ -198,6 +200,20 @@ func (x *Detail) GetRound() int32 {
 	return 0
 }
 
+func (x *Detail) GetRoundRejected() bool {
+	if x != nil {
+		return x.RoundRejected
+	}
+	return false
+}
+
+func (x *Detail) GetRejections() []uint64 {
+	if x != nil {
+		return x.Rejections
+	}
+	return nil
+}
+
 func (x *Detail) GetUnsent() int32 {
 	if x != nil {
 		return x.Unsent
@@ -297,7 +313,7 @@ var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xfa\x05\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xc1\x06\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
@@ -317,7 +333,11 @@ const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
 	"not_before\x18l \x01(\x03R\tnotBefore\x12\x16\n" +
 	"\x06erased\x18m \x01(\bR\x06erased\x12\x14\n" +
-	"\x05round\x18t \x01(\x05R\x05round\x12\x16\n" +
+	"\x05round\x18t \x01(\x05R\x05round\x12%\n" +
+	"\x0eround_rejected\x18u \x01(\bR\rroundRejected\x12\x1e\n" +
+	"\n" +
+	"rejections\x18v \x03(\x06R\n" +
+	"rejections\x12\x16\n" +
 	"\x06unsent\x18n \x01(\x05R\x06unsent\x12)\n" +
 	"\x10earlier_sendings\x18o \x01(\x05R\x0fearlierSendings\x12'\n" +
 	"\x0fsent_amendments\x18p \x01(\x05R\x0esentAmendments\x125\n" +
