@@ -27,8 +27,8 @@ const (
 )
 
 const (
-	// farewell is how long last replies get to leave a server that has drained.
-	farewell = 400 * time.Millisecond
+	// grpcStopTimeout is how long last replies get to leave a server that has drained.
+	grpcStopTimeout = 400 * time.Millisecond
 	// maxStreams lets one connection hold 10,000 watches and still make calls.
 	maxStreams = 16 << 10
 	// streamWorkers keep the stacks that they have grown, which a new goroutine
@@ -108,8 +108,8 @@ func serveGRPC(g *budget.Server, listener net.Listener) error {
 // cuts off those still open shortly after the runtime has drained: a client
 // that has stopped reading would hold a graceful stop for ever.
 func grpcActor(g *budget.Server, listener net.Listener, drained <-chan struct{}) (execute func() error, interrupt func(error)) {
-	cut, cutOff := context.WithCancel(context.Background())
-	execute = func() error { return serveGRPC(g, handshakeCutter{listener, cut}) }
+	stopping, closeHandshakes := context.WithCancel(context.Background())
+	execute = func() error { return serveGRPC(g, handshakeCloser{listener, stopping}) }
 	interrupt = func(error) {
 		stopped := make(chan struct{})
 		go func() {
@@ -119,28 +119,28 @@ func grpcActor(g *budget.Server, listener net.Listener, drained <-chan struct{})
 		<-drained
 		select {
 		case <-stopped:
-		case <-time.After(farewell):
+		case <-time.After(grpcStopTimeout):
 		}
-		cutOff()
+		closeHandshakes()
 		g.Stop()
 		<-stopped
 	}
 	return execute, interrupt
 }
 
-// handshakeCutter closes, when cut ends, the connections young enough to be in
-// their handshake. Even [grpc.Server.Stop] waits for those.
-type handshakeCutter struct {
+// handshakeCloser closes, when stopping ends, the connections young enough to be
+// in their handshake. Even [grpc.Server.Stop] waits for those.
+type handshakeCloser struct {
 	net.Listener
-	cut context.Context
+	stopping context.Context
 }
 
-func (l handshakeCutter) Accept() (net.Conn, error) {
+func (l handshakeCloser) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	spare := context.AfterFunc(l.cut, func() { _ = conn.Close() })
-	time.AfterFunc(handshakeTimeout, func() { spare() })
+	keepOpen := context.AfterFunc(l.stopping, func() { _ = conn.Close() })
+	time.AfterFunc(handshakeTimeout, func() { keepOpen() })
 	return conn, nil
 }

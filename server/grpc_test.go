@@ -62,7 +62,7 @@ func TestAQuietWatchOutlivesItsPings(t *testing.T) {
 		must(t, err)
 
 		time.Sleep(time.Hour)
-		health.leave()
+		health.turnOff()
 		if update, err := watch.Recv(); update.GetStatus() != healthv1.HealthCheckResponse_NOT_SERVING {
 			t.Errorf("after an hour: %v, %v", update, err)
 		}
@@ -94,8 +94,8 @@ func TestStuckClientsDoNotHoldUpAStop(t *testing.T) {
 
 		began := time.Now()
 		server.stop()
-		if took := time.Since(began); took != farewell {
-			t.Errorf("stopping took %v, want %v", took, farewell)
+		if took := time.Since(began); took != grpcStopTimeout {
+			t.Errorf("stopping took %v, want %v", took, grpcStopTimeout)
 		}
 	})
 }

@@ -30,7 +30,7 @@ type health struct {
 	*grpchealth.Server
 	runtimeReady func() error
 	services     map[string]grpc.ServiceInfo
-	leaving      atomic.Bool
+	shuttingDown atomic.Bool
 	// ended is the end of every Watch, which would otherwise hold the server open.
 	ended context.Context
 	end   context.CancelFunc
@@ -50,7 +50,7 @@ func (h *health) answerFor(services map[string]grpc.ServiceInfo) {
 
 func (h *health) ready() error {
 	switch {
-	case h.leaving.Load():
+	case h.shuttingDown.Load():
 		return errShuttingDown
 	case h.runtimeReady() != nil:
 		return errNotReady
@@ -58,9 +58,9 @@ func (h *health) ready() error {
 	return nil
 }
 
-// leave turns health off for good.
-func (h *health) leave() {
-	h.leaving.Store(true)
+// turnOff fails every probe from now on.
+func (h *health) turnOff() {
+	h.shuttingDown.Store(true)
 	h.Shutdown()
 }
 
@@ -88,7 +88,7 @@ func (h *health) actor() (execute func() error, interrupt func(error)) {
 		}
 	}
 	interrupt = func(error) {
-		h.leave()
+		h.turnOff()
 		h.end()
 	}
 	return execute, interrupt
@@ -108,7 +108,7 @@ func (h *health) Watch(req *healthv1.HealthCheckRequest, stream healthv1.Health_
 	return err
 }
 
-// serveAlive ignores the store, since restarting the server would not mend it.
+// serveAlive ignores the store, since restarting the server would not repair it.
 func serveAlive(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ok")
 }

@@ -22,11 +22,11 @@ import (
 const (
 	// maxScrapes keeps /metrics, which is open to all, from crowding the store.
 	maxScrapes = 16
-	// httpFarewell is how long streams get to send their last line. It is short
+	// httpStopTimeout is how long streams get to send their last line. It is short
 	// because it comes last, when little of a supervisor's grace is left.
-	httpFarewell = 250 * time.Millisecond
-	readTimeout  = 10 * time.Second
-	writeTimeout = 30 * time.Second
+	httpStopTimeout = 250 * time.Millisecond
+	readTimeout     = 10 * time.Second
+	writeTimeout    = 30 * time.Second
 )
 
 func newRegistry() *prometheus.Registry {
@@ -89,7 +89,7 @@ func (s *server) httpActor(listener net.Listener, routes http.Handler) (execute 
 	}
 	execute = func() error { return web.Serve(listener) }
 	interrupt = func(error) {
-		ctx, cancel := context.WithTimeout(context.Background(), httpFarewell)
+		ctx, cancel := context.WithTimeout(context.Background(), httpStopTimeout)
 		defer cancel()
 		if web.Shutdown(ctx) != nil {
 			_ = web.Close()

@@ -12,12 +12,12 @@ import (
 	"github.com/orderd/orderd/internal/logqueue"
 )
 
-// logFarewell bounds the wait for the last lines, which a stalled log never takes.
-const logFarewell = time.Second
+// logFlushTimeout bounds the wait for the last lines, which a stalled log never takes.
+const logFlushTimeout = time.Second
 
-// guardLog keeps a log whose reader has stalled or gone from stopping the
+// queueLog keeps a log whose reader has stalled or gone from stopping the
 // server. It must run before anything else takes hold of s.log.
-func (s *server) guardLog() (flush func()) {
+func (s *server) queueLog() (flush func()) {
 	queue := logqueue.Wrap(s.log.Handler())
 	s.log = slog.New(queue)
 	s.metrics.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
@@ -30,7 +30,7 @@ func (s *server) guardLog() (flush func()) {
 	brokenPipes := make(chan os.Signal, 1)
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	return func() {
-		queue.Flush(logFarewell)
+		queue.Flush(logFlushTimeout)
 		signal.Stop(brokenPipes)
 	}
 }

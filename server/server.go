@@ -29,8 +29,8 @@ import (
 	"github.com/orderd/orderd/service"
 )
 
-// flushTimeout bounds the export of the last spans.
-const flushTimeout = time.Second
+// traceFlushTimeout bounds the export of the last spans.
+const traceFlushTimeout = time.Second
 
 // Run serves until ctx ends. Then it turns health off, starts no more attempts,
 // serves on for ShutdownDelay, gives running attempts Drain to finish, puts the
@@ -50,7 +50,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		config.Node, _ = os.Hostname() // a node can do without a name
 	}
 	s := newServer(config)
-	defer s.guardLog()()
+	defer s.queueLog()()
 	stopFollowing, err := s.followTokens()
 	if err != nil {
 		return err
@@ -175,7 +175,7 @@ func (s *server) stopActor(ctx context.Context) (execute func() error, interrupt
 			return nil
 		}
 		s.runtime.StopClaiming()
-		s.health.leave()
+		s.health.turnOff()
 		s.log.Info("shutting down", "delay", s.config.ShutdownDelay, "drain", s.config.Drain)
 		select {
 		case <-time.After(s.config.ShutdownDelay):
@@ -226,7 +226,7 @@ func (s *server) startTracing(ctx context.Context) (flush func()) {
 	}
 	s.traces = provider
 	return func() {
-		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), traceFlushTimeout)
 		defer cancel()
 		if err := provider.Shutdown(ctx); err != nil {
 			s.log.Warn("the last spans were not exported", "error", err)

@@ -89,9 +89,9 @@ func (s *server) followTokens() (stop func(), err error) {
 // No fault keeps a token alive that has been taken out of a file that can be read.
 func (s *server) loadTokens(old []auth.Token, read func(tokenSource) ([]auth.Token, error)) (inForce []auth.Token, err error) {
 	for _, source := range s.config.tokenSources() {
-		tokens, fault := read(source)
-		if fault != nil {
-			err = errors.Join(err, fault)
+		tokens, readErr := read(source)
+		if readErr != nil {
+			err = errors.Join(err, readErr)
 			tokens = slices.DeleteFunc(slices.Clone(old), func(t auth.Token) bool { return t.Role != source.role })
 		}
 		inForce = append(inForce, tokens...)
@@ -183,11 +183,11 @@ func splitTokenLine(line string) (secret, name string, err error) {
 	return secret, name, nil
 }
 
-// jump matches the places at which a random string differs from words: a digit after a letter, or a capital inside a word.
-var jump = regexp.MustCompile(`[a-zA-Z][0-9]|[a-z][A-Z]`)
+// unlikeWords matches the places at which a random string differs from words: a digit after a letter, or a capital inside a word.
+var unlikeWords = regexp.MustCompile(`[a-zA-Z][0-9]|[a-z][A-Z]`)
 
 func looksRandom(word string) bool {
-	return len(word) >= minNamedToken && len(jump.FindAllString(word, -1)) >= 3
+	return len(word) >= minNamedToken && len(unlikeWords.FindAllString(word, -1)) >= 3
 }
 
 func unfitForName(r rune) bool {

@@ -35,7 +35,7 @@ type follower struct {
 	mu        sync.Mutex
 	config    *tls.Config
 	source    contents // what config was made from
-	complaint string   // the last one logged, so that it is logged once
+	lastError string   // so that it is logged once
 }
 
 type contents struct {
@@ -47,10 +47,10 @@ func (f *follower) current(*tls.ClientHelloInfo) (*tls.Config, error) {
 	defer f.mu.Unlock()
 	switch changed, err := f.reload(); {
 	case changed:
-		f.complaint = ""
+		f.lastError = ""
 		f.log.Info("reloaded the TLS files")
-	case err != nil && err.Error() != f.complaint:
-		f.complaint = err.Error()
+	case err != nil && err.Error() != f.lastError:
+		f.lastError = err.Error()
 		f.log.Warn("keeping the previous TLS files", "error", err)
 	}
 	return f.config, nil

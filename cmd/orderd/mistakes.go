@@ -12,7 +12,7 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// AfterApply refuses the slips that would leave the server open, or confirming
+// AfterApply refuses the mistakes that would leave the server open, or confirming
 // orders that nobody fulfils. Once parsed, they look like settings that were left out.
 func (c *serveCommand) AfterApply(command *kong.Context) error {
 	return cmp.Or(refuseEmptyFlags(command.Path), refuseEmptyTokens(command.Flags()), c.refuseStrayVariables(command.Flags()))
