@@ -14,33 +14,12 @@ import (
 	"github.com/orderd/orderd/internal/text"
 )
 
-// changes are the methods that buttons call, by the names that routes and templates use.
-var changes = map[string]string{
-	"CancelOrder":   ordersv1.OrderService_CancelOrder_FullMethodName,
-	"CompleteOrder": ordersv1.OrderService_CompleteOrder_FullMethodName,
-	"EraseOrder":    ordersv1.OrderService_EraseOrder_FullMethodName,
-	"CancelTicket":  activev1.TicketService_CancelTicket_FullMethodName,
-	"RetryTicket":   activev1.TicketService_RetryTicket_FullMethodName,
-	"PausePool":     activev1.PoolService_PausePool_FullMethodName,
-	"ResumePool":    activev1.PoolService_ResumePool_FullMethodName,
-	"SetLimit":      activev1.PoolService_SetLimit_FullMethodName,
-}
-
-func methodOf(change string) string {
-	method, known := changes[change]
-	if !known {
-		panic("no button calls " + change) // Only a typo in a route or a template can cause this.
-	}
-	return method
-}
-
 // action makes a change, and returns to the page that asked.
-func (d *Dashboard) action(name string, change func(*http.Request) error) http.Handler {
-	method := methodOf(name)
+func (d *Dashboard) action(change func(*http.Request) error) http.Handler {
 	return d.handle(func(w http.ResponseWriter, r *http.Request) error {
 		// The service would refuse too, but an action with a bad form or nothing to do never calls it.
-		if err := d.roleOf(r).Check(method); err != nil {
-			return err
+		if !d.mayChange(r) {
+			return status.Error(codes.PermissionDenied, "A change needs an admin token.")
 		}
 		// Otherwise the change would be made without the fields that were lost.
 		if err := r.ParseForm(); err != nil {

@@ -39,23 +39,22 @@ func (row auditRow) Remark() string {
 	return strings.TrimSpace(limit.Subject()+" "+limit.GetGroup()) + ": " + cmp.Or(strings.Join(settings, ", "), "no limit")
 }
 
-func (d *Dashboard) audit(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) audit(r *http.Request) (auditView, error) {
 	ticket := field(r, "ticket")
 	page, err := d.api.ListAuditEntries(r.Context(), &activev1.ListAuditEntriesRequest{
 		TicketId: ticket, PageSize: pageSize, PageToken: field(r, "page"),
 	})
 	if err != nil {
-		return err
+		return auditView{}, err
 	}
 	view := auditView{listing: listing{}.paged(r, page.GetNextPageToken()), Ticket: ticket}
 	for _, entry := range page.GetEntries() {
 		view.Entries = append(view.Entries, auditRow{entry, d.numberOf(r.Context(), entry.GetKey())})
 	}
-	d.render(w, r, http.StatusOK, auditPage, view)
-	return nil
+	return view, nil
 }
 
-var deeds = map[string]string{
+var actionNames = map[string]string{
 	ordersv1.OrderService_AmendOrder_FullMethodName:    "Amended",
 	ordersv1.OrderService_CancelOrder_FullMethodName:   "Cancelled",
 	ordersv1.OrderService_CompleteOrder_FullMethodName: "Completed",
@@ -67,5 +66,5 @@ var deeds = map[string]string{
 	activev1.PoolService_SetLimit_FullMethodName:       "Limit set",
 }
 
-// deed puts an audit entry's action into words. A newer replica may have stored one that is not known here.
-func deed(action string) string { return cmp.Or(deeds[action], path.Base(action)) }
+// actionName puts an audit entry's action into words. A newer replica may have stored one that is not known here.
+func actionName(action string) string { return cmp.Or(actionNames[action], path.Base(action)) }

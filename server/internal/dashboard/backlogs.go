@@ -8,12 +8,12 @@ import (
 	"github.com/orderd/orderd/active"
 )
 
-// Counting the waiting orders by account reads every one of them. So the rest after
+// Counting the waiting orders by account reads every one of them. So the pause after
 // a count is a multiple of the time that it took, and is far longer if nobody looks.
 const (
-	watchedRest   = 20
-	unwatchedRest = 1000
-	countTimeout  = 30 * time.Second
+	watchedPause   = 20
+	unwatchedPause = 1000
+	countTimeout   = 30 * time.Second
 )
 
 // backlogs keeps the latest count of the accounts with the most orders waiting.
@@ -46,12 +46,12 @@ func (d *Dashboard) keepBacklogs(ctx context.Context) {
 		d.countBacklogs(ctx)
 		took := time.Since(began)
 		select {
-		case <-time.After(min(max(watchedRest*took, sampleEvery), time.Minute)):
+		case <-time.After(min(max(watchedPause*took, sampleEvery), time.Minute)):
 		case <-ctx.Done():
 		}
 		select {
 		case <-d.backlogs.wanted:
-		case <-time.After(unwatchedRest * took):
+		case <-time.After(unwatchedPause * took):
 		case <-ctx.Done():
 		}
 	}

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -49,9 +50,9 @@ func (s sample) isGap() bool { return s.at.IsZero() }
 
 // history keeps the last hour's samples, one per tick.
 type history struct {
-	mu    sync.Mutex
-	ring  [samplesKept]sample
-	ticks int // samples ever added; number n is at ring[n%samplesKept]
+	mu      sync.Mutex
+	samples []sample // oldest first
+	ticks   int      // samples ever added, which numbers them
 	// The counters as they were last read, which the next sample is measured from.
 	succeeded int64
 	attempts  attempts
@@ -72,9 +73,18 @@ func (h *history) add(now time.Time, pool *counts) {
 		}
 		h.succeeded, h.attempts, h.read = pool.succeeded, pool.orders.attempts, now
 	}
-	h.ring[h.ticks%samplesKept] = s
+	h.samples = append(h.latest(samplesKept-1), s)
 	h.ticks++
 }
+
+// between returns the samples of the ticks from first until end, as far as they are kept.
+func (h *history) between(first, end int) []sample {
+	oldest := h.ticks - len(h.samples)
+	index := func(tick int) int { return min(max(tick-oldest, 0), len(h.samples)) }
+	return h.samples[index(first):index(end)]
+}
+
+func (h *history) latest(n int) []sample { return h.between(h.ticks-n, h.ticks) }
 
 // last returns the latest span as chartPoints samples, oldest first. Each has
 // the mean rate and the closing backlog of the ticks that it stands for, and the
@@ -89,22 +99,21 @@ func (h *history) last(span time.Duration) []sample {
 	for i := range points {
 		var rates, taken float64
 		end := min(first+(i+1)*group, h.ticks)
-		for tick := max(first+i*group, 0); tick < end; tick++ {
-			if s := h.ring[tick%samplesKept]; !s.isGap() {
+		for _, s := range h.between(first+i*group, end) {
+			if !s.isGap() {
 				rates, taken = rates+s.rate, taken+1
 				points[i] = s
 				points[i].rate = rates / taken
 			}
 		}
-		points[i].attempts = h.attemptsIn(end-max(group, recentTicks), end)
+		points[i].attempts = attemptsIn(h.between(end-max(group, recentTicks), end))
 	}
 	return points
 }
 
-// attemptsIn sums up the attempts of the ticks from first until end, as far as they are kept.
-func (h *history) attemptsIn(first, end int) (sum attempts) {
-	for tick := max(first, h.ticks-samplesKept, 0); tick < end; tick++ {
-		sum = sum.plus(1, h.ring[tick%samplesKept].attempts)
+func attemptsIn(samples []sample) (sum attempts) {
+	for _, s := range samples {
+		sum = sum.plus(1, s.attempts)
 	}
 	return sum
 }
@@ -113,12 +122,7 @@ func (h *history) attemptsIn(first, end int) (sum attempts) {
 func (h *history) wasFull() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for tick := max(h.ticks-3, 0); tick < h.ticks; tick++ {
-		if h.ring[tick%samplesKept].poolFull {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(h.latest(3), func(s sample) bool { return s.poolFull })
 }
 
 // A trend is how orders have fared lately.
@@ -134,14 +138,17 @@ func (h *history) trend() trend {
 	return trend{
 		queuedFor:  h.lasted(func(s sample) bool { return s.ordersQueued }),
 		stalledFor: h.lasted(func(s sample) bool { return s.ordersQueued && !s.attempts.answered() }),
-		latency:    h.attemptsIn(h.ticks-recentTicks, h.ticks).latency(),
+		latency:    attemptsIn(h.latest(recentTicks)).latency(),
 	}
 }
 
 // lasted returns the time that the latest samples span, as far back as they all meet a condition.
 func (h *history) lasted(condition func(sample) bool) (span time.Duration) {
-	for tick := h.ticks - 1; tick >= max(h.ticks-samplesKept, 0) && condition(h.ring[tick%samplesKept]); tick-- {
-		span = h.ring[(h.ticks-1)%samplesKept].at.Sub(h.ring[tick%samplesKept].at)
+	for _, s := range slices.Backward(h.samples) {
+		if !condition(s) {
+			break
+		}
+		span = h.samples[len(h.samples)-1].at.Sub(s.at)
 	}
 	return span.Round(time.Second)
 }

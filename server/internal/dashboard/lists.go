@@ -85,28 +85,27 @@ type ordersView struct {
 	Orders  []*ordersv1.OrderDetails
 }
 
-func (d *Dashboard) orders(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) orders(r *http.Request) (ordersView, error) {
 	chosen, list, err := choose(r, "status", statuses)
 	if err != nil {
-		return err
+		return ordersView{}, err
 	}
 	account := field(r, "account")
 	page, err := d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
 		Account: account, Status: chosen, PageSize: pageSize, PageToken: field(r, "page"),
 	})
 	if err != nil {
-		return err
+		return ordersView{}, err
 	}
 	view := ordersView{listing: list.paged(r, page.GetNextPageToken()), Account: account, Orders: page.GetOrders()}
 	if account != "" {
 		pool, err := d.api.GetPool(r.Context(), &activev1.GetPoolRequest{})
 		if err != nil {
-			return err
+			return ordersView{}, err
 		}
 		view.Switch = new(switchFor(account, pool, r.URL.RequestURI()))
 	}
-	d.render(w, r, http.StatusOK, ordersPage, view)
-	return nil
+	return view, nil
 }
 
 // callsView is a list of calls.
@@ -130,14 +129,7 @@ func (d *Dashboard) readCalls(r *http.Request, method string) (callsView, error)
 	return callsView{list.paged(r, next), key, calls, r.URL.RequestURI()}, err
 }
 
-func (d *Dashboard) tickets(w http.ResponseWriter, r *http.Request) error {
-	view, err := d.readCalls(r, "")
-	if err != nil {
-		return err
-	}
-	d.render(w, r, http.StatusOK, ticketsPage, view)
-	return nil
-}
+func (d *Dashboard) tickets(r *http.Request) (callsView, error) { return d.readCalls(r, "") }
 
 type notificationsView struct {
 	callsView
@@ -145,16 +137,15 @@ type notificationsView struct {
 	Retrying    int64 // as many as one click retries
 }
 
-func (d *Dashboard) notifications(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) notifications(r *http.Request) (notificationsView, error) {
 	calls, err := d.readCalls(r, orderspec.NotificationMethod)
 	if err != nil {
-		return err
+		return notificationsView{}, err
 	}
 	view := notificationsView{callsView: calls}
 	// The counts and their button are for all orders, which would mislead beside the list of one.
 	if counts := d.readCounts(); counts != nil && calls.Key == "" {
 		view.Undelivered, view.Retrying = counts.notifications.unfinished, min(counts.notifications.retrying, retriedPerClick)
 	}
-	d.render(w, r, http.StatusOK, notificationsPage, view)
-	return nil
+	return view, nil
 }

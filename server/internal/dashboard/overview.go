@@ -51,7 +51,7 @@ type waitingAccount struct {
 	For    activev1.Wait
 }
 
-func (d *Dashboard) overview(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) overview(r *http.Request) (overviewView, error) {
 	view := overviewView{Span: spans[0], Spans: spans, trend: d.history.trend()}
 	if span, err := time.ParseDuration(field(r, "span")); err == nil && slices.Contains(spans, span) {
 		view.Span = span
@@ -72,8 +72,7 @@ func (d *Dashboard) overview(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		view.Health = view.diagnose()
 	}
-	d.render(w, r, http.StatusOK, overviewPage, view)
-	return nil
+	return view, nil
 }
 
 func (d *Dashboard) readOverview(r *http.Request, view *overviewView) (err error) {

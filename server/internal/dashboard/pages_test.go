@@ -70,7 +70,7 @@ func TestSamplesCountTheCallsAndTheirSuccesses(t *testing.T) {
 		s.place(7+id, "acme", "")
 	}
 	s.takeSample()
-	if got := s.history.ring[0]; got.queued != 3 || got.running != 1 || got.retrying != 2 || s.history.succeeded != 2 {
+	if got := s.history.samples[0]; got.queued != 3 || got.running != 1 || got.retrying != 2 || s.history.succeeded != 2 {
 		t.Errorf("sampled %+v after %d successes, want 3 queued, 1 running and 2 retrying after 2", got, s.history.succeeded)
 	}
 }

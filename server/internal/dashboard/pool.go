@@ -80,14 +80,7 @@ func (g gauge) Tone() tone {
 
 func (w busyWorker) risk() float64 { return max(w.Silence.Percent(), w.Run.Percent()) }
 
-func (d *Dashboard) pool(w http.ResponseWriter, r *http.Request) error {
-	view, err := d.readPool(r, namedWorkers)
-	if err != nil {
-		return err
-	}
-	d.render(w, r, http.StatusOK, poolPage, view)
-	return nil
-}
+func (d *Dashboard) pool(r *http.Request) (poolView, error) { return d.readPool(r, namedWorkers) }
 
 // readPool returns the pool, with the tickets of its first named busy workers.
 func (d *Dashboard) readPool(r *http.Request, named int) (poolView, error) {

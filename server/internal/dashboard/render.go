@@ -20,32 +20,24 @@ import (
 const storeTimeout = 5 * time.Second
 
 var (
-	overviewPage      = parse("overview.html")
-	ordersPage        = parse("orders.html")
-	ticketsPage       = parse("tickets.html")
-	notificationsPage = parse("notifications.html")
-	ticketPage        = parse("ticket.html")
-	searchPage        = parse("search.html")
-	poolPage          = parse("pool.html")
-	auditPage         = parse("audit.html")
-	signInPage        = parse("signin.html")
-	errorPage         = parse("error.html")
+	searchPage = parse("search.html")
+	signInPage = parse("signin.html")
+	errorPage  = parse("error.html")
 )
 
-// A page has a template for each role, so that any part of it can ask what the
-// visitor may do. Each is parsed when it is first needed.
-type page map[auth.Role]func() *template.Template
+// A page has one template with buttons and one without, so that any part of it can
+// ask mayChange. Each is parsed when it is first needed.
+type page struct{ withButtons, readOnly func() *template.Template }
 
 func parse(name string) page {
-	p := page{}
-	for _, role := range auth.Roles {
-		may := func(change string) bool { return role.May(methodOf(change)) }
-		p[role] = sync.OnceValue(func() *template.Template {
-			return template.Must(template.New("layout.html").Funcs(formats).Funcs(template.FuncMap{"may": may}).
+	variant := func(mayChange bool) func() *template.Template {
+		return sync.OnceValue(func() *template.Template {
+			access := template.FuncMap{"mayChange": func() bool { return mayChange }}
+			return template.Must(template.New("layout.html").Funcs(formats).Funcs(access).
 				ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/limits.html", "templates/"+name))
 		})
 	}
-	return p
+	return page{withButtons: variant(true), readOnly: variant(false)}
 }
 
 // frame is what the layout shows around a page's own view.
@@ -59,8 +51,12 @@ type frame struct {
 
 func (d *Dashboard) render(w http.ResponseWriter, r *http.Request, code int, page page, view any) {
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	variant := page.readOnly
+	if d.mayChange(r) {
+		variant = page.withButtons
+	}
 	var body bytes.Buffer
-	err := page[d.roleOf(r)]().Execute(&body, frame{
+	err := variant().Execute(&body, frame{
 		View: view, Section: section, Version: d.config.Version,
 		Caller: callerOf(r), Live: r.Method == http.MethodGet,
 	})
@@ -72,6 +68,18 @@ func (d *Dashboard) render(w http.ResponseWriter, r *http.Request, code int, pag
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(code)
 	_, _ = body.WriteTo(w) // It fails only if the browser has left.
+}
+
+// show returns the handler of a page, which fills a template with the view that read returns.
+func show[View any](d *Dashboard, name string, read func(*http.Request) (View, error)) http.Handler {
+	page := parse(name)
+	return d.handle(func(w http.ResponseWriter, r *http.Request) error {
+		view, err := read(r)
+		if err == nil {
+			d.render(w, r, http.StatusOK, page, view)
+		}
+		return err
+	})
 }
 
 type errorView struct{ Title, Message, Back string }
@@ -110,9 +118,9 @@ func explain(err error) (code int, title string) {
 	}
 }
 
-func noSuchPage(http.ResponseWriter, *http.Request) error {
-	return status.Error(codes.NotFound, "The dashboard has no such page.")
-}
+var errNoSuchPage = status.Error(codes.NotFound, "The dashboard has no such page.")
+
+func noSuchPage(http.ResponseWriter, *http.Request) error { return errNoSuchPage }
 
 // field returns a query parameter as valid text of a modest length. gRPC would
 // refuse to send anything else, with an error that explains nothing.

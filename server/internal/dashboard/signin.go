@@ -30,15 +30,11 @@ func callerOf(r *http.Request) *auth.Caller {
 	return caller
 }
 
-func (d *Dashboard) roleOf(r *http.Request) auth.Role {
-	switch caller := callerOf(r); {
-	case caller != nil:
-		return caller.Role
-	case d.config.Tokens == nil:
-		return auth.Admin
-	default:
-		return auth.Viewer // for the sign-in form, which has no buttons that depend on a role
-	}
+// mayChange reports whether the operator gets buttons. The only other role that can
+// sign in is the viewer, which changes nothing.
+func (d *Dashboard) mayChange(r *http.Request) bool {
+	caller := callerOf(r)
+	return d.config.Tokens == nil || caller != nil && caller.Role == auth.Admin
 }
 
 // signedIn makes the calls of a page carry its operator's token. It shows

@@ -40,42 +40,42 @@ func (v ticketView) Noun() string {
 	}
 }
 
-func (d *Dashboard) order(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) order(r *http.Request) (ticketView, error) {
 	if pathID(r) == "" {
-		return noSuchPage(w, r)
+		return ticketView{}, errNoSuchPage
 	}
 	order, err := d.getOrder(r.Context(), pathID(r))
 	if err != nil {
-		return err
+		return ticketView{}, err
 	}
-	return d.showTicket(w, r, order.GetTicketId())
+	return d.readTicket(r, order.GetTicketId())
 }
 
-func (d *Dashboard) ticket(w http.ResponseWriter, r *http.Request) error {
-	return d.showTicket(w, r, pathID(r))
+func (d *Dashboard) ticket(r *http.Request) (ticketView, error) {
+	return d.readTicket(r, pathID(r))
 }
 
-func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string) error {
+func (d *Dashboard) readTicket(r *http.Request, id string) (ticketView, error) {
 	ticket, err := d.getTicket(r.Context(), id)
 	if err != nil {
-		return err
+		return ticketView{}, err
 	}
 	trail, err := d.api.ListAuditEntries(r.Context(), &activev1.ListAuditEntriesRequest{TicketId: id, PageSize: timelineEntries})
 	if err != nil {
-		return err
+		return ticketView{}, err
 	}
 	view := ticketView{Timeline: timelineOf(ticket, trail, time.Now())}
 	if ticket.GetMethod() == orderMethod {
 		// Read second, so that a finished timeline never ends in "Processing".
 		if view.Order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
-			return err
+			return ticketView{}, err
 		}
 		view.call = call{ticket, view.Order.GetOrderNumber()}
 		notifications, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
 			Method: orderspec.NotificationMethod, Key: ticket.GetKey(), PageSize: overviewRows,
 		})
 		if err != nil {
-			return err
+			return ticketView{}, err
 		}
 		view.Notifications = notifications.GetTickets()
 	} else {
@@ -84,6 +84,5 @@ func (d *Dashboard) showTicket(w http.ResponseWriter, r *http.Request, id string
 	if answer := new(ordersv1.OrderDetails); ticket.GetResult().UnmarshalTo(answer) == nil {
 		view.Answer = answer
 	}
-	d.render(w, r, http.StatusOK, ticketPage, view)
-	return nil
+	return view, nil
 }
