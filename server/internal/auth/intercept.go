@@ -40,15 +40,16 @@ func (t *Tokens) InterceptUnary(ctx context.Context, request any, info *grpc.Una
 	if isProbe(info.FullMethod) {
 		return next(ctx, request)
 	}
-	ctx, err := t.admit(ctx, info.FullMethod)
+	caller, err := t.authorize(ctx, info.FullMethod)
 	if err != nil {
 		return nil, err
 	}
+	ctx = caller.actIn(ctx)
 	if !isLongPoll(info.FullMethod) {
 		return next(ctx, request)
 	}
 	var reply any
-	err = t.whileAllowed(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+	err = t.whileAllowed(ctx, caller, info.FullMethod, func(ctx context.Context) (err error) {
 		reply, err = next(ctx, request)
 		return err
 	})
@@ -60,12 +61,12 @@ func (t *Tokens) InterceptStream(servant any, stream grpc.ServerStream, info *gr
 	if isProbe(info.FullMethod) {
 		return next(servant, stream)
 	}
-	ctx, err := t.admit(stream.Context(), info.FullMethod)
+	caller, err := t.authorize(stream.Context(), info.FullMethod)
 	if err != nil {
 		return err
 	}
-	return t.whileAllowed(ctx, info.FullMethod, func(ctx context.Context) error {
-		return next(servant, admittedStream{stream, ctx})
+	return t.whileAllowed(caller.actIn(stream.Context()), caller, info.FullMethod, func(ctx context.Context) error {
+		return next(servant, authorizedStream{stream, ctx})
 	})
 }
 
@@ -77,10 +78,6 @@ func (t *Tokens) Screen(ctx context.Context) (err error) {
 	}
 	return err
 }
-
-type callerKey struct{}
-
-func callerOf(admitted context.Context) *Caller { return admitted.Value(callerKey{}).(*Caller) }
 
 // authorize returns who makes a call, or its refusal.
 func (t *Tokens) authorize(ctx context.Context, method string) (*Caller, error) {
@@ -96,19 +93,15 @@ func (t *Tokens) authorize(ctx context.Context, method string) (*Caller, error) 
 	if caller == nil {
 		return nil, errUnknown
 	}
-	return caller, caller.Role.Check(method)
+	return caller, caller.Role.check(method)
 }
 
-// admit returns the context in which a call runs, or its refusal.
-func (t *Tokens) admit(ctx context.Context, method string) (context.Context, error) {
-	caller, err := t.authorize(ctx, method)
-	if err != nil {
-		return nil, err
-	}
-	if caller.Role != Admin {
+// actIn tells the runtime whose call it serves.
+func (c *Caller) actIn(ctx context.Context) context.Context {
+	if c.Role != Admin {
 		ctx = active.Restrict(ctx)
 	}
-	return context.WithValue(active.WithActor(ctx, caller.Name), callerKey{}, caller), nil
+	return active.WithActor(ctx, c.Name)
 }
 
 // A waitingCall is an open stream or long poll.
@@ -118,14 +111,13 @@ type waitingCall struct {
 	end    context.CancelCauseFunc
 }
 
-// whileAllowed runs an admitted call in a context that [Tokens.Replace] can end.
-func (t *Tokens) whileAllowed(ctx context.Context, method string, serve func(context.Context) error) error {
+// whileAllowed runs an authorized call in a context that [Tokens.Replace] can end.
+func (t *Tokens) whileAllowed(ctx context.Context, caller *Caller, method string, serve func(context.Context) error) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	call := &waitingCall{callerOf(ctx), method, end}
-	defer t.track(call)()
-	// A Replace between admit and track has not seen this call.
-	if !t.stillAllow(call.caller, method) {
+	defer t.track(&waitingCall{caller, method, end})()
+	// A Replace between authorize and track has not seen this call.
+	if !t.stillAllow(caller, method) {
 		return errWithdrawn
 	}
 	err := serve(ctx)
@@ -149,15 +141,15 @@ func (t *Tokens) track(call *waitingCall) (forget func()) {
 	}
 }
 
-type admittedStream struct {
+type authorizedStream struct {
 	grpc.ServerStream
 	ctx context.Context
 }
 
-func (s admittedStream) Context() context.Context { return s.ctx }
+func (s authorizedStream) Context() context.Context { return s.ctx }
 
 // SendMsg also stops a handler that does not watch its context, as that of reflection.
-func (s admittedStream) SendMsg(reply any) error {
+func (s authorizedStream) SendMsg(reply any) error {
 	if errors.Is(context.Cause(s.ctx), errWithdrawn) {
 		return errWithdrawn
 	}

@@ -80,8 +80,8 @@ func TestAnOrderTakesNoLockAndFewAllocations(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-	// The header's copy, the context's three values, and the actor's name in an interface.
-	if allocations > 5 {
-		t.Errorf("%v allocations, want at most 5", allocations)
+	// The header's copy, the context's two values, and the actor's name in an interface.
+	if allocations > 4 {
+		t.Errorf("%v allocations, want at most 4", allocations)
 	}
 }

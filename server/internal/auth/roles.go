@@ -1,8 +1,7 @@
 // Package auth decides from its bearer token who a caller is and what it may do.
 //
 // One table, in this file, holds the rules. The HTTP routes and the dashboard
-// reach the services through the same interceptors as gRPC callers do, and the
-// dashboard asks [Role.May] which buttons to draw.
+// reach the services through the same interceptors as gRPC callers do.
 package auth
 
 import (
@@ -29,8 +28,7 @@ const (
 	Admin   Role = "admin"
 )
 
-// Roles lists them all.
-var Roles = []Role{Client, Backend, Viewer, Admin}
+var roles = []Role{Client, Backend, Viewer, Admin}
 
 // allowed says who besides admins may call a method. It lists methods one by one,
 // so that a new one starts out for admins only. Within a method, force and stacks
@@ -67,13 +65,13 @@ func (r Role) May(method string) bool {
 	return r == Admin || slices.Contains(allowed[method], r)
 }
 
-// Check is like [Role.May], but returns the refusal.
-func (r Role) Check(method string) error {
+// check is like [Role.May], but returns the refusal.
+func (r Role) check(method string) error {
 	if r.May(method) {
 		return nil
 	}
 	var needed []string
-	for _, role := range Roles {
+	for _, role := range roles {
 		if role.May(method) {
 			needed = append(needed, role.token())
 		}

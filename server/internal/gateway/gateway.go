@@ -13,7 +13,6 @@ import (
 	_ "embed"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -112,10 +111,10 @@ func (g *gateway) admit(generated runtime.HandlerFunc) runtime.HandlerFunc {
 
 		forwarded := r.WithContext(context.WithValue(ctx, exchangeKey{}, e))
 		forwarded.Body = &e.body
-		if g.isStranger(r) {
+		if g.isUnauthenticated(r) {
 			// The request stays unread. The call is still made, so that it is
 			// refused, counted and logged like any other with a bad token.
-			e.stranger, forwarded.Form = true, url.Values{}
+			e.unauthenticated, forwarded.Form = true, url.Values{}
 			for field := range path {
 				path[field] = ""
 			}
@@ -129,7 +128,7 @@ func (g *gateway) admit(generated runtime.HandlerFunc) runtime.HandlerFunc {
 	}
 }
 
-func (g *gateway) isStranger(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return g.Tokens != nil && (!strings.EqualFold(scheme, "Bearer") || g.Tokens.Identify(token) == nil)
+func (g *gateway) isUnauthenticated(r *http.Request) bool {
+	token, ok := auth.Bearer(r.Header.Get("Authorization"))
+	return g.Tokens != nil && (!ok || g.Tokens.Identify(token) == nil)
 }

@@ -28,8 +28,8 @@ type exchange struct {
 	path     map[string]string // the route's parameters, by field
 	query    url.Values
 	body     body
-	// stranger is set if the server has tokens and the request shows none of them.
-	stranger bool
+	// unauthenticated is set if the server has tokens and the request shows none of them.
+	unauthenticated bool
 }
 
 type exchangeKey struct{}
@@ -121,7 +121,7 @@ func (e *exchange) outgoing(ctx context.Context) context.Context {
 			forwarded.Set(name, value)
 		}
 	}
-	if e.stranger && e.header.Get("authorization") != "" {
+	if e.unauthenticated && e.header.Get("authorization") != "" {
 		// A reload may have added the token by now, and the call must not run without
 		// its request. No token has a space in it.
 		forwarded.Set("authorization", "Bearer not known")
