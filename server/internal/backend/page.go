@@ -15,8 +15,16 @@ import (
 // PHP, Flask and Express label every string text/html.
 func isPage(body string) bool {
 	body = strings.TrimSpace(strings.TrimPrefix(body, "\uFEFF"))
-	return isDocument(body) || isPHPError(body)
+	warnings := phpWarnings.FindString(body)
+	rest := body[len(warnings):]
+	markup := strings.HasPrefix(rest, "<") || warnings != "" && !json.Valid([]byte(rest))
+	return markup && isDocument(rest) || isPHPError(body)
 }
+
+const phpWarning = `(?:Warning|Notice|Deprecated|Strict Standards)`
+
+// phpWarnings matches what PHP prints, as HTML or as plain text, before the output of a script that goes on.
+var phpWarnings = regexp.MustCompile(`(?s)^(?:(?:<br />\s*<b>` + phpWarning + `</b>:.*?<br />|(?:PHP )?` + phpWarning + `: .*? on line \d+)\s*)+`)
 
 // documentOpeners are the elements that come first in a document, which may
 // leave out the tags of its html, head and body.
@@ -25,11 +33,8 @@ var documentOpeners = []atom.Atom{
 	atom.Title, atom.Meta, atom.Base, atom.Link, atom.Style, atom.Script, atom.Noscript,
 }
 
-// isDocument tells an HTML document from a fragment, from XML, and from text that quotes one.
+// isDocument tells an HTML document from a fragment and from XML.
 func isDocument(body string) bool {
-	if !strings.HasPrefix(body, "<") {
-		return false
-	}
 	tokens, first := html.NewTokenizer(strings.NewReader(body)), true
 	for tokens.Next() != html.ErrorToken {
 		switch token := tokens.Token(); {
@@ -41,7 +46,7 @@ func isDocument(body string) bool {
 			return false
 		case first && slices.Contains(documentOpeners, token.DataAtom):
 			return true
-		case token.DataAtom == atom.Html: // Stray markup, such as PHP's warnings, came before the document.
+		case token.DataAtom == atom.Html: // Stray markup came before the document.
 			return true
 		default:
 			first = false

@@ -19,6 +19,11 @@ func TestWhatAPageIs(t *testing.T) {
 		"<h1>Sign in</h1></body></html>":                                true,
 		"<br />\n<b>Deprecated</b>: old<br />\n<!DOCTYPE html><p>Login": true,
 
+		"Warning: x in a.php on line 3\n<!DOCTYPE html><html><body>Login":                            true,
+		"PHP Notice:  x in a.php on line 3\n\nDeprecated: y in a.php on line 4\n<title>Login":        true,
+		"Warning: x in a.php on line 3\n\nCall Stack:\n 1. {main}() a.php:0\n<html>Login":            true,
+		"<br />\n<b>Warning</b>: x in <b>a.php</b> on line <b>3</b><br />\n<head><title>Login<body>": true,
+
 		"<br />\n<b>Fatal error</b>:  " + trace + "<b>/srv/hook.php</b> on line <b>3</b><br />\n": true,
 		"\nFatal error: " + trace + "/srv/hook.php on line 3\n":                                   true,
 		"PHP Parse error:  syntax error in /srv/hook.php on line 9":                               true,
@@ -42,6 +47,11 @@ func TestWhatAPageIs(t *testing.T) {
 		"Fatal error: a novel, in parcel 7":                                               false,
 		"shipped Fatal error: a novel, on line 3 of the order":                            false,
 		`{"giftNote":"<b>Fatal error</b>: you are 40"}`:                                   false,
+
+		"Warning: fragile. Your invoice: <html>7</html>":                    false,
+		`{"log":"Warning: x in a.php on line 3\n<html>"}`:                   false,
+		"Warning: x in a.php on line 3\n" + `{"invoice":"<html></html>"}`:   false,
+		"<br />\n<b>Warning</b>: x<br />\n" + `{"invoice":"<html></html>"}`: false,
 	} {
 		if got := isPage(body); got != want {
 			t.Errorf("isPage(%q) is %t", body, got)

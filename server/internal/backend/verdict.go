@@ -61,7 +61,7 @@ func (r rules) judge(status int, header http.Header, page bool) (_ verdict, doub
 		return confirm, ""
 	case success && declared == "rejected" && r.purpose != notifications:
 		return retry, " with '" + verdictHeader + ": rejected' (a rejection needs the status 402 or 422)"
-	case page && status == http.StatusOK && !r.strict:
+	case page && status == http.StatusOK && !r.strict && r.purpose != notifications:
 		return confirm, ""
 	case page && promise:
 		return retry, " with an HTML page or a PHP error (if the backend will call back, leave out the body; " + howToConfirm + ")"

@@ -55,7 +55,7 @@ func TestWhatAnAnswerMeans(t *testing.T) {
 		"a lookup's declared 422":     {lookup, 422, rejected, text, reject, reject, ""},
 		"a notification's 202":        {notification, 202, nil, text, confirm, confirm, ""},
 		"a notification's challenge":  {notification, 202, challenged, text, retry, retry, "firewall"},
-		"a notification's page":       {notification, 200, nil, page, retry, confirm, "Orderd-Verdict: confirmed"},
+		"a notification's page":       {notification, 200, nil, page, retry, retry, "Orderd-Verdict: confirmed"},
 		"a notification's own page":   {notification, 200, confirmed, page, confirm, confirm, ""},
 		"a notification's 422":        {notification, 422, nil, text, retry, retry, ""},
 		"a notification is not final": {notification, 422, rejected, text, retry, retry, ""},
