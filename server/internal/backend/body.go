@@ -27,6 +27,8 @@ const (
 	// maxEncoded bounds what each decoder reads, since a stream can go on for
 	// ever without yielding any text.
 	maxEncoded = 1 << 20
+	// overhang is read beyond what is kept, so that a secret across the cut is seen whole.
+	overhang = 4 << 10
 	// maxCodings allows for a proxy that compresses what was compressed already.
 	maxCodings = 2
 	// maxZstdWindow is the most that RFC 9659 lets a response demand.
@@ -58,9 +60,8 @@ func readText(ctx context.Context, response *http.Response) (string, error) {
 	if charset, err := htmlindex.Get(parameters["charset"]); err == nil {
 		body = transform.NewReader(io.LimitReader(body, maxEncoded), unicode.BOMOverride(charset.NewDecoder()))
 	}
-	// The byte past the limit tells Clip to mark the cut. The rest is never
-	// read, so a body without end costs no more than a long one.
-	start, err := io.ReadAll(io.LimitReader(body, text.MaxReply+1))
+	// The rest is never read, so a body without end costs no more than a long one.
+	start, err := io.ReadAll(io.LimitReader(body, text.MaxReply+overhang))
 	return string(start), err
 }
 

@@ -1,11 +1,15 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/orderd/orderd/internal/text"
 )
 
 const (
@@ -14,57 +18,57 @@ const (
 	minSecret = 6
 	// escaped matches one character as a URL, HTML or JSON escapes it.
 	escaped = `(?:%(?:25)*[[:xdigit:]]{2}){1,4}|\+|&#?\w+;|(?:\\u[[:xdigit:]]{4}){1,2}|\\.`
-	// word matches a word in lower case or with a capital, or a version such as v2.
-	word = `(?:\pL[\p{Ll}\p{Lo}]{0,14}|v?\d{1,2})`
+	// queryEnd tells a whole query from the start of a longer one.
+	queryEnd = `(?P<trail>$|[^&\w]|&#?\w+;)`
 )
-
-// ordinary matches the parts of a URL that are names and not tokens: a word or two,
-// as in "orders", "newOrder" or "ship-v2.php", or a short number or a date.
-var ordinary = regexp.MustCompile(`^(?:` + word + `(?:[-_ ]` + word + `|\p{Lu}\p{Ll}{2,14})?(?:\.[a-z]{2,4})?|[\d.-]{1,10})$`)
 
 // A redactor hides the secrets of a webhook's URL in answers that repeat them,
 // since every caller can read an order. Nothing marks a part of a URL as secret,
 // so it hides more where a wrong guess costs less.
 type redactor struct {
-	// inReplies matches the password and whatever looks like a token. A receipt
-	// is the shop's record, and must keep words that happen to be in the URL.
+	// inReplies matches credentials, the parts that look random, and an echo of the request.
+	// A receipt is the shop's record, and must keep names that happen to be in the URL.
 	inReplies *regexp.Regexp
-	// inReasons also matches the whole path, the whole query and its ordinary values.
+	// inReasons matches every part.
 	inReasons *regexp.Regexp
 }
 
 func newRedactor(ours *url.URL) (redactor, error) {
-	var likely, possible []string // patterns
-	for segment := range strings.SplitSeq(ours.EscapedPath(), "/") {
-		if decoded, _ := url.PathUnescape(segment); !ordinary.MatchString(decoded) {
-			likely = append(likely, patternsOf(segment, decoded)...)
-		}
+	var credentials []string
+	if password, _ := ours.User.Password(); ours.User != nil {
+		basic := base64.StdEncoding.EncodeToString([]byte(ours.User.Username() + ":" + password))
+		credentials = patternsOf(cmp.Or(password, ours.User.Username()), basic)
 	}
+	parts := []string{ours.User.Username()}
+	for segment := range strings.SplitSeq(ours.EscapedPath(), "/") {
+		decoded, _ := url.PathUnescape(segment)
+		parts = append(parts, segment, decoded)
+	}
+	var pairs []string
 	for pair := range strings.SplitSeq(ours.RawQuery, "&") {
-		decodedPair, _ := url.QueryUnescape(pair)
-		possible = append(possible, patternsOf(pair, decodedPair)...)
 		value := pair[strings.Index(pair, "=")+1:]
 		decoded, _ := url.QueryUnescape(value)
-		possible = append(possible, patternsOf(value, decoded)...)
-		if len(value) >= minSecret && value != pair {
-			likely = append(likely, patternsOf(pair, decodedPair)...)
-		}
-		if !ordinary.MatchString(decoded) {
-			likely = append(likely, patternsOf(value, decoded)...)
-		}
+		decodedPair, _ := url.QueryUnescape(pair)
+		parts, pairs = append(parts, value, decoded), append(pairs, pair, decodedPair)
 	}
-	if ours.User != nil {
-		password, _ := ours.User.Password()
-		likely = append(likely, patternsOf(password, base64.StdEncoding.EncodeToString([]byte(ours.User.Username()+":"+password)))...)
-	}
-	if ours.RawQuery != "" {
-		possible = append(possible, `(?P<lead>\?)`+anySpelling(ours.RawQuery))
-	}
+	replies, reasons := credentials, slices.Concat(credentials, patternsOf(parts...), patternsOf(pairs...))
+	replies = append(replies, patternsOf(slices.DeleteFunc(parts, func(part string) bool { return !text.LooksRandom(part) })...)...)
+
+	path := `(?P<lead>` + anySpelling("/") + `)` + anySpelling(strings.TrimPrefix(ours.Path, "/"))
 	if len(ours.Path) > minSecret {
-		possible = append(possible, `(?P<lead>`+anySpelling("/")+`)`+anySpelling(ours.Path[1:]))
+		reasons = append(reasons, path)
 	}
-	inReplies, replyErr := anyOf(likely)
-	inReasons, reasonErr := anyOf(append(possible, likely...))
+	if query := anySpelling(ours.RawQuery); query != "" {
+		reasons = append(reasons, `(?P<lead>\?)`+query)
+		replies = append(replies, `(?P<lead>\?)`+query+queryEnd, path+anySpelling("?")+query+queryEnd)
+		if len(ours.RawQuery) >= minSecret {
+			replies = append(replies, `\b`+query+queryEnd)
+		}
+	} else if text.LooksRandom(ours.Path) {
+		replies = append(replies, path)
+	}
+	inReplies, replyErr := anyOf(replies)
+	inReasons, reasonErr := anyOf(reasons)
 	if replyErr != nil || reasonErr != nil {
 		return redactor{}, errors.New("the URL is too long") // The errors would quote it.
 	}
@@ -111,10 +115,13 @@ func anySpelling(s string) string {
 func (r redactor) reply(said string) string  { return hide(r.inReplies, said) }
 func (r redactor) reason(said string) string { return hide(r.inReasons, said) }
 
-// hide keeps the "/" or "?" that leads a whole path or query.
+// hide also clips. It keeps the "/" or "?" that leads a whole path or query.
 func hide(secrets *regexp.Regexp, said string) string {
-	if secrets == nil {
-		return said
+	hidden := said
+	if secrets != nil {
+		hidden = secrets.ReplaceAllString(said, "${lead}…${trail}")
 	}
-	return secrets.ReplaceAllString(said, "${lead}…")
+	// The cut moves up with the text, or it could let in half a secret from the end of what was read.
+	saved := max(len(said)-len(hidden), 0)
+	return text.Clip(hidden, max(text.MaxReply-saved, len(text.CutMark)))
 }

@@ -1,8 +1,8 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"html"
 	"net/http"
 	"net/url"
@@ -27,7 +27,10 @@ func TestOnlyTheSecretsOfAURLAreHiddenInAReason(t *testing.T) {
 		{"/?key=hunter%zz2", "hunter%zz2", "…"},
 		{"/?key=hunter%ff2", "hunter\xff2", "…"},
 		{"/?key=ab/cd+ef", `"ab\/cd+ef" or "ab/cd ef"`, `"…" or "…"`},
-		{"/orders", "orders are closed", "orders are closed"},
+		{"/v1/ship", "v1 cannot ship", "v1 cannot ship"},
+		{"/api/hook/kqzvhwpxmrtbd", "Cannot POST /hook/kqzvhwpxmrtbd", "Cannot POST /hook/…"},
+		{"/hooks/catch/1234567/bqxkzwe/", "POST /hooks/catch/1234567/bqxkzwe", "POST /hooks/catch/…/…"},
+		{"//sk_live_51Habc9XyZ@shop/", "bad key sk_live_51Habc9XyZ", "bad key …"},
 		{"/hook/swordfish?v=1", "Cannot POST /hook/swordfish?v=1", "Cannot POST /…?…"},
 		{"/hook/swordfish", `"\/hook\/swordfish"`, `"\/…"`},
 		{"/hook/x7Kp2mQ9", "this hook has no key x7Kp2mQ9", "this hook has no key …"},
@@ -44,43 +47,58 @@ func TestOnlyTheSecretsOfAURLAreHiddenInAReason(t *testing.T) {
 	}
 }
 
-func TestAReplyLosesTheTokensOfAURLAndKeepsItsWords(t *testing.T) {
-	reply := func(address, said string) string {
-		ours, err := url.Parse(address)
+func TestAReplyLosesTheSecretsOfAURLAndKeepsItsNames(t *testing.T) {
+	const kept = ""
+	for _, test := range []struct{ url, said, want string }{
+		{"/hook?shop=mystore.myshopify.com", "https://mystore.myshopify.com/orders/123", kept},
+		{"/acme-online-shop/orders", "https://track.example/acme-online-shop/orders/123", kept},
+		{"/wh/store1234/", "store1234-000017", kept},
+		{"/hook?wh=DE-BER", "parcel DE-BER-0042", kept},
+		{"/hook?warehouse=berlin", "https://track.example/?warehouse=berlin&id=4", kept},
+		{"/hook?v=1", "https://track.example/?v=123", kept},
+		{"/CreateNewSalesOrder", "CreateNewSalesOrder: done", kept},
+		{"//warehouse:hunter2@shop/orders", "warehouse took hunter2 at /orders", "warehouse took … at /orders"},
+		{"//swordfish@shop/", "for swordfish", "for …"},
+		{"//x7Kp2mQ9:X@shop/", "for x7Kp2mQ9", "for …"},
+		{"/orders/x7Kp2mQ9/new", "orders for x7Kp2mQ9 are new", "orders for … are new"},
+		{"/orders?key=481516234248151&v=1", "for 481516234248151", "for …"},
+		{"/T024BE7LD/swordfish", "by /T024BE7LD/swordfish.", "by /…."},
+		{"/orders?key=swordfish", "swordfish, by /orders?key=swordfish", "swordfish, by /…"},
+		{"/orders?key=swordfish", `{"query":"key=swordfish"}`, `{"query":"…"}`},
+		{"/orders?k=abc", "by /?k=abc, then", "by /?…, then"},
+	} {
+		ours, err := url.Parse(test.url)
 		check(t, err)
 		secrets, err := newRedactor(ours)
 		check(t, err)
-		return secrets.reply(said)
-	}
-	for _, token := range []string{
-		"hunter2", "x7Kp2mQ9", "T024BE7LD", "aBcDeFgHiJ", "qwhzkdmvtrplxnbsgc", "9f86d081884c7d65", "481516234248151",
-		"550e8400-e29b-41d4-a716-446655440000", "correct-horse-battery", "bot1234:AAHdqTcv", "c2VjcmV0==",
-	} {
-		for _, address := range []string{"/orders/" + token + "/new", "/orders?key=" + token, "//shop:" + token + "@host/orders"} {
-			if got := reply(address, "orders for "+token+" are new"); got != "orders for … are new" {
-				t.Errorf("with %s, the reply is %q", address, got)
-			}
+		if got, want := secrets.reply(test.said), cmp.Or(test.want, test.said); got != want {
+			t.Errorf("with %s, %q became %q, want %q", test.url, test.said, got, want)
 		}
 	}
-	for _, word := range []string{
-		"fulfill", "webhook", "Orders", "newOrder", "CreateOrder", "order-fulfillment", "ship_v2", "fulfill.php",
-		"shop-42", "2026-01-15", "104729", "bestätigen", "注文",
-	} {
-		said := fmt.Sprintf("%[1]s: see https://shop.example/orders/%[1]s?lang=en", word)
-		if got := reply("/orders/"+word+"?lang=en&shop="+word, said); got != said {
-			t.Errorf("%q became %q", said, got)
-		}
-	}
-	if got, want := reply("/orders?key=swordfish", "swordfish, by /orders?key=swordfish"), "swordfish, by /orders?…"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+}
+
+func TestNoCutLeavesTheStartOfASecret(t *testing.T) {
+	t.Parallel()
+	const secret = "9c1f0e6a52d84b7fa3e1c07d5b92f648"
+	// As each secret shrinks, the text from beyond the limit moves up.
+	address := serve(t, reply(http.StatusOK, strings.Repeat(secret+" ", text.MaxReply/8)))
+	hook, err := newWebhook(address+"/"+secret, rules{}, nil, nil)
+	check(t, err)
+	response, err := http.Get(address)
+	check(t, err)
+	defer response.Body.Close()
+	got, err := hook.interpret(t.Context(), response)
+	check(t, err)
+	if rest := strings.TrimLeft(got, "… "); rest != "[cut]" {
+		t.Errorf("the reply ends in %q", rest)
 	}
 }
 
 func TestHidingASecretKeepsTheMarkOfACutReceipt(t *testing.T) {
 	t.Parallel()
-	address := serve(t, reply(http.StatusOK, "hunter2 "+strings.Repeat("x", text.MaxReply)))
-	newRig(t, Config{FulfillURL: address + "/hunter2"}, active.Config{}).
-		expect(plain(1), confirmed("… "+cut("x", text.MaxReply-len("hunter2 "))))
+	address := serve(t, reply(http.StatusOK, "x7Kp2mQ9 "+strings.Repeat("x", text.MaxReply)))
+	newRig(t, Config{FulfillURL: address + "/x7Kp2mQ9"}, active.Config{}).
+		expect(plain(1), confirmed("… "+cut("x", text.MaxReply-len("x7Kp2mQ9 "))))
 }
 
 func TestAQueryIsHiddenHoweverItIsEscaped(t *testing.T) {

@@ -18,7 +18,6 @@ import (
 
 	"github.com/orderd/orderd/active"
 	"github.com/orderd/orderd/internal/fault"
-	"github.com/orderd/orderd/internal/text"
 )
 
 // A webhook delivers events by POST. Its URL may hold a password or a token,
@@ -92,7 +91,7 @@ func (w *webhook) interpret(ctx context.Context, response *http.Response) (strin
 	page := isPage(body)
 	switch verdict, doubt := w.rules.judge(code, response.Header, page); {
 	case verdict == confirm:
-		return w.redactor.reply(text.Clip(body, text.MaxReply)), nil
+		return w.redactor.reply(body), nil
 	case verdict == reject:
 		return "", rejection(cmp.Or(strings.TrimSpace(w.redactor.reason(body)), answered))
 	case verdict == awaitCallback:
