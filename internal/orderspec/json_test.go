@@ -28,6 +28,9 @@ var badValues = []struct{ order, field, advice string }{
 	{`{"payload": {"id": 1.790463528817405953e18}}`, "payload.id", "put it in quotes"},
 	{`{"payload": {"id": 1152921504606846976}}`, "payload.id", "put it in quotes"}, // A float holds it, but is written with other digits.
 	{`{"payload": {"rate": 0.12345678901234567890}}`, "payload.rate", "put it in quotes"},
+	{`{"payload": {"id": 36028797018963968}}`, "payload.id", "put it in quotes"}, // So is this, though it has only 17.
+	{`{"payload": {"rate": 0.10000000000000002001}}`, "payload.rate", "put it in quotes"},
+	{`{"payload": {"rate": 19.989999999999999}}`, "payload.rate", "put it in quotes"},
 	{`{"payload": {"tiny": 1e-999999999}}`, "payload.tiny", "put it in quotes"},
 	{`{"payload": {"huge": 1e400}}`, "payload.huge", "put it in quotes"},
 	{`{"payload": [1]}`, "payload", "must be an object"},
@@ -53,6 +56,7 @@ func TestNumbersThatKeepTheirValueAreTaken(t *testing.T) {
 		`{"orderId": 9223372036854775807, "items": [{"quantity": 2.0, "unitPrice": -50}, {"quantity": "2", "unitPrice": "1299"}]}`,
 		`{"orderId": null, "items": null, "metadata": null, "payload": null, "startTime": null}`,
 		`{"payload": {"a": [0, -0.0, 0e5, 0.1, 19.99, 20.00, 1.5E3, 100, 0.30000000000000004, 1e-7, 6.02e23, 5e-324, 9007199254740992, 10000000000000000000]}}`,
+		`{"payload": {"a": [19.989999999999998, 0.10000000000000001, -9.9999999999999995e-08]}}`,
 		`{"payload": {"id": "1790463528817405953", "unitPrice": 20.00, "orderId": 1.5, "note": null}, "metadata": {"unitPrice": "20.00"}}`,
 	} {
 		if err := Unmarshal([]byte(order), new(ordersv1.OrderRequest)); err != nil {

@@ -120,9 +120,13 @@ func (s scanner) payloadValue(first json.Token, depth int) error {
 
 // survivesAsFloat reports whether a number has the same value once it has been held as a
 // float64 and written out again. Rounding never moves the point alone, so the digits tell.
+// A fraction may also be a float in 17 digits, as C's %.17g writes 19.99 as 19.989999999999998.
 func survivesAsFloat(number json.Number) bool {
 	held, err := number.Float64()
-	return err == nil && significantDigits(number.String()) == significantDigits(strconv.FormatFloat(held, 'e', -1, 64))
+	writtenAs := func(decimals int) bool {
+		return significantDigits(number.String()) == significantDigits(strconv.FormatFloat(held, 'e', decimals, 64))
+	}
+	return err == nil && (writtenAs(-1) || strings.Contains(number.String(), ".") && writtenAs(16))
 }
 
 func significantDigits(number string) string {
