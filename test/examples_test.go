@@ -78,7 +78,11 @@ func TestExampleBackendInPython(t *testing.T) {
 	secret := "whsec_" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
 	// Each needs the other's address, so orderd starts twice.
 	server := harness.Start(t, "--admin-token=ops", "--backend-token=warehouse")
-	backend := startExample(t, debianPython, "python/backend.py", "0", t.TempDir(),
+	dir := t.TempDir()
+	runProgram(t, debianPython, "-c", `import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])`, filepath.Join(dir, "backend.db"), `
+		CREATE TABLE orders (ticket TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, receipt TEXT);
+		INSERT INTO orders VALUES ('a-ticket', 0, '{}', 'an old parcel')`)
+	backend := startExample(t, debianPython, "python/backend.py", "0", dir,
 		"WEBHOOK_SECRET="+secret, "ORDERD_URL=http://"+server.HTTPAddr, "BACKEND_TOKEN=warehouse")
 	webhook := "http://127.0.0.1:" + backend.AwaitLog(`listening on port (\d+)\n`)[1]
 	server.Restart("--fulfill-url", webhook, "--webhook-secret", secret, "--callback-timeout=1h")
@@ -122,6 +126,9 @@ func TestExampleBackendInPython(t *testing.T) {
 		}
 	}
 	backend.AwaitLog("ALERT: amended")
+	if repeat := deliver("a-ticket", 0, time.Now(), "").ok(); repeat.body != "an old parcel" {
+		t.Errorf("a repeat of an order that was stored by its ticket id got %q", repeat.body)
+	}
 	if late := deliver(rejected.GetWorkId(), 1, time.Now(), ""); late.status != http.StatusUnprocessableEntity {
 		t.Errorf("a late copy of the rejected work got %d", late.status)
 	}

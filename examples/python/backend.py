@@ -41,7 +41,7 @@ def take(order: dict) -> tuple[int, str]:
     """Returns the status and text of the answer. The first delivery of a work id decides, and repeats get its answer."""
     work_id, amend_count = order["workId"], order["amendCount"]
     rejection = "unicorns are out of stock" if any(item["sku"] == "unicorn" for item in order["items"]) else None
-    sql("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, ?, NULL)", work_id, amend_count, json.dumps(order), rejection)
+    sql("INSERT OR IGNORE INTO orders VALUES (?, ?, ?, NULL, ?)", work_id, amend_count, json.dumps(order), rejection)
     [(taken_count, rejection, receipt)] = sql("SELECT amend_count, rejection, receipt FROM orders WHERE work_id = ?", work_id)
     if rejection is not None:
         return 422, rejection
@@ -97,7 +97,13 @@ class Webhook(BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
 
-sql("CREATE TABLE IF NOT EXISTS orders (work_id TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, rejection TEXT, receipt TEXT)")
+sql("CREATE TABLE IF NOT EXISTS orders (work_id TEXT PRIMARY KEY, amend_count INTEGER, content TEXT, receipt TEXT, rejection TEXT)")
+# A table that is keyed by ticket id keeps its rows, since the ticket id of such an order is also its first work id.
+columns = [name for (name,) in sql("SELECT name FROM pragma_table_info('orders')")]
+if "ticket" in columns:
+    sql("ALTER TABLE orders RENAME COLUMN ticket TO work_id")
+if "rejection" not in columns:
+    sql("ALTER TABLE orders ADD COLUMN rejection TEXT")
 work = threading.Event()
 server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Webhook)
 print("listening on port", server.server_port, flush=True)
