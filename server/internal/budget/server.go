@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
@@ -52,7 +53,13 @@ type method struct {
 	manyRequests bool
 }
 
+// described holds each *method that describe has looked up, by its full name.
+var described sync.Map
+
 func describe(fullMethod string) *method {
+	if known, ok := described.Load(fullMethod); ok {
+		return known.(*method)
+	}
 	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(fullMethod[1:], "/", ".")))
 	if err != nil {
 		panic(err) // Generated code registers the descriptor of every service.
@@ -67,6 +74,7 @@ func describe(fullMethod string) *method {
 	case level == descriptorpb.MethodOptions_IDEMPOTENT:
 		m.repeatable = true
 	}
+	described.Store(fullMethod, m)
 	return m
 }
 
