@@ -71,11 +71,6 @@ func (s *Store) trimWAL(ctx context.Context) error {
 	return s.turns.Exclude(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, maxReadPause)
 		defer cancel()
-		// PASSIVE, so that a backup in another process does not stall commits. With
-		// every frame copied and no reader left, the next commit starts the WAL over.
-		return s.writer.use(ctx, func(w *writer) error {
-			_, err := w.conn.ExecContext(context.Background(), `PRAGMA wal_checkpoint(PASSIVE)`)
-			return err
-		})
+		return s.writer.use(ctx, func(w *writer) error { return w.checkpoint(checkpointAt) })
 	})
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // A walMark, kept in SQLite's user_version, tells whether a store's file is complete without its WAL.
 //
 // While a server runs, the file says needsWAL and the WAL says complete. To keep it so, the writer
-// makes its own checkpoints, each after a commit that says needsWAL. Any other checkpoint makes the
+// makes its own checkpoints, each between two commits that only set the mark. Any other checkpoint makes the
 // file complete and marks it so in one step: that of a clean stop, or of the sqlite3 program after a crash.
 type walMark uint32
 
@@ -21,8 +22,12 @@ const (
 
 func (m walMark) statement() string { return fmt.Sprintf(`PRAGMA user_version = %d`, m) }
 
-// checkpointAt is the size of the WAL above which its commits are moved into the file.
-const checkpointAt = maxWAL / 2
+const (
+	// checkpointAt is the size of the WAL above which its commits are moved into the file.
+	checkpointAt = maxWAL / 2
+	// checkpointPause follows a checkpoint that a reader or a full disk held up, so that not every commit pays for one.
+	checkpointPause = 100 * time.Millisecond
+)
 
 var errWALInUse = errors.New("another program is reading or writing the file")
 
@@ -46,8 +51,7 @@ func checkWAL(path string, file header) error {
 	return nil
 }
 
-// tendFiles follows each transaction. It checks the files, makes the checkpoint that the
-// transaction was marked for, and decides whether one follows the next.
+// tendFiles follows each transaction. It checks the files, and makes a checkpoint if one is due.
 func (w *writer) tendFiles() error {
 	var walBytes int64
 	if walBytes, w.misplaced = w.files.check(); w.misplaced != nil {
@@ -57,25 +61,38 @@ func (w *writer) tendFiles() error {
 		_ = w.pragma(`PRAGMA ` + busyTimeout)
 		return w.misplaced
 	}
-	keep := int64(checkpointAt)
-	if w.files.crowded(walBytes) {
-		keep = 0
-	}
-	if w.nextMark == needsWAL {
-		// The next commit cuts the WAL down to keep. Emptied now, it would look lost after a crash.
-		_ = w.pragma(fmt.Sprintf(`PRAGMA journal_size_limit = %d; PRAGMA wal_checkpoint(PASSIVE)`, keep))
-	}
-	w.nextMark = complete
-	if file, err := readHeader(w.files.store); walBytes > keep || err == nil && file.mark != needsWAL {
-		w.nextMark = needsWAL
+	if keep, due := w.checkpointDue(walBytes); (due || !w.heldUp.IsZero()) && time.Since(w.heldUp) > checkpointPause {
+		w.heldUp = time.Time{}
+		err := w.checkpoint(keep)
+		walBytes, _ = w.files.check()
+		if _, stillDue := w.checkpointDue(walBytes); stillDue || err != nil {
+			w.heldUp = time.Now()
+		}
 	}
 	return nil
+}
+
+// checkpointDue also returns how long the WAL may be.
+func (w *writer) checkpointDue(walBytes int64) (keep int64, due bool) {
+	if !w.files.crowded(walBytes) {
+		keep = checkpointAt
+	}
+	file, err := readHeader(w.files.store)
+	return keep, walBytes > keep || err == nil && file.mark != needsWAL
+}
+
+// checkpoint moves the WAL into the file, as far as readers allow, without waiting for them.
+// Its last commit starts the WAL over and cuts it down to keep. Emptied, it would look lost after a crash.
+func (w *writer) checkpoint(keep int64) error {
+	return errors.Join(
+		w.pragma(needsWAL.statement()),
+		w.pragma(fmt.Sprintf(`PRAGMA journal_size_limit = %d; PRAGMA wal_checkpoint(PASSIVE)`, keep)),
+		w.pragma(complete.statement()))
 }
 
 // emptyWAL moves all of the WAL into the file, which is then complete.
 func (w *writer) emptyWAL() error {
 	// The mark is the WAL's last commit, so it reaches the file only if all the others do.
-	w.mark = unmarked
 	err := w.pragma(complete.statement())
 	var blocked bool
 	var frames, moved int

@@ -87,3 +87,24 @@ func TestAFileNeedsItsWALAfterAnyCheckpoint(t *testing.T) {
 		})
 	}
 }
+
+func TestACrashRightAfterACheckpointLeavesAWALThatAnotherProgramCanMoveIn(t *testing.T) {
+	for _, longReader := range []bool{false, true} {
+		d, s := drive(t)
+		if longReader {
+			rows, err := s.readers.QueryContext(t.Context(), `SELECT name FROM sqlite_schema`)
+			d.Check(err)
+			defer rows.Close()
+			rows.Next()
+			d.Check(rows.Err())
+		}
+		big := storetest.Call(storetest.Get, "")
+		big.Request = make([]byte, checkpointAt)
+		d.Add(big)
+		last := d.Add(storetest.Call(storetest.Put, "last"))[0]
+
+		looked := crash(d, s.path, "", walSuffix)
+		execOn(t, looked, `SELECT count(*) FROM calls`)
+		storetest.Drive(t, nil, opener(t, looked), "owner").Stored(last)
+	}
+}

@@ -44,8 +44,8 @@ type writer struct {
 	revisions map[int64]int64
 	// misplaced is what the last check of the files found wrong.
 	misplaced error
-	// mark is what the WAL says, as far as is known, and nextMark what the next commit makes it say.
-	mark, nextMark walMark
+	// heldUp is when the last checkpoint ended, if it has to be made again.
+	heldUp time.Time
 }
 
 func openWriter(ctx context.Context, path string) (*writer, error) {
@@ -57,7 +57,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}, revisions: map[int64]int64{}, nextMark: needsWAL}
+	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}, revisions: map[int64]int64{}}
 	if err = prepareFile(ctx, db); err == nil {
 		w.conn, err = db.Conn(ctx)
 	}
@@ -65,8 +65,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	if w.files, err = noteFiles(path); err == nil {
-		// The first of these marks the file, and the second the WAL.
-		err = errors.Join(w.transact(func() {}), w.transact(func() {}))
+		err = w.tendFiles() // It marks the file.
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.disconnect())
@@ -118,16 +117,11 @@ func (w *writer) transact(body func()) error {
 	}
 	w.exec(`BEGIN IMMEDIATE`)
 	body()
-	if w.mark != w.nextMark {
-		w.exec(w.nextMark.statement())
-	}
 	w.exec(`COMMIT`)
 	err := w.err
 	if w.err, w.committed = nil, err == nil; err != nil {
 		w.exec(`ROLLBACK`) // This fails harmlessly if no transaction is open.
 		w.err = nil
-	} else {
-		w.mark = w.nextMark
 	}
 	// The files are checked last, so that no commit is reported that went to a deleted one.
 	if w.tendFiles() != nil {
