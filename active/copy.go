@@ -5,29 +5,35 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"os"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/postgres"
+	"github.com/orderd/orderd/active/internal/store/sqlite"
 )
 
 // Copy copies every call of a store that no server uses into an empty one, of
 // either kind, with ticket ids, deduplication, the feed's cursors and the audit trail intact.
 // The target gets all of them or none. If progress is not nil, it is told how
-// many are done.
-func Copy(ctx context.Context, from, to string, progress func(done, total int)) error {
+// many are done. A SQLite snapshot, or a SQLite store of an earlier schema, is left as it was.
+func Copy(ctx context.Context, from, to string, progress func(done, total int)) (err error) {
 	// Otherwise a typo would create an empty store, and that would be copied with success.
 	if err := checkExists(ctx, from); err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	if from == to {
+	if sameStore(from, to) {
 		return errors.New("the source and the target are the same store")
 	}
-	source, err := openIdle(ctx, from)
+	source, err := openIdle(ctx, from, sqlite.OpenSource)
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	defer source.Close()
+	defer func() {
+		if closing := source.Close(); closing != nil {
+			err = errors.Join(err, fmt.Errorf("closing the source, which undoes no copy: %w", closing))
+		}
+	}()
 	total, err := source.Count(ctx)
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
@@ -36,7 +42,7 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	target, err := openIdle(ctx, to)
+	target, err := openIdle(ctx, to, openFile)
 	if err != nil {
 		return fmt.Errorf("target: %w", err)
 	}
@@ -44,6 +50,12 @@ func Copy(ctx context.Context, from, to string, progress func(done, total int)) 
 		err = fmt.Errorf("target: %w", err)
 	}
 	return errors.Join(err, target.Close())
+}
+
+func sameStore(a, b string) bool {
+	fileA, _ := os.Stat(a)
+	fileB, _ := os.Stat(b)
+	return a == b || os.SameFile(fileA, fileB)
 }
 
 func contentsOf(ctx context.Context, source store.Store, total int, progress func(done, total int)) (contents store.Contents, err error) {
@@ -85,7 +97,7 @@ func auditOf(ctx context.Context, source store.Store) iter.Seq2[[]call.AuditEntr
 
 // openIdle opens a store that no server uses. A SQLite file's lock sees to that. A
 // database is asked before it is opened, since a migration would shut its servers out.
-func openIdle(ctx context.Context, name string) (store.Store, error) {
+func openIdle(ctx context.Context, name string, open fileOpener) (store.Store, error) {
 	if isPostgres(name) {
 		replicas, err := postgres.InUse(ctx, name)
 		if err != nil {
@@ -95,7 +107,7 @@ func openIdle(ctx context.Context, name string) (store.Store, error) {
 			return nil, fmt.Errorf("it is in use by %d running orderd; stop them, and if one was killed let its lease run out", replicas)
 		}
 	}
-	return openStore(ctx, name, defaultLease)
+	return openStore(ctx, name, defaultLease, open)
 }
 
 // pagesOf ends with an error unless it has yielded total calls.

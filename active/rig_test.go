@@ -186,7 +186,7 @@ func (r *rig) open() {
 	r.t.Helper()
 	config, err := r.config.withDefaults()
 	r.check(err)
-	s, err := openStore(r.ctx, config.Store, config.Lease)
+	s, err := openStore(r.ctx, config.Store, config.Lease, openFile)
 	r.check(err)
 	if shared, ok := s.(store.Shared); ok {
 		s = tappedShared{shared, r}

@@ -30,7 +30,7 @@ func openOrCreate(ctx context.Context, config Config) (store.Store, error) {
 	if isPostgres(config.Store) && missing != nil && !errors.Is(missing, errNoStore) {
 		return nil, fmt.Errorf("PostgreSQL store: %w", missing)
 	}
-	s, err := openStore(ctx, config.Store, config.Lease)
+	s, err := openStore(ctx, config.Store, config.Lease, openFile)
 	if err != nil || missing == nil {
 		return s, err
 	}
@@ -63,7 +63,12 @@ func checkExists(ctx context.Context, name string) error {
 	return err
 }
 
-func openStore(ctx context.Context, name string, lease time.Duration) (store.Store, error) {
+// A fileOpener opens a SQLite store.
+type fileOpener func(ctx context.Context, path string) (store.Store, error)
+
+func openFile(ctx context.Context, path string) (store.Store, error) { return sqlite.Open(ctx, path) }
+
+func openStore(ctx context.Context, name string, lease time.Duration, open fileOpener) (store.Store, error) {
 	switch {
 	case isPostgres(name):
 		s, err := postgres.Open(ctx, name, lease)
@@ -76,7 +81,7 @@ func openStore(ctx context.Context, name string, lease time.Duration) (store.Sto
 	case name == ":memory:":
 		return nil, errors.New("a store in memory is not durable: name a file")
 	default:
-		s, err := sqlite.Open(ctx, name)
+		s, err := open(ctx, name)
 		if err != nil {
 			return nil, fmt.Errorf("store %s: %w", name, err)
 		}

@@ -27,7 +27,7 @@ func claimFile(ctx context.Context, path string) (string, *flock.Flock, error) {
 	lock := flock.New(path + lockSuffix)
 	if _, err := os.Stat(lock.Path()); err != nil {
 		// No lock file is left beside a file that is refused, or in place of one that was deleted.
-		if err := checkFile(ctx, path); err != nil {
+		if _, _, err := checkFile(ctx, path); err != nil {
 			return "", nil, err
 		}
 		if err := checkUnused(path); err != nil {
@@ -39,7 +39,7 @@ func claimFile(ctx context.Context, path string) (string, *flock.Flock, error) {
 	if err := tryLock(lock); err != nil {
 		return "", nil, err
 	}
-	if err := checkFile(ctx, path); err != nil {
+	if _, _, err := checkFile(ctx, path); err != nil {
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return path, lock, nil
@@ -70,19 +70,19 @@ func tryLock(lock *flock.Flock) error {
 
 // checkFile changes nothing. It does close a descriptor of the file, which drops
 // any of SQLite's locks that this process holds on it.
-func checkFile(ctx context.Context, path string) error {
+func checkFile(ctx context.Context, path string) (_ header, storedSchema int64, _ error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return header{}, 0, err
 	}
 	header, err := readHeader(file)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = checkWAL(path, header)
 	}
-	if err := checkWAL(path, header); err != nil {
-		return err
+	if err == nil {
+		storedSchema, err = checkSchema(ctx, path)
 	}
-	return explainDamage(checkSchema(ctx, path))
+	return header, storedSchema, explainDamage(err)
 }
 
 func hasContent(path string) bool {

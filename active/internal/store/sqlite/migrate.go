@@ -18,8 +18,8 @@ var migrations embed.FS
 // schema is the number of the last migration.
 const schema = 3
 
-// checkSchema refuses a store of a later schema.
-func checkSchema(ctx context.Context, path string) error {
+// checkSchema returns the schema of a store, or zero if it has no tables. It refuses a later one.
+func checkSchema(ctx context.Context, path string) (stored int64, _ error) {
 	// A connection that may write would move the WAL into the file as it closed. But without
 	// a WAL there may be a journal, of a first start that crashed, which only a writer can roll back.
 	mode := "rw"
@@ -28,17 +28,16 @@ func checkSchema(ctx context.Context, path string) error {
 	}
 	db, err := connect(path, mode)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer db.Close()
 	if exists, err := hasTables(ctx, db); err != nil || !exists {
-		return err
+		return 0, err
 	}
-	var stored int64
 	if err := db.QueryRowContext(ctx, `SELECT max(oldest_schema, (SELECT max(version_id) FROM migrations)) FROM settings`).Scan(&stored); err != nil {
-		return err
+		return 0, err
 	}
-	return store.CheckSchema(stored, schema)
+	return stored, store.CheckSchema(stored, schema)
 }
 
 func hasTables(ctx context.Context, db *sql.DB) (exists bool, _ error) {
