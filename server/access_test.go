@@ -71,7 +71,7 @@ func guardedConfig(t *testing.T) Config {
 	config := testConfig(t)
 	config.ClientTokens, config.ClientTokenFile = []string{"shop"}, writeFile(t, "till\n")
 	config.BackendTokens, config.BackendTokenFile = []string{"dock"}, writeFile(t, "crane\n")
-	config.ViewerTokens, config.ViewerTokenFile = []string{"desk"}, writeFile(t, "the-help-desk-token Help desk\n")
+	config.ViewerTokens, config.ViewerTokenFile = []string{"desk"}, writeFile(t, "desk-5be07d31c9a2 Help desk\n")
 	config.AdminTokens, config.AdminTokenFile = []string{"ops"}, writeFile(t, "boss\n")
 	return config
 }
@@ -106,7 +106,7 @@ func TestEveryMethodAsEveryRole(t *testing.T) {
 			"": nobody, "Bearer ": nobody, "Bearer op": nobody, "Bearer opss": nobody, "ops": nobody, "Basic ops": nobody,
 			"Bearer shop": client, "Bearer till": client,
 			"Bearer dock": warehouse, "Bearer crane": warehouse,
-			"Bearer desk": viewer, "Bearer the-help-desk-token": viewer, "Bearer the-help-desk-token Help desk": nobody,
+			"Bearer desk": viewer, "Bearer desk-5be07d31c9a2": viewer, "Bearer desk-5be07d31c9a2 Help desk": nobody,
 			"Bearer ops": admin, "bearer boss": admin,
 		} {
 			want := admitted
@@ -225,9 +225,9 @@ func TestOnlyAdminsUseForce(t *testing.T) {
 
 func TestTheAuditTrailNamesTheToken(t *testing.T) {
 	config := testConfig(t)
-	config.AdminTokens, config.AdminTokenFile = []string{"hunter2"}, writeFile(t, "the-token-of-the-boss Ada Lovelace\n")
+	config.AdminTokens, config.AdminTokenFile = []string{"hunter2"}, writeFile(t, "boss-9c1f0e6a52d8 Ada Lovelace\n")
 	conn := start(t, config).dial(t)
-	pool, ada := activev1.NewPoolServiceClient(conn), authorized(t, "Bearer the-token-of-the-boss")
+	pool, ada := activev1.NewPoolServiceClient(conn), authorized(t, "Bearer boss-9c1f0e6a52d8")
 	_, err := pool.PausePool(ada, nil)
 	must(t, err)
 	_, err = pool.ResumePool(authorized(t, "Bearer hunter2"), nil)

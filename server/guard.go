@@ -7,6 +7,10 @@ import (
 	"net"
 )
 
+// ErrNoBackend is in each refusal to start without a fulfilment backend.
+var ErrNoBackend = errors.New("no fulfilment backend is set, so orders would be confirmed and never fulfilled: " +
+	"set --fulfill-url or --fulfill-command, or allow it with --no-backend")
+
 // hadBackend is what a store remembers of the servers that have run on it.
 const hadBackend = "orderd has had a fulfilment backend"
 
@@ -35,8 +39,7 @@ func (c *Config) guardBackend(addr *net.TCPAddr, sharedStore bool) error {
 	if c.fulfils() || c.NoBackend || addr.IP.IsLoopback() && !sharedStore {
 		return nil
 	}
-	return errors.New("no fulfilment backend is set, so orders would be confirmed and never fulfilled: " +
-		"on PostgreSQL or off loopback, set --fulfill-url or --fulfill-command, or allow it with --no-backend")
+	return fmt.Errorf("orderd is on PostgreSQL or off loopback, and %w", ErrNoBackend)
 }
 
 // guardStore keeps a forgotten flag from confirming real orders that nobody fulfils.
@@ -49,8 +52,7 @@ func (s *server) guardStore(ctx context.Context) error {
 	case !had && s.config.fulfils():
 		return s.runtime.Remember(ctx, hadBackend)
 	case had && !s.config.fulfils() && !s.config.NoBackend:
-		return errors.New("this store has had a fulfilment backend and none is set, so its orders would be confirmed and never fulfilled: " +
-			"set --fulfill-url or --fulfill-command, or allow it with --no-backend")
+		return fmt.Errorf("this store has had a fulfilment backend, but %w", ErrNoBackend)
 	default:
 		return nil
 	}

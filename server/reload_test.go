@@ -154,14 +154,14 @@ func TestOpenCallsEndWithTheirTokenOrItsRole(t *testing.T) {
 
 	ended["a watch of a removed token"] = r.watch("crane", ticketWatch, ticket)
 	ended["a watch of an admin that became a viewer"] = r.watch("boss", ticketWatch, ticket)
-	kept := []grpc.ClientStream{r.watch("till", ticketWatch, ticket), r.watch("the-help-desk-token", ticketWatch, ticket)}
+	kept := []grpc.ClientStream{r.watch("till", ticketWatch, ticket), r.watch("desk-5be07d31c9a2", ticketWatch, ticket)}
 	reflection := r.open("crane", reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName)
 	must(t, reflection.SendMsg(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
 	must(t, reflection.RecvMsg(&emptypb.Empty{}))
 
 	r.save(r.config.ClientTokenFile, "# none\n")
 	r.save(r.config.BackendTokenFile, "till\n")
-	r.save(r.config.ViewerTokenFile, "the-help-desk-token Renamed\nboss\n")
+	r.save(r.config.ViewerTokenFile, "desk-5be07d31c9a2 Renamed\nboss\n")
 	r.save(r.config.AdminTokenFile, "new-boss\n")
 	r.hangUp("token files reloaded")
 

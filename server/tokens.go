@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/orderd/orderd/internal/text"
 	"github.com/orderd/orderd/server/internal/auth"
 )
 
@@ -177,17 +177,10 @@ func splitTokenLine(line string) (secret, name string, err error) {
 		return "", "", fmt.Errorf("the name after the token is longer than %d characters", maxTokenName)
 	case strings.ContainsFunc(name, unfitForName):
 		return "", "", errors.New("the name after the token must be UTF-8 without control characters")
-	case name != "" && len(secret) < minNamedToken, !looksRandom(secret) && slices.ContainsFunc(words, looksRandom):
-		return "", "", fmt.Errorf("the first word looks like a name: the token comes first, and with a name it must be random and at least %d characters long", minNamedToken)
+	case name != "" && (len(secret) < minNamedToken || !text.LooksRandom(secret)):
+		return "", "", fmt.Errorf("the first word looks like a name: the token comes first, and with a name it must be random and at least %d characters long, as from `openssl rand -hex 16`", minNamedToken)
 	}
 	return secret, name, nil
-}
-
-// unlikeWords matches the places at which a random string differs from words: a digit after a letter, or a capital inside a word.
-var unlikeWords = regexp.MustCompile(`[a-zA-Z][0-9]|[a-z][A-Z]`)
-
-func looksRandom(word string) bool {
-	return len(word) >= minNamedToken && len(unlikeWords.FindAllString(word, -1)) >= 3
 }
 
 func unfitForName(r rune) bool {

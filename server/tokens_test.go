@@ -9,8 +9,8 @@ import (
 	"github.com/orderd/orderd/server/internal/auth"
 )
 
-// long makes hunter2 long enough to have a name.
-var long = strings.NewReplacer("hunter2", "hunter2-and-some-more").Replace
+// long makes hunter2 long and random enough to have a name.
+var long = strings.NewReplacer("hunter2", "hunter2-9c1f0e6a52d8").Replace
 
 // loadViewers loads a file of viewer tokens, beside the same token given by a flag.
 func loadViewers(t *testing.T, content string) (*auth.Tokens, error) {
@@ -20,7 +20,7 @@ func loadViewers(t *testing.T, content string) (*auth.Tokens, error) {
 }
 
 func TestTokensAreNamedAsPeopleWriteThem(t *testing.T) {
-	const unnamed = "viewer-8244258c" // printf hunter2-and-some-more | sha256sum
+	const unnamed = "viewer-f1e3476b" // printf hunter2-9c1f0e6a52d8 | sha256sum
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(long("hunter2 José\r\n"))
 	must(t, err)
 	longest := strings.Repeat("é", maxTokenName)
@@ -66,16 +66,18 @@ func TestABadLineIsExplainedAndNotQuoted(t *testing.T) {
 func TestANameBeforeItsTokenIsRefused(t *testing.T) {
 	const hex, base64 = "9c1f0e6a52d84b7fa3e1c07d5b92f648", "qLmZxTvBnRwYkHsDgUeJ+w=="
 	for line, fit := range map[string]bool{
-		"ada " + hex:                               false,
-		"Ada Lovelace " + hex + " # since May":     false,
-		"warehouse s3cret":                         false,
-		"ada.lovelace@example.com " + hex:          false,
-		"warehouse-scanner-01 " + base64:           false,
-		"short":                                    true,
-		"short #was " + hex:                        true,
-		hex + " ada.lovelace@accounts.example.com": true,
-		base64 + " till-a1b2c3d4e5f6":              true,
-		"correct-horse-battery storefront-eu1-v2":  true,
+		"ada " + hex:                                       false,
+		"Ada Lovelace " + hex + " # since May":             false,
+		"warehouse s3cret":                                 false,
+		"ada.lovelace@example.com " + hex:                  false,
+		"warehouse-scanner-01 " + base64:                   false,
+		"short":                                            true,
+		"short #was " + hex:                                true,
+		hex + " ada.lovelace@accounts.example.com":         true,
+		base64 + " till-a1b2c3d4e5f6":                      true,
+		"correct-horse-battery storefront-eu1-v2":          false,
+		"warehouse-frankfurt correct-horse-battery-staple": false,
+		"correct-horse-battery-staple":                     true,
 	} {
 		if _, _, err := splitTokenLine(line); (err == nil) != fit {
 			t.Errorf("%q: %v", line, err)

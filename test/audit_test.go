@@ -37,10 +37,10 @@ func TestEachActionThatChangesSomethingIsAuditedOnce(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, store string) {
 		tokens := filepath.Join(t.TempDir(), "tokens")
-		noError(t, os.WriteFile(tokens, []byte("the-secret-of-ann Ann Lee\n"), 0o600))
+		noError(t, os.WriteFile(tokens, []byte("ann-7fa3e1c07d5b9 Ann Lee\n"), 0o600))
 		flags := []string{"--admin-token-file", tokens, "--callback-timeout=1h", "--fulfill-url", answering(t, http.StatusAccepted)}
 		server := harness.Start(t, append(flags, "--store", store, "--start-paused")...)
-		s := stubsOf(t, server.Conn()).withHeader("authorization", "Bearer the-secret-of-ann")
+		s := stubsOf(t, server.Conn()).withHeader("authorization", "Bearer ann-7fa3e1c07d5b9")
 		check := func(_ proto.Message, err error) { t.Helper(); noError(t, err) }
 		first, second := s.order(1), s.order(2)
 		lookup, err := s.FindOrderDetails(s.ctx, &ordersv1.FindOrderDetailsRequest{OrderId: 2})
@@ -75,7 +75,7 @@ func TestEachActionThatChangesSomethingIsAuditedOnce(t *testing.T) {
 			t.Fatal(output)
 		}
 		server = harness.Start(t, append(flags, "--store", other)...)
-		s = stubsOf(t, server.Conn()).withHeader("authorization", "Bearer the-secret-of-ann")
+		s = stubsOf(t, server.Conn()).withHeader("authorization", "Bearer ann-7fa3e1c07d5b9")
 		s.pause()
 		want := []string{
 			"--start-paused PausePool : ", "Ann Lee AmendOrder 1: changed currency: moved", "Ann Lee CancelOrder 1: refunded", "Ann Lee CancelTicket 2: ",

@@ -40,7 +40,7 @@ func TestHTTPWithoutTokensIsClosedToWebPages(t *testing.T) {
 func TestHTTPHasTheTokensTLSAndAuditTrailOfGRPC(t *testing.T) {
 	authority := testcert.NewAuthority(t)
 	served, admins := authority.Issue(t), filepath.Join(t.TempDir(), "admins")
-	noError(t, os.WriteFile(admins, []byte("the-token-of-ops Ada\n"), 0o600))
+	noError(t, os.WriteFile(admins, []byte("ops-e4a8b2670f1d4 Ada\n"), 0o600))
 	server := harness.Start(t, "--client-token=shop", "--admin-token-file", admins, "--start-paused",
 		"--tls-cert", served.CertFile, "--tls-key", served.KeyFile)
 	cookies, err := cookiejar.New(nil)
@@ -55,16 +55,16 @@ func TestHTTPHasTheTokensTLSAndAuditTrailOfGRPC(t *testing.T) {
 	api.as("guess").call("POST /v1/orders/%FF:cancel", "not JSON").refused(401, "BAD_TOKEN", "does not know")
 	server.AwaitLog(`CancelOrder.*peer.address=127.0.0.1:.*Unauthenticated`)
 
-	signedIn, err := api.client.PostForm(api.base+"/sign-in", url.Values{"token": {"the-token-of-ops"}})
+	signedIn, err := api.client.PostForm(api.base+"/sign-in", url.Values{"token": {"ops-e4a8b2670f1d4"}})
 	noError(t, err)
 	noError(t, signedIn.Body.Close())
 	api.call("GET /pool", "").ok()
 	api.call("GET /v1/pool", "").refused(401, "BAD_TOKEN", "needs")
 
-	api.as("the-token-of-ops").call("POST /v1/orders/1:cancel", `{"reason": "by phone"}`).ok()
+	api.as("ops-e4a8b2670f1d4").call("POST /v1/orders/1:cancel", `{"reason": "by phone"}`).ok()
 	wantLine(t, watch, "STATE_CANCELLED")
 	wantCleanEnd(t, watch)
-	entries := decodeAnswer(api.as("the-token-of-ops").call("GET /v1/audit?ticketId="+ticket, ""), new(activev1.ListAuditEntriesResponse)).GetEntries()
+	entries := decodeAnswer(api.as("ops-e4a8b2670f1d4").call("GET /v1/audit?ticketId="+ticket, ""), new(activev1.ListAuditEntriesResponse)).GetEntries()
 	if len(entries) != 1 || !strings.Contains(entries[0].GetActor(), "Ada") || entries[0].GetAction() != "/orders.v1.OrderService/CancelOrder" || entries[0].GetNote() != "by phone" {
 		t.Errorf("the audit trail has %v", entries)
 	}

@@ -61,17 +61,17 @@ func TestTokensAndWebhookSecretsStayOutOfLogs(t *testing.T) {
 func TestSIGHUPReadsTheTokenFilesAgain(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "admin.tokens")
 	save := func(content string) { noError(t, os.WriteFile(file, []byte(content), 0o600)) }
-	save("old-token-" + hush + " Ada\n")
+	save("old-9c1f0e6a-" + hush + " Ada\n")
 	server := harness.Start(t, "--log-level=debug", "--admin-token-file", file)
 	api := stubsOf(t, server.Conn())
-	old, fresh := api.withHeader("authorization", "Bearer old-token-"+hush), api.withHeader("authorization", "Bearer new-token-"+hush)
+	old, fresh := api.withHeader("authorization", "Bearer old-9c1f0e6a-"+hush), api.withHeader("authorization", "Bearer new-5be07d31-"+hush)
 
-	save("new-token-" + hush + " Ada\nBearer " + hush + "\n")
+	save("new-5be07d31-" + hush + " Ada\nBearer " + hush + "\n")
 	noError(t, syscall.Kill(server.PID(), syscall.SIGHUP))
 	server.AwaitLog("ERROR.*token files not reloaded.*--admin-token-file: line 2 of")
 	old.order(1)
 
-	save("new-token-" + hush + " Ada\n")
+	save("new-5be07d31-" + hush + " Ada\n")
 	noError(t, syscall.Kill(server.PID(), syscall.SIGHUP))
 	server.AwaitLog("token files reloaded")
 	fresh.order(2)

@@ -100,9 +100,10 @@ func TestAStrayVariableStopsAServerWithoutABackend(t *testing.T) {
 
 func TestASlipWithATokenStopsStartUp(t *testing.T) {
 	for env, want := range map[string]string{
-		"ORDERD_ADMIN_TOKEN=":                          "ORDERD_ADMIN_TOKEN is empty and no other token",
-		"ORDERD_CLIENT_TOKEN_FILE=":                    "ORDERD_CLIENT_TOKEN_FILE is empty and no other token",
-		"ORDERD_ADMIN_TOKEN= ORDERD_CLIENT_TOKEN=shop": serves,
+		"ORDERD_ADMIN_TOKEN=":                                                        "ORDERD_ADMIN_TOKEN is empty and no other token",
+		"ORDERD_CLIENT_TOKEN_FILE=":                                                  "ORDERD_CLIENT_TOKEN_FILE is empty and no other token",
+		"ORDERD_ADMIN_TOKEN= ORDERD_PLACEHOLDER_TOKEN=x":                             "ORDERD_ADMIN_TOKEN is empty and no other token",
+		"ORDERD_ADMIN_TOKEN= ORDERD_CLIENT_TOKEN=shop":                               serves,
 		"ORDERD_ADMIN_TOKEN_FILE=" + tokenFile(t, "ada "+hush+"-9c1f0e6a52d84b7f\n"): "the token comes first",
 	} {
 		if said := firstWords(t, strings.Fields(env), "--no-backend"); !strings.Contains(said, want) || strings.Contains(said, hush) {

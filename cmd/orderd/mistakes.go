@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/orderd/orderd/server"
 )
 
 // AfterApply refuses the mistakes that would leave the server open, or confirming
@@ -32,7 +34,7 @@ func refuseEmptyFlags(given []*kong.Path) error {
 	return nil
 }
 
-var tokenFlag = regexp.MustCompile(`-token(-file)?$`)
+var tokenFlag = regexp.MustCompile(`^(client|backend|viewer|admin)-token(-file)?$`)
 
 // refuseEmptyTokens lets an empty variable turn one role's tokens off, but not the last.
 func refuseEmptyTokens(flags []*kong.Flag) (err error) {
@@ -58,16 +60,14 @@ func (c *serveCommand) refuseStrayVariables(flags []*kong.Flag) error {
 	if c.FulfillURL != "" || c.FulfillCommand != "" || c.NoBackend {
 		return nil
 	}
-	const so = "and no fulfilment backend is set, so orders would be confirmed and never fulfilled: " +
-		"set ORDERD_FULFILL_URL or ORDERD_FULFILL_COMMAND, or allow it with --no-backend"
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		switch {
 		case !strings.HasPrefix(name, "ORDERD_") || notASetting.MatchString(name):
 		case !slices.ContainsFunc(flags, func(flag *kong.Flag) bool { return slices.Contains(flag.Envs, name) }):
-			return fmt.Errorf("%q is not a variable of orderd %s", name, so)
+			return fmt.Errorf("%q is not a variable of orderd, and %w", name, server.ErrNoBackend)
 		case value == "" && name != "ORDERD_HTTP_LISTEN": // which turns the port off
-			return fmt.Errorf("%s is empty %s", name, so)
+			return fmt.Errorf("%s is empty, and %w", name, server.ErrNoBackend)
 		}
 	}
 	return nil
