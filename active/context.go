@@ -70,9 +70,9 @@ func Logger(ctx context.Context) *slog.Logger {
 	return slog.Default()
 }
 
-// Restrict marks the caller of an RPC as no admin: it sees no stacks, cannot use
-// force, and cannot cancel the tickets of once calls or of subscribers. Call it
-// from an interceptor.
+// Restrict marks the caller of an RPC as no admin: it sees no stacks, cannot use force,
+// pause the pool or set limits, and cannot cancel the tickets of once calls or of
+// subscribers. Call it from an interceptor.
 func Restrict(ctx context.Context) context.Context {
 	return context.WithValue(ctx, restrictedKey{}, true)
 }

@@ -239,3 +239,13 @@ func TestSetLimitNamesWhatIsWrong(t *testing.T) {
 	}
 	wantEqual(t, "limits", len(r.describe().GetLimits()), 0)
 }
+
+func TestARestrictedCallerCannotChangeThePool(t *testing.T) {
+	t.Parallel()
+	r := start(t, Config{Store: sqliteFile(t)})
+	pool := &poolService{Runtime: r.runtime}
+	_, err := pool.PausePool(Restrict(r.ctx), nil)
+	wantError(t, err, codes.PermissionDenied, "ADMIN_ONLY")
+	_, err = pool.SetLimit(Restrict(r.ctx), &activev1.SetLimitRequest{Limit: &activev1.Limit{Method: limited, Paused: true}})
+	wantError(t, err, codes.PermissionDenied, "ADMIN_ONLY")
+}

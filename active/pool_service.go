@@ -19,6 +19,8 @@ import (
 	"github.com/orderd/orderd/internal/fault"
 )
 
+var errPoolRestricted = fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can pause the pool or set limits")
+
 type poolService struct {
 	activev1.UnimplementedPoolServiceServer
 	*Runtime
@@ -37,6 +39,9 @@ func (s *poolService) ResumePool(ctx context.Context, _ *activev1.ResumePoolRequ
 }
 
 func (s *poolService) setPaused(ctx context.Context, paused bool) (*activev1.Pool, error) {
+	if restricted(ctx) {
+		return nil, errPoolRestricted
+	}
 	if err := s.settings.Adjust(ctx, plan.Pause(paused, *actionOf(ctx, ""))); err != nil {
 		return nil, s.rpcError(ctx, err)
 	}
@@ -45,6 +50,9 @@ func (s *poolService) setPaused(ctx context.Context, paused bool) (*activev1.Poo
 }
 
 func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRequest) (*activev1.Pool, error) {
+	if restricted(ctx) {
+		return nil, errPoolRestricted
+	}
 	l := proto.CloneOf(request.GetLimit())
 	if err := s.checkLimit(l); err != nil {
 		return nil, err
