@@ -2,6 +2,7 @@ package active
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
+	"github.com/orderd/orderd/active/internal/wake"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
 )
@@ -23,6 +25,11 @@ var (
 	errThrottled = fault.New(codes.Unavailable, fault.Throttled, "429")
 	errDown      = fault.New(codes.Unavailable, fault.Unreachable, "connection refused")
 )
+
+// slowSuccess is what a modelled backend returns to succeed after a time.
+type slowSuccess time.Duration
+
+func (slowSuccess) Error() string { return "not yet" }
 
 // A shop is a paced runtime with default pauses, in front of a modelled backend.
 type shop struct {
@@ -48,17 +55,26 @@ func withShop(t *testing.T, config Config, orders int, backend func(order int, a
 		s := &shop{}
 		config.Store, config.Pace, config.RetryMin, config.RetryMax = sqliteFile(t), true, time.Second, 15*time.Minute
 		config.Logger = slog.New(slog.NewTextHandler(s, nil))
-		s.rig = start(t, config, inMemory, handledBy(func(_ context.Context, job *jobsv1.Job) error {
+		s.rig = start(t, config, inMemory, handledBy(func(ctx context.Context, job *jobsv1.Job) error {
 			time.Sleep(10 * time.Millisecond)
 			order, _ := strconv.Atoi(job.GetKey())
 			s.mu.Lock()
-			defer s.mu.Unlock()
+			s.requests++
 			err := backend(order, time.Since(s.began))
-			if s.requests++; err == nil {
+			s.mu.Unlock()
+			if wait, slow := errors.AsType[slowSuccess](err); slow {
+				if err = nil; !wake.Sleep(ctx, time.Duration(wait)) {
+					return ctx.Err()
+				}
+			}
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if err == nil {
 				s.confirmed++
 			}
 			return err
 		}))
+		s.ctx = t.Context()
 		s.pause()
 		s.place(0, orders, "owner", 1)
 		s.began = time.Now()
@@ -70,7 +86,7 @@ func withShop(t *testing.T, config Config, orders int, backend func(order int, a
 // place submits orders by the hundred, from a number on, for some accounts in turn.
 func (s *shop) place(first, orders int, prefix string, accounts int) {
 	for at := first; at < first+orders; at += 100 {
-		s.flood(100, func(i int) *jobsv1.Job {
+		s.flood(min(100, first+orders-at), func(i int) *jobsv1.Job {
 			return &jobsv1.Job{Key: strconv.Itoa(at + i), Owner: prefix + strconv.Itoa((at+i)%accounts)}
 		})
 	}
@@ -96,8 +112,166 @@ func (s *shop) logged(message string) int {
 	return strings.Count(s.log.String(), message)
 }
 
-func TestAThrottlingBackendGetsLittleMoreThanItTakes(t *testing.T) {
+// spreads are the ways in which a test's orders are spread over accounts.
+var spreads = map[string]int{"one account": 1, "thirty accounts": 30, "an account each": 1 << 20}
+
+func forEachSpread(t *testing.T, test func(t *testing.T, accounts int)) {
 	t.Parallel()
+	for name, accounts := range spreads {
+		t.Run(name, func(t *testing.T) { test(t, accounts) })
+	}
+}
+
+// placeAtOnce has the orders all wait, and then start together.
+func (s *shop) placeAtOnce(orders, accounts int) {
+	s.pause()
+	s.place(0, orders, "owner", accounts)
+	s.resume()
+}
+
+// wantPrompt places a good order for an account once a second, and wants each confirmed within two.
+func (s *shop) wantPrompt(account string, from, until time.Duration) {
+	s.t.Helper()
+	for at := from; at < until; at += time.Second {
+		s.at(at)
+		id, began := s.runFor(account, strconv.Itoa(goodOrders+int(at.Seconds()))), time.Now()
+		if s.await(id, succeeded); time.Since(began) > 2*time.Second {
+			s.t.Fatalf("the order that came after %v took %v", at, time.Since(began))
+		}
+	}
+}
+
+// goodOrders is the lowest number of the orders that wantPrompt places.
+const goodOrders = 1 << 30
+
+func badOnly(err error) func(int, time.Duration) error {
+	return func(order int, _ time.Duration) error {
+		if order < goodOrders {
+			return err
+		}
+		return nil
+	}
+}
+
+func TestOrdersThatAlwaysFailHoldUpNoOther(t *testing.T) {
+	forEachSpread(t, func(t *testing.T, accounts int) {
+		withShop(t, Config{MaxAttempts: 2}, 0, badOnly(errPassing), func(t *testing.T, s *shop) {
+			s.placeAtOnce(600, accounts)
+			s.wantPrompt("owner0", 0, 80*time.Second)
+			wantEqual(t, "bad orders that have not used up their attempts", s.unfinished(), 0)
+		})
+	})
+}
+
+func TestAnAccountInTroubleHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		err      error
+		accounts int
+		from     time.Duration
+	}{
+		"one is throttled":  {errThrottled, 1, 0},
+		"ten are throttled": {errThrottled, 10, 6 * time.Second}, // At first that looks like the backend's own quota.
+		"one hangs":         {slowSuccess(time.Hour), 1, 62 * time.Second},
+		"three hang":        {slowSuccess(time.Hour), 3, 62 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withShop(t, Config{}, 0, badOnly(test.err), func(t *testing.T, s *shop) {
+				s.at(time.Second / 10) // On fake time, a commit could otherwise come at the very moment of the timeouts.
+				s.placeAtOnce(300, test.accounts)
+				s.wantPrompt("good", test.from, test.from+10*time.Second)
+				before, confirmed := s.at(test.from + 20*time.Second)
+				s.place(2*goodOrders, 500, "good", 1)
+				requests, later := s.at(test.from + 22*time.Second)
+				if failed := requests - before - 500; later-confirmed != 500 || failed > 4*test.accounts {
+					t.Errorf("in 2 s, %d of 500 good orders were confirmed, and the bad ones made %d requests", later-confirmed, failed)
+				}
+			})
+		})
+	}
+}
+
+func TestOrdersThatAlwaysHangHoldUpNoOtherOfTheirAccount(t *testing.T) {
+	t.Parallel()
+	for _, hanging := range []int{1, 5, 30} {
+		t.Run(strconv.Itoa(hanging), func(t *testing.T) {
+			withShop(t, Config{HeartbeatTimeout: 10 * time.Second}, hanging, badOnly(slowSuccess(time.Hour)), func(_ *testing.T, s *shop) {
+				s.wantPrompt("owner0", 45*time.Second, 60*time.Second)
+			})
+		})
+	}
+}
+
+func TestADeadBackendIsSparedAndCatchesUp(t *testing.T) {
+	const outage = 47 * time.Second
+	forEachSpread(t, func(t *testing.T, accounts int) {
+		t.Parallel()
+		for name, test := range map[string]struct {
+			orders int
+			err    error
+		}{"a few are refused": {60, errDown}, "a few get errors": {60, errPassing}, "many are refused": {500, errDown}} {
+			backend := func(_ int, at time.Duration) error {
+				if at < outage {
+					return test.err
+				}
+				return nil
+			}
+			t.Run(name, func(t *testing.T) {
+				// Two attempts run out in this outage, as a hundred would in a day.
+				withShop(t, Config{MaxAttempts: 2}, 0, backend, func(t *testing.T, s *shop) {
+					s.placeAtOnce(test.orders, accounts)
+					if requests, _ := s.at(outage - time.Second); requests > test.orders+50 {
+						t.Errorf("the backend got %d requests for %d orders", requests, test.orders)
+					}
+					wantEqual(t, "a retry waits for", s.get(s.list(&listRequest{State: retrying, PageSize: 1000})[20]).GetWaitingFor(), activev1.Wait_WAIT_PACING)
+					_, confirmed := s.at(outage + 10*time.Second)
+					wantEqual(t, "confirmed 10 s after the backend's return", confirmed, test.orders)
+					wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 1)
+					wantEqual(t, "lines that say pacing ends", s.logged("pacing ends"), 1)
+					if lines := s.logged("attempt failed"); lines > 20 {
+						t.Errorf("%d failures were logged", lines)
+					}
+				})
+			})
+		}
+	})
+}
+
+func TestABackendThatDiesAtFullSpeedIsSparedToo(t *testing.T) {
+	backend := func(_ int, at time.Duration) error {
+		if at > 200*time.Millisecond {
+			return errPassing
+		}
+		return nil
+	}
+	withShop(t, Config{}, 2000, backend, func(t *testing.T, s *shop) {
+		if requests, confirmed := s.at(17 * time.Second); confirmed < 1000 || requests > 2000+20 {
+			t.Errorf("the backend confirmed %d of 2000 orders, and got %d requests", confirmed, requests)
+		}
+	})
+}
+
+func TestARecoveryEndsThePausesOfAnOutageButNotThoseAskedFor(t *testing.T) {
+	failures := map[int]int{}
+	backend := func(order int, at time.Duration) error {
+		switch failures[order]++; {
+		case order == 0:
+			return fault.Later(codes.Unavailable, fault.Throttled, 10*time.Minute, "429")
+		case at < 80*time.Second:
+			return errPassing
+		}
+		return nil
+	}
+	withShop(t, Config{}, 15, backend, func(t *testing.T, s *shop) {
+		s.at(77 * time.Second) // These are too few for an outage, and now pause for a minute.
+		s.place(15, 30, "owner", 1)
+		_, confirmed := s.at(84 * time.Second)
+		wantEqual(t, "confirmed", confirmed, 44)
+		wantEqual(t, "requests for the order that asked for a pause", failures[0], 1)
+	})
+}
+
+func TestAThrottlingBackendGetsLittleMoreThanItTakes(t *testing.T) {
 	bucket := func(burst int, refusal error) func(int, time.Duration) error {
 		limiter := rate.NewLimiter(50, burst)
 		return func(int, time.Duration) error {
@@ -107,149 +281,78 @@ func TestAThrottlingBackendGetsLittleMoreThanItTakes(t *testing.T) {
 			return refusal
 		}
 	}
-	taken := map[time.Duration]int{}
-	for name, backend := range map[string]func(int, time.Duration) error{
-		"with a bucket":       bucket(50, errThrottled),
-		"with a small bucket": bucket(5, errThrottled),
-		"with Retry-After":    bucket(50, fault.Later(codes.Unavailable, fault.Throttled, time.Second, "429")),
-		"by the second": func(_ int, at time.Duration) error {
-			if taken[at.Truncate(time.Second)]++; taken[at.Truncate(time.Second)] > 50 {
-				return errThrottled
-			}
-			return nil
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			withShop(t, Config{}, 1000, backend, func(t *testing.T, s *shop) {
-				requests, confirmed := s.at(30 * time.Second)
-				if t.Log(requests, "requests"); confirmed != 1000 || requests > 1500 {
-					t.Errorf("after 30 s, %d requests have confirmed %d of 1000 orders", requests, confirmed)
-				}
-			})
-		})
-	}
-}
-
-func TestADeadBackendIsSparedAndCatchesUp(t *testing.T) {
-	const outage = 47 * time.Second
-	backend := func(_ int, at time.Duration) error {
-		if at < outage {
-			return errDown
-		}
-		return nil
-	}
-	// Two attempts run out in this outage, as a hundred would in a day.
-	withShop(t, Config{MaxAttempts: 2}, 5000, backend, func(t *testing.T, s *shop) {
-		early, _ := s.at(17 * time.Second)
-		if late, _ := s.at(outage); early > 500 || late-early < 25 || late-early > 35 {
-			t.Errorf("the backend got %d requests in 17 s, and %d in the next 30", early, late-early)
-		}
-		wantEqual(t, "a new call waits for", s.get(s.runFor("owner0", "late")).GetWaitingFor(), activev1.Wait_WAIT_PACING)
-		_, confirmed := s.at(outage + 10*time.Second)
-		wantEqual(t, "confirmed 10 s after the backend's return", confirmed, 5001)
-		wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 1)
-		wantEqual(t, "lines that say pacing ends", s.logged("pacing ends"), 1)
-		if lines := s.logged("attempt failed"); lines > 320 {
-			t.Errorf("%d failures were logged", lines)
-		}
-	})
-}
-
-func TestABackendThatDiesAtFullSpeedIsSparedToo(t *testing.T) {
-	backend := func(_ int, at time.Duration) error {
-		if at > 200*time.Millisecond {
-			return errDown
-		}
-		return nil
-	}
-	withShop(t, Config{}, 2500, backend, func(t *testing.T, s *shop) {
-		if requests, confirmed := s.at(17 * time.Second); confirmed < 1000 || requests-confirmed > 500 {
-			t.Errorf("the backend confirmed %d orders, and then got %d requests", confirmed, requests-confirmed)
-		}
-	})
-}
-
-func TestPacingEndsThePausesOfAnOutageButNotThoseAskedFor(t *testing.T) {
-	failures := map[int]int{}
-	backend := func(order int, at time.Duration) error {
-		switch failures[order]++; {
-		case order == 0:
-			return fault.Later(codes.Unavailable, fault.Throttled, 10*time.Minute, "429")
-		case at < 33*time.Second:
-			return errDown
-		}
-		return nil
-	}
-	withShop(t, Config{}, 300, backend, func(t *testing.T, s *shop) {
-		s.at(32 * time.Second) // These are too few to be paced, and now pause for half a minute.
-		s.place(300, 100, "owner", 1)
-		_, confirmed := s.at(43 * time.Second)
-		wantEqual(t, "confirmed", confirmed, 399)
-		wantEqual(t, "requests for the order that asked for a pause", failures[0], 1)
-	})
-}
-
-func TestBadOrdersDoNotSlowTheOthers(t *testing.T) {
-	t.Parallel()
-	random := rand.New(rand.NewPCG(1, 2))
-	for name, test := range map[string]struct {
-		fails     func(order int) bool
-		confirmed int
-	}{
-		"300 in a row":   {func(order int) bool { return order < 300 }, 1700},
-		"a random tenth": {func(int) bool { return random.IntN(10) == 0 }, 1750},
-	} {
-		t.Run(name, func(t *testing.T) {
-			backend := func(order int, _ time.Duration) error {
-				if test.fails(order) {
-					return errPassing
+	forEachSpread(t, func(t *testing.T, accounts int) {
+		t.Parallel()
+		taken := map[time.Duration]int{}
+		for name, backend := range map[string]func(int, time.Duration) error{
+			"with a small bucket": bucket(5, errThrottled),
+			"with Retry-After":    bucket(50, fault.Later(codes.Unavailable, fault.Throttled, time.Second, "429")),
+			"by the second": func(_ int, at time.Duration) error {
+				if taken[at.Truncate(time.Second)]++; taken[at.Truncate(time.Second)] > 50 {
+					return errThrottled
 				}
 				return nil
-			}
-			withShop(t, Config{}, 2000, backend, func(t *testing.T, s *shop) {
-				// 64 workers need 32 rounds of 10 ms to try each order once.
-				if _, confirmed := s.at(350 * time.Millisecond); confirmed < test.confirmed {
-					t.Errorf("%d orders are confirmed, want %d", confirmed, test.confirmed)
-				}
-				s.at(20 * time.Second)
-				wantEqual(t, "lines about pacing", s.logged("pacing"), 0)
+			},
+		} {
+			t.Run(name, func(t *testing.T) {
+				withShop(t, Config{}, 0, backend, func(t *testing.T, s *shop) {
+					s.placeAtOnce(1000, accounts)
+					requests, confirmed := s.at(35 * time.Second)
+					if t.Log(requests, "requests"); confirmed < 995 || requests > 1500 {
+						t.Errorf("after 35 s, %d requests have confirmed %d of 1000 orders", requests, confirmed)
+					}
+				})
 			})
-		})
-	}
+		}
+	})
 }
 
-func TestBadAccountsDoNotSlowAGoodOne(t *testing.T) {
+func TestABackendThatFailsAtRandomIsNotSlowed(t *testing.T) {
 	t.Parallel()
-	for name, bad := range map[string]struct {
-		err              error
-		orders, accounts int
-	}{
-		"one is throttled": {errThrottled, 300, 1},
-		"three fail":       {errPassing, 600, 3},
-	} {
-		t.Run(name, func(t *testing.T) {
-			backend := func(order int, _ time.Duration) error {
-				if order < bad.orders {
-					return bad.err
-				}
-				return nil
+	for _, takes := range []time.Duration{0, time.Second} {
+		random := rand.New(rand.NewPCG(1, 2))
+		backend := func(int, time.Duration) error {
+			if random.IntN(3) > 0 {
+				return errPassing
 			}
-			withShop(t, Config{}, 0, backend, func(t *testing.T, s *shop) {
-				s.place(0, bad.orders, "bad", bad.accounts)
-				before, _ := s.at(5 * time.Second)
-				s.place(1000, 500, "good", 1)
-				requests, confirmed := s.at(12 * time.Second)
-				wantEqual(t, "good orders confirmed", confirmed, 500)
-				if failed := requests - before - confirmed; failed > 10 {
-					t.Errorf("the bad orders made %d requests in 7 s", failed)
+			return slowSuccess(takes)
+		}
+		t.Run(takes.String(), func(t *testing.T) {
+			withShop(t, Config{}, 500, backend, func(t *testing.T, s *shop) {
+				if _, confirmed := s.at(20 * time.Second); confirmed <= 15*20 {
+					t.Errorf("%d orders were confirmed in 20 s", confirmed)
 				}
 			})
 		})
 	}
 }
 
-func TestAnOutageOfManyAccountsIsProbedOnceASecondAtNoCost(t *testing.T) {
-	const outage = 10 * time.Minute
+// The backend works through its requests one by one, whether or not their callers still wait.
+func TestABackendThatQueuesIsNotFlooded(t *testing.T) {
+	forEachSpread(t, func(t *testing.T, accounts int) {
+		t.Parallel()
+		for _, each := range []time.Duration{50 * time.Millisecond, 200 * time.Millisecond} {
+			var busyUntil time.Duration
+			backend := func(_ int, at time.Duration) error {
+				busyUntil = max(busyUntil, at) + each
+				return slowSuccess(busyUntil - at)
+			}
+			t.Run(each.String(), func(t *testing.T) {
+				withShop(t, Config{HeartbeatTimeout: 2 * time.Second}, 0, backend, func(t *testing.T, s *shop) {
+					s.placeAtOnce(600, accounts)
+					_, early := s.at(200 * each)
+					_, late := s.at(700 * each)
+					if t.Log(late-early, "of 500"); late-early < 500/3 {
+						t.Errorf("%d orders were confirmed in the time that the backend needs for 500", late-early)
+					}
+				})
+			})
+		}
+	})
+}
+
+func TestARestartDuringAnOutageFindsTheAttemptsUnspent(t *testing.T) {
+	const outage = 3 * time.Minute
 	backend := func(_ int, at time.Duration) error {
 		if at < outage {
 			return errDown
@@ -257,35 +360,28 @@ func TestAnOutageOfManyAccountsIsProbedOnceASecondAtNoCost(t *testing.T) {
 		return nil
 	}
 	withShop(t, Config{MaxAttempts: 3}, 0, backend, func(t *testing.T, s *shop) {
-		s.ctx = t.Context()
-		s.place(0, 500, "owner", 250)
-		early, _ := s.at(5 * time.Second)
-		if late, _ := s.at(65 * time.Second); late-early < 55 || late-early > 80 {
-			t.Errorf("the backend got %d requests in a minute", late-early)
-		}
-		// A new process has to find out for itself, and must not find the attempts used up.
+		s.place(0, 100, "owner", 50)
 		s.at(outage - 10*time.Second)
 		s.stop()
 		s.rig = s.restart()
 		_, confirmed := s.at(outage + 10*time.Second)
-		wantEqual(t, "confirmed", confirmed, 500)
+		wantEqual(t, "confirmed", confirmed, 100)
 	})
 }
 
 func TestASecondOutageIsPacedToo(t *testing.T) {
 	backend := func(_ int, at time.Duration) error {
-		if at > 200*time.Second && at < 206*time.Second {
+		if at > 60*time.Second && at < 66*time.Second {
 			return nil
 		}
-		return errDown
+		return errPassing
 	}
 	withShop(t, Config{MaxAttempts: 3}, 500, backend, func(t *testing.T, s *shop) {
-		s.ctx = t.Context()
-		s.at(199 * time.Second)
+		s.at(59 * time.Second)
 		s.setLimit(&activev1.Limit{Method: limited, MaxPerSecond: 10}) // So the backlog outlasts the recovery.
-		s.at(206 * time.Second)
+		s.at(66 * time.Second)
 		s.setLimit(&activev1.Limit{Method: limited})
-		_, confirmed := s.at(230 * time.Second)
+		_, confirmed := s.at(90 * time.Second)
 		wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 2)
 		wantEqual(t, "orders that have not failed", s.unfinished()+int64(confirmed), 500)
 	})

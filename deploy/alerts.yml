@@ -110,7 +110,7 @@ groups:
         annotations:
           summary: "The backend of {{ $labels.method }} turns so many calls away that orderd has slowed down for it."
 
-      # Paced orders never run out of attempts, so OrderdOrdersFailed stays silent in an outage of any length.
+      # No order runs out of attempts in an outage, so OrderdOrdersFailed stays silent however long that lasts.
       - alert: OrderdBackendDown
         expr: |
           max by (job) (orderd_paced{method="/orders.v1.OrderService/Order"}) == 1

@@ -49,7 +49,7 @@ type Config struct {
 	MaxAttempts      int           `group:"Workers" help:"Attempts before an order fails. The defaults add up to about a day."`
 	RetryMin         time.Duration `group:"Workers" help:"Pause after the first failed attempt. It doubles with each further one."`
 	RetryMax         time.Duration `group:"Workers" help:"Longest pause between attempts."`
-	Pace             *bool         `group:"Workers" negatable:"" help:"Slow down for a backend that turns calls away, and let no order fail meanwhile. On by default."`
+	Pace             *bool         `group:"Workers" negatable:"" help:"Slow down for a backend that is in trouble, and let no order fail in an outage. On by default."`
 	MaxAbandoned     int           `group:"Workers" help:"Handlers that may stay stuck after they were replaced. One more, and the server exits 1."`
 
 	ClientTokens      []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -51,16 +52,17 @@ func wantPaced(t *testing.T, server *harness.Server, want int) {
 
 func TestADeadBackendIsSparedAndNoOrderFails(t *testing.T) {
 	t.Parallel()
-	const orders = 3000
+	const orders = 1000
 	backend := newDownBackend(t)
 	server := harness.Start(t, backend.flag)
 	ctl := operator{t, server.Addr}
 	ctl.importOrders("bigco", orders)
 	server.AwaitLog("pacing starts")
 	wantPaced(t, server, 1)
+	ctl.await(fmt.Sprintf(`Calls +0 queued, 0 running, %d retrying`, orders), "pool")
 	ctl.await(`Waiting for +the backend to recover`, "get", fmt.Sprint(orders))
 
-	// The outage lasts for three more probes. Without pacing, every order would have been sent by then.
+	// The outage lasts for three more retries. Without pacing, every order would have had one by then.
 	for range 3 {
 		receiveFrom(t, backend.refusal)
 	}
@@ -70,14 +72,39 @@ func TestADeadBackendIsSparedAndNoOrderFails(t *testing.T) {
 	ctl.await(poolIsIdle, "pool")
 
 	confirmed := strings.Count(ctl.run(0, "export", "--status=confirmed").stdout, "\n")
-	if refused, accepted := backend.refused.Load(), backend.accepted.Load(); refused > 500 || accepted != orders || confirmed != orders {
+	if refused, accepted := backend.refused.Load(), backend.accepted.Load(); refused > orders+100 || accepted != orders || confirmed != orders {
 		t.Errorf("the backend refused %d requests and accepted %d, and %d of %d orders are confirmed", refused, accepted, confirmed, orders)
 	}
 	// Each failure is logged until pacing starts, and none after.
 	before, after, _ := strings.Cut(server.Log(), "pacing starts")
-	if strings.Count(before, "\n") > 400 || strings.Count(after, "\n") > 20 || strings.Contains(after, "pacing starts") || strings.Count(after, "pacing ends") != 1 {
+	if strings.Count(before, "\n") > 100 || strings.Count(after, "\n") > 20 || strings.Contains(after, "pacing starts") || strings.Count(after, "pacing ends") != 1 {
 		t.Errorf("the log has %d lines before pacing starts, and then:\n%s", strings.Count(before, "\n"), after)
 	}
+}
+
+func TestAnImportOfBadOrdersHoldsUpNoCheckout(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, store string) {
+		const bad = 600
+		webhook := webhookAt(t, func(w http.ResponseWriter, r *http.Request) {
+			if number, _ := strconv.Atoi(eventOf(t, r).Data.OrderNumber); number <= bad {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		server := harness.Start(t, "--store", store, "--fulfill-url", webhook)
+		operator{t, server.Addr}.importOrders("hello", bad) // That is the checkouts' account too.
+		server.AwaitLog("pacing starts")
+
+		// At the one a second that pacing allows retries, these would outlast the test's patience.
+		api := stubsOf(t, server.Conn())
+		var checkouts []string
+		for id := range int64(250) {
+			checkouts = append(checkouts, api.order(bad+1+id))
+		}
+		for _, ticket := range checkouts {
+			api.awaitSuccess(ticket)
+		}
+	})
 }
 
 func TestWhatTurnsPacingOnAndOff(t *testing.T) {

@@ -57,7 +57,7 @@ type Call struct {
 	// Attempts counts every attempt that has started.
 	Attempts int32
 	// Spent counts attempts against MaxAttempts. One that ends in a shutdown or
-	// during pacing is refunded, and RetryTicket resets the count.
+	// while its backend fails everything is refunded, and RetryTicket resets the count.
 	Spent int32
 	// Position orders the calls of one line.
 	Position int64

@@ -27,8 +27,8 @@ type Failure struct {
 	Message string
 	// Asked is the pause that the handler has asked for, if any.
 	Asked time.Duration
-	// Paced says that the call's method is being slowed down, so the failure may not be the call's own.
-	Paced bool
+	// BackendDown says that every call is failing, so this failure says nothing about its own call.
+	BackendDown bool
 	// Jitter is a random number from 0 to 1. It keeps calls that fail together from coming back together.
 	Jitter float64
 }
@@ -38,7 +38,7 @@ func (p Policy) After(c *Call, f Failure) End {
 	end := End{
 		Outcome: f.Outcome, Failure: &activev1.Failure{Code: int32(f.Code), Message: text.Clip(f.Message, text.MaxNote)},
 		// An attempt that died with its process always counts, since the call may have caused that.
-		Free: f.Paced && f.Outcome != activev1.Outcome_OUTCOME_LOST,
+		Free: f.BackendDown && f.Outcome != activev1.Outcome_OUTCOME_LOST,
 	}
 	switch {
 	case !retryable(f.Code) && !p.NeverReject:
@@ -72,4 +72,17 @@ func retryable(code codes.Code) bool {
 // Released is the end of an attempt that was stopped through no fault of its call.
 func Released() End {
 	return End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: Queued, Free: true}
+}
+
+// Hasten is the transition that ends the pause of a retrying call, though not before the time
+// that its handler asked for. The attempt that comes early is not counted, or a backend
+// that comes and goes would use up a day's attempts in minutes.
+func Hasten(c *Call, now Time) (*Call, error) {
+	due := max(now, c.NotBefore)
+	if !c.Resting(due) {
+		return c, nil
+	}
+	next := c.Retried(due)
+	next.Spent = max(c.Spent-1, 0)
+	return next, nil
 }

@@ -21,14 +21,14 @@ func TestWhatFollowsAFailure(t *testing.T) {
 		next    State
 		free    bool
 	}{
-		"a passing failure":             {usual, 2, passing, Retrying, false},
-		"a plain error":                 {usual, 1, Failure{Code: codes.Unknown}, Retrying, false},
-		"the last attempt":              {usual, 3, passing, Exhausted, false},
-		"a final failure":               {usual, 1, final, Rejected, false},
-		"a final failure, as the last":  {usual, 3, final, Rejected, false},
-		"the last attempt, while paced": {usual, 3, Failure{Code: codes.Unavailable, Paced: true}, Retrying, true},
-		"a crash, while paced":          {usual, 3, Failure{Outcome: activev1.Outcome_OUTCOME_LOST, Code: codes.Unavailable, Paced: true}, Exhausted, false},
-		"a subscriber's final failure":  {subscriber, 1000, final, Retrying, false},
+		"a passing failure":              {usual, 2, passing, Retrying, false},
+		"a plain error":                  {usual, 1, Failure{Code: codes.Unknown}, Retrying, false},
+		"the last attempt":               {usual, 3, passing, Exhausted, false},
+		"a final failure":                {usual, 1, final, Rejected, false},
+		"a final failure, as the last":   {usual, 3, final, Rejected, false},
+		"the last attempt, in an outage": {usual, 3, Failure{Code: codes.Unavailable, BackendDown: true}, Retrying, true},
+		"a crash, in an outage":          {usual, 3, Failure{Outcome: activev1.Outcome_OUTCOME_LOST, Code: codes.Unavailable, BackendDown: true}, Exhausted, false},
+		"a subscriber's final failure":   {subscriber, 1000, final, Retrying, false},
 	} {
 		if end := test.policy.After(&Call{Spent: test.spent}, test.failure); end.Next != test.next || end.Free != test.free {
 			t.Errorf("%s leads to %+v, want state %d and free %t", name, end, test.next, test.free)
@@ -60,6 +60,23 @@ func TestThePauseBeforeARetry(t *testing.T) {
 			if math.Abs(float64(got)/float64(want)-1) > 1e-6 {
 				t.Errorf("%+v: with a jitter of %d the pause is %v, want %v", test, jitter, got, want)
 			}
+		}
+	}
+}
+
+func TestAPauseThatIsCutShortCostsNoAttempt(t *testing.T) {
+	for name, test := range map[string]struct {
+		due, notBefore, want Time
+		spent                int32
+	}{
+		"a pause":                 {noon + 9, 0, noon, 2},
+		"a pause, part asked for": {noon + 9, noon + 5, noon + 5, 2},
+		"a pause, all asked for":  {noon + 9, noon + 9, noon + 9, 3},
+		"a pause that is over":    {noon - 1, 0, noon - 1, 3},
+	} {
+		c, _ := Hasten(&Call{State: Retrying, Spent: 3, Due: test.due, Detail: Detail{NotBefore: test.notBefore}}, noon)
+		if c.Due != test.want || c.Spent != test.spent {
+			t.Errorf("%s: due at noon%+d with %d spent, want noon%+d and %d", name, c.Due-noon, c.Spent, test.want-noon, test.spent)
 		}
 	}
 }

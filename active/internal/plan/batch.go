@@ -32,10 +32,9 @@ type Batch struct {
 	Lanes   []Lane
 	// Places says which group's turn is next in each lane.
 	Places map[Lane]Place
-	// Room caps the attempts that may start, by method. A method that is missing has no cap.
-	Room map[string]int
-	// Held lists, by method, the groups whose calls must not start.
-	Held map[string][]string
+	// Allowed caps what this process may start. The allowance of a method's Fresh lane covers its other
+	// lanes too, unless there is a smaller one for its Retries, which then covers its Suspects.
+	Allowed map[Lane]Allowance
 	// ReadBytes bounds what is read from each lane, and what is read for the edits: no further
 	// call is read once the sizes of those before it add up to this much.
 	ReadBytes int

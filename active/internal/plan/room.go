@@ -26,6 +26,12 @@ func (b *Batch) Metered() (methods []string) {
 	return methods
 }
 
+// Allowance is how many attempts one process may start in one batch.
+type Allowance struct {
+	Starts int
+	Groups map[string]int // It holds the groups that may have fewer.
+}
+
 // Room is how many more attempts of a method may start. It is computed from the
 // snapshot alone, so room that a plan's edits free up is only used by the next plan.
 type Room struct {
@@ -49,30 +55,54 @@ func (r *Room) take(group string) {
 	r.Total--
 }
 
-func (b *Batch) rooms(snapshot *Snapshot) map[string]*Room {
-	rooms := map[string]*Room{}
-	for _, lane := range b.Lanes {
-		if rooms[lane.Method] == nil {
-			rooms[lane.Method] = b.room(lane.Method, snapshot)
-		}
+// rooms are a method's room for fresh calls, and that for the rest, which is the same Room or a smaller one.
+type rooms struct{ fresh, retries *Room }
+
+func (r rooms) in(lane Lane) *Room {
+	if lane.Kind == Fresh {
+		return r.fresh
 	}
-	return rooms
+	return r.retries
 }
 
-func (b *Batch) room(method string, snapshot *Snapshot) *Room {
+func (r rooms) take(group string) {
+	if r.fresh.take(group); r.retries != r.fresh {
+		r.retries.take(group)
+	}
+}
+
+func (b *Batch) rooms(snapshot *Snapshot) map[string]rooms {
+	byMethod := map[string]rooms{}
+	for _, lane := range b.Lanes {
+		if _, done := byMethod[lane.Method]; done {
+			continue
+		}
+		fresh := b.room(Lane{lane.Method, Fresh}, snapshot)
+		r := rooms{fresh, fresh}
+		if _, own := b.Allowed[Lane{lane.Method, Retries}]; own {
+			r.retries = b.room(Lane{lane.Method, Retries}, snapshot)
+		}
+		byMethod[lane.Method] = r
+	}
+	return byMethod
+}
+
+func (b *Batch) room(lane Lane, snapshot *Snapshot) *Room {
+	method := lane.Method
 	limits, workers := b.Limits.Of(method), len(b.Workers)
 	meter, read := snapshot.Meters[method]
 	if limits.AllPaused() || (limits.Metered && !read) {
 		return &Room{}
 	}
 	room := &Room{Total: workers, Others: cmp.Or(int(limits.Each.GetMaxRunning()), workers)}
-	if bound, bounded := b.Room[method]; bounded {
-		room.Total = min(room.Total, bound)
+	allowed, capped := b.Allowed[lane]
+	if capped {
+		room.Total = min(room.Total, allowed.Starts)
 	}
 	if perSecond := limits.Whole.GetMaxPerSecond(); perSecond > 0 {
 		room.Total = min(room.Total, rate(perSecond).allows(meter.NextStart, meter.At))
 	}
-	if limits.Each != nil || limits.Groups != nil || b.Held[method] != nil {
+	if limits.Each != nil || limits.Groups != nil || allowed.Groups != nil {
 		room.Groups = make(map[string]int, len(limits.Groups)+len(meter.Running))
 	}
 	for group, l := range limits.Groups {
@@ -89,8 +119,8 @@ func (b *Batch) room(method string, snapshot *Snapshot) *Room {
 			room.Groups[group] = most - count
 		}
 	}
-	for _, group := range b.Held[method] {
-		room.Groups[group] = 0
+	for group, most := range allowed.Groups {
+		room.Groups[group] = min(room.Of(group), most)
 	}
 	if most := int(limits.Whole.GetMaxRunning()); most > 0 {
 		room.Total = min(room.Total, most-running)
@@ -139,7 +169,12 @@ func (p *planner) meter() {
 			continue
 		}
 		if r := rate(p.batch.Limits.Of(method).Whole.GetMaxPerSecond()); r > 0 {
-			starts := p.plan.Starts(method)
+			starts := 0
+			for _, lane := range p.plan.Served {
+				if lane.Method == method {
+					starts++
+				}
+			}
 			next := r.next(meter.NextStart, meter.At).Add(r.timeFor(starts))
 			if starts > 0 {
 				p.plan.NextStarts[method] = next

@@ -117,6 +117,12 @@ func (r *Runner) start(c *call.Call) {
 		Done: a.finish,
 	}
 	method.running.Add(1)
+	if method.Pace {
+		method.pacer.Start(a.paced())
+	}
+	if method.pacing.Load() {
+		r.pollAfter(time.Millisecond) // The pacer then says when the next may start.
+	}
 	if !r.attempts.add(a, func() { a.cancel = r.config.Pool.Start(c.Worker(), task) }) {
 		a.finish(pool.Report{Ending: pool.Evicted})
 	}
@@ -144,6 +150,7 @@ func (a *Attempt) conclude(ending pool.Report) {
 	if r.attempts.of(a.Call.Seq) != a {
 		// The store has another end for it, such as an answer that came from outside.
 		a.span.End()
+		a.pace(call.End{})
 		r.config.Inbox.Poll() // Its worker is free.
 		return
 	}
@@ -153,7 +160,7 @@ func (a *Attempt) conclude(ending pool.Report) {
 	a.why = causeOf(ending.Err, end)
 	a.pace(end)
 	if end.Next != call.Succeeded && end.Next != call.Awaiting {
-		telemetry.LogEnd(a.Logger(), end, a.method.pacer.Active())
+		telemetry.LogEnd(a.Logger(), end, a.method.pacing.Load())
 	}
 	telemetry.EndSpan(a.span, end)
 	a.storeEnd(end, func(err error) {

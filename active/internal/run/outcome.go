@@ -69,8 +69,8 @@ func (a *Attempt) judgeReturn(err error) call.End {
 func (r *Runner) failed(c *call.Call, failure call.Failure) call.End {
 	policy := r.config.Retries
 	if m := r.methods[c.Method]; m != nil {
-		policy.MaxAttempts, policy.NeverReject = m.MaxAttempts, m.Subscriber
+		policy.MaxAttempts, policy.NeverReject, failure.BackendDown = m.MaxAttempts, m.Subscriber, m.pacer.Down()
 	}
-	failure.Paced, failure.Jitter = r.paced(c.Method), rand.Float64()
+	failure.Jitter = rand.Float64()
 	return policy.After(c, failure)
 }

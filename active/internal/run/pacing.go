@@ -37,33 +37,42 @@ func causeOf(err error, end call.End) telemetry.Cause {
 	}
 }
 
-// pace tells the method's pacer how an attempt went.
+// outcomes has no entry for an attempt without a cause, which leaves it pace.Stopped.
+var outcomes = map[telemetry.Cause]pace.Outcome{
+	telemetry.Rejected:    pace.Answered,
+	telemetry.OtherError:  pace.Failed,
+	telemetry.Throttled:   pace.Throttled,
+	telemetry.Unreachable: pace.Unanswered,
+	telemetry.TimedOut:    pace.Unanswered,
+}
+
+func (a *Attempt) paced() pace.Attempt {
+	return pace.Attempt{Seq: a.Call.Seq, Group: a.Call.Group, Started: a.started, Retry: a.Call.Attempts > 1}
+}
+
+// pace tells the method's pacer how an attempt went, and logs the start of pacing.
 func (a *Attempt) pace(end call.End) {
-	switch m, try := a.method, (pace.Try{Seq: a.Call.Seq, Group: a.Call.Group, First: a.Call.Attempts == 1}); {
-	case !m.Pace:
-	case end.Next == call.Rejected || end.Next == call.Succeeded || end.Next == call.Awaiting:
-		m.pacer.Succeed(try, time.Now())
-	case a.why != "" && m.pacer.Fail(try, a.why == telemetry.Throttled, time.Now()):
-		a.runner.config.Logger.Warn("pacing starts: so many calls fail that the rest are slowed down, and further failures are logged at debug level",
+	m, outcome := a.method, pace.Answered
+	if !m.Pace {
+		return
+	}
+	if end.Next != call.Succeeded && end.Next != call.Awaiting {
+		outcome = outcomes[a.why]
+	}
+	m.pacer.End(a.paced(), outcome, time.Now())
+	if outcome >= pace.Failed && m.pacer.Active(time.Now()) && !m.pacing.Swap(true) {
+		a.runner.config.Logger.Warn("pacing starts: some calls are slowed down for their backend, and further failures are logged at debug level",
 			"method", m.Name, "cause", string(a.why), "reason", end.Failure.GetMessage())
 	}
 }
 
-// paced reports whether this process slows a method down.
-func (r *Runner) paced(method string) bool {
-	m := r.methods[method]
-	return m != nil && m.pacer.Active()
-}
-
-// EndPacing lets the methods whose backends have recovered run at full speed.
+// EndPacing ends the pauses of the calls that have waited out an outage, and logs the end of pacing.
 func (r *Runner) EndPacing(ctx context.Context) error {
 	for _, m := range r.methods {
-		if lasted, ended := m.pacer.End(time.Now()); ended {
-			r.config.Logger.Info("pacing ends: calls succeed again", "method", m.Name, "after", lasted.Round(time.Second))
-			r.config.Inbox.Poll()
-			m.owesWake = true
+		if !m.pacer.Active(time.Now()) && m.pacing.Swap(false) {
+			r.config.Logger.Info("pacing ends", "method", m.Name)
 		}
-		if m.owesWake {
+		if m.owesWake = m.pacer.Recovered() || m.owesWake; m.owesWake {
 			if err := r.wake(ctx, m.Name); err != nil {
 				return err
 			}
@@ -73,19 +82,10 @@ func (r *Runner) EndPacing(ctx context.Context) error {
 	return nil
 }
 
-// wake makes a method's retrying calls due now, after pacing has ended. A call whose
-// handler asked for a pause still waits for that pause to end.
 func (r *Runner) wake(ctx context.Context, method string) error {
 	seqs, err := r.config.Store.Search(ctx, store.DueAfter{Method: method, Queued: math.MaxInt64, Retrying: r.config.Store.Now()})
 	if err != nil {
 		return err
 	}
-	return r.config.Inbox.EditEach(ctx, seqs, func(seq int64) *commit.Request {
-		return commit.Edit(call.Name{Seq: seq}, func(c *call.Call, now call.Time) (*call.Call, error) {
-			if due := max(now, c.NotBefore); c.Resting(due) {
-				return c.Retried(due), nil
-			}
-			return c, nil
-		})
-	})
+	return r.config.Inbox.EditEach(ctx, seqs, func(seq int64) *commit.Request { return commit.Edit(call.Name{Seq: seq}, call.Hasten) })
 }

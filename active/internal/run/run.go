@@ -34,7 +34,7 @@ type Method struct {
 	// CallbackTimeout is how long a call may go without a heartbeat or an answer after Handle
 	// has returned ErrDeferred. If it is zero, that error fails the attempt like any other.
 	CallbackTimeout time.Duration
-	// Pace slows the method down while most of its calls fail.
+	// Pace slows the method down while its backend is in trouble.
 	Pace bool
 	// Subscriber says that the method delivers events. Its calls are retried whatever
 	// their error, since it must miss none, and it gets only a share of the workers.
@@ -48,7 +48,8 @@ type method struct {
 	metrics *telemetry.Method
 	running atomic.Int32 // The handlers that hold a worker.
 	pacer   pace.Pacer
-	// owesWake is set from the end of pacing until the retrying calls have been made due. Only EndPacing uses it.
+	pacing  atomic.Bool // The log says that the method is paced.
+	// owesWake is set from the end of an outage until the retrying calls have been made due. Only EndPacing uses it.
 	owesWake bool
 }
 
@@ -112,8 +113,8 @@ func (r *Runner) Methods() (paced map[string]bool) {
 	r.registering.Lock()
 	defer r.registering.Unlock()
 	paced = map[string]bool{}
-	for name := range r.methods {
-		paced[name] = r.paced(name)
+	for name, m := range r.methods {
+		paced[name] = m.pacing.Load()
 	}
 	return paced
 }

@@ -17,32 +17,43 @@ const subscriberShare = 4
 type turns struct {
 	lanes  []plan.Lane // The one that was served longest ago is first.
 	places map[plan.Lane]plan.Place
-	// again asks for a commit when a rate or a pace lets another call start.
-	again *time.Timer
+	// nextPoll is when a rate or a pace lets another call start.
+	nextPoll time.Time
 }
 
-// openLanes fills in the lanes from which a batch may start calls, and how many it may start of each method.
+// openLanes fills in the lanes from which a batch may start calls, and how many it may start.
 func (r *Runner) openLanes(batch *plan.Batch) {
-	batch.Places, batch.Room, batch.Held = r.turns.places, map[string]int{}, map[string][]string{}
+	batch.Places, batch.Allowed = r.turns.places, make(map[plan.Lane]plan.Allowance, len(r.methods))
 	closed := map[plan.Lane]bool{}
 	onProbation := r.attempts.onProbation()
 	for name, method := range r.methods {
-		room := len(batch.Workers)
+		first, retries, again := method.pacer.Allow(time.Now())
+		r.pollAfter(again)
 		if method.Subscriber {
-			room = min(room, max(r.config.Workers/subscriberShare, 1)-int(method.running.Load()))
+			first.Starts = min(first.Starts, max(r.config.Workers/subscriberShare, 1)-int(method.running.Load()))
+			retries.Starts = min(retries.Starts, first.Starts)
 		}
-		allowed, paced := method.pacer.Allow(time.Now())
-		if paced {
-			room = min(room, allowed.Starts)
+		batch.Allowed[plan.Lane{Method: name, Kind: plan.Fresh}] = plan.Allowance(first)
+		if retries.Starts < first.Starts || retries.Groups != nil {
+			batch.Allowed[plan.Lane{Method: name, Kind: plan.Retries}] = plan.Allowance(retries)
 		}
-		batch.Room[name], batch.Held[name] = room, allowed.DoubtedGroups
-		closed[plan.Lane{Method: name, Kind: plan.Retries}] = allowed.TrustedOnly
-		closed[plan.Lane{Method: name, Kind: plan.Suspects}] = allowed.TrustedOnly || onProbation
+		closed[plan.Lane{Method: name, Kind: plan.Fresh}] = first.Starts <= 0
+		closed[plan.Lane{Method: name, Kind: plan.Retries}] = retries.Starts <= 0
+		closed[plan.Lane{Method: name, Kind: plan.Suspects}] = retries.Starts <= 0 || onProbation
 	}
 	for _, lane := range r.turns.lanes {
-		if batch.Room[lane.Method] > 0 && !closed[lane] {
+		if !closed[lane] {
 			batch.Lanes = append(batch.Lanes, lane)
 		}
+	}
+}
+
+// pollAfter asks for a commit after a wait that is not zero, unless one has been asked for sooner.
+func (r *Runner) pollAfter(wait time.Duration) {
+	t, now := &r.turns, time.Now()
+	if wait > 0 && (!t.nextPoll.After(now) || now.Add(wait).Before(t.nextPoll)) {
+		t.nextPoll = now.Add(wait)
+		time.AfterFunc(wait, r.config.Inbox.Poll)
 	}
 }
 
@@ -56,27 +67,17 @@ func (r *Runner) advanceTurns(planned *plan.Plan) {
 		i := slices.Index(t.lanes, lane)
 		t.lanes = append(slices.Delete(t.lanes, i, i+1), lane)
 	}
-	again := planned.Again
-	for name, method := range r.methods {
-		if wait := method.pacer.Take(planned.Starts(name), time.Now()); wait > 0 && (again == 0 || wait < again) {
-			again = wait
-		}
-	}
-	if again > 0 && t.again == nil {
-		t.again = time.AfterFunc(again, r.config.Inbox.Poll)
-	} else if again > 0 {
-		t.again.Reset(again)
-	}
+	r.pollAfter(planned.Again)
 }
 
 // Holding infers what keeps a due call from starting, without reading the store. It
 // blames pacing or a limit only if this process has an idle worker.
 func (r *Runner) Holding(c *call.Call, settings *plan.Settings) activev1.Wait {
 	limits, idle := settings.Limits.Of(c.Method), r.attempts.count() < r.config.Workers
-	switch {
+	switch m := r.methods[c.Method]; {
 	case settings.Paused || limits.Paused(c.Group):
 		return activev1.Wait_WAIT_PAUSE
-	case idle && r.paced(c.Method):
+	case idle && m != nil && m.pacer.Slows(c.Group, c.State == call.Retrying, time.Now()):
 		return activev1.Wait_WAIT_PACING
 	case idle && limits.Slows(c.Group):
 		return activev1.Wait_WAIT_LIMIT

@@ -118,7 +118,7 @@ func TestLimitIsBlamedOnlyIfAWorkerStaysIdle(t *testing.T) {
 func TestOverviewSaysThatOrdersArePaced(t *testing.T) {
 	s := newSite(t, func(c *active.Config, _ *Config) { c.Pace, c.MaxAttempts = true, 100 })
 	s.post("/pool/pause", "").is(http.StatusOK)
-	const orders = 300 // About a third of them start the pacing, and the rest then take minutes.
+	const orders = 300 // The first of them start the pacing, and the rest then take minutes.
 	for id := range int64(orders) {
 		s.place(id+1, "acme", "throttle")
 	}

@@ -141,6 +141,23 @@ func fullGroups(d *Driver) {
 	d.expectArrived(d.Commit(d.Batch(0, Of("d e")...)), errStored, plan.ErrQueueFull)
 }
 
+func allowances(d *Driver) {
+	d.Add(Of("a a b b")...)
+	for _, c := range d.Claim(4) {
+		d.Edit(d.End(c, call.Retrying), Retry)
+	}
+	d.Add(Of("a a")...)
+	batch := d.Batch(9)
+	batch.Allowed = map[plan.Lane]plan.Allowance{
+		{Method: Put, Kind: plan.Fresh}:   {Starts: 9, Groups: map[string]int{"a": 1}},
+		{Method: Put, Kind: plan.Retries}: {Starts: 2, Groups: map[string]int{"a": 0}},
+	}
+	started := d.Commit(batch).Started
+	if d.ExpectGroups(started, "a b"); started[0].Attempts != 1 {
+		d.Error("a retry has started that had no allowance")
+	}
+}
+
 func storedLimits(d *Driver) {
 	d.Add(Of("a")...)
 	d.Limit(&activev1.Limit{Method: Get, Paused: true})
