@@ -177,10 +177,17 @@ func splitTokenLine(line string) (secret, name string, err error) {
 		return "", "", fmt.Errorf("the name after the token is longer than %d characters", maxTokenName)
 	case strings.ContainsFunc(name, unfitForName):
 		return "", "", errors.New("the name after the token must be UTF-8 without control characters")
-	case name != "" && (len(secret) < minNamedToken || !text.LooksRandom(secret)):
+	case name != "" && mayBeName(secret, words):
 		return "", "", fmt.Errorf("the first word looks like a name: the token comes first, and with a name it must be random and at least %d characters long, as from `openssl rand -hex 16`", minNamedToken)
 	}
 	return secret, name, nil
+}
+
+// mayBeName reports whether the first word of a line may be its name, and a later one its token.
+// A random token in base64 can fail to look it, but it has capitals, and no rival after it.
+func mayBeName(first string, later []string) bool {
+	rival := slices.ContainsFunc(later, func(word string) bool { return len(word) >= minNamedToken || text.LooksRandom(word) })
+	return len(first) < minNamedToken || (!text.LooksRandom(first) && (rival || first == strings.ToLower(first)))
 }
 
 func unfitForName(r rune) bool {

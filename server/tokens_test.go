@@ -1,6 +1,8 @@
 package server
 
 import (
+	"encoding/base64"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -42,6 +44,17 @@ func TestTokensAreNamedAsPeopleWriteThem(t *testing.T) {
 		tokens, err := loadViewers(t, content)
 		if caller := tokens.Identify(long("hunter2")); err != nil || caller.Name != want {
 			t.Errorf("%q: %+v, %v, want the name %q", content, caller, err, want)
+		}
+	}
+}
+
+func TestARandomTokenMayHaveAName(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	for range 2000 {
+		var secret [12]byte
+		_, _ = random.Read(secret[:])
+		if token := base64.StdEncoding.EncodeToString(secret[:]); mayBeName(token, []string{"Ada", "Lovelace"}) {
+			t.Errorf("%s is taken for a name", token)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -87,7 +86,7 @@ func TestAnImportOfBadOrdersHoldsUpNoCheckout(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store string) {
 		const bad = 600
 		webhook := webhookAt(t, func(w http.ResponseWriter, r *http.Request) {
-			if number, _ := strconv.Atoi(eventOf(t, r).Data.OrderNumber); number <= bad {
+			if eventOf(t, r).Data.OrderID <= bad {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
 		})
