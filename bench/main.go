@@ -53,6 +53,7 @@ var parts = map[string]func(*lab, context.Context) error{
 	"upgrade":    (*lab).upgrade,
 	"snapshot":   (*lab).snapshot,
 	"replicas":   (*lab).replicas,
+	"crowds":     (*lab).crowds,
 	"fill":       (*lab).fill,
 	"clean":      (*lab).clean,
 }
@@ -70,7 +71,7 @@ func main() {
 		JetStream peer.JetStream `cmd:"" hidden:"" name:"jetstream"`
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
-		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas",
+		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas,crowds",
 		"contenders": "orderd,baseline,river-batched,river,jetstream,jetstream-synced",
 		"shapes":     strings.Join(kindNames(), ","),
 		"release":    released.Commit,
