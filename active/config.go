@@ -55,8 +55,8 @@ type Config struct {
 	// CallbackTimeout lets the handlers of once methods return [ErrDeferred]. It is
 	// the longest silence of the wait that follows. Default: they may not.
 	CallbackTimeout time.Duration `min:"0"`
-	// Pace slows a method down while its calls are throttled, time out or all fail, and
-	// in that last case lets none run out of attempts. A method that sets its own
+	// Pace slows a method down while its calls are throttled or all fail, and
+	// in the second case lets none run out of attempts. A method that sets its own
 	// max_attempts is never paced.
 	Pace bool
 	// StartPaused pauses the pool, on every replica, before any call can run.

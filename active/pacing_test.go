@@ -113,7 +113,7 @@ func (s *shop) logged(message string) int {
 }
 
 // spreads are the ways in which a test's orders are spread over accounts.
-var spreads = map[string]int{"one account": 1, "thirty accounts": 30, "an account each": 1 << 20}
+var spreads = map[string]int{"one account": 1, "three accounts": 3, "thirty accounts": 30, "an account each": 1 << 20}
 
 func forEachSpread(t *testing.T, test func(t *testing.T, accounts int)) {
 	t.Parallel()
@@ -163,43 +163,40 @@ func TestOrdersThatAlwaysFailHoldUpNoOther(t *testing.T) {
 	})
 }
 
-func TestAnAccountInTroubleHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	for name, test := range map[string]struct {
-		err      error
-		accounts int
-		from     time.Duration
-	}{
-		"one is throttled":  {errThrottled, 1, 0},
-		"ten are throttled": {errThrottled, 10, 6 * time.Second}, // At first that looks like the backend's own quota.
-		"one hangs":         {slowSuccess(time.Hour), 1, 62 * time.Second},
-		"three hang":        {slowSuccess(time.Hour), 3, 62 * time.Second},
-	} {
-		t.Run(name, func(t *testing.T) {
-			withShop(t, Config{}, 0, badOnly(test.err), func(t *testing.T, s *shop) {
-				s.at(time.Second / 10) // On fake time, a commit could otherwise come at the very moment of the timeouts.
-				s.placeAtOnce(300, test.accounts)
-				s.wantPrompt("good", test.from, test.from+10*time.Second)
-				before, confirmed := s.at(test.from + 20*time.Second)
-				s.place(2*goodOrders, 500, "good", 1)
-				requests, later := s.at(test.from + 22*time.Second)
-				if failed := requests - before - 500; later-confirmed != 500 || failed > 4*test.accounts {
-					t.Errorf("in 2 s, %d of 500 good orders were confirmed, and the bad ones made %d requests", later-confirmed, failed)
-				}
-			})
-		})
-	}
+func TestOrdersThatAlwaysFailUseUpTheirAttemptsInAQuietShop(t *testing.T) {
+	withShop(t, Config{MaxAttempts: 7}, 30, badOnly(errPassing), func(t *testing.T, s *shop) {
+		for at := 5 * time.Second; at < 100*time.Second; at += 10 * time.Second {
+			s.wantPrompt("owner0", at, at+time.Second)
+			if at == 35*time.Second {
+				wantEqual(t, "orders that are still retried, halfway through their pauses", s.unfinished(), 30)
+			}
+		}
+		wantEqual(t, "orders that are still retried", s.unfinished(), 0)
+	})
 }
 
-func TestOrdersThatAlwaysHangHoldUpNoOtherOfTheirAccount(t *testing.T) {
-	t.Parallel()
-	for _, hanging := range []int{1, 5, 30} {
-		t.Run(strconv.Itoa(hanging), func(t *testing.T) {
-			withShop(t, Config{HeartbeatTimeout: 10 * time.Second}, hanging, badOnly(slowSuccess(time.Hour)), func(_ *testing.T, s *shop) {
-				s.wantPrompt("owner0", 45*time.Second, 60*time.Second)
-			})
-		})
-	}
+func TestAThrottledAccountHoldsUpNoOther(t *testing.T) {
+	withShop(t, Config{}, 300, badOnly(errThrottled), func(t *testing.T, s *shop) {
+		s.wantPrompt("good", 0, 12*time.Second)
+		s.place(2*goodOrders, 500, "good", 1)
+		if requests, confirmed := s.at(12 * time.Second); confirmed != 512 || requests-confirmed > 200 {
+			t.Errorf("%d of 512 good orders are confirmed, and the throttled ones have made %d requests", confirmed, requests-confirmed)
+		}
+	})
+}
+
+func TestACallbackThatOvertakesItsHandlerEndsAnOutage(t *testing.T) {
+	onFakeTime(t, Config{Pace: true}, func(t *testing.T, r *rig) {
+		for i := range 20 {
+			r.end(r.started(strconv.Itoa(i)), errPassing, retrying)
+		}
+		wantEqual(t, "paced", r.runtime.runner.Methods()[onceMethod], true)
+		h := r.started("answered")
+		r.must(r.complete("answered", receipt("")))
+		receive(r, h.ctx.Done(), "the handler to be stopped")
+		pass(time.Second)
+		wantEqual(t, "paced", r.runtime.runner.Methods()[onceMethod], false)
+	})
 }
 
 func TestADeadBackendIsSparedAndCatchesUp(t *testing.T) {
@@ -309,15 +306,18 @@ func TestAThrottlingBackendGetsLittleMoreThanItTakes(t *testing.T) {
 
 func TestABackendThatFailsAtRandomIsNotSlowed(t *testing.T) {
 	t.Parallel()
-	for _, takes := range []time.Duration{0, time.Second} {
+	for name, test := range map[string]struct {
+		err   error
+		takes time.Duration
+	}{"errors": {errPassing, 0}, "errors, slowly": {errPassing, time.Second}, "throttling": {errThrottled, 0}} {
 		random := rand.New(rand.NewPCG(1, 2))
 		backend := func(int, time.Duration) error {
 			if random.IntN(3) > 0 {
-				return errPassing
+				return test.err
 			}
-			return slowSuccess(takes)
+			return slowSuccess(test.takes)
 		}
-		t.Run(takes.String(), func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			withShop(t, Config{}, 500, backend, func(t *testing.T, s *shop) {
 				if _, confirmed := s.at(20 * time.Second); confirmed <= 15*20 {
 					t.Errorf("%d orders were confirmed in 20 s", confirmed)
@@ -325,30 +325,6 @@ func TestABackendThatFailsAtRandomIsNotSlowed(t *testing.T) {
 			})
 		})
 	}
-}
-
-// The backend works through its requests one by one, whether or not their callers still wait.
-func TestABackendThatQueuesIsNotFlooded(t *testing.T) {
-	forEachSpread(t, func(t *testing.T, accounts int) {
-		t.Parallel()
-		for _, each := range []time.Duration{50 * time.Millisecond, 200 * time.Millisecond} {
-			var busyUntil time.Duration
-			backend := func(_ int, at time.Duration) error {
-				busyUntil = max(busyUntil, at) + each
-				return slowSuccess(busyUntil - at)
-			}
-			t.Run(each.String(), func(t *testing.T) {
-				withShop(t, Config{HeartbeatTimeout: 2 * time.Second}, 0, backend, func(t *testing.T, s *shop) {
-					s.placeAtOnce(600, accounts)
-					_, early := s.at(200 * each)
-					_, late := s.at(700 * each)
-					if t.Log(late-early, "of 500"); late-early < 500/3 {
-						t.Errorf("%d orders were confirmed in the time that the backend needs for 500", late-early)
-					}
-				})
-			})
-		}
-	})
 }
 
 func TestARestartDuringAnOutageFindsTheAttemptsUnspent(t *testing.T) {

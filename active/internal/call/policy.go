@@ -74,15 +74,10 @@ func Released() End {
 	return End{Outcome: activev1.Outcome_OUTCOME_RELEASED, Next: Queued, Free: true}
 }
 
-// Hasten is the transition that ends the pause of a retrying call, though not before the time
-// that its handler asked for. The attempt that comes early is not counted, or a backend
-// that comes and goes would use up a day's attempts in minutes.
+// Hasten is the transition that ends the pause of a retrying call, though not before the time that its handler asked for.
 func Hasten(c *Call, now Time) (*Call, error) {
-	due := max(now, c.NotBefore)
-	if !c.Resting(due) {
-		return c, nil
+	if due := max(now, c.NotBefore); c.Resting(due) {
+		return c.Retried(due), nil
 	}
-	next := c.Retried(due)
-	next.Spent = max(c.Spent-1, 0)
-	return next, nil
+	return c, nil
 }

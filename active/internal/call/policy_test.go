@@ -64,19 +64,14 @@ func TestThePauseBeforeARetry(t *testing.T) {
 	}
 }
 
-func TestAPauseThatIsCutShortCostsNoAttempt(t *testing.T) {
-	for name, test := range map[string]struct {
-		due, notBefore, want Time
-		spent                int32
-	}{
-		"a pause":                 {noon + 9, 0, noon, 2},
-		"a pause, part asked for": {noon + 9, noon + 5, noon + 5, 2},
-		"a pause, all asked for":  {noon + 9, noon + 9, noon + 9, 3},
-		"a pause that is over":    {noon - 1, 0, noon - 1, 3},
+func TestAPauseIsCutShortOnlyAsFarAsItsHandlerAllows(t *testing.T) {
+	for name, test := range map[string]struct{ due, notBefore, want Time }{
+		"a pause":                 {noon + 9, 0, noon},
+		"a pause, part asked for": {noon + 9, noon + 5, noon + 5},
+		"a pause that is over":    {noon - 1, 0, noon - 1},
 	} {
-		c, _ := Hasten(&Call{State: Retrying, Spent: 3, Due: test.due, Detail: Detail{NotBefore: test.notBefore}}, noon)
-		if c.Due != test.want || c.Spent != test.spent {
-			t.Errorf("%s: due at noon%+d with %d spent, want noon%+d and %d", name, c.Due-noon, c.Spent, test.want-noon, test.spent)
+		if c, _ := Hasten(&Call{State: Retrying, Due: test.due, Detail: Detail{NotBefore: test.notBefore}}, noon); c.Due != test.want {
+			t.Errorf("%s: due at noon%+d, want noon%+d", name, c.Due-noon, test.want-noon)
 		}
 	}
 }

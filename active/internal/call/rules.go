@@ -150,13 +150,13 @@ type LateAnswer struct {
 }
 
 func (a LateAnswer) Apply(c *Call, _ Time) (*Call, error) {
-	if c.lateAnswer == a.Summary || (c.Erased && c.lateAnswer != "") {
+	// New work is not deduplicated, so only a rejection that names the current work may lead to it.
+	rejects := c.State == Cancelled && a.Next == Rejected && a.ID == c.WorkID(a.Identity) && !c.roundRejected
+	if !rejects && (c.lateAnswer == a.Summary || (c.Erased && c.lateAnswer != "")) {
 		return c, nil
 	}
 	next := c.next()
-	next.lateAnswer = a.Summary
-	// New work is not deduplicated, so only a rejection that names the current work may lead to it.
-	if c.State == Cancelled && a.Next == Rejected && a.ID == c.WorkID(a.Identity) {
+	if next.lateAnswer = a.Summary; rejects {
 		next.noteRejection(a.Failure)
 	}
 	return next, nil

@@ -232,7 +232,7 @@ func TestAWorkIDChangesOnlyAfterARejection(t *testing.T) {
 		}
 		seen[id] = true
 	}
-	for _, steps := range []string{"overruled retry", "defer cancel late retry", "reject retry exhaust retry"} {
+	for _, steps := range []string{"overruled retry", "defer cancel late retry", "defer cancel late:other late retry", "reject retry exhaust retry"} {
 		if id(steps) != id("reject retry") {
 			t.Errorf("after %q the call is not at its second work id", steps)
 		}

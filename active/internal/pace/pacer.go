@@ -1,52 +1,53 @@
 // Package pace slows attempts down for a backend that is in trouble. Outcomes go in, and an allowance comes out.
 //
-// It has three rules, and none needs a guess at whether a failure is the backend's or the call's own:
+// It has two rules, and neither holds a new call back for the errors of others:
 //
-//   - While the backend fails everything, retries go one a second. First attempts are not held.
-//   - A group that is throttled starts a little more often than it succeeds.
-//   - A group whose attempts get no answer has half as many in flight, and more again with each success.
-//
-// The last two apply to the whole backend once several groups meet them.
+//   - While the backend fails everything, retries go one a second.
+//   - A group that is throttled starts, for a while, a little more often than it succeeds.
+//     If several groups are throttled, that holds for the whole backend.
 package pace
 
 import (
 	"maps"
+	"math"
 	"sync"
 	"time"
 )
 
 const (
-	// downAfter is how many different calls must fail, with no success in between, for the backend to count as failing everything.
-	downAfter = 20
-	// several is how many groups must be in trouble for that to be the backend's.
+	// longRun is how many failures in a row are more than chance, or than a few bad calls.
+	longRun = 20
+	// several is how many groups a run of throttling must span to be the backend's own quota at work.
 	several = 8
-	// maxBraked bounds the groups that are restricted by themselves, and so the cost of each claim.
-	maxBraked = 128
+	// maxGroups bounds the groups that are remembered, and so the cost of each claim.
+	maxGroups = 256
 )
 
 // Outcome is what the end of an attempt says about the backend.
 type Outcome int
 
 const (
-	Stopped    Outcome = iota // Nothing: this process ended the attempt.
-	Answered                  // It works. A rejection shows that too.
-	Failed                    // It gave an error.
-	Throttled                 // It said that it gets too many requests.
-	Unanswered                // The attempt timed out, or got no connection.
+	Answered  Outcome = iota // It works. A rejection shows that too.
+	Failed                   // It gave an error, or no answer.
+	Throttled                // It said that it gets too many requests.
 )
 
 // Attempt is what the pacer knows of one.
 type Attempt struct {
-	Seq     int64
-	Group   string
-	Started time.Time
-	Retry   bool
+	Seq   int64
+	Group string
+	Retry bool
+	// FailedBefore says that the call has failed outside an outage. If it fails again, that is no sign of one.
+	FailedBefore bool
 }
 
 // Allowance is how many attempts may start now.
 type Allowance struct {
-	Starts int            // It is math.MaxInt if nothing restricts them.
-	Groups map[string]int // It holds the groups that are restricted.
+	Starts  int            // It is math.MaxInt if nothing restricts them.
+	Retries int            // How many of those may be retries.
+	Groups  map[string]int // It holds the groups that are restricted.
+	// Again, unless it is zero, is how soon one of these that is zero will rise.
+	Again time.Duration
 }
 
 // A Pacer paces one backend. Its zero value has seen no trouble.
@@ -56,113 +57,110 @@ type Pacer struct {
 	groups map[string]*brake
 	braked map[string]*brake // Those of groups that are restricted.
 
-	// Each of these stops growing once it has shown enough.
-	failed     map[int64]bool       // The calls that have failed since the last success.
-	unanswered map[string]bool      // The groups that have had no answer since then.
-	throttled  map[string]time.Time // When each group last began to be throttled.
+	// These hold the calls that have failed and the groups that were throttled since
+	// the last success. Each stops growing once it has shown enough.
+	failed    map[int64]bool
+	throttled map[string]bool
 
-	downSince time.Time
-	lastRetry time.Time
-	recovered bool
+	downSince, lastRetry time.Time
+	recovered            bool
 }
 
 // Start records an attempt that has been claimed.
-func (p *Pacer) Start(a Attempt) {
+func (p *Pacer) Start(a Attempt, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.groups == nil {
-		p.groups, p.braked = map[string]*brake{}, map[string]*brake{}
-		p.failed, p.unanswered, p.throttled = map[int64]bool{}, map[string]bool{}, map[string]time.Time{}
+	p.whole.start(now)
+	if group := p.braked[a.Group]; group != nil {
+		group.start(now)
 	}
-	if len(p.groups) > 2*(p.whole.running+maxBraked) {
-		maps.DeleteFunc(p.groups, func(name string, group *brake) bool { return group.running == 0 && p.braked[name] == nil })
-	}
-	if p.groups[a.Group] == nil {
-		p.groups[a.Group] = &brake{}
-	}
-	p.whole.start(a)
-	p.groups[a.Group].start(a)
 	if a.Retry {
-		p.lastRetry = a.Started
+		p.lastRetry = now
 	}
 }
 
-// End records how an attempt has ended. It must follow each Start.
+// End records how an attempt has ended.
 func (p *Pacer) End(a Attempt, outcome Outcome, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	group := p.groups[a.Group]
-	switch outcome {
+	switch group := p.group(a.Group); outcome {
 	case Answered:
 		// The pauses of a brief run of failures are short, and not worth a search of the store.
-		p.recovered = p.recovered || (!p.downSince.IsZero() && now.Sub(p.downSince) >= time.Second)
+		p.recovered = p.recovered || (p.down() && now.Sub(p.downSince) >= time.Second)
 		p.downSince = time.Time{}
 		clear(p.failed)
-		clear(p.unanswered)
-		p.whole.succeed(a, now)
-		group.succeed(a, now)
+		clear(p.throttled)
+		p.whole.succeed(now)
+		group.succeed(now)
 	case Throttled:
-		// A group that gets nothing but throttling has met its own quota, and soon stops counting.
-		maps.DeleteFunc(p.throttled, func(_ string, began time.Time) bool { return now.Sub(began) > calm })
-		if began := group.throttle(now); began && len(p.throttled) < several {
-			p.throttled[a.Group] = now
-		} else if began {
+		if group.throttle(now); group.engaged(now) && len(p.braked) < maxGroups/2 {
+			p.braked[a.Group] = group
+		}
+		if len(p.throttled) < several {
+			p.throttled[a.Group] = true
+		} else {
 			p.whole.throttle(now)
 		}
-	case Unanswered:
-		if group.halve(a, now); len(p.unanswered) < several {
-			p.unanswered[a.Group] = true
-		} else {
-			p.whole.halve(a, now)
-		}
 	}
-	if outcome >= Failed && p.downSince.IsZero() {
-		if p.failed[a.Seq] = true; len(p.failed) >= downAfter {
+	if outcome != Answered && !a.FailedBefore && !p.down() {
+		p.failed[a.Seq] = true
+		if len(p.failed) >= longRun {
 			p.downSince = now
 		}
 	}
-
-	p.whole.end(a, now)
-	group.end(a, now)
-	if group.engaged(now) && len(p.braked) < maxBraked {
-		p.braked[a.Group] = group
-	}
 }
 
-// Allow returns what may start now. Unless it is zero, again is how soon an allowance
-// of zero will rise without any attempt ending.
-func (p *Pacer) Allow(now time.Time) (first, retries Allowance, again time.Duration) {
+func (p *Pacer) group(name string) *brake {
+	if p.groups == nil {
+		p.groups, p.braked, p.failed, p.throttled = map[string]*brake{}, map[string]*brake{}, map[int64]bool{}, map[string]bool{}
+	}
+	if p.groups[name] == nil {
+		if len(p.groups) >= maxGroups {
+			clear(p.groups)
+			maps.Copy(p.groups, p.braked)
+		}
+		p.groups[name] = &brake{}
+	}
+	return p.groups[name]
+}
+
+func (p *Pacer) down() bool { return !p.downSince.IsZero() }
+
+// Allow returns what may start now.
+func (p *Pacer) Allow(now time.Time) (a Allowance) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	soonest := func(wait time.Duration) {
-		if wait > 0 && (again == 0 || wait < again) {
-			again = wait
+		if wait > 0 && (a.Again == 0 || wait < a.Again) {
+			a.Again = wait
 		}
 	}
-	first.Starts, retries.Starts, again = p.whole.room(now)
-	if wait := p.lastRetry.Add(time.Second).Sub(now); !p.downSince.IsZero() && wait > 0 {
-		retries.Starts = 0
+	a.Starts, a.Again = p.whole.room(now)
+	switch wait := p.lastRetry.Add(time.Second).Sub(now); {
+	case !p.down():
+		a.Retries = math.MaxInt
+	case wait <= 0:
+		a.Retries = 1
+	default:
 		soonest(wait)
-	} else if !p.downSince.IsZero() {
-		retries.Starts = min(retries.Starts, 1)
 	}
 	maps.DeleteFunc(p.braked, func(_ string, group *brake) bool { return !group.engaged(now) })
-	if len(p.braked) > 0 {
-		first.Groups, retries.Groups = map[string]int{}, map[string]int{}
-	}
 	for name, group := range p.braked {
-		var wait time.Duration
-		first.Groups[name], retries.Groups[name], wait = group.room(now)
+		if a.Groups == nil {
+			a.Groups = map[string]int{}
+		}
+		room, wait := group.room(now)
+		a.Groups[name] = room
 		soonest(wait)
 	}
-	return first, retries, again
+	return a
 }
 
 // Down reports whether the backend is failing everything.
 func (p *Pacer) Down() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return !p.downSince.IsZero()
+	return p.down()
 }
 
 // Recovered reports, once, that the backend has answered after failing everything.
@@ -173,20 +171,21 @@ func (p *Pacer) Recovered() (recovered bool) {
 	return recovered
 }
 
-// Slows reports whether a group's calls may be held back.
+// Slows reports whether a call of a group may be held back.
 func (p *Pacer) Slows(group string, retry bool, now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return (retry && !p.downSince.IsZero()) || p.whole.engaged(now) || (p.braked[group] != nil && p.braked[group].engaged(now))
+	return (retry && p.down()) || p.whole.engaged(now) || (p.braked[group] != nil && p.braked[group].engaged(now))
 }
 
-// Active reports whether any calls may be held back.
-func (p *Pacer) Active(now time.Time) bool {
+// Recent reports whether any calls have been held back within a time. A brake is
+// released for a moment now and then, which should not look like the end of pacing.
+func (p *Pacer) Recent(within time.Duration, now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	active := !p.downSince.IsZero() || p.whole.engaged(now)
-	for _, group := range p.braked {
-		active = active || group.engaged(now)
+	recent := p.down() || p.whole.engaged(now.Add(-within))
+	for _, group := range p.groups {
+		recent = recent || group.engaged(now.Add(-within))
 	}
-	return active
+	return recent
 }

@@ -32,9 +32,8 @@ type Batch struct {
 	Lanes   []Lane
 	// Places says which group's turn is next in each lane.
 	Places map[Lane]Place
-	// Allowed caps what this process may start. The allowance of a method's Fresh lane covers its other
-	// lanes too, unless there is a smaller one for its Retries, which then covers its Suspects.
-	Allowed map[Lane]Allowance
+	// Allowed caps, by method, what this process may start. A method that is missing has no cap.
+	Allowed map[string]Allowance
 	// ReadBytes bounds what is read from each lane, and what is read for the edits: no further
 	// call is read once the sizes of those before it add up to this much.
 	ReadBytes int

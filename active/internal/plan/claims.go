@@ -90,7 +90,7 @@ func (p *planner) cutShort(turns []Turn) bool {
 		for _, c := range turn.Calls {
 			bytes += c.Size()
 		}
-		if len(turn.Calls) == turn.Depth && p.roomFor(turn.Calls[0]) > 0 {
+		if len(turn.Calls) == turn.Depth && p.rooms[turn.Calls[0].Method].Of(turn.Group) > 0 {
 			return true
 		}
 	}
@@ -99,23 +99,21 @@ func (p *planner) cutShort(turns []Turn) bool {
 
 // open reports whether another call may start from a lane.
 func (p *planner) open(lane Lane) bool {
-	return len(p.idle) > 0 && slices.Contains(p.batch.Lanes, lane) && p.rooms[lane.Method].in(lane).Total > 0 &&
+	return len(p.idle) > 0 && slices.Contains(p.batch.Lanes, lane) && p.rooms[lane.Method].in(lane) > 0 &&
 		(lane.Kind != Suspects || !p.startedSuspect)
 }
 
 // mayStart is checked before every attempt, whether its call is stored or new.
 // A due call that has expired is left alone: its alarm is due, and will end it.
 func (p *planner) mayStart(c *call.Call) bool {
-	return c.Due != 0 && !c.Resting(p.now) && c.InWindow(p.now) && p.open(LaneOf(c)) && p.roomFor(c) > 0
+	return c.Due != 0 && !c.Resting(p.now) && c.InWindow(p.now) && p.open(LaneOf(c)) && p.rooms[c.Method].Of(c.Group) > 0
 }
-
-func (p *planner) roomFor(c *call.Call) int { return p.rooms[c.Method].in(LaneOf(c)).Of(c.Group) }
 
 // start gives a call to the next idle worker. Every attempt begins here.
 func (p *planner) start(c *call.Call) *call.Call {
 	started := c.Started(p.batch.Claimant, p.idle[0], p.now)
 	p.idle, p.startedSuspect = p.idle[1:], p.startedSuspect || c.Suspect
-	p.rooms[c.Method].take(c.Group)
+	p.rooms[c.Method].take(LaneOf(c), c.Group)
 	p.plan.Started, p.plan.Served = append(p.plan.Started, started), append(p.plan.Served, LaneOf(c))
 	return started
 }

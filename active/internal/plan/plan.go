@@ -159,6 +159,16 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	return p.plan
 }
 
+// starts counts the attempts of a method that the plan starts.
+func (p *Plan) starts(method string) (count int) {
+	for _, c := range p.Started {
+		if c.Method == method {
+			count++
+		}
+	}
+	return count
+}
+
 // Answered counts the edits and arrivals that the plan has decided.
 func (p *Plan) Answered() (count int) {
 	for _, answers := range [][]Answer{p.Edited, p.Arrived} {
@@ -182,7 +192,7 @@ type planner struct {
 	lines     map[string]Line
 	originals map[OnceKey]*call.Call
 
-	rooms          map[string]rooms // By method.
+	rooms          map[string]*Room // By method.
 	idle           []int64          // The workers that calls may still have.
 	startedSuspect bool
 	unread         bool // Workers were left over, and a lane may have more calls for them.

@@ -26,18 +26,20 @@ func (b *Batch) Metered() (methods []string) {
 	return methods
 }
 
-// Allowance is how many attempts one process may start in one batch.
+// Allowance is how many attempts of a method one process may start in one batch.
 type Allowance struct {
-	Starts int
-	Groups map[string]int // It holds the groups that may have fewer.
+	Starts  int
+	Retries int            // How many of those may be of calls that have failed or crashed.
+	Groups  map[string]int // It holds the groups that may have fewer.
 }
 
 // Room is how many more attempts of a method may start. It is computed from the
 // snapshot alone, so room that a plan's edits free up is only used by the next plan.
 type Room struct {
-	Total  int
-	Groups map[string]int
-	Others int // The room of each group that is not in Groups.
+	Total   int
+	retries int
+	Groups  map[string]int
+	Others  int // The room of each group that is not in Groups.
 }
 
 // Of returns the room of a group.
@@ -48,56 +50,44 @@ func (r Room) Of(group string) int {
 	return min(r.Others, r.Total)
 }
 
-func (r *Room) take(group string) {
+// in returns the room of a lane.
+func (r Room) in(lane Lane) int {
+	if lane.Kind == Fresh {
+		return r.Total
+	}
+	return min(r.Total, r.retries)
+}
+
+func (r *Room) take(lane Lane, group string) {
+	if lane.Kind != Fresh {
+		r.retries--
+	}
 	if r.Groups != nil {
 		r.Groups[group] = r.Of(group) - 1
 	}
 	r.Total--
 }
 
-// rooms are a method's room for fresh calls, and that for the rest, which is the same Room or a smaller one.
-type rooms struct{ fresh, retries *Room }
-
-func (r rooms) in(lane Lane) *Room {
-	if lane.Kind == Fresh {
-		return r.fresh
-	}
-	return r.retries
-}
-
-func (r rooms) take(group string) {
-	if r.fresh.take(group); r.retries != r.fresh {
-		r.retries.take(group)
-	}
-}
-
-func (b *Batch) rooms(snapshot *Snapshot) map[string]rooms {
-	byMethod := map[string]rooms{}
+func (b *Batch) rooms(snapshot *Snapshot) map[string]*Room {
+	rooms := map[string]*Room{}
 	for _, lane := range b.Lanes {
-		if _, done := byMethod[lane.Method]; done {
-			continue
+		if rooms[lane.Method] == nil {
+			rooms[lane.Method] = b.room(lane.Method, snapshot)
 		}
-		fresh := b.room(Lane{lane.Method, Fresh}, snapshot)
-		r := rooms{fresh, fresh}
-		if _, own := b.Allowed[Lane{lane.Method, Retries}]; own {
-			r.retries = b.room(Lane{lane.Method, Retries}, snapshot)
-		}
-		byMethod[lane.Method] = r
 	}
-	return byMethod
+	return rooms
 }
 
-func (b *Batch) room(lane Lane, snapshot *Snapshot) *Room {
-	method := lane.Method
+func (b *Batch) room(method string, snapshot *Snapshot) *Room {
 	limits, workers := b.Limits.Of(method), len(b.Workers)
 	meter, read := snapshot.Meters[method]
 	if limits.AllPaused() || (limits.Metered && !read) {
 		return &Room{}
 	}
-	room := &Room{Total: workers, Others: cmp.Or(int(limits.Each.GetMaxRunning()), workers)}
-	allowed, capped := b.Allowed[lane]
+	room := &Room{Total: workers, retries: workers, Others: cmp.Or(int(limits.Each.GetMaxRunning()), workers)}
+	allowed, capped := b.Allowed[method]
 	if capped {
-		room.Total = min(room.Total, allowed.Starts)
+		room.Total, room.retries = min(room.Total, allowed.Starts), allowed.Retries
 	}
 	if perSecond := limits.Whole.GetMaxPerSecond(); perSecond > 0 {
 		room.Total = min(room.Total, rate(perSecond).allows(meter.NextStart, meter.At))
@@ -169,12 +159,7 @@ func (p *planner) meter() {
 			continue
 		}
 		if r := rate(p.batch.Limits.Of(method).Whole.GetMaxPerSecond()); r > 0 {
-			starts := 0
-			for _, lane := range p.plan.Served {
-				if lane.Method == method {
-					starts++
-				}
-			}
+			starts := p.plan.starts(method)
 			next := r.next(meter.NextStart, meter.At).Add(r.timeFor(starts))
 			if starts > 0 {
 				p.plan.NextStarts[method] = next

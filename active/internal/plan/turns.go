@@ -73,7 +73,8 @@ type Reading struct {
 func (b *Batch) Readings(snapshot *Snapshot) (readings []Reading) {
 	rooms := b.rooms(snapshot)
 	for _, lane := range b.Lanes {
-		room := *rooms[lane.Method].in(lane)
+		room := *rooms[lane.Method]
+		room.Total = room.in(lane)
 		if lane.Kind == Suspects {
 			room.Total = min(room.Total, 1)
 		}

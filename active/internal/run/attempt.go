@@ -42,6 +42,7 @@ type Attempt struct {
 
 	runner  *Runner
 	method  *method
+	retry   bool
 	started time.Time
 	span    trace.Span
 	cancel  context.CancelCauseFunc // It is set before the attempt is shared.
@@ -94,9 +95,9 @@ func (a *Attempt) interrupt(cause error) {
 }
 
 // start runs a claimed call on the worker that the claim names.
-func (r *Runner) start(c *call.Call) {
+func (r *Runner) start(c *call.Call, from plan.Lane) {
 	method := r.methods[c.Method]
-	a := &Attempt{Call: c, runner: r, method: method, started: time.Now(), span: telemetry.StartSpan(r.config.Tracer, c), cancel: func(error) {}}
+	a := &Attempt{Call: c, runner: r, method: method, retry: from.Kind != plan.Fresh, started: time.Now(), span: telemetry.StartSpan(r.config.Tracer, c), cancel: func(error) {}}
 	a.latest.Store(c)
 	task := pool.Task{
 		Name: c.ID, Timeout: method.Timeout, HeartbeatTimeout: method.HeartbeatTimeout,
@@ -118,7 +119,7 @@ func (r *Runner) start(c *call.Call) {
 	}
 	method.running.Add(1)
 	if method.Pace {
-		method.pacer.Start(a.paced())
+		method.pacer.Start(a.paced(), a.started)
 	}
 	if method.pacing.Load() {
 		r.pollAfter(time.Millisecond) // The pacer then says when the next may start.
@@ -150,7 +151,6 @@ func (a *Attempt) conclude(ending pool.Report) {
 	if r.attempts.of(a.Call.Seq) != a {
 		// The store has another end for it, such as an answer that came from outside.
 		a.span.End()
-		a.pace(call.End{})
 		r.config.Inbox.Poll() // Its worker is free.
 		return
 	}

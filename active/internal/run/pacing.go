@@ -37,30 +37,25 @@ func causeOf(err error, end call.End) telemetry.Cause {
 	}
 }
 
-// outcomes has no entry for an attempt without a cause, which leaves it pace.Stopped.
-var outcomes = map[telemetry.Cause]pace.Outcome{
-	telemetry.Rejected:    pace.Answered,
-	telemetry.OtherError:  pace.Failed,
-	telemetry.Throttled:   pace.Throttled,
-	telemetry.Unreachable: pace.Unanswered,
-	telemetry.TimedOut:    pace.Unanswered,
-}
-
 func (a *Attempt) paced() pace.Attempt {
-	return pace.Attempt{Seq: a.Call.Seq, Group: a.Call.Group, Started: a.started, Retry: a.Call.Attempts > 1}
+	return pace.Attempt{Seq: a.Call.Seq, Group: a.Call.Group, Retry: a.retry, FailedBefore: a.Call.Spent > 1}
 }
 
 // pace tells the method's pacer how an attempt went, and logs the start of pacing.
 func (a *Attempt) pace(end call.End) {
-	m, outcome := a.method, pace.Answered
-	if !m.Pace {
+	m, outcome := a.method, pace.Failed
+	switch {
+	case !m.Pace:
 		return
-	}
-	if end.Next != call.Succeeded && end.Next != call.Awaiting {
-		outcome = outcomes[a.why]
+	case end.Next == call.Succeeded || end.Next == call.Rejected || end.Next == call.Awaiting:
+		outcome = pace.Answered
+	case a.why == telemetry.Throttled:
+		outcome = pace.Throttled
+	case a.why == "":
+		return // This process has stopped it.
 	}
 	m.pacer.End(a.paced(), outcome, time.Now())
-	if outcome >= pace.Failed && m.pacer.Active(time.Now()) && !m.pacing.Swap(true) {
+	if outcome != pace.Answered && m.pacer.Slows(a.Call.Group, true, time.Now()) && !m.pacing.Swap(true) {
 		a.runner.config.Logger.Warn("pacing starts: some calls are slowed down for their backend, and further failures are logged at debug level",
 			"method", m.Name, "cause", string(a.why), "reason", end.Failure.GetMessage())
 	}
@@ -69,7 +64,7 @@ func (a *Attempt) pace(end call.End) {
 // EndPacing ends the pauses of the calls that have waited out an outage, and logs the end of pacing.
 func (r *Runner) EndPacing(ctx context.Context) error {
 	for _, m := range r.methods {
-		if !m.pacer.Active(time.Now()) && m.pacing.Swap(false) {
+		if m.pacing.Load() && !m.pacer.Recent(time.Second, time.Now()) && m.pacing.Swap(false) {
 			r.config.Logger.Info("pacing ends", "method", m.Name)
 		}
 		if m.owesWake = m.pacer.Recovered() || m.owesWake; m.owesWake {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/commit"
+	"github.com/orderd/orderd/active/internal/pace"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/telemetry"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -103,6 +105,10 @@ func (r *Runner) follow(name call.Name, answer plan.Answer) {
 			r.forget(a)
 		}
 	case c.Claim() != a.Call.Claim():
+		// If a callback has overtaken the handler, the pacer must still learn that the backend works.
+		if answered := c.State == call.Succeeded || c.State == call.Rejected; answered && !a.ended.Load() && a.method.Pace {
+			a.method.pacer.End(a.paced(), pace.Answered, time.Now())
+		}
 		r.forget(a)
 	default:
 		if earlier := a.latest.Swap(c); c.Heard != earlier.Heard {

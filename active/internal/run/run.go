@@ -148,8 +148,8 @@ func (r *Runner) Observe(batch *plan.Batch, planned *plan.Plan) {
 		}
 		r.follow(batch.Edits[i].Name, answer)
 	}
-	for _, c := range planned.Started {
-		r.start(c)
+	for i, c := range planned.Started {
+		r.start(c, planned.Served[i])
 	}
 	if len(batch.Workers) > 0 {
 		r.advanceTurns(planned)

@@ -23,26 +23,20 @@ type turns struct {
 
 // openLanes fills in the lanes from which a batch may start calls, and how many it may start.
 func (r *Runner) openLanes(batch *plan.Batch) {
-	batch.Places, batch.Allowed = r.turns.places, make(map[plan.Lane]plan.Allowance, len(r.methods))
-	closed := map[plan.Lane]bool{}
+	batch.Places, batch.Allowed = r.turns.places, make(map[string]plan.Allowance, len(r.methods))
 	onProbation := r.attempts.onProbation()
 	for name, method := range r.methods {
-		first, retries, again := method.pacer.Allow(time.Now())
-		r.pollAfter(again)
+		paced := method.pacer.Allow(time.Now())
+		r.pollAfter(paced.Again)
+		allowed := plan.Allowance{Starts: paced.Starts, Retries: paced.Retries, Groups: paced.Groups}
 		if method.Subscriber {
-			first.Starts = min(first.Starts, max(r.config.Workers/subscriberShare, 1)-int(method.running.Load()))
-			retries.Starts = min(retries.Starts, first.Starts)
+			allowed.Starts = min(allowed.Starts, max(r.config.Workers/subscriberShare, 1)-int(method.running.Load()))
 		}
-		batch.Allowed[plan.Lane{Method: name, Kind: plan.Fresh}] = plan.Allowance(first)
-		if retries.Starts < first.Starts || retries.Groups != nil {
-			batch.Allowed[plan.Lane{Method: name, Kind: plan.Retries}] = plan.Allowance(retries)
-		}
-		closed[plan.Lane{Method: name, Kind: plan.Fresh}] = first.Starts <= 0
-		closed[plan.Lane{Method: name, Kind: plan.Retries}] = retries.Starts <= 0
-		closed[plan.Lane{Method: name, Kind: plan.Suspects}] = retries.Starts <= 0 || onProbation
+		batch.Allowed[name] = allowed
 	}
 	for _, lane := range r.turns.lanes {
-		if !closed[lane] {
+		allowed := batch.Allowed[lane.Method]
+		if allowed.Starts > 0 && (lane.Kind == plan.Fresh || allowed.Retries > 0) && (lane.Kind != plan.Suspects || !onProbation) {
 			batch.Lanes = append(batch.Lanes, lane)
 		}
 	}

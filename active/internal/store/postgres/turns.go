@@ -28,7 +28,7 @@ const selectTurns = `
 				(SELECT grp, due, 1` + fromLane + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
 				UNION ALL
 				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromLane + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
-			SELECT turn_group, coalesce(((SELECT jsonb_object($9::text[])) ->> (number || ' ' || turn_group))::bigint, others) AS room
+			SELECT turn_group, coalesce(((SELECT jsonb_object($9::text[])) ->> (lane_method || ' ' || turn_group))::bigint, others) AS room
 			FROM heads
 			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $10::integer)) head,
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
@@ -73,9 +73,9 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 		return
 	}
 	var rooms []string // Keys and values in turn. JSON has escapes that only a UTF8 database can read.
-	for i, reading := range readings {
+	for _, reading := range readings {
 		for group, room := range reading.Groups {
-			rooms = append(rooms, strconv.Itoa(i+1)+" "+group, strconv.Itoa(room))
+			rooms = append(rooms, reading.Method+" "+group, strconv.Itoa(room))
 		}
 	}
 	s.each(func(row pgx.Rows) error {

@@ -40,7 +40,7 @@ func Run(t *testing.T, place Place) {
 		"a lap passes over only so many new groups":          lapPatience,
 		"a retry waits for its alarm, in a lane of its own":  retryLane,
 		"limits hold groups back, and nobody else":           heldGroups,
-		"retries can have an allowance of their own":         allowances,
+		"an allowance caps retries and groups":               allowances,
 		"a method's running calls and rate are limited":      meters,
 		"a group's unfinished calls are limited":             fullGroups,
 		"limits are kept, and claims go by the stored ones":  storedLimits,

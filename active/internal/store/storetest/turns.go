@@ -146,16 +146,10 @@ func allowances(d *Driver) {
 	for _, c := range d.Claim(4) {
 		d.Edit(d.End(c, call.Retrying), Retry)
 	}
-	d.Add(Of("a a")...)
+	d.Add(Of("c c d d")...)
 	batch := d.Batch(9)
-	batch.Allowed = map[plan.Lane]plan.Allowance{
-		{Method: Put, Kind: plan.Fresh}:   {Starts: 9, Groups: map[string]int{"a": 1}},
-		{Method: Put, Kind: plan.Retries}: {Starts: 2, Groups: map[string]int{"a": 0}},
-	}
-	started := d.Commit(batch).Started
-	if d.ExpectGroups(started, "a b"); started[0].Attempts != 1 {
-		d.Error("a retry has started that had no allowance")
-	}
+	batch.Allowed = map[string]plan.Allowance{Put: {Starts: 9, Retries: 1, Groups: map[string]int{"a": 0, "c": 1}}}
+	d.ExpectGroups(d.Commit(batch).Started, "c b d d")
 }
 
 func storedLimits(d *Driver) {
