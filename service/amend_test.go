@@ -47,6 +47,25 @@ func TestAnAmendmentChangesOnlyWhatItsMaskNames(t *testing.T) {
 	wantEqual(t, "total at the backend", s.expect("Fulfill", 1).order.GetTotal(), 100)
 }
 
+func TestAMisspeltKeyOrPathClearsNothing(t *testing.T) {
+	s := openShop(t, nil)
+	whole := s.preorder()
+	before := s.get(1)
+	for path, payload := range map[string]string{
+		"payload.address.street": `{"adress": {"street": "New Road"}}`,
+		"payload.adress.street":  `{"address": {"street": "New Road"}}`,
+	} {
+		_, err := s.AmendOrder(s.ctx, masked(&ordersv1.OrderRequest{OrderId: 1, Payload: s.payload(payload)}, path))
+		wantError(t, err, codes.InvalidArgument, "INVALID_FIELD")
+	}
+	wantOrder(t, s.get(1), before)
+
+	whole.Payload = s.payload(`{"address": {"city": "Bonn"}}`)
+	order, err := s.AmendOrder(s.ctx, masked(whole, "payload.address.street"))
+	s.check(err)
+	wantEqual(t, "keys left in the address", len(order.GetPayload().GetFields()["address"].GetStructValue().GetFields()), 1)
+}
+
 func TestAnAmendmentWithoutAMaskEmptiesNothing(t *testing.T) {
 	s := openShop(t, nil)
 	whole := s.preorder()

@@ -33,7 +33,25 @@ func Merge(order, source *ordersv1.OrderRequest, paths []string) (*ordersv1.Orde
 			return nil, err
 		}
 	}
-	return order, nil
+	return order, checkClearing(order, source, paths)
+}
+
+// checkClearing refuses to clear one path while a new value at another is ignored, which is how a misspelt key looks.
+func checkClearing(merged, source *ordersv1.OrderRequest, paths []string) error {
+	cleared := slices.IndexFunc(paths, func(path string) bool {
+		only := new(ordersv1.OrderRequest)
+		return path != All && copyPath(only, source, path) == nil && proto.Size(only) == 0
+	})
+	if cleared < 0 {
+		return nil
+	}
+	difference := Compare(merged, source)
+	for _, path := range difference.Changed {
+		if !slices.Contains(difference.Emptied, path) && !slices.Contains([]string{"account", "order_id", "order_number"}, path) {
+			return fmt.Errorf("%q would be cleared, while the new value at %q is not in the mask", paths[cleared], path)
+		}
+	}
+	return nil
 }
 
 func copyPath(order, source *ordersv1.OrderRequest, path string) error {

@@ -28,7 +28,7 @@ func TestMerge(t *testing.T) {
 		{``, start, "startTime", start},
 		{start, `"currency":"EUR"`, "*", `"currency":"EUR"`},
 		{`"metadata":{"a":"1","b":"2"}`, `"metadata":{"c":"3"}`, "metadata", `"metadata":{"c":"3"}`},
-		{`"metadata":{"a":"1","b":"2"}`, `"metadata":{"a":"x","c.D":""}`, "metadata.b metadata.c.D", `"metadata":{"a":"1","c.D":""}`},
+		{`"metadata":{"a":"1","b":"2"}`, `"metadata":{"a":"1","c.D":""}`, "metadata.b metadata.c.D", `"metadata":{"a":"1","c.D":""}`},
 		{`"payload":{"to":{"a":1,"b":2},"c":3}`, `"payload":{"to":{"a":9},"c":9}`, "payload.to.a", `"payload":{"to":{"a":9,"b":2},"c":3}`},
 		{`"payload":{"to":{"a":1,"b":2}}`, `"payload":{"to":{"a":9}}`, "payload.to", `"payload":{"to":{"a":9}}`},
 		{`"payload":{"to":{"a":1,"b":2}}`, ``, "payload.to.a", `"payload":{"to":{"b":2}}`},

@@ -135,7 +135,7 @@ func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 		return refuseAnswered(c)
 	case a.Amendments == nil && c.Amendments != c.sentAmendments:
 		return refuse(fault.Amended, "", "was amended after it was first sent, so an answer must give the amend_count that it got")
-	case a.ID == "" && a.Next == Rejected && c.Round > 1 && (c.wasRejectedFor(a.Failure) || !c.workSent()):
+	case a.ID == "" && a.Next == Rejected && (c.wasRejectedFor(a.Failure) || (c.Round > 1 && !c.workSent())):
 		return refuse("OTHER_WORK", "", "was reopened, and this rejection is from before that: if the new try is rejected too, give its work_id")
 	default:
 		return c.Answered(a.End, now), nil

@@ -30,7 +30,7 @@ func after(steps string) *Call {
 	for step := range strings.FieldsSeq(steps) {
 		switch step, text, _ := strings.Cut(step, ":"); step {
 		case "old": // It was stored before schema 3.
-			c.Round = 0
+			c.Round, c.rejections = 0, nil
 		case "start":
 			c = c.Started(Claimant{}, 1, noon)
 		case "refused":
@@ -162,6 +162,8 @@ func TestWhatMayBeAnswered(t *testing.T) {
 		{"reject:a retry reject:b retry defer", no, "OTHER_WORK"},
 		{"overruled:a retry defer", no, "OTHER_WORK"},
 		{"defer cancel late retry defer", no, "OTHER_WORK"},
+		{"reject:a retry old defer", no, "OTHER_WORK"},
+		{"reject:b retry old defer", no, "rejected"},
 		{"reject:b retry", no, "OTHER_WORK"},
 		{"reject:b retry defer", no, "rejected"},
 		{"reject:a retry defer", yes, "succeeded"},

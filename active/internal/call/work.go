@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"google.golang.org/protobuf/proto"
+
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
@@ -32,13 +34,15 @@ func (c *Call) workSent() bool { return c.sendings() > c.earlierSendings }
 func (c *Call) noteRejection(reason *activev1.Failure) {
 	const kept = 20
 	c.roundRejected = true
-	if !c.wasRejectedFor(reason) {
+	if !slices.Contains(c.rejections, hashOf(reason)) {
 		c.rejections = append(slices.Clip(c.rejections[max(0, len(c.rejections)-kept+1):]), hashOf(reason))
 	}
 }
 
+// wasRejectedFor asks the history too, which alone knows of a rejection before schema 3.
 func (c *Call) wasRejectedFor(reason *activev1.Failure) bool {
-	return slices.Contains(c.rejections, hashOf(reason))
+	return slices.Contains(c.rejections, hashOf(reason)) ||
+		slices.ContainsFunc(c.History, func(a *activev1.Attempt) bool { return proto.Equal(a.GetFailure(), reason) })
 }
 
 func hashOf(reason *activev1.Failure) uint64 {

@@ -59,8 +59,8 @@ func (r rules) judge(status int, header http.Header, page bool) (_ verdict, doub
 		return reject, ""
 	case success && declared == "confirmed":
 		return confirm, ""
-	case success && declared == "rejected" && r.purpose != notifications:
-		return retry, " with '" + verdictHeader + ": rejected' (a rejection needs the status 402 or 422)"
+	case success && declared != "" && r.purpose != notifications:
+		return retry, " with an " + verdictHeader + " other than 'confirmed' (a rejection needs 'rejected' and the status 402 or 422)"
 	case page && status == http.StatusOK && !r.strict && r.purpose != notifications:
 		return confirm, ""
 	case page && promise:

@@ -47,6 +47,7 @@ func TestWhatAnAnswerMeans(t *testing.T) {
 		"a 200":                       {callsBack, 200, nil, text, confirm, confirm, ""},
 		"a 204":                       {order, 204, nil, text, confirm, confirm, ""},
 		"a 200 that says rejected":    {order, 200, rejected, text, retry, retry, "402 or 422"},
+		"a misspelt verdict":          {order, 200, http.Header{"Orderd-Verdict": {"reject"}}, text, retry, retry, "402 or 422"},
 		"a 400 that says rejected":    {order, 400, rejected, text, retry, retry, ""},
 		"a 500 that says confirmed":   {order, 500, confirmed, text, retry, retry, ""},
 		"a lookup's 202":              {lookup, 202, nil, text, confirm, confirm, ""},
