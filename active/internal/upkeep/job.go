@@ -83,13 +83,12 @@ func (r *Runner) run(ctx context.Context, job *Job) {
 		}
 
 		took, sleep := time.Since(began), job.Gap
-		interval := time.NewTimer(job.Interval)
 		if job.Share != nil {
 			sleep = max(sleep, min(time.Duration(job.Share(ctx)-1)*took, maxIntervals*job.Interval))
 		}
-		if wake.Sleep(ctx, sleep) && (err != nil || !more) {
+		if wake.Sleep(ctx, sleep) && (err != nil || !more) && sleep < job.Interval {
 			select {
-			case <-interval.C:
+			case <-time.After(job.Interval - sleep):
 			case <-woken:
 			case <-ctx.Done():
 			}

@@ -28,6 +28,10 @@ func (s Signal) Raised() <-chan struct{} { return s }
 
 // Sleep waits for d and returns true, or returns false as soon as ctx ends.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	// Under synctest, the race detector can crash when two goroutines wait on timers that have already run out.
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-time.After(d):
 		return ctx.Err() == nil
