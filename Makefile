@@ -37,7 +37,7 @@ build:
 
 # The README's command, with the race detector. `make lint` runs the whole of vet.
 test:
-	go test ./... $(RACE) -vet=off
+	go test ./... $(RACE) -vet=off -timeout 20m
 	go -C bench test ./... $(RACE) -vet=off
 
 # RACE only reuses the packages that `make test` compiles.

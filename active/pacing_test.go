@@ -278,30 +278,38 @@ func TestAThrottlingBackendGetsLittleMoreThanItTakes(t *testing.T) {
 			return refusal
 		}
 	}
-	forEachSpread(t, func(t *testing.T, accounts int) {
-		t.Parallel()
+	bySecond := func() func(int, time.Duration) error {
 		taken := map[time.Duration]int{}
-		for name, backend := range map[string]func(int, time.Duration) error{
-			"with a small bucket": bucket(5, errThrottled),
-			"with Retry-After":    bucket(50, fault.Later(codes.Unavailable, fault.Throttled, time.Second, "429")),
-			"by the second": func(_ int, at time.Duration) error {
-				if taken[at.Truncate(time.Second)]++; taken[at.Truncate(time.Second)] > 50 {
-					return errThrottled
-				}
-				return nil
-			},
-		} {
-			t.Run(name, func(t *testing.T) {
-				withShop(t, Config{}, 0, backend, func(t *testing.T, s *shop) {
-					s.placeAtOnce(1000, accounts)
-					requests, confirmed := s.at(35 * time.Second)
-					if t.Log(requests, "requests"); confirmed < 995 || requests > 1500 {
-						t.Errorf("after 35 s, %d requests have confirmed %d of 1000 orders", requests, confirmed)
-					}
-				})
-			})
+		return func(_ int, at time.Duration) error {
+			if taken[at.Truncate(time.Second)]++; taken[at.Truncate(time.Second)] > 50 {
+				return errThrottled
+			}
+			return nil
 		}
-	})
+	}
+	retryAfter := fault.Later(codes.Unavailable, fault.Throttled, time.Second, "429")
+	t.Parallel()
+	for name, test := range map[string]struct {
+		backend  func(int, time.Duration) error
+		accounts int
+	}{
+		"a small bucket, one account":    {bucket(5, errThrottled), 1},
+		"a small bucket, thirty":         {bucket(5, errThrottled), 30},
+		"Retry-After, three accounts":    {bucket(50, retryAfter), 3},
+		"Retry-After, an account each":   {bucket(50, retryAfter), 1000},
+		"by the second, one account":     {bySecond(), 1},
+		"by the second, an account each": {bySecond(), 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withShop(t, Config{}, 0, test.backend, func(t *testing.T, s *shop) {
+				s.placeAtOnce(1000, test.accounts)
+				requests, confirmed := s.at(35 * time.Second)
+				if t.Log(requests, "requests"); confirmed < 995 || requests > 1500 {
+					t.Errorf("after 35 s, %d requests have confirmed %d of 1000 orders", requests, confirmed)
+				}
+			})
+		})
+	}
 }
 
 func TestABackendThatFailsAtRandomIsNotSlowed(t *testing.T) {

@@ -20,12 +20,13 @@ const (
 )
 
 // selectHeads hops from group to group, and finds the first call of each. SQLite
-// makes its rows only as they are read.
+// makes its rows only as they are read. The plus signs hide the values from its planner,
+// which would otherwise compile the statement anew at each use.
 const (
-	fromHeadsLane = fromWaiting + `AND method = ?1 AND ` + store.LaneKind + ` = ?2 `
+	fromHeadsLane = fromWaiting + `AND method = +?1 AND ` + store.LaneKind + ` = +?2 `
 	selectHeads   = `
 		WITH RECURSIVE heads(name, since, head) AS (
-			SELECT grp, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND grp >= ?3 ORDER BY grp, due LIMIT 1)
+			SELECT grp, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND grp >= +?3 ORDER BY grp, due LIMIT 1)
 			UNION ALL
 			SELECT grp, due, seq FROM heads CROSS JOIN calls ON seq = (SELECT seq` + fromHeadsLane + `AND grp > name ORDER BY grp, due LIMIT 1))
 		SELECT * FROM heads`
