@@ -52,8 +52,8 @@ func TestAMisspeltKeyOrPathClearsNothing(t *testing.T) {
 	whole := s.preorder()
 	before := s.get(1)
 	for path, payload := range map[string]string{
-		"payload.address.street": `{"adress": {"street": "New Road"}}`,
-		"payload.adress.street":  `{"address": {"street": "New Road"}}`,
+		"payload.address.street": `{"addr": {"street": "New Road"}}`,
+		"payload.addr.street":  `{"address": {"street": "New Road"}}`,
 	} {
 		_, err := s.AmendOrder(s.ctx, masked(&ordersv1.OrderRequest{OrderId: 1, Payload: s.payload(payload)}, path))
 		wantError(t, err, codes.InvalidArgument, "INVALID_FIELD")
