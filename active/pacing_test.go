@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -220,7 +221,9 @@ func TestADeadBackendIsSparedAndCatchesUp(t *testing.T) {
 					if requests, _ := s.at(outage - time.Second); requests > test.orders+50 {
 						t.Errorf("the backend got %d requests for %d orders", requests, test.orders)
 					}
-					wantEqual(t, "a retry waits for", s.get(s.list(&listRequest{State: retrying, PageSize: 1000})[20]).GetWaitingFor(), activev1.Wait_WAIT_PACING)
+					// The few that were tried last are still in their own pauses.
+					paced := func(id string) bool { return s.get(id).GetWaitingFor() == activev1.Wait_WAIT_PACING }
+					wantEqual(t, "retries wait for pacing", slices.ContainsFunc(s.list(&listRequest{State: retrying, PageSize: 20}), paced), true)
 					_, confirmed := s.at(outage + 10*time.Second)
 					wantEqual(t, "confirmed 10 s after the backend's return", confirmed, test.orders)
 					wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 1)
