@@ -16,9 +16,10 @@ MODULES := . bench
 STAMP   := -X github.com/orderd/orderd/internal/version.release=$(VERSION)
 # Compiles sooner, for programs whose speed does not matter.
 HASTY   := all=-N -l -dwarf=false
-# SQLite is translated C, and keeps its memory outside Go's heap, where the race detector
-# does not look. Instrumenting it would only make it several times slower.
-RACE    := -race -gcflags=modernc.org/...=-race=false
+# -race also checks each unsafe pointer. SQLite is translated C and full of them,
+# so that check would double the time of a test. Races are still detected in it:
+# compiling it with -race=false is faster yet, but makes the detector report races that are none.
+RACE    := -race -gcflags=modernc.org/...=-d=checkptr=0
 
 # -count=1, as Go's test cache knows nothing of images, installed programs or the Makefile.
 TEST_TAGGED  := go test $(RACE) -vet=off -tags integration -count=1 -timeout 20m
