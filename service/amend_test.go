@@ -53,7 +53,7 @@ func TestAMisspeltKeyOrPathClearsNothing(t *testing.T) {
 	before := s.get(1)
 	for path, payload := range map[string]string{
 		"payload.address.street": `{"addr": {"street": "New Road"}}`,
-		"payload.addr.street":  `{"address": {"street": "New Road"}}`,
+		"payload.addr.street":    `{"address": {"street": "New Road"}}`,
 	} {
 		_, err := s.AmendOrder(s.ctx, masked(&ordersv1.OrderRequest{OrderId: 1, Payload: s.payload(payload)}, path))
 		wantError(t, err, codes.InvalidArgument, "INVALID_FIELD")
