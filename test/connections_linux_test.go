@@ -3,7 +3,7 @@
 package test
 
 import (
-	"context"
+	"bufio"
 	"fmt"
 	"io"
 	"net"
@@ -74,6 +74,20 @@ func TestIdleConnectionsLeaveFilesForOrders(t *testing.T) {
 	}
 }
 
+// oneConnection sends every request over the same connection. An http.Transport would close
+// it whenever its own writing goroutine is 50 ms late, as happens on a busy machine.
+type oneConnection struct {
+	conn    net.Conn
+	replies *bufio.Reader
+}
+
+func (c oneConnection) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := request.Write(c.conn); err != nil {
+		return nil, err
+	}
+	return http.ReadResponse(c.replies, request)
+}
+
 func TestEveryHTTPClientGetsAnAnswer(t *testing.T) {
 	var files syscall.Rlimit
 	noError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
@@ -99,12 +113,11 @@ func TestEveryHTTPClientGetsAnAnswer(t *testing.T) {
 				t.Cleanup(func() { _ = conn.Close() })
 				connected.Wait()
 				api := shared
-				api.client = &http.Client{Transport: &http.Transport{
-					DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-				}}
+				api.client = &http.Client{Transport: oneConnection{conn, bufio.NewReader(conn)}}
 				for i := range test.orders {
 					answer, err := api.try("POST /v1/orders", strings.NewReader(fmt.Sprintf(`{"account": "hello", "orderNumber": "%d-%d"}`, client, i)))
 					if err != nil {
+						t.Log(err)
 						lost.Add(1)
 						return nil
 					}
