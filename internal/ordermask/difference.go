@@ -14,6 +14,7 @@ import (
 type Difference struct {
 	Changed []string
 	Emptied []string // Those of Changed at which the later version has nothing.
+	set     []string // The rest of Changed.
 }
 
 // Compare returns the difference between two versions of an order.
@@ -53,6 +54,8 @@ func (d *Difference) add(path string, emptied bool) {
 	d.Changed = append(d.Changed, path)
 	if emptied {
 		d.Emptied = append(d.Emptied, path)
+	} else {
+		d.set = append(d.set, path)
 	}
 }
 

@@ -45,9 +45,8 @@ func checkClearing(merged, source *ordersv1.OrderRequest, paths []string) error 
 	if cleared < 0 {
 		return nil
 	}
-	difference := Compare(merged, source)
-	for _, path := range difference.Changed {
-		if !slices.Contains(difference.Emptied, path) && !slices.Contains([]string{"account", "order_id", "order_number"}, path) {
+	for _, path := range Compare(merged, source).set {
+		if !slices.Contains([]string{"account", "order_id", "order_number"}, path) {
 			return fmt.Errorf("%q would be cleared, while the new value at %q is not in the mask", paths[cleared], path)
 		}
 	}
