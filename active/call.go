@@ -51,6 +51,8 @@ type Call struct {
 	Amendments int
 	// Erased is set once [Runtime.Erase] or a retention has erased the call.
 	Erased bool
+	// Backend names the backend that the call is at, or was last at.
+	Backend string
 }
 
 // Query selects calls. Fields that are set must all match.
@@ -110,7 +112,7 @@ func (r *Runtime) reply(ctx context.Context, c *call.Call, err error) (Call, err
 
 func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {
 	c := Call{State: stateOf(stored.State), Ticket: r.ticketOf(ctx, stored), Amendments: int(stored.Amendments), Erased: stored.Erased}
-	c.WorkID, c.Reason = stored.WorkID(r.identity()), stored.Reason()
+	c.WorkID, c.Reason, c.Backend = stored.WorkID(r.identity()), stored.Reason(), stored.Backend
 	if m := r.methods[stored.Method]; m != nil {
 		c.Request = m.decode(stored.Request)
 	}

@@ -25,6 +25,8 @@ type Attempt struct {
 	Accepted time.Time
 	// Amendments counts the times that [Runtime.Amend] has replaced the request.
 	Amendments int
+	// Backend names the backend that the attempt is for; see [Runtime.Route].
+	Backend string
 }
 
 // ErrDeferred is what the handler of a once method returns to say that the answer
@@ -39,7 +41,7 @@ var ErrDeferred = run.ErrDeferred
 func Current(ctx context.Context) Attempt {
 	if h := handlingOf(ctx); h != nil {
 		c := h.Call
-		return Attempt{TicketID: c.ID, WorkID: c.WorkID(h.identity), Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments)}
+		return Attempt{TicketID: c.ID, WorkID: c.WorkID(h.identity), Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments), Backend: c.Backend}
 	}
 	return Attempt{}
 }

@@ -24,6 +24,13 @@ type Backend interface {
 	Details(context.Context, *ordersv1.OrderDetails) (details string, err error)
 }
 
+// Undoer is a [Backend] that can take back a step which it was sent.
+type Undoer interface {
+	// Undo takes back the work that the order's UndoesWorkId names, if that was done, and makes
+	// sure that it is never done later. To refuse, return a code such as FAILED_PRECONDITION.
+	Undo(context.Context, *ordersv1.OrderDetails) (receipt string, err error)
+}
+
 // Default is the backend that logs and confirms every order, and has no details
 // to add. Embed it in a backend that has a Fulfill of its own and no details.
 type Default struct{}

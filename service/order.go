@@ -44,6 +44,8 @@ func detailsOf(request *ordersv1.OrderRequest) *ordersv1.OrderDetails {
 		Items:       request.GetItems(),
 		Currency:    request.GetCurrency(),
 		Metadata:    request.GetMetadata(),
+		Customer:    request.GetCustomer(),
+		Priority:    request.GetPriority(),
 		Total:       totalOf(request.GetItems()),
 	}
 }
@@ -71,7 +73,8 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 	order.Status, order.Reason, order.Receipt = statuses[call.State], call.Reason, receipt.GetValue()
 	order.TicketId, order.WorkId, order.AttemptCount = ticket.GetId(), call.WorkID, ticket.GetAttemptCount()
 	order.CreateTime, order.FinishTime, order.RetryTime = ticket.GetCreateTime(), ticket.GetFinishTime(), ticket.GetRetryTime()
-	order.WaitingFor, order.AmendCount = ticket.GetWaitingFor(), int32(call.Amendments)
+	order.Progress = ticket.GetProgress()
+	order.WaitingFor, order.AmendCount, order.Backend = ticket.GetWaitingFor(), int32(call.Amendments), call.Backend
 	if call.Erased {
 		order.Erased, order.Items = true, nil // Its one item stands for the total; see Redact.
 	}

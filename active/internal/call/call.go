@@ -52,6 +52,10 @@ type Call struct {
 	Request []byte
 	Trace   string // The caller's span.
 
+	// Backend names the backend that the call is at, or was last at.
+	Backend  string
+	Priority Priority
+
 	State    State
 	Revision int64
 	// Attempts counts every attempt that has started.

@@ -34,6 +34,9 @@ type Detail struct {
 	// Erased is set once the call's personal data has been removed.
 	Erased bool
 
+	// Steps is empty for a call that has only one attempt's worth of work, at the default backend.
+	Steps []Step
+
 	// Round numbers the work of a once call: it is 1 at first, and rises when the call is reopened
 	// after a rejection. It is zero for any other call, and for one from before schema 3.
 	Round int32

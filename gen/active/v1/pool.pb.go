@@ -39,8 +39,10 @@ type Pool struct {
 	// Workers that the watchdog replaced since this replica started.
 	Replaced int64 `protobuf:"varint,8,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// Handlers of replaced workers that have not returned yet.
-	Abandoned     int64    `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
-	Limits        []*Limit `protobuf:"bytes,10,rep,name=limits,proto3" json:"limits,omitempty"`
+	Abandoned int64    `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Limits    []*Limit `protobuf:"bytes,10,rep,name=limits,proto3" json:"limits,omitempty"`
+	// Every backend that this replica knows, or that unfinished calls are at.
+	Backends      []*Backend `protobuf:"bytes,11,rep,name=backends,proto3" json:"backends,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +147,165 @@ func (x *Pool) GetLimits() []*Limit {
 	return nil
 }
 
+func (x *Pool) GetBackends() []*Backend {
+	if x != nil {
+		return x.Backends
+	}
+	return nil
+}
+
+// Whatever does the work of some calls of one method. Each has its own share of the
+// workers and its own pace, so one that fails or hangs holds up no other.
+type Backend struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Full gRPC method name.
+	Method string `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// "default" for a method that has no others.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Its unfinished calls over all replicas. Each call is in one count.
+	Queued    int64 `protobuf:"varint,3,opt,name=queued,proto3" json:"queued,omitempty"`
+	Running   int64 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	Retrying  int64 `protobuf:"varint,5,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	Scheduled int64 `protobuf:"varint,6,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	// Those that wait for a later answer.
+	Awaiting int64 `protobuf:"varint,7,opt,name=awaiting,proto3" json:"awaiting,omitempty"`
+	// Since when its oldest queued or retrying call has waited.
+	OldestTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=oldest_time,json=oldestTime,proto3" json:"oldest_time,omitempty"`
+	// This replica has slowed down for it.
+	Paced bool `protobuf:"varint,9,opt,name=paced,proto3" json:"paced,omitempty"`
+	// When it last gave this replica an answer, or fetched work.
+	AnswerTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=answer_time,json=answerTime,proto3" json:"answer_time,omitempty"`
+	// Its attempts that have failed on this replica since that started. A rejection is no error.
+	Errors int64 `protobuf:"varint,11,opt,name=errors,proto3" json:"errors,omitempty"`
+	// This replica lacks it, and so starts none of its calls.
+	Unknown bool `protobuf:"varint,12,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	// It fetches its work.
+	Fetches       bool `protobuf:"varint,13,opt,name=fetches,proto3" json:"fetches,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backend) Reset() {
+	*x = Backend{}
+	mi := &file_active_v1_pool_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backend) ProtoMessage() {}
+
+func (x *Backend) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backend.ProtoReflect.Descriptor instead.
+func (*Backend) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Backend) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Backend) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Backend) GetQueued() int64 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *Backend) GetRunning() int64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *Backend) GetRetrying() int64 {
+	if x != nil {
+		return x.Retrying
+	}
+	return 0
+}
+
+func (x *Backend) GetScheduled() int64 {
+	if x != nil {
+		return x.Scheduled
+	}
+	return 0
+}
+
+func (x *Backend) GetAwaiting() int64 {
+	if x != nil {
+		return x.Awaiting
+	}
+	return 0
+}
+
+func (x *Backend) GetOldestTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OldestTime
+	}
+	return nil
+}
+
+func (x *Backend) GetPaced() bool {
+	if x != nil {
+		return x.Paced
+	}
+	return false
+}
+
+func (x *Backend) GetAnswerTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AnswerTime
+	}
+	return nil
+}
+
+func (x *Backend) GetErrors() int64 {
+	if x != nil {
+		return x.Errors
+	}
+	return 0
+}
+
+func (x *Backend) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
+}
+
+func (x *Backend) GetFetches() bool {
+	if x != nil {
+		return x.Fetches
+	}
+	return false
+}
+
 // A restriction on the calls of one method, over all replicas. Zero is no limit.
 // Waiting under it costs a call no attempt.
 type Limit struct {
@@ -162,18 +323,21 @@ type Limit struct {
 	Paused bool `protobuf:"varint,4,opt,name=paused,proto3" json:"paused,omitempty"`
 	// Attempts that hold a worker at one time.
 	MaxRunning int32 `protobuf:"varint,5,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
-	// Attempts started per second, evenly. For a whole method only.
+	// Attempts started per second, evenly. For a whole method or backend only.
 	MaxPerSecond float64 `protobuf:"fixed64,6,opt,name=max_per_second,json=maxPerSecond,proto3" json:"max_per_second,omitempty"`
 	// Unfinished calls, past which new ones get RESOURCE_EXHAUSTED. May be passed
 	// by what other replicas accept in a quarter of a second.
 	MaxUnfinished int64 `protobuf:"varint,7,opt,name=max_unfinished,json=maxUnfinished,proto3" json:"max_unfinished,omitempty"`
+	// Restricts only the calls at this backend, undoing included. It cannot be set
+	// together with a scope, or with max_unfinished.
+	Backend       string `protobuf:"bytes,8,opt,name=backend,proto3" json:"backend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_active_v1_pool_proto_msgTypes[1]
+	mi := &file_active_v1_pool_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +349,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[1]
+	mi := &file_active_v1_pool_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +362,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{1}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Limit) GetMethod() string {
@@ -261,6 +425,13 @@ func (x *Limit) GetMaxUnfinished() int64 {
 	return 0
 }
 
+func (x *Limit) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
 type isLimit_Scope interface {
 	isLimit_Scope()
 }
@@ -292,7 +463,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_active_v1_pool_proto_msgTypes[2]
+	mi := &file_active_v1_pool_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +475,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[2]
+	mi := &file_active_v1_pool_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,7 +488,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{2}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Worker) GetNumber() int64 {
@@ -356,7 +527,7 @@ type GetPoolRequest struct {
 
 func (x *GetPoolRequest) Reset() {
 	*x = GetPoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[3]
+	mi := &file_active_v1_pool_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +539,7 @@ func (x *GetPoolRequest) String() string {
 func (*GetPoolRequest) ProtoMessage() {}
 
 func (x *GetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[3]
+	mi := &file_active_v1_pool_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +552,7 @@ func (x *GetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPoolRequest.ProtoReflect.Descriptor instead.
 func (*GetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{3}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{4}
 }
 
 type PausePoolRequest struct {
@@ -392,7 +563,7 @@ type PausePoolRequest struct {
 
 func (x *PausePoolRequest) Reset() {
 	*x = PausePoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[4]
+	mi := &file_active_v1_pool_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +575,7 @@ func (x *PausePoolRequest) String() string {
 func (*PausePoolRequest) ProtoMessage() {}
 
 func (x *PausePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[4]
+	mi := &file_active_v1_pool_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +588,7 @@ func (x *PausePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PausePoolRequest.ProtoReflect.Descriptor instead.
 func (*PausePoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{4}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{5}
 }
 
 type ResumePoolRequest struct {
@@ -428,7 +599,7 @@ type ResumePoolRequest struct {
 
 func (x *ResumePoolRequest) Reset() {
 	*x = ResumePoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[5]
+	mi := &file_active_v1_pool_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +611,7 @@ func (x *ResumePoolRequest) String() string {
 func (*ResumePoolRequest) ProtoMessage() {}
 
 func (x *ResumePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[5]
+	mi := &file_active_v1_pool_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +624,7 @@ func (x *ResumePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePoolRequest.ProtoReflect.Descriptor instead.
 func (*ResumePoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{5}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{6}
 }
 
 type SetLimitRequest struct {
@@ -468,7 +639,7 @@ type SetLimitRequest struct {
 
 func (x *SetLimitRequest) Reset() {
 	*x = SetLimitRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[6]
+	mi := &file_active_v1_pool_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +651,7 @@ func (x *SetLimitRequest) String() string {
 func (*SetLimitRequest) ProtoMessage() {}
 
 func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[6]
+	mi := &file_active_v1_pool_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +664,7 @@ func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimitRequest.ProtoReflect.Descriptor instead.
 func (*SetLimitRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{6}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SetLimitRequest) GetLimit() *Limit {
@@ -514,7 +685,7 @@ var File_active_v1_pool_proto protoreflect.FileDescriptor
 
 const file_active_v1_pool_proto_rawDesc = "" +
 	"\n" +
-	"\x14active/v1/pool.proto\x12\tactive.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x02\n" +
+	"\x14active/v1/pool.proto\x12\tactive.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdf\x02\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
@@ -526,7 +697,25 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\breplaced\x18\b \x01(\x03R\breplaced\x12\x1c\n" +
 	"\tabandoned\x18\t \x01(\x03R\tabandoned\x12(\n" +
 	"\x06limits\x18\n" +
-	" \x03(\v2\x10.active.v1.LimitR\x06limits\"\xe7\x01\n" +
+	" \x03(\v2\x10.active.v1.LimitR\x06limits\x12.\n" +
+	"\bbackends\x18\v \x03(\v2\x12.active.v1.BackendR\bbackends\"\x99\x03\n" +
+	"\aBackend\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06queued\x18\x03 \x01(\x03R\x06queued\x12\x18\n" +
+	"\arunning\x18\x04 \x01(\x03R\arunning\x12\x1a\n" +
+	"\bretrying\x18\x05 \x01(\x03R\bretrying\x12\x1c\n" +
+	"\tscheduled\x18\x06 \x01(\x03R\tscheduled\x12\x1a\n" +
+	"\bawaiting\x18\a \x01(\x03R\bawaiting\x12;\n" +
+	"\voldest_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"oldestTime\x12\x14\n" +
+	"\x05paced\x18\t \x01(\bR\x05paced\x12;\n" +
+	"\vanswer_time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"answerTime\x12\x16\n" +
+	"\x06errors\x18\v \x01(\x03R\x06errors\x12\x18\n" +
+	"\aunknown\x18\f \x01(\bR\aunknown\x12\x18\n" +
+	"\afetches\x18\r \x01(\bR\afetches\"\x81\x02\n" +
 	"\x05Limit\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x16\n" +
 	"\x05group\x18\x02 \x01(\tH\x00R\x05group\x12\x1f\n" +
@@ -536,7 +725,8 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\vmax_running\x18\x05 \x01(\x05R\n" +
 	"maxRunning\x12$\n" +
 	"\x0emax_per_second\x18\x06 \x01(\x01R\fmaxPerSecond\x12%\n" +
-	"\x0emax_unfinished\x18\a \x01(\x03R\rmaxUnfinishedB\a\n" +
+	"\x0emax_unfinished\x18\a \x01(\x03R\rmaxUnfinished\x12\x18\n" +
+	"\abackend\x18\b \x01(\tR\abackendB\a\n" +
 	"\x05scope\"\xbb\x01\n" +
 	"\x06Worker\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x1b\n" +
@@ -570,38 +760,42 @@ func file_active_v1_pool_proto_rawDescGZIP() []byte {
 	return file_active_v1_pool_proto_rawDescData
 }
 
-var file_active_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_active_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_active_v1_pool_proto_goTypes = []any{
 	(*Pool)(nil),                  // 0: active.v1.Pool
-	(*Limit)(nil),                 // 1: active.v1.Limit
-	(*Worker)(nil),                // 2: active.v1.Worker
-	(*GetPoolRequest)(nil),        // 3: active.v1.GetPoolRequest
-	(*PausePoolRequest)(nil),      // 4: active.v1.PausePoolRequest
-	(*ResumePoolRequest)(nil),     // 5: active.v1.ResumePoolRequest
-	(*SetLimitRequest)(nil),       // 6: active.v1.SetLimitRequest
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil), // 8: google.protobuf.FieldMask
+	(*Backend)(nil),               // 1: active.v1.Backend
+	(*Limit)(nil),                 // 2: active.v1.Limit
+	(*Worker)(nil),                // 3: active.v1.Worker
+	(*GetPoolRequest)(nil),        // 4: active.v1.GetPoolRequest
+	(*PausePoolRequest)(nil),      // 5: active.v1.PausePoolRequest
+	(*ResumePoolRequest)(nil),     // 6: active.v1.ResumePoolRequest
+	(*SetLimitRequest)(nil),       // 7: active.v1.SetLimitRequest
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*fieldmaskpb.FieldMask)(nil), // 9: google.protobuf.FieldMask
 }
 var file_active_v1_pool_proto_depIdxs = []int32{
-	2,  // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
-	1,  // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
-	7,  // 2: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
-	7,  // 3: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
-	1,  // 4: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
-	8,  // 5: active.v1.SetLimitRequest.update_mask:type_name -> google.protobuf.FieldMask
-	3,  // 6: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
-	4,  // 7: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
-	5,  // 8: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
-	6,  // 9: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
-	0,  // 10: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
-	0,  // 11: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
-	0,  // 12: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
-	0,  // 13: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	3,  // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
+	2,  // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
+	1,  // 2: active.v1.Pool.backends:type_name -> active.v1.Backend
+	8,  // 3: active.v1.Backend.oldest_time:type_name -> google.protobuf.Timestamp
+	8,  // 4: active.v1.Backend.answer_time:type_name -> google.protobuf.Timestamp
+	8,  // 5: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 6: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
+	2,  // 7: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
+	9,  // 8: active.v1.SetLimitRequest.update_mask:type_name -> google.protobuf.FieldMask
+	4,  // 9: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
+	5,  // 10: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
+	6,  // 11: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
+	7,  // 12: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
+	0,  // 13: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
+	0,  // 14: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
+	0,  // 15: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
+	0,  // 16: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_active_v1_pool_proto_init() }
@@ -609,7 +803,7 @@ func file_active_v1_pool_proto_init() {
 	if File_active_v1_pool_proto != nil {
 		return
 	}
-	file_active_v1_pool_proto_msgTypes[1].OneofWrappers = []any{
+	file_active_v1_pool_proto_msgTypes[2].OneofWrappers = []any{
 		(*Limit_Group)(nil),
 		(*Limit_EachGroup)(nil),
 	}
@@ -619,7 +813,7 @@ func file_active_v1_pool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_active_v1_pool_proto_rawDesc), len(file_active_v1_pool_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -38,7 +38,7 @@ type PoolServiceClient interface {
 	PausePool(ctx context.Context, in *PausePoolRequest, opts ...grpc.CallOption) (*Pool, error)
 	// Undoes PausePool.
 	ResumePool(ctx context.Context, in *ResumePoolRequest, opts ...grpc.CallOption) (*Pool, error)
-	// Sets the limit of a method or a group, on every replica and across
+	// Sets the limit of a method, a backend or a group, on every replica and across
 	// restarts. A limit that restricts nothing is removed.
 	SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*Pool, error)
 }
@@ -104,7 +104,7 @@ type PoolServiceServer interface {
 	PausePool(context.Context, *PausePoolRequest) (*Pool, error)
 	// Undoes PausePool.
 	ResumePool(context.Context, *ResumePoolRequest) (*Pool, error)
-	// Sets the limit of a method or a group, on every replica and across
+	// Sets the limit of a method, a backend or a group, on every replica and across
 	// restarts. A limit that restricts nothing is removed.
 	SetLimit(context.Context, *SetLimitRequest) (*Pool, error)
 	mustEmbedUnimplementedPoolServiceServer()

@@ -42,8 +42,10 @@ const (
 	Wait_WAIT_PAUSE Wait = 6
 	// A limit that an admin has set.
 	Wait_WAIT_LIMIT Wait = 7
-	// Its method is slowed down, because so many of its calls are being turned away.
+	// Its backend is slowed down, because so many of its calls are being turned away.
 	Wait_WAIT_PACING Wait = 8
+	// Its backend has yet to fetch it, or is unknown to the replica that answers.
+	Wait_WAIT_BACKEND Wait = 9
 )
 
 // Enum value maps for Wait.
@@ -58,6 +60,7 @@ var (
 		6: "WAIT_PAUSE",
 		7: "WAIT_LIMIT",
 		8: "WAIT_PACING",
+		9: "WAIT_BACKEND",
 	}
 	Wait_value = map[string]int32{
 		"WAIT_UNSPECIFIED":  0,
@@ -69,6 +72,7 @@ var (
 		"WAIT_PAUSE":        6,
 		"WAIT_LIMIT":        7,
 		"WAIT_PACING":       8,
+		"WAIT_BACKEND":      9,
 	}
 )
 
@@ -481,9 +485,12 @@ type Attempt struct {
 	Outcome Outcome  `protobuf:"varint,4,opt,name=outcome,proto3,enum=active.v1.Outcome" json:"outcome,omitempty"`
 	Failure *Failure `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Where the handler was when it stalled, timed out or panicked. Admins only.
-	Stack         string                 `protobuf:"bytes,6,opt,name=stack,proto3" json:"stack,omitempty"`
-	StartTime     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	EndTime       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	Stack     string                 `protobuf:"bytes,6,opt,name=stack,proto3" json:"stack,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	EndTime   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The step that it ran or undid, if the call has steps.
+	Step          string `protobuf:"bytes,9,opt,name=step,proto3" json:"step,omitempty"`
+	Undo          bool   `protobuf:"varint,10,opt,name=undo,proto3" json:"undo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,6 +579,20 @@ func (x *Attempt) GetEndTime() *timestamppb.Timestamp {
 		return x.EndTime
 	}
 	return nil
+}
+
+func (x *Attempt) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Attempt) GetUndo() bool {
+	if x != nil {
+		return x.Undo
+	}
+	return false
 }
 
 type GetTicketRequest struct {
@@ -870,7 +891,7 @@ type RetryTicketRequest struct {
 	// Also reopen a call that was cancelled, or that its handler failed for good.
 	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	// Also reopen a call that succeeded, as when a proxy answered in the backend's
-	// place. Its result is dropped.
+	// place. Its result is dropped. A call that waits for a later answer is sent again now.
 	Resend bool `protobuf:"varint,3,opt,name=resend,proto3" json:"resend,omitempty"`
 	// For the audit trail.
 	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -965,7 +986,7 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"waitingFor\"7\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\xb1\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xd9\x02\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -975,7 +996,10 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"\x05stack\x18\x06 \x01(\tR\x05stack\x129\n" +
 	"\n" +
 	"start_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"Q\n" +
+	"\bend_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x12\n" +
+	"\x04step\x18\t \x01(\tR\x04step\x12\x12\n" +
+	"\x04undo\x18\n" +
+	" \x01(\bR\x04undo\"Q\n" +
 	"\x10GetTicketRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x04wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"$\n" +
@@ -999,7 +1023,7 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
 	"\x06resend\x18\x03 \x01(\bR\x06resend\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason*\xad\x01\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason*\xbf\x01\n" +
 	"\x04Wait\x12\x14\n" +
 	"\x10WAIT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vWAIT_WORKER\x10\x01\x12\x15\n" +
@@ -1012,7 +1036,8 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"WAIT_PAUSE\x10\x06\x12\x0e\n" +
 	"\n" +
 	"WAIT_LIMIT\x10\a\x12\x0f\n" +
-	"\vWAIT_PACING\x10\b*\x93\x01\n" +
+	"\vWAIT_PACING\x10\b\x12\x10\n" +
+	"\fWAIT_BACKEND\x10\t*\x93\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fSTATE_QUEUED\x10\x01\x12\x11\n" +

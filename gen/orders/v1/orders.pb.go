@@ -27,6 +27,122 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Which of the waiting orders start first, over all accounts. A lower priority still
+// gets a tenth of the starts.
+type Priority int32
+
+const (
+	// Normal.
+	Priority_PRIORITY_UNSPECIFIED Priority = 0
+	Priority_PRIORITY_LOW         Priority = 1
+	Priority_PRIORITY_HIGH        Priority = 2
+)
+
+// Enum value maps for Priority.
+var (
+	Priority_name = map[int32]string{
+		0: "PRIORITY_UNSPECIFIED",
+		1: "PRIORITY_LOW",
+		2: "PRIORITY_HIGH",
+	}
+	Priority_value = map[string]int32{
+		"PRIORITY_UNSPECIFIED": 0,
+		"PRIORITY_LOW":         1,
+		"PRIORITY_HIGH":        2,
+	}
+)
+
+func (x Priority) Enum() *Priority {
+	p := new(Priority)
+	*p = x
+	return p
+}
+
+func (x Priority) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Priority) Descriptor() protoreflect.EnumDescriptor {
+	return file_orders_v1_orders_proto_enumTypes[0].Descriptor()
+}
+
+func (Priority) Type() protoreflect.EnumType {
+	return &file_orders_v1_orders_proto_enumTypes[0]
+}
+
+func (x Priority) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Priority.Descriptor instead.
+func (Priority) EnumDescriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{0}
+}
+
+// Where a step stands.
+type StepState int32
+
+const (
+	StepState_STEP_STATE_UNSPECIFIED StepState = 0
+	// No backend has been sent it.
+	StepState_STEP_STATE_PENDING StepState = 1
+	// A backend may have acted on it, and has not answered.
+	StepState_STEP_STATE_STARTED  StepState = 2
+	StepState_STEP_STATE_DONE     StepState = 3
+	StepState_STEP_STATE_REJECTED StepState = 4
+	StepState_STEP_STATE_UNDOING  StepState = 5
+	StepState_STEP_STATE_UNDONE   StepState = 6
+)
+
+// Enum value maps for StepState.
+var (
+	StepState_name = map[int32]string{
+		0: "STEP_STATE_UNSPECIFIED",
+		1: "STEP_STATE_PENDING",
+		2: "STEP_STATE_STARTED",
+		3: "STEP_STATE_DONE",
+		4: "STEP_STATE_REJECTED",
+		5: "STEP_STATE_UNDOING",
+		6: "STEP_STATE_UNDONE",
+	}
+	StepState_value = map[string]int32{
+		"STEP_STATE_UNSPECIFIED": 0,
+		"STEP_STATE_PENDING":     1,
+		"STEP_STATE_STARTED":     2,
+		"STEP_STATE_DONE":        3,
+		"STEP_STATE_REJECTED":    4,
+		"STEP_STATE_UNDOING":     5,
+		"STEP_STATE_UNDONE":      6,
+	}
+)
+
+func (x StepState) Enum() *StepState {
+	p := new(StepState)
+	*p = x
+	return p
+}
+
+func (x StepState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StepState) Descriptor() protoreflect.EnumDescriptor {
+	return file_orders_v1_orders_proto_enumTypes[1].Descriptor()
+}
+
+func (StepState) Type() protoreflect.EnumType {
+	return &file_orders_v1_orders_proto_enumTypes[1]
+}
+
+func (x StepState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StepState.Descriptor instead.
+func (StepState) EnumDescriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{1}
+}
+
 // Where an order stands.
 type Status int32
 
@@ -76,11 +192,11 @@ func (x Status) String() string {
 }
 
 func (Status) Descriptor() protoreflect.EnumDescriptor {
-	return file_orders_v1_orders_proto_enumTypes[0].Descriptor()
+	return file_orders_v1_orders_proto_enumTypes[2].Descriptor()
 }
 
 func (Status) Type() protoreflect.EnumType {
-	return &file_orders_v1_orders_proto_enumTypes[0]
+	return &file_orders_v1_orders_proto_enumTypes[2]
 }
 
 func (x Status) Number() protoreflect.EnumNumber {
@@ -89,12 +205,13 @@ func (x Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status.Descriptor instead.
 func (Status) EnumDescriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{0}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{2}
 }
 
 type OrderRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 1 to 256 bytes, no control characters.
+	// Whom the order is for: a merchant, or a shop's customer. Accounts take turns,
+	// and have limits. 1 to 256 bytes, no control characters.
 	Account string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
 	// Positive, and unique over all accounts. Set this or order_number.
 	OrderId int64 `protobuf:"varint,2,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
@@ -115,8 +232,14 @@ type OrderRequest struct {
 	// No attempt starts before this time.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// No attempt starts after this time. The order is then CANCELLED if CancelOrder
-	// would need no force, and otherwise FAILED, unless the attempt in progress settles it.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// would need no force, and otherwise FAILED, unless the attempt in progress settles
+	// it. Undoing never expires, and nor does an order that can only go forward.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Who bought it, if the account is a merchant, such as an e-mail address. Orders can be
+	// listed by it, in any letter case. Erasure then removes it, and keeps the account.
+	// At most 256 bytes, no control characters.
+	Customer      string   `protobuf:"bytes,10,opt,name=customer,proto3" json:"customer,omitempty"`
+	Priority      Priority `protobuf:"varint,11,opt,name=priority,proto3,enum=orders.v1.Priority" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,6 +335,20 @@ func (x *OrderRequest) GetExpireTime() *timestamppb.Timestamp {
 		return x.ExpireTime
 	}
 	return nil
+}
+
+func (x *OrderRequest) GetCustomer() string {
+	if x != nil {
+		return x.Customer
+	}
+	return ""
+}
+
+func (x *OrderRequest) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
 }
 
 type Item struct {
@@ -313,11 +450,26 @@ type OrderDetails struct {
 	// How often AmendOrder has changed it.
 	AmendCount int32 `protobuf:"varint,21,opt,name=amend_count,json=amendCount,proto3" json:"amend_count,omitempty"`
 	// EraseOrder or the retention has removed what it said about people.
-	Erased bool `protobuf:"varint,22,opt,name=erased,proto3" json:"erased,omitempty"`
-	// Names what the backend is being asked to do, or was last asked. A backend
-	// deduplicates by it. It stays the same through retries and restores, and changes
-	// only if the order is reopened after it was rejected.
-	WorkId        string `protobuf:"bytes,28,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	Erased   bool     `protobuf:"varint,22,opt,name=erased,proto3" json:"erased,omitempty"`
+	Customer string   `protobuf:"bytes,23,opt,name=customer,proto3" json:"customer,omitempty"`
+	Priority Priority `protobuf:"varint,24,opt,name=priority,proto3,enum=orders.v1.Priority" json:"priority,omitempty"`
+	// Empty if the server has no steps, or had none when it first sent this order.
+	Steps []*Step `protobuf:"bytes,25,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The name of the step that an unfinished or FAILED order is at.
+	Step string `protobuf:"bytes,26,opt,name=step,proto3" json:"step,omitempty"`
+	// It was rejected, was cancelled or has expired, and its steps are being undone.
+	Undoing bool `protobuf:"varint,27,opt,name=undoing,proto3" json:"undoing,omitempty"`
+	// Names what a backend is being asked to do, or was last asked: one step of this order,
+	// or the undoing of one. A backend deduplicates by it. It stays the same through
+	// retries and restores, and changes only if the order is reopened after that step
+	// was rejected or undone.
+	WorkId string `protobuf:"bytes,28,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	// While undoing, the work_id of what is to be undone.
+	UndoesWorkId string `protobuf:"bytes,29,opt,name=undoes_work_id,json=undoesWorkId,proto3" json:"undoes_work_id,omitempty"`
+	// The backend that the order is at, or was last at.
+	Backend string `protobuf:"bytes,30,opt,name=backend,proto3" json:"backend,omitempty"`
+	// What that backend last reported with a heartbeat.
+	Progress      string `protobuf:"bytes,31,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,11 +658,165 @@ func (x *OrderDetails) GetErased() bool {
 	return false
 }
 
+func (x *OrderDetails) GetCustomer() string {
+	if x != nil {
+		return x.Customer
+	}
+	return ""
+}
+
+func (x *OrderDetails) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
+}
+
+func (x *OrderDetails) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *OrderDetails) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *OrderDetails) GetUndoing() bool {
+	if x != nil {
+		return x.Undoing
+	}
+	return false
+}
+
 func (x *OrderDetails) GetWorkId() string {
 	if x != nil {
 		return x.WorkId
 	}
 	return ""
+}
+
+func (x *OrderDetails) GetUndoesWorkId() string {
+	if x != nil {
+		return x.UndoesWorkId
+	}
+	return ""
+}
+
+func (x *OrderDetails) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *OrderDetails) GetProgress() string {
+	if x != nil {
+		return x.Progress
+	}
+	return ""
+}
+
+// One step of an order.
+type Step struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The backend that was sent it, once one was.
+	Backend string    `protobuf:"bytes,2,opt,name=backend,proto3" json:"backend,omitempty"`
+	State   StepState `protobuf:"varint,3,opt,name=state,proto3,enum=orders.v1.StepState" json:"state,omitempty"`
+	// The backend's reply. It stays when the step is undone.
+	Receipt string `protobuf:"bytes,4,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// Why it was rejected, or why its last attempt failed.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The backend's reply to the undoing.
+	UndoReceipt string `protobuf:"bytes,6,opt,name=undo_receipt,json=undoReceipt,proto3" json:"undo_receipt,omitempty"`
+	// When its state last changed.
+	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_orders_v1_orders_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Step) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Step) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *Step) GetState() StepState {
+	if x != nil {
+		return x.State
+	}
+	return StepState_STEP_STATE_UNSPECIFIED
+}
+
+func (x *Step) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
+func (x *Step) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Step) GetUndoReceipt() string {
+	if x != nil {
+		return x.UndoReceipt
+	}
+	return ""
+}
+
+func (x *Step) GetUpdateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdateTime
+	}
+	return nil
 }
 
 type FindOrderDetailsRequest struct {
@@ -526,7 +832,7 @@ type FindOrderDetailsRequest struct {
 
 func (x *FindOrderDetailsRequest) Reset() {
 	*x = FindOrderDetailsRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[3]
+	mi := &file_orders_v1_orders_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +844,7 @@ func (x *FindOrderDetailsRequest) String() string {
 func (*FindOrderDetailsRequest) ProtoMessage() {}
 
 func (x *FindOrderDetailsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[3]
+	mi := &file_orders_v1_orders_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +857,7 @@ func (x *FindOrderDetailsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindOrderDetailsRequest.ProtoReflect.Descriptor instead.
 func (*FindOrderDetailsRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{3}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FindOrderDetailsRequest) GetOrderId() int64 {
@@ -586,7 +892,7 @@ type GetOrderRequest struct {
 
 func (x *GetOrderRequest) Reset() {
 	*x = GetOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[4]
+	mi := &file_orders_v1_orders_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +904,7 @@ func (x *GetOrderRequest) String() string {
 func (*GetOrderRequest) ProtoMessage() {}
 
 func (x *GetOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[4]
+	mi := &file_orders_v1_orders_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +917,7 @@ func (x *GetOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrderRequest.ProtoReflect.Descriptor instead.
 func (*GetOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{4}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetOrderRequest) GetOrderId() int64 {
@@ -644,13 +950,19 @@ type ListOrdersRequest struct {
 	FinishedSince *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=finished_since,json=finishedSince,proto3" json:"finished_since,omitempty"`
 	// Finished before this time.
 	FinishedUntil *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=finished_until,json=finishedUntil,proto3" json:"finished_until,omitempty"`
+	// In any letter case. If it is set, it must not be empty.
+	Customer *string `protobuf:"bytes,9,opt,name=customer,proto3,oneof" json:"customer,omitempty"`
+	// WAIT_START_TIME, WAIT_RETRY or WAIT_CALLBACK.
+	WaitingFor v1.Wait `protobuf:"varint,10,opt,name=waiting_for,json=waitingFor,proto3,enum=active.v1.Wait" json:"waiting_for,omitempty"`
+	// The unfinished orders that are at this backend.
+	Backend       string `protobuf:"bytes,11,opt,name=backend,proto3" json:"backend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListOrdersRequest) Reset() {
 	*x = ListOrdersRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[5]
+	mi := &file_orders_v1_orders_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +974,7 @@ func (x *ListOrdersRequest) String() string {
 func (*ListOrdersRequest) ProtoMessage() {}
 
 func (x *ListOrdersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[5]
+	mi := &file_orders_v1_orders_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +987,7 @@ func (x *ListOrdersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrdersRequest.ProtoReflect.Descriptor instead.
 func (*ListOrdersRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{5}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListOrdersRequest) GetAccount() string {
@@ -734,6 +1046,27 @@ func (x *ListOrdersRequest) GetFinishedUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ListOrdersRequest) GetCustomer() string {
+	if x != nil && x.Customer != nil {
+		return *x.Customer
+	}
+	return ""
+}
+
+func (x *ListOrdersRequest) GetWaitingFor() v1.Wait {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return v1.Wait(0)
+}
+
+func (x *ListOrdersRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
 type ListOrdersResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Orders []*OrderDetails        `protobuf:"bytes,1,rep,name=orders,proto3" json:"orders,omitempty"`
@@ -745,7 +1078,7 @@ type ListOrdersResponse struct {
 
 func (x *ListOrdersResponse) Reset() {
 	*x = ListOrdersResponse{}
-	mi := &file_orders_v1_orders_proto_msgTypes[6]
+	mi := &file_orders_v1_orders_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +1090,7 @@ func (x *ListOrdersResponse) String() string {
 func (*ListOrdersResponse) ProtoMessage() {}
 
 func (x *ListOrdersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[6]
+	mi := &file_orders_v1_orders_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +1103,7 @@ func (x *ListOrdersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrdersResponse.ProtoReflect.Descriptor instead.
 func (*ListOrdersResponse) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{6}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListOrdersResponse) GetOrders() []*OrderDetails {
@@ -792,9 +1125,10 @@ type CancelOrderRequest struct {
 	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
 	// In place of order_id; see OrderRequest.
 	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
-	// Admins only. Also cancel an order that is retrying, waiting for its callback
-	// or FAILED. A running attempt is asked to stop: a receipt still confirms the
-	// order, and anything else, a promise to call back too, cancels it.
+	// Admins and support only. Also cancel an order that a backend may have acted on
+	// for good, FAILED ones included. Without steps, a running attempt is asked to stop:
+	// a receipt still confirms the order, and anything else, a promise to call back too,
+	// cancels it. With steps, it is left to end, and the earlier steps are undone.
 	Force bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	// Becomes the order's reason.
 	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -804,7 +1138,7 @@ type CancelOrderRequest struct {
 
 func (x *CancelOrderRequest) Reset() {
 	*x = CancelOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[7]
+	mi := &file_orders_v1_orders_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +1150,7 @@ func (x *CancelOrderRequest) String() string {
 func (*CancelOrderRequest) ProtoMessage() {}
 
 func (x *CancelOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[7]
+	mi := &file_orders_v1_orders_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +1163,7 @@ func (x *CancelOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelOrderRequest.ProtoReflect.Descriptor instead.
 func (*CancelOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{7}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CancelOrderRequest) GetOrderId() int64 {
@@ -869,7 +1203,7 @@ type OrderBatchRequest struct {
 
 func (x *OrderBatchRequest) Reset() {
 	*x = OrderBatchRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	mi := &file_orders_v1_orders_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1215,7 @@ func (x *OrderBatchRequest) String() string {
 func (*OrderBatchRequest) ProtoMessage() {}
 
 func (x *OrderBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[8]
+	mi := &file_orders_v1_orders_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1228,7 @@ func (x *OrderBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderBatchRequest.ProtoReflect.Descriptor instead.
 func (*OrderBatchRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{8}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OrderBatchRequest) GetOrders() []*OrderRequest {
@@ -914,7 +1248,7 @@ type OrderBatchResponse struct {
 
 func (x *OrderBatchResponse) Reset() {
 	*x = OrderBatchResponse{}
-	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	mi := &file_orders_v1_orders_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1260,7 @@ func (x *OrderBatchResponse) String() string {
 func (*OrderBatchResponse) ProtoMessage() {}
 
 func (x *OrderBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[9]
+	mi := &file_orders_v1_orders_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1273,7 @@ func (x *OrderBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderBatchResponse.ProtoReflect.Descriptor instead.
 func (*OrderBatchResponse) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{9}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OrderBatchResponse) GetResults() []*OrderResult {
@@ -966,7 +1300,7 @@ type OrderResult struct {
 
 func (x *OrderResult) Reset() {
 	*x = OrderResult{}
-	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	mi := &file_orders_v1_orders_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1312,7 @@ func (x *OrderResult) String() string {
 func (*OrderResult) ProtoMessage() {}
 
 func (x *OrderResult) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[10]
+	mi := &file_orders_v1_orders_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1325,7 @@ func (x *OrderResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderResult.ProtoReflect.Descriptor instead.
 func (*OrderResult) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{10}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OrderResult) GetTicketId() string {
@@ -1026,7 +1360,7 @@ type AmendOrderRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The order's id and account, and its new contents.
 	Order *OrderRequest `protobuf:"bytes,1,opt,name=order,proto3" json:"order,omitempty"`
-	// Admins only.
+	// Admins and support only.
 	Force bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	// For the audit trail.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1042,7 +1376,7 @@ type AmendOrderRequest struct {
 
 func (x *AmendOrderRequest) Reset() {
 	*x = AmendOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[11]
+	mi := &file_orders_v1_orders_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1388,7 @@ func (x *AmendOrderRequest) String() string {
 func (*AmendOrderRequest) ProtoMessage() {}
 
 func (x *AmendOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[11]
+	mi := &file_orders_v1_orders_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1401,7 @@ func (x *AmendOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendOrderRequest.ProtoReflect.Descriptor instead.
 func (*AmendOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{11}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AmendOrderRequest) GetOrder() *OrderRequest {
@@ -1114,20 +1448,24 @@ type CompleteOrderRequest struct {
 	//
 	//	*CompleteOrderRequest_Receipt
 	//	*CompleteOrderRequest_Rejection
+	//	*CompleteOrderRequest_Failure
 	Answer isCompleteOrderRequest_Answer `protobuf_oneof:"answer"`
 	// That of the order as the backend got it. If the order has been amended since, the
 	// answer is FAILED_PRECONDITION. So it is if this is unset, and the order has been
 	// amended since the work was first sent.
 	AmendCount *int32 `protobuf:"varint,5,opt,name=amend_count,json=amendCount,proto3,oneof" json:"amend_count,omitempty"`
-	// The work that is answered, so that a late or repeated answer never settles other work.
-	WorkId        string `protobuf:"bytes,6,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	// The work that is answered, so that a late or repeated answer never settles other
+	// work. It is required if the order has several steps, or one that can be undone.
+	WorkId string `protobuf:"bytes,6,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	// That of the order as the backend got it. Only a failure needs it.
+	AttemptCount  int32 `protobuf:"varint,7,opt,name=attempt_count,json=attemptCount,proto3" json:"attempt_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CompleteOrderRequest) Reset() {
 	*x = CompleteOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[12]
+	mi := &file_orders_v1_orders_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1477,7 @@ func (x *CompleteOrderRequest) String() string {
 func (*CompleteOrderRequest) ProtoMessage() {}
 
 func (x *CompleteOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[12]
+	mi := &file_orders_v1_orders_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1490,7 @@ func (x *CompleteOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteOrderRequest.ProtoReflect.Descriptor instead.
 func (*CompleteOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{12}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CompleteOrderRequest) GetOrderId() int64 {
@@ -1194,6 +1532,15 @@ func (x *CompleteOrderRequest) GetRejection() string {
 	return ""
 }
 
+func (x *CompleteOrderRequest) GetFailure() string {
+	if x != nil {
+		if x, ok := x.Answer.(*CompleteOrderRequest_Failure); ok {
+			return x.Failure
+		}
+	}
+	return ""
+}
+
 func (x *CompleteOrderRequest) GetAmendCount() int32 {
 	if x != nil && x.AmendCount != nil {
 		return *x.AmendCount
@@ -1206,6 +1553,13 @@ func (x *CompleteOrderRequest) GetWorkId() string {
 		return x.WorkId
 	}
 	return ""
+}
+
+func (x *CompleteOrderRequest) GetAttemptCount() int32 {
+	if x != nil {
+		return x.AttemptCount
+	}
+	return 0
 }
 
 type isCompleteOrderRequest_Answer interface {
@@ -1222,9 +1576,16 @@ type CompleteOrderRequest_Rejection struct {
 	Rejection string `protobuf:"bytes,4,opt,name=rejection,proto3,oneof"`
 }
 
+type CompleteOrderRequest_Failure struct {
+	// Fails the attempt that attempt_count names, for this reason. It is retried.
+	Failure string `protobuf:"bytes,8,opt,name=failure,proto3,oneof"`
+}
+
 func (*CompleteOrderRequest_Receipt) isCompleteOrderRequest_Answer() {}
 
 func (*CompleteOrderRequest_Rejection) isCompleteOrderRequest_Answer() {}
+
+func (*CompleteOrderRequest_Failure) isCompleteOrderRequest_Answer() {}
 
 type HeartbeatOrderRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1233,16 +1594,17 @@ type HeartbeatOrderRequest struct {
 	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
 	// Becomes the ticket's progress, unless it is empty.
 	Progress string `protobuf:"bytes,3,opt,name=progress,proto3" json:"progress,omitempty"`
-	// That of the order as the backend got it. If it is set, and that work is no longer
-	// the current one, the answer is FAILED_PRECONDITION.
+	// Those of the order as the backend got it. If they are set, and that work or
+	// attempt is no longer the current one, the answer is FAILED_PRECONDITION.
 	WorkId        string `protobuf:"bytes,4,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	AttemptCount  int32  `protobuf:"varint,5,opt,name=attempt_count,json=attemptCount,proto3" json:"attempt_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HeartbeatOrderRequest) Reset() {
 	*x = HeartbeatOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[13]
+	mi := &file_orders_v1_orders_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1616,7 @@ func (x *HeartbeatOrderRequest) String() string {
 func (*HeartbeatOrderRequest) ProtoMessage() {}
 
 func (x *HeartbeatOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[13]
+	mi := &file_orders_v1_orders_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1629,7 @@ func (x *HeartbeatOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatOrderRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{13}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HeartbeatOrderRequest) GetOrderId() int64 {
@@ -1298,18 +1660,350 @@ func (x *HeartbeatOrderRequest) GetWorkId() string {
 	return ""
 }
 
+func (x *HeartbeatOrderRequest) GetAttemptCount() int32 {
+	if x != nil {
+		return x.AttemptCount
+	}
+	return 0
+}
+
+type FetchWorkRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Backend string                 `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
+	// 1 if unset; more than 100 counts as 100. Ask only for what you can start now.
+	MaxCount int32 `protobuf:"varint,2,opt,name=max_count,json=maxCount,proto3" json:"max_count,omitempty"`
+	// Wait this long for work. Capped as in GetTicket.
+	Wait *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	// The caller's name, which the attempt shows as its node.
+	Worker        string `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchWorkRequest) Reset() {
+	*x = FetchWorkRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchWorkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchWorkRequest) ProtoMessage() {}
+
+func (x *FetchWorkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchWorkRequest.ProtoReflect.Descriptor instead.
+func (*FetchWorkRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *FetchWorkRequest) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *FetchWorkRequest) GetMaxCount() int32 {
+	if x != nil {
+		return x.MaxCount
+	}
+	return 0
+}
+
+func (x *FetchWorkRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *FetchWorkRequest) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+type FetchWorkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if there was none.
+	Work          []*Work `protobuf:"bytes,1,rep,name=work,proto3" json:"work,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchWorkResponse) Reset() {
+	*x = FetchWorkResponse{}
+	mi := &file_orders_v1_orders_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchWorkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchWorkResponse) ProtoMessage() {}
+
+func (x *FetchWorkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchWorkResponse.ProtoReflect.Descriptor instead.
+func (*FetchWorkResponse) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *FetchWorkResponse) GetWork() []*Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+// What a backend is asked to do. A webhook gets the same type and data.
+type Work struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "order.fulfill" or "order.undo".
+	Type string        `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Data *OrderDetails `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// After this long without an answer or HeartbeatOrder, the work is handed out again.
+	HeartbeatTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=heartbeat_timeout,json=heartbeatTimeout,proto3" json:"heartbeat_timeout,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Work) Reset() {
+	*x = Work{}
+	mi := &file_orders_v1_orders_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Work) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Work) ProtoMessage() {}
+
+func (x *Work) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Work.ProtoReflect.Descriptor instead.
+func (*Work) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Work) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Work) GetData() *OrderDetails {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Work) GetHeartbeatTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.HeartbeatTimeout
+	}
+	return nil
+}
+
+type PerformRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Work          *Work                  `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PerformRequest) Reset() {
+	*x = PerformRequest{}
+	mi := &file_orders_v1_orders_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PerformRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PerformRequest) ProtoMessage() {}
+
+func (x *PerformRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PerformRequest.ProtoReflect.Descriptor instead.
+func (*PerformRequest) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PerformRequest) GetWork() *Work {
+	if x != nil {
+		return x.Work
+	}
+	return nil
+}
+
+// One with nothing set is a failed attempt.
+type PerformResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Answer:
+	//
+	//	*PerformResponse_Receipt
+	//	*PerformResponse_Rejection
+	//	*PerformResponse_Later
+	Answer        isPerformResponse_Answer `protobuf_oneof:"answer"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PerformResponse) Reset() {
+	*x = PerformResponse{}
+	mi := &file_orders_v1_orders_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PerformResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PerformResponse) ProtoMessage() {}
+
+func (x *PerformResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_orders_v1_orders_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PerformResponse.ProtoReflect.Descriptor instead.
+func (*PerformResponse) Descriptor() ([]byte, []int) {
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *PerformResponse) GetAnswer() isPerformResponse_Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *PerformResponse) GetReceipt() string {
+	if x != nil {
+		if x, ok := x.Answer.(*PerformResponse_Receipt); ok {
+			return x.Receipt
+		}
+	}
+	return ""
+}
+
+func (x *PerformResponse) GetRejection() string {
+	if x != nil {
+		if x, ok := x.Answer.(*PerformResponse_Rejection); ok {
+			return x.Rejection
+		}
+	}
+	return ""
+}
+
+func (x *PerformResponse) GetLater() *emptypb.Empty {
+	if x != nil {
+		if x, ok := x.Answer.(*PerformResponse_Later); ok {
+			return x.Later
+		}
+	}
+	return nil
+}
+
+type isPerformResponse_Answer interface {
+	isPerformResponse_Answer()
+}
+
+type PerformResponse_Receipt struct {
+	Receipt string `protobuf:"bytes,1,opt,name=receipt,proto3,oneof"`
+}
+
+type PerformResponse_Rejection struct {
+	Rejection string `protobuf:"bytes,2,opt,name=rejection,proto3,oneof"`
+}
+
+type PerformResponse_Later struct {
+	// CompleteOrder will follow.
+	Later *emptypb.Empty `protobuf:"bytes,3,opt,name=later,proto3,oneof"`
+}
+
+func (*PerformResponse_Receipt) isPerformResponse_Answer() {}
+
+func (*PerformResponse_Rejection) isPerformResponse_Answer() {}
+
+func (*PerformResponse_Later) isPerformResponse_Answer() {}
+
 type EraseOrderRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	OrderId int64                  `protobuf:"varint,1,opt,name=order_id,json=orderId,proto3" json:"order_id,omitempty"`
 	// In place of order_id; see OrderRequest.
-	OrderNumber   string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	OrderNumber string `protobuf:"bytes,2,opt,name=order_number,json=orderNumber,proto3" json:"order_number,omitempty"`
+	// For the audit trail. It outlasts the erasure, so it must name nobody.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EraseOrderRequest) Reset() {
 	*x = EraseOrderRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	mi := &file_orders_v1_orders_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +2015,7 @@ func (x *EraseOrderRequest) String() string {
 func (*EraseOrderRequest) ProtoMessage() {}
 
 func (x *EraseOrderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[14]
+	mi := &file_orders_v1_orders_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +2028,7 @@ func (x *EraseOrderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseOrderRequest.ProtoReflect.Descriptor instead.
 func (*EraseOrderRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{14}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EraseOrderRequest) GetOrderId() int64 {
@@ -1347,6 +2041,13 @@ func (x *EraseOrderRequest) GetOrderId() int64 {
 func (x *EraseOrderRequest) GetOrderNumber() string {
 	if x != nil {
 		return x.OrderNumber
+	}
+	return ""
+}
+
+func (x *EraseOrderRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1369,7 +2070,7 @@ type OrderEvent struct {
 
 func (x *OrderEvent) Reset() {
 	*x = OrderEvent{}
-	mi := &file_orders_v1_orders_proto_msgTypes[15]
+	mi := &file_orders_v1_orders_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +2082,7 @@ func (x *OrderEvent) String() string {
 func (*OrderEvent) ProtoMessage() {}
 
 func (x *OrderEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[15]
+	mi := &file_orders_v1_orders_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +2095,7 @@ func (x *OrderEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderEvent.ProtoReflect.Descriptor instead.
 func (*OrderEvent) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{15}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OrderEvent) GetCursor() string {
@@ -1447,7 +2148,7 @@ type ListOrderEventsRequest struct {
 
 func (x *ListOrderEventsRequest) Reset() {
 	*x = ListOrderEventsRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[16]
+	mi := &file_orders_v1_orders_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +2160,7 @@ func (x *ListOrderEventsRequest) String() string {
 func (*ListOrderEventsRequest) ProtoMessage() {}
 
 func (x *ListOrderEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[16]
+	mi := &file_orders_v1_orders_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +2173,7 @@ func (x *ListOrderEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrderEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListOrderEventsRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{16}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListOrderEventsRequest) GetCursor() string {
@@ -1507,7 +2208,7 @@ type ListOrderEventsResponse struct {
 
 func (x *ListOrderEventsResponse) Reset() {
 	*x = ListOrderEventsResponse{}
-	mi := &file_orders_v1_orders_proto_msgTypes[17]
+	mi := &file_orders_v1_orders_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +2220,7 @@ func (x *ListOrderEventsResponse) String() string {
 func (*ListOrderEventsResponse) ProtoMessage() {}
 
 func (x *ListOrderEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[17]
+	mi := &file_orders_v1_orders_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +2233,7 @@ func (x *ListOrderEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrderEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListOrderEventsResponse) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{17}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListOrderEventsResponse) GetEvents() []*OrderEvent {
@@ -1560,7 +2261,7 @@ type WatchOrderEventsRequest struct {
 
 func (x *WatchOrderEventsRequest) Reset() {
 	*x = WatchOrderEventsRequest{}
-	mi := &file_orders_v1_orders_proto_msgTypes[18]
+	mi := &file_orders_v1_orders_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1572,7 +2273,7 @@ func (x *WatchOrderEventsRequest) String() string {
 func (*WatchOrderEventsRequest) ProtoMessage() {}
 
 func (x *WatchOrderEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_orders_v1_orders_proto_msgTypes[18]
+	mi := &file_orders_v1_orders_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1585,7 +2286,7 @@ func (x *WatchOrderEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOrderEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchOrderEventsRequest) Descriptor() ([]byte, []int) {
-	return file_orders_v1_orders_proto_rawDescGZIP(), []int{18}
+	return file_orders_v1_orders_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WatchOrderEventsRequest) GetCursor() string {
@@ -1599,7 +2300,7 @@ var File_orders_v1_orders_proto protoreflect.FileDescriptor
 
 const file_orders_v1_orders_proto_rawDesc = "" +
 	"\n" +
-	"\x16orders/v1/orders.proto\x12\torders.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x03\n" +
+	"\x16orders/v1/orders.proto\x12\torders.v1\x1a\x16active/v1/method.proto\x1a\x16active/v1/ticket.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a google/protobuf/field_mask.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa1\x04\n" +
 	"\fOrderRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x19\n" +
 	"\border_id\x18\x02 \x01(\x03R\aorderId\x12%\n" +
@@ -1611,7 +2312,10 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\n" +
 	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
 	"\vexpire_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\x1a;\n" +
+	"expireTime\x12\x1a\n" +
+	"\bcustomer\x18\n" +
+	" \x01(\tR\bcustomer\x12/\n" +
+	"\bpriority\x18\v \x01(\x0e2\x13.orders.v1.PriorityR\bpriority\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"S\n" +
@@ -1619,7 +2323,7 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x03sku\x18\x01 \x01(\tR\x03sku\x12\x1a\n" +
 	"\bquantity\x18\x02 \x01(\x03R\bquantity\x12\x1d\n" +
 	"\n" +
-	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xdc\a\n" +
+	"unit_price\x18\x03 \x01(\x03R\tunitPrice\"\xda\t\n" +
 	"\fOrderDetails\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12\x18\n" +
 	"\aaccount\x18\x02 \x01(\tR\aaccount\x12%\n" +
@@ -1650,11 +2354,28 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"waitingFor\x12\x1f\n" +
 	"\vamend_count\x18\x15 \x01(\x05R\n" +
 	"amendCount\x12\x16\n" +
-	"\x06erased\x18\x16 \x01(\bR\x06erased\x12\x17\n" +
-	"\awork_id\x18\x1c \x01(\tR\x06workId\x1a;\n" +
+	"\x06erased\x18\x16 \x01(\bR\x06erased\x12\x1a\n" +
+	"\bcustomer\x18\x17 \x01(\tR\bcustomer\x12/\n" +
+	"\bpriority\x18\x18 \x01(\x0e2\x13.orders.v1.PriorityR\bpriority\x12%\n" +
+	"\x05steps\x18\x19 \x03(\v2\x0f.orders.v1.StepR\x05steps\x12\x12\n" +
+	"\x04step\x18\x1a \x01(\tR\x04step\x12\x18\n" +
+	"\aundoing\x18\x1b \x01(\bR\aundoing\x12\x17\n" +
+	"\awork_id\x18\x1c \x01(\tR\x06workId\x12$\n" +
+	"\x0eundoes_work_id\x18\x1d \x01(\tR\fundoesWorkId\x12\x18\n" +
+	"\abackend\x18\x1e \x01(\tR\abackend\x12\x1a\n" +
+	"\bprogress\x18\x1f \x01(\tR\bprogress\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf2\x01\n" +
+	"\x04Step\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\abackend\x18\x02 \x01(\tR\abackend\x12*\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x14.orders.v1.StepStateR\x05state\x12\x18\n" +
+	"\areceipt\x18\x04 \x01(\tR\areceipt\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12!\n" +
+	"\fundo_receipt\x18\x06 \x01(\tR\vundoReceipt\x12;\n" +
+	"\vupdate_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"updateTime\"\x94\x01\n" +
 	"\x17FindOrderDetailsRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12;\n" +
@@ -1662,7 +2383,7 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"expireTime\"O\n" +
 	"\x0fGetOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
-	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xfe\x02\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xf8\x03\n" +
 	"\x11ListOrdersRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12)\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x11.orders.v1.StatusR\x06status\x12\x1b\n" +
@@ -1672,7 +2393,13 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12A\n" +
 	"\x0efinished_since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\rfinishedSince\x12A\n" +
-	"\x0efinished_until\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\rfinishedUntil\"m\n" +
+	"\x0efinished_until\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\rfinishedUntil\x12\x1f\n" +
+	"\bcustomer\x18\t \x01(\tH\x00R\bcustomer\x88\x01\x01\x120\n" +
+	"\vwaiting_for\x18\n" +
+	" \x01(\x0e2\x0f.active.v1.WaitR\n" +
+	"waitingFor\x12\x18\n" +
+	"\abackend\x18\v \x01(\tR\abackendB\v\n" +
+	"\t_customer\"m\n" +
 	"\x12ListOrdersResponse\x12/\n" +
 	"\x06orders\x18\x01 \x03(\v2\x17.orders.v1.OrderDetailsR\x06orders\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x80\x01\n" +
@@ -1699,25 +2426,47 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"amendCount\x88\x01\x01\x12;\n" +
 	"\vupdate_mask\x18\x05 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMaskB\x0e\n" +
-	"\f_amend_count\"\xe9\x01\n" +
+	"\f_amend_count\"\xaa\x02\n" +
 	"\x14CompleteOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
 	"\areceipt\x18\x03 \x01(\tH\x00R\areceipt\x12\x1e\n" +
-	"\trejection\x18\x04 \x01(\tH\x00R\trejection\x12$\n" +
+	"\trejection\x18\x04 \x01(\tH\x00R\trejection\x12\x1a\n" +
+	"\afailure\x18\b \x01(\tH\x00R\afailure\x12$\n" +
 	"\vamend_count\x18\x05 \x01(\x05H\x01R\n" +
 	"amendCount\x88\x01\x01\x12\x17\n" +
-	"\awork_id\x18\x06 \x01(\tR\x06workIdB\b\n" +
+	"\awork_id\x18\x06 \x01(\tR\x06workId\x12#\n" +
+	"\rattempt_count\x18\a \x01(\x05R\fattemptCountB\b\n" +
 	"\x06answerB\x0e\n" +
-	"\f_amend_count\"\x8a\x01\n" +
+	"\f_amend_count\"\xaf\x01\n" +
 	"\x15HeartbeatOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
 	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x1a\n" +
 	"\bprogress\x18\x03 \x01(\tR\bprogress\x12\x17\n" +
-	"\awork_id\x18\x04 \x01(\tR\x06workId\"Q\n" +
+	"\awork_id\x18\x04 \x01(\tR\x06workId\x12#\n" +
+	"\rattempt_count\x18\x05 \x01(\x05R\fattemptCount\"\x90\x01\n" +
+	"\x10FetchWorkRequest\x12\x18\n" +
+	"\abackend\x18\x01 \x01(\tR\abackend\x12\x1b\n" +
+	"\tmax_count\x18\x02 \x01(\x05R\bmaxCount\x12-\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x16\n" +
+	"\x06worker\x18\x04 \x01(\tR\x06worker\"8\n" +
+	"\x11FetchWorkResponse\x12#\n" +
+	"\x04work\x18\x01 \x03(\v2\x0f.orders.v1.WorkR\x04work\"\x8f\x01\n" +
+	"\x04Work\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12+\n" +
+	"\x04data\x18\x02 \x01(\v2\x17.orders.v1.OrderDetailsR\x04data\x12F\n" +
+	"\x11heartbeat_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x10heartbeatTimeout\"5\n" +
+	"\x0ePerformRequest\x12#\n" +
+	"\x04work\x18\x01 \x01(\v2\x0f.orders.v1.WorkR\x04work\"\x87\x01\n" +
+	"\x0fPerformResponse\x12\x1a\n" +
+	"\areceipt\x18\x01 \x01(\tH\x00R\areceipt\x12\x1e\n" +
+	"\trejection\x18\x02 \x01(\tH\x00R\trejection\x12.\n" +
+	"\x05later\x18\x03 \x01(\v2\x16.google.protobuf.EmptyH\x00R\x05laterB\b\n" +
+	"\x06answer\"i\n" +
 	"\x11EraseOrderRequest\x12\x19\n" +
 	"\border_id\x18\x01 \x01(\x03R\aorderId\x12!\n" +
-	"\forder_number\x18\x02 \x01(\tR\vorderNumber\"\xc6\x01\n" +
+	"\forder_number\x18\x02 \x01(\tR\vorderNumber\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xc6\x01\n" +
 	"\n" +
 	"OrderEvent\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12)\n" +
@@ -1734,7 +2483,19 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
 	"nextCursor\"1\n" +
 	"\x17WatchOrderEventsRequest\x12\x16\n" +
-	"\x06cursor\x18\x01 \x01(\tR\x06cursor*\xa0\x01\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor*I\n" +
+	"\bPriority\x12\x18\n" +
+	"\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fPRIORITY_LOW\x10\x01\x12\x11\n" +
+	"\rPRIORITY_HIGH\x10\x02*\xb4\x01\n" +
+	"\tStepState\x12\x1a\n" +
+	"\x16STEP_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12STEP_STATE_PENDING\x10\x01\x12\x16\n" +
+	"\x12STEP_STATE_STARTED\x10\x02\x12\x13\n" +
+	"\x0fSTEP_STATE_DONE\x10\x03\x12\x17\n" +
+	"\x13STEP_STATE_REJECTED\x10\x04\x12\x16\n" +
+	"\x12STEP_STATE_UNDOING\x10\x05\x12\x15\n" +
+	"\x11STEP_STATE_UNDONE\x10\x06*\xa0\x01\n" +
 	"\x06Status\x12\x16\n" +
 	"\x12STATUS_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSTATUS_ACCEPTED\x10\x01\x12\x15\n" +
@@ -1742,7 +2503,7 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x10STATUS_CONFIRMED\x10\x03\x12\x13\n" +
 	"\x0fSTATUS_REJECTED\x10\x04\x12\x11\n" +
 	"\rSTATUS_FAILED\x10\x05\x12\x14\n" +
-	"\x10STATUS_CANCELLED\x10\x062\xe0\b\n" +
+	"\x10STATUS_CANCELLED\x10\x062\xa8\t\n" +
 	"\fOrderService\x12\xa1\x01\n" +
 	"\x05Order\x12\x17.orders.v1.OrderRequest\x1a\x16.google.protobuf.Empty\"g\xea\xdd\x19`\n" +
 	"\border_id\x12\aaccount\x18\x01\"\x1bgoogle.protobuf.StringValueB\forder_numberJ\n" +
@@ -1758,11 +2519,14 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\n" +
 	"AmendOrder\x12\x1c.orders.v1.AmendOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12N\n" +
 	"\rCompleteOrder\x12\x1f.orders.v1.CompleteOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12P\n" +
-	"\x0eHeartbeatOrder\x12 .orders.v1.HeartbeatOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12H\n" +
+	"\x0eHeartbeatOrder\x12 .orders.v1.HeartbeatOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12F\n" +
+	"\tFetchWork\x12\x1b.orders.v1.FetchWorkRequest\x1a\x1c.orders.v1.FetchWorkResponse\x12H\n" +
 	"\n" +
 	"EraseOrder\x12\x1c.orders.v1.EraseOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x02\x12]\n" +
 	"\x0fListOrderEvents\x12!.orders.v1.ListOrderEventsRequest\x1a\".orders.v1.ListOrderEventsResponse\"\x03\x90\x02\x01\x12T\n" +
-	"\x10WatchOrderEvents\x12\".orders.v1.WatchOrderEventsRequest\x1a\x15.orders.v1.OrderEvent\"\x03\x90\x02\x010\x01B8Z6github.com/orderd/orderd/gen/orders/v1;ordersv1b\x06proto3"
+	"\x10WatchOrderEvents\x12\".orders.v1.WatchOrderEventsRequest\x1a\x15.orders.v1.OrderEvent\"\x03\x90\x02\x010\x012R\n" +
+	"\x0eBackendService\x12@\n" +
+	"\aPerform\x12\x19.orders.v1.PerformRequest\x1a\x1a.orders.v1.PerformResponseB8Z6github.com/orderd/orderd/gen/orders/v1;ordersv1b\x06proto3"
 
 var (
 	file_orders_v1_orders_proto_rawDescOnce sync.Once
@@ -1776,103 +2540,127 @@ func file_orders_v1_orders_proto_rawDescGZIP() []byte {
 	return file_orders_v1_orders_proto_rawDescData
 }
 
-var file_orders_v1_orders_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_orders_v1_orders_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_orders_v1_orders_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_orders_v1_orders_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_orders_v1_orders_proto_goTypes = []any{
-	(Status)(0),                     // 0: orders.v1.Status
-	(*OrderRequest)(nil),            // 1: orders.v1.OrderRequest
-	(*Item)(nil),                    // 2: orders.v1.Item
-	(*OrderDetails)(nil),            // 3: orders.v1.OrderDetails
-	(*FindOrderDetailsRequest)(nil), // 4: orders.v1.FindOrderDetailsRequest
-	(*GetOrderRequest)(nil),         // 5: orders.v1.GetOrderRequest
-	(*ListOrdersRequest)(nil),       // 6: orders.v1.ListOrdersRequest
-	(*ListOrdersResponse)(nil),      // 7: orders.v1.ListOrdersResponse
-	(*CancelOrderRequest)(nil),      // 8: orders.v1.CancelOrderRequest
-	(*OrderBatchRequest)(nil),       // 9: orders.v1.OrderBatchRequest
-	(*OrderBatchResponse)(nil),      // 10: orders.v1.OrderBatchResponse
-	(*OrderResult)(nil),             // 11: orders.v1.OrderResult
-	(*AmendOrderRequest)(nil),       // 12: orders.v1.AmendOrderRequest
-	(*CompleteOrderRequest)(nil),    // 13: orders.v1.CompleteOrderRequest
-	(*HeartbeatOrderRequest)(nil),   // 14: orders.v1.HeartbeatOrderRequest
-	(*EraseOrderRequest)(nil),       // 15: orders.v1.EraseOrderRequest
-	(*OrderEvent)(nil),              // 16: orders.v1.OrderEvent
-	(*ListOrderEventsRequest)(nil),  // 17: orders.v1.ListOrderEventsRequest
-	(*ListOrderEventsResponse)(nil), // 18: orders.v1.ListOrderEventsResponse
-	(*WatchOrderEventsRequest)(nil), // 19: orders.v1.WatchOrderEventsRequest
-	nil,                             // 20: orders.v1.OrderRequest.MetadataEntry
-	nil,                             // 21: orders.v1.OrderDetails.MetadataEntry
-	(*structpb.Struct)(nil),         // 22: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil),   // 23: google.protobuf.Timestamp
-	(v1.Wait)(0),                    // 24: active.v1.Wait
-	(*v1.Failure)(nil),              // 25: active.v1.Failure
-	(*durationpb.Duration)(nil),     // 26: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),   // 27: google.protobuf.FieldMask
-	(*emptypb.Empty)(nil),           // 28: google.protobuf.Empty
-	(*v1.Ticket)(nil),               // 29: active.v1.Ticket
+	(Priority)(0),                   // 0: orders.v1.Priority
+	(StepState)(0),                  // 1: orders.v1.StepState
+	(Status)(0),                     // 2: orders.v1.Status
+	(*OrderRequest)(nil),            // 3: orders.v1.OrderRequest
+	(*Item)(nil),                    // 4: orders.v1.Item
+	(*OrderDetails)(nil),            // 5: orders.v1.OrderDetails
+	(*Step)(nil),                    // 6: orders.v1.Step
+	(*FindOrderDetailsRequest)(nil), // 7: orders.v1.FindOrderDetailsRequest
+	(*GetOrderRequest)(nil),         // 8: orders.v1.GetOrderRequest
+	(*ListOrdersRequest)(nil),       // 9: orders.v1.ListOrdersRequest
+	(*ListOrdersResponse)(nil),      // 10: orders.v1.ListOrdersResponse
+	(*CancelOrderRequest)(nil),      // 11: orders.v1.CancelOrderRequest
+	(*OrderBatchRequest)(nil),       // 12: orders.v1.OrderBatchRequest
+	(*OrderBatchResponse)(nil),      // 13: orders.v1.OrderBatchResponse
+	(*OrderResult)(nil),             // 14: orders.v1.OrderResult
+	(*AmendOrderRequest)(nil),       // 15: orders.v1.AmendOrderRequest
+	(*CompleteOrderRequest)(nil),    // 16: orders.v1.CompleteOrderRequest
+	(*HeartbeatOrderRequest)(nil),   // 17: orders.v1.HeartbeatOrderRequest
+	(*FetchWorkRequest)(nil),        // 18: orders.v1.FetchWorkRequest
+	(*FetchWorkResponse)(nil),       // 19: orders.v1.FetchWorkResponse
+	(*Work)(nil),                    // 20: orders.v1.Work
+	(*PerformRequest)(nil),          // 21: orders.v1.PerformRequest
+	(*PerformResponse)(nil),         // 22: orders.v1.PerformResponse
+	(*EraseOrderRequest)(nil),       // 23: orders.v1.EraseOrderRequest
+	(*OrderEvent)(nil),              // 24: orders.v1.OrderEvent
+	(*ListOrderEventsRequest)(nil),  // 25: orders.v1.ListOrderEventsRequest
+	(*ListOrderEventsResponse)(nil), // 26: orders.v1.ListOrderEventsResponse
+	(*WatchOrderEventsRequest)(nil), // 27: orders.v1.WatchOrderEventsRequest
+	nil,                             // 28: orders.v1.OrderRequest.MetadataEntry
+	nil,                             // 29: orders.v1.OrderDetails.MetadataEntry
+	(*structpb.Struct)(nil),         // 30: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),   // 31: google.protobuf.Timestamp
+	(v1.Wait)(0),                    // 32: active.v1.Wait
+	(*v1.Failure)(nil),              // 33: active.v1.Failure
+	(*durationpb.Duration)(nil),     // 34: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil),   // 35: google.protobuf.FieldMask
+	(*emptypb.Empty)(nil),           // 36: google.protobuf.Empty
+	(*v1.Ticket)(nil),               // 37: active.v1.Ticket
 }
 var file_orders_v1_orders_proto_depIdxs = []int32{
-	2,  // 0: orders.v1.OrderRequest.items:type_name -> orders.v1.Item
-	20, // 1: orders.v1.OrderRequest.metadata:type_name -> orders.v1.OrderRequest.MetadataEntry
-	22, // 2: orders.v1.OrderRequest.payload:type_name -> google.protobuf.Struct
-	23, // 3: orders.v1.OrderRequest.start_time:type_name -> google.protobuf.Timestamp
-	23, // 4: orders.v1.OrderRequest.expire_time:type_name -> google.protobuf.Timestamp
-	2,  // 5: orders.v1.OrderDetails.items:type_name -> orders.v1.Item
-	21, // 6: orders.v1.OrderDetails.metadata:type_name -> orders.v1.OrderDetails.MetadataEntry
-	0,  // 7: orders.v1.OrderDetails.status:type_name -> orders.v1.Status
-	23, // 8: orders.v1.OrderDetails.create_time:type_name -> google.protobuf.Timestamp
-	23, // 9: orders.v1.OrderDetails.finish_time:type_name -> google.protobuf.Timestamp
-	23, // 10: orders.v1.OrderDetails.retry_time:type_name -> google.protobuf.Timestamp
-	22, // 11: orders.v1.OrderDetails.payload:type_name -> google.protobuf.Struct
-	23, // 12: orders.v1.OrderDetails.start_time:type_name -> google.protobuf.Timestamp
-	23, // 13: orders.v1.OrderDetails.expire_time:type_name -> google.protobuf.Timestamp
-	24, // 14: orders.v1.OrderDetails.waiting_for:type_name -> active.v1.Wait
-	23, // 15: orders.v1.FindOrderDetailsRequest.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 16: orders.v1.ListOrdersRequest.status:type_name -> orders.v1.Status
-	23, // 17: orders.v1.ListOrdersRequest.since:type_name -> google.protobuf.Timestamp
-	23, // 18: orders.v1.ListOrdersRequest.until:type_name -> google.protobuf.Timestamp
-	23, // 19: orders.v1.ListOrdersRequest.finished_since:type_name -> google.protobuf.Timestamp
-	23, // 20: orders.v1.ListOrdersRequest.finished_until:type_name -> google.protobuf.Timestamp
-	3,  // 21: orders.v1.ListOrdersResponse.orders:type_name -> orders.v1.OrderDetails
-	1,  // 22: orders.v1.OrderBatchRequest.orders:type_name -> orders.v1.OrderRequest
-	11, // 23: orders.v1.OrderBatchResponse.results:type_name -> orders.v1.OrderResult
-	25, // 24: orders.v1.OrderResult.failure:type_name -> active.v1.Failure
-	26, // 25: orders.v1.OrderResult.retry_delay:type_name -> google.protobuf.Duration
-	1,  // 26: orders.v1.AmendOrderRequest.order:type_name -> orders.v1.OrderRequest
-	27, // 27: orders.v1.AmendOrderRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 28: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
-	23, // 29: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
-	3,  // 30: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
-	26, // 31: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
-	16, // 32: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
-	1,  // 33: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
-	4,  // 34: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
-	5,  // 35: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
-	6,  // 36: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
-	9,  // 37: orders.v1.OrderService.OrderBatch:input_type -> orders.v1.OrderBatchRequest
-	8,  // 38: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
-	12, // 39: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
-	13, // 40: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
-	14, // 41: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
-	15, // 42: orders.v1.OrderService.EraseOrder:input_type -> orders.v1.EraseOrderRequest
-	17, // 43: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
-	19, // 44: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
-	28, // 45: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
-	29, // 46: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
-	3,  // 47: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
-	7,  // 48: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
-	10, // 49: orders.v1.OrderService.OrderBatch:output_type -> orders.v1.OrderBatchResponse
-	3,  // 50: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
-	3,  // 51: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
-	3,  // 52: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
-	3,  // 53: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
-	3,  // 54: orders.v1.OrderService.EraseOrder:output_type -> orders.v1.OrderDetails
-	18, // 55: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
-	16, // 56: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
-	45, // [45:57] is the sub-list for method output_type
-	33, // [33:45] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	4,  // 0: orders.v1.OrderRequest.items:type_name -> orders.v1.Item
+	28, // 1: orders.v1.OrderRequest.metadata:type_name -> orders.v1.OrderRequest.MetadataEntry
+	30, // 2: orders.v1.OrderRequest.payload:type_name -> google.protobuf.Struct
+	31, // 3: orders.v1.OrderRequest.start_time:type_name -> google.protobuf.Timestamp
+	31, // 4: orders.v1.OrderRequest.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 5: orders.v1.OrderRequest.priority:type_name -> orders.v1.Priority
+	4,  // 6: orders.v1.OrderDetails.items:type_name -> orders.v1.Item
+	29, // 7: orders.v1.OrderDetails.metadata:type_name -> orders.v1.OrderDetails.MetadataEntry
+	2,  // 8: orders.v1.OrderDetails.status:type_name -> orders.v1.Status
+	31, // 9: orders.v1.OrderDetails.create_time:type_name -> google.protobuf.Timestamp
+	31, // 10: orders.v1.OrderDetails.finish_time:type_name -> google.protobuf.Timestamp
+	31, // 11: orders.v1.OrderDetails.retry_time:type_name -> google.protobuf.Timestamp
+	30, // 12: orders.v1.OrderDetails.payload:type_name -> google.protobuf.Struct
+	31, // 13: orders.v1.OrderDetails.start_time:type_name -> google.protobuf.Timestamp
+	31, // 14: orders.v1.OrderDetails.expire_time:type_name -> google.protobuf.Timestamp
+	32, // 15: orders.v1.OrderDetails.waiting_for:type_name -> active.v1.Wait
+	0,  // 16: orders.v1.OrderDetails.priority:type_name -> orders.v1.Priority
+	6,  // 17: orders.v1.OrderDetails.steps:type_name -> orders.v1.Step
+	1,  // 18: orders.v1.Step.state:type_name -> orders.v1.StepState
+	31, // 19: orders.v1.Step.update_time:type_name -> google.protobuf.Timestamp
+	31, // 20: orders.v1.FindOrderDetailsRequest.expire_time:type_name -> google.protobuf.Timestamp
+	2,  // 21: orders.v1.ListOrdersRequest.status:type_name -> orders.v1.Status
+	31, // 22: orders.v1.ListOrdersRequest.since:type_name -> google.protobuf.Timestamp
+	31, // 23: orders.v1.ListOrdersRequest.until:type_name -> google.protobuf.Timestamp
+	31, // 24: orders.v1.ListOrdersRequest.finished_since:type_name -> google.protobuf.Timestamp
+	31, // 25: orders.v1.ListOrdersRequest.finished_until:type_name -> google.protobuf.Timestamp
+	32, // 26: orders.v1.ListOrdersRequest.waiting_for:type_name -> active.v1.Wait
+	5,  // 27: orders.v1.ListOrdersResponse.orders:type_name -> orders.v1.OrderDetails
+	3,  // 28: orders.v1.OrderBatchRequest.orders:type_name -> orders.v1.OrderRequest
+	14, // 29: orders.v1.OrderBatchResponse.results:type_name -> orders.v1.OrderResult
+	33, // 30: orders.v1.OrderResult.failure:type_name -> active.v1.Failure
+	34, // 31: orders.v1.OrderResult.retry_delay:type_name -> google.protobuf.Duration
+	3,  // 32: orders.v1.AmendOrderRequest.order:type_name -> orders.v1.OrderRequest
+	35, // 33: orders.v1.AmendOrderRequest.update_mask:type_name -> google.protobuf.FieldMask
+	34, // 34: orders.v1.FetchWorkRequest.wait:type_name -> google.protobuf.Duration
+	20, // 35: orders.v1.FetchWorkResponse.work:type_name -> orders.v1.Work
+	5,  // 36: orders.v1.Work.data:type_name -> orders.v1.OrderDetails
+	34, // 37: orders.v1.Work.heartbeat_timeout:type_name -> google.protobuf.Duration
+	20, // 38: orders.v1.PerformRequest.work:type_name -> orders.v1.Work
+	36, // 39: orders.v1.PerformResponse.later:type_name -> google.protobuf.Empty
+	2,  // 40: orders.v1.OrderEvent.status:type_name -> orders.v1.Status
+	31, // 41: orders.v1.OrderEvent.time:type_name -> google.protobuf.Timestamp
+	5,  // 42: orders.v1.OrderEvent.order:type_name -> orders.v1.OrderDetails
+	34, // 43: orders.v1.ListOrderEventsRequest.wait:type_name -> google.protobuf.Duration
+	24, // 44: orders.v1.ListOrderEventsResponse.events:type_name -> orders.v1.OrderEvent
+	3,  // 45: orders.v1.OrderService.Order:input_type -> orders.v1.OrderRequest
+	7,  // 46: orders.v1.OrderService.FindOrderDetails:input_type -> orders.v1.FindOrderDetailsRequest
+	8,  // 47: orders.v1.OrderService.GetOrder:input_type -> orders.v1.GetOrderRequest
+	9,  // 48: orders.v1.OrderService.ListOrders:input_type -> orders.v1.ListOrdersRequest
+	12, // 49: orders.v1.OrderService.OrderBatch:input_type -> orders.v1.OrderBatchRequest
+	11, // 50: orders.v1.OrderService.CancelOrder:input_type -> orders.v1.CancelOrderRequest
+	15, // 51: orders.v1.OrderService.AmendOrder:input_type -> orders.v1.AmendOrderRequest
+	16, // 52: orders.v1.OrderService.CompleteOrder:input_type -> orders.v1.CompleteOrderRequest
+	17, // 53: orders.v1.OrderService.HeartbeatOrder:input_type -> orders.v1.HeartbeatOrderRequest
+	18, // 54: orders.v1.OrderService.FetchWork:input_type -> orders.v1.FetchWorkRequest
+	23, // 55: orders.v1.OrderService.EraseOrder:input_type -> orders.v1.EraseOrderRequest
+	25, // 56: orders.v1.OrderService.ListOrderEvents:input_type -> orders.v1.ListOrderEventsRequest
+	27, // 57: orders.v1.OrderService.WatchOrderEvents:input_type -> orders.v1.WatchOrderEventsRequest
+	21, // 58: orders.v1.BackendService.Perform:input_type -> orders.v1.PerformRequest
+	36, // 59: orders.v1.OrderService.Order:output_type -> google.protobuf.Empty
+	37, // 60: orders.v1.OrderService.FindOrderDetails:output_type -> active.v1.Ticket
+	5,  // 61: orders.v1.OrderService.GetOrder:output_type -> orders.v1.OrderDetails
+	10, // 62: orders.v1.OrderService.ListOrders:output_type -> orders.v1.ListOrdersResponse
+	13, // 63: orders.v1.OrderService.OrderBatch:output_type -> orders.v1.OrderBatchResponse
+	5,  // 64: orders.v1.OrderService.CancelOrder:output_type -> orders.v1.OrderDetails
+	5,  // 65: orders.v1.OrderService.AmendOrder:output_type -> orders.v1.OrderDetails
+	5,  // 66: orders.v1.OrderService.CompleteOrder:output_type -> orders.v1.OrderDetails
+	5,  // 67: orders.v1.OrderService.HeartbeatOrder:output_type -> orders.v1.OrderDetails
+	19, // 68: orders.v1.OrderService.FetchWork:output_type -> orders.v1.FetchWorkResponse
+	5,  // 69: orders.v1.OrderService.EraseOrder:output_type -> orders.v1.OrderDetails
+	26, // 70: orders.v1.OrderService.ListOrderEvents:output_type -> orders.v1.ListOrderEventsResponse
+	24, // 71: orders.v1.OrderService.WatchOrderEvents:output_type -> orders.v1.OrderEvent
+	22, // 72: orders.v1.BackendService.Perform:output_type -> orders.v1.PerformResponse
+	59, // [59:73] is the sub-list for method output_type
+	45, // [45:59] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_orders_v1_orders_proto_init() }
@@ -1880,20 +2668,27 @@ func file_orders_v1_orders_proto_init() {
 	if File_orders_v1_orders_proto != nil {
 		return
 	}
-	file_orders_v1_orders_proto_msgTypes[11].OneofWrappers = []any{}
-	file_orders_v1_orders_proto_msgTypes[12].OneofWrappers = []any{
+	file_orders_v1_orders_proto_msgTypes[6].OneofWrappers = []any{}
+	file_orders_v1_orders_proto_msgTypes[12].OneofWrappers = []any{}
+	file_orders_v1_orders_proto_msgTypes[13].OneofWrappers = []any{
 		(*CompleteOrderRequest_Receipt)(nil),
 		(*CompleteOrderRequest_Rejection)(nil),
+		(*CompleteOrderRequest_Failure)(nil),
+	}
+	file_orders_v1_orders_proto_msgTypes[19].OneofWrappers = []any{
+		(*PerformResponse_Receipt)(nil),
+		(*PerformResponse_Rejection)(nil),
+		(*PerformResponse_Later)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_orders_v1_orders_proto_rawDesc), len(file_orders_v1_orders_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   21,
+			NumEnums:      3,
+			NumMessages:   27,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_orders_v1_orders_proto_goTypes,
 		DependencyIndexes: file_orders_v1_orders_proto_depIdxs,

@@ -30,6 +30,7 @@ const (
 	OrderService_AmendOrder_FullMethodName       = "/orders.v1.OrderService/AmendOrder"
 	OrderService_CompleteOrder_FullMethodName    = "/orders.v1.OrderService/CompleteOrder"
 	OrderService_HeartbeatOrder_FullMethodName   = "/orders.v1.OrderService/HeartbeatOrder"
+	OrderService_FetchWork_FullMethodName        = "/orders.v1.OrderService/FetchWork"
 	OrderService_EraseOrder_FullMethodName       = "/orders.v1.OrderService/EraseOrder"
 	OrderService_ListOrderEvents_FullMethodName  = "/orders.v1.OrderService/ListOrderEvents"
 	OrderService_WatchOrderEvents_FullMethodName = "/orders.v1.OrderService/WatchOrderEvents"
@@ -42,9 +43,9 @@ const (
 // Takes orders at once and processes them in the background.
 type OrderServiceClient interface {
 	// Submits an order and returns as soon as it is stored durably. Safe to
-	// repeat: the same order (every field equal, the currency's case aside) is
-	// accepted once, and a different order under the same id gets ALREADY_EXISTS.
-	// The response header "ticket-id" names its ticket.
+	// repeat: the same order (every field equal, but for priority and the
+	// currency's case) is accepted once, and a different order under the same id
+	// gets ALREADY_EXISTS. The response header "ticket-id" names its ticket.
 	Order(ctx context.Context, in *OrderRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Returns a ticket to poll or stream. It resolves once the order has reached
 	// a final status, with the backend's current details, or fails with NOT_FOUND.
@@ -57,8 +58,9 @@ type OrderServiceClient interface {
 	// Submits up to 1000 orders, in 256 KiB. Each is accepted or refused on its own,
 	// as by Order, but once one has found no room, its account's later ones get none.
 	OrderBatch(ctx context.Context, in *OrderBatchRequest, opts ...grpc.CallOption) (*OrderBatchResponse, error)
-	// Cancels an order that has reached no backend. After that the backend may
-	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
+	// Cancels an order that has reached no backend, or only steps that can be undone.
+	// Any other gets FAILED_PRECONDITION unless force is set. An order with steps to
+	// undo is returned with undoing set, and is CANCELLED once they are undone.
 	CancelOrder(ctx context.Context, in *CancelOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
 	// Changes the contents of an order that has reached no backend, or with force
 	// of any that is neither processing nor confirmed. Its ticket and status stay, so
@@ -74,6 +76,9 @@ type OrderServiceClient interface {
 	// Tells the watchdog that the backend is still working on an order that is
 	// PROCESSING. Any other gets FAILED_PRECONDITION.
 	HeartbeatOrder(ctx context.Context, in *HeartbeatOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error)
+	// Hands the caller work of a backend that fetches it. Each piece is the caller's alone
+	// until it calls CompleteOrder, or is silent for longer than the piece's heartbeat_timeout.
+	FetchWork(ctx context.Context, in *FetchWorkRequest, opts ...grpc.CallOption) (*FetchWorkResponse, error)
 	// Removes what a finished order says about people, for good. Its id, status,
 	// total, currency and times stay, so it can never be accepted or run again.
 	// Its unfinished lookups are cancelled.
@@ -183,6 +188,16 @@ func (c *orderServiceClient) HeartbeatOrder(ctx context.Context, in *HeartbeatOr
 	return out, nil
 }
 
+func (c *orderServiceClient) FetchWork(ctx context.Context, in *FetchWorkRequest, opts ...grpc.CallOption) (*FetchWorkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FetchWorkResponse)
+	err := c.cc.Invoke(ctx, OrderService_FetchWork_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *orderServiceClient) EraseOrder(ctx context.Context, in *EraseOrderRequest, opts ...grpc.CallOption) (*OrderDetails, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OrderDetails)
@@ -229,9 +244,9 @@ type OrderService_WatchOrderEventsClient = grpc.ServerStreamingClient[OrderEvent
 // Takes orders at once and processes them in the background.
 type OrderServiceServer interface {
 	// Submits an order and returns as soon as it is stored durably. Safe to
-	// repeat: the same order (every field equal, the currency's case aside) is
-	// accepted once, and a different order under the same id gets ALREADY_EXISTS.
-	// The response header "ticket-id" names its ticket.
+	// repeat: the same order (every field equal, but for priority and the
+	// currency's case) is accepted once, and a different order under the same id
+	// gets ALREADY_EXISTS. The response header "ticket-id" names its ticket.
 	Order(context.Context, *OrderRequest) (*emptypb.Empty, error)
 	// Returns a ticket to poll or stream. It resolves once the order has reached
 	// a final status, with the backend's current details, or fails with NOT_FOUND.
@@ -244,8 +259,9 @@ type OrderServiceServer interface {
 	// Submits up to 1000 orders, in 256 KiB. Each is accepted or refused on its own,
 	// as by Order, but once one has found no room, its account's later ones get none.
 	OrderBatch(context.Context, *OrderBatchRequest) (*OrderBatchResponse, error)
-	// Cancels an order that has reached no backend. After that the backend may
-	// have acted on it, and the answer is FAILED_PRECONDITION unless force is set.
+	// Cancels an order that has reached no backend, or only steps that can be undone.
+	// Any other gets FAILED_PRECONDITION unless force is set. An order with steps to
+	// undo is returned with undoing set, and is CANCELLED once they are undone.
 	CancelOrder(context.Context, *CancelOrderRequest) (*OrderDetails, error)
 	// Changes the contents of an order that has reached no backend, or with force
 	// of any that is neither processing nor confirmed. Its ticket and status stay, so
@@ -261,6 +277,9 @@ type OrderServiceServer interface {
 	// Tells the watchdog that the backend is still working on an order that is
 	// PROCESSING. Any other gets FAILED_PRECONDITION.
 	HeartbeatOrder(context.Context, *HeartbeatOrderRequest) (*OrderDetails, error)
+	// Hands the caller work of a backend that fetches it. Each piece is the caller's alone
+	// until it calls CompleteOrder, or is silent for longer than the piece's heartbeat_timeout.
+	FetchWork(context.Context, *FetchWorkRequest) (*FetchWorkResponse, error)
 	// Removes what a finished order says about people, for good. Its id, status,
 	// total, currency and times stay, so it can never be accepted or run again.
 	// Its unfinished lookups are cancelled.
@@ -306,6 +325,9 @@ func (UnimplementedOrderServiceServer) CompleteOrder(context.Context, *CompleteO
 }
 func (UnimplementedOrderServiceServer) HeartbeatOrder(context.Context, *HeartbeatOrderRequest) (*OrderDetails, error) {
 	return nil, status.Error(codes.Unimplemented, "method HeartbeatOrder not implemented")
+}
+func (UnimplementedOrderServiceServer) FetchWork(context.Context, *FetchWorkRequest) (*FetchWorkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FetchWork not implemented")
 }
 func (UnimplementedOrderServiceServer) EraseOrder(context.Context, *EraseOrderRequest) (*OrderDetails, error) {
 	return nil, status.Error(codes.Unimplemented, "method EraseOrder not implemented")
@@ -499,6 +521,24 @@ func _OrderService_HeartbeatOrder_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _OrderService_FetchWork_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FetchWorkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OrderServiceServer).FetchWork(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OrderService_FetchWork_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OrderServiceServer).FetchWork(ctx, req.(*FetchWorkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _OrderService_EraseOrder_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(EraseOrderRequest)
 	if err := dec(in); err != nil {
@@ -590,6 +630,10 @@ var OrderService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _OrderService_HeartbeatOrder_Handler,
 		},
 		{
+			MethodName: "FetchWork",
+			Handler:    _OrderService_FetchWork_Handler,
+		},
+		{
 			MethodName: "EraseOrder",
 			Handler:    _OrderService_EraseOrder_Handler,
 		},
@@ -605,5 +649,113 @@ var OrderService_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 	},
+	Metadata: "orders/v1/orders.proto",
+}
+
+const (
+	BackendService_Perform_FullMethodName = "/orders.v1.BackendService/Perform"
+)
+
+// BackendServiceClient is the client API for BackendService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// What a backend implements if orderd is to call it by gRPC.
+type BackendServiceClient interface {
+	// Does or undoes one step of an order. Any error is retried, whatever its code.
+	Perform(ctx context.Context, in *PerformRequest, opts ...grpc.CallOption) (*PerformResponse, error)
+}
+
+type backendServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewBackendServiceClient(cc grpc.ClientConnInterface) BackendServiceClient {
+	return &backendServiceClient{cc}
+}
+
+func (c *backendServiceClient) Perform(ctx context.Context, in *PerformRequest, opts ...grpc.CallOption) (*PerformResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PerformResponse)
+	err := c.cc.Invoke(ctx, BackendService_Perform_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// BackendServiceServer is the server API for BackendService service.
+// All implementations must embed UnimplementedBackendServiceServer
+// for forward compatibility.
+//
+// What a backend implements if orderd is to call it by gRPC.
+type BackendServiceServer interface {
+	// Does or undoes one step of an order. Any error is retried, whatever its code.
+	Perform(context.Context, *PerformRequest) (*PerformResponse, error)
+	mustEmbedUnimplementedBackendServiceServer()
+}
+
+// UnimplementedBackendServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedBackendServiceServer struct{}
+
+func (UnimplementedBackendServiceServer) Perform(context.Context, *PerformRequest) (*PerformResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Perform not implemented")
+}
+func (UnimplementedBackendServiceServer) mustEmbedUnimplementedBackendServiceServer() {}
+func (UnimplementedBackendServiceServer) testEmbeddedByValue()                        {}
+
+// UnsafeBackendServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to BackendServiceServer will
+// result in compilation errors.
+type UnsafeBackendServiceServer interface {
+	mustEmbedUnimplementedBackendServiceServer()
+}
+
+func RegisterBackendServiceServer(s grpc.ServiceRegistrar, srv BackendServiceServer) {
+	// If the following call panics, it indicates UnimplementedBackendServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&BackendService_ServiceDesc, srv)
+}
+
+func _BackendService_Perform_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PerformRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServiceServer).Perform(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackendService_Perform_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServiceServer).Perform(ctx, req.(*PerformRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// BackendService_ServiceDesc is the grpc.ServiceDesc for BackendService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var BackendService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "orders.v1.BackendService",
+	HandlerType: (*BackendServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Perform",
+			Handler:    _BackendService_Perform_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
 	Metadata: "orders/v1/orders.proto",
 }

@@ -29,6 +29,9 @@ http:
     - selector: orders.v1.OrderService.HeartbeatOrder
       post: /v1/orders/{order_number}:heartbeat
       body: "*"
+    - selector: orders.v1.OrderService.FetchWork
+      post: /v1/work:fetch
+      body: "*"
     - selector: orders.v1.OrderService.EraseOrder
       post: /v1/orders/{order_number}:erase
       body: "*"

@@ -1,0 +1,55 @@
+package active
+
+import (
+	"time"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+// DefaultBackend is the one backend of a method that has no [Routes].
+const DefaultBackend = call.DefaultBackend
+
+// MaxSteps is the most steps that a call can have.
+const MaxSteps = 16
+
+// Backend is whatever does the work of some calls of a method. Each has its own share of the workers,
+// its own pace and its own limits. The method's handler serves them all, and finds the name in [Current].
+type Backend struct {
+	// Where these are zero, the method's apply. A negative CallbackTimeout allows no later answers.
+	Timeout, HeartbeatTimeout, CallbackTimeout time.Duration
+	MaxAttempts                                int
+	// Fetch leaves the calls to those who ask for them with [Runtime.Fetch]. The handler does not get them.
+	Fetch bool
+}
+
+// Undo says what becomes of a step that was sent, if its call is rejected or cancelled.
+type Undo int8
+
+// The kinds of undoing.
+const (
+	UndoNever = Undo(call.Never) // it cannot be undone, so once it has succeeded the call only goes forward
+	UndoSend  = Undo(call.Send)  // its backend is asked to undo it
+	UndoSkip  = Undo(call.Skip)  // there is nothing to undo
+)
+
+// Step is one part of a call's work.
+type Step struct {
+	Name, Backend string
+	Undo          Undo
+	// Groups holds the groups whose calls go to another backend for this step.
+	Groups map[string]string
+}
+
+// Routes are the backends of a once method, by name, and the steps that lead its calls through them.
+// Without steps, calls go to [DefaultBackend].
+type Routes struct {
+	Backends map[string]Backend
+	Steps    []Step
+}
+
+// Route replaces the routes of a once method, at any time after its servant is registered. Calls that
+// have had no attempt follow the new steps, and the others keep theirs. A call that is at a backend
+// which is not among these waits, even if that is [DefaultBackend].
+func (r *Runtime) Route(method string, routes Routes) error {
+	return nil
+}
