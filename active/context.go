@@ -79,7 +79,19 @@ func Restrict(ctx context.Context) context.Context {
 	return context.WithValue(ctx, restrictedKey{}, true)
 }
 
-type restrictedKey struct{}
+// AllowForce lets a caller whom [Restrict] has marked use force, and cancel any ticket.
+func AllowForce(ctx context.Context) context.Context {
+	return context.WithValue(ctx, forceKey{}, true)
+}
+
+type (
+	restrictedKey struct{}
+	forceKey      struct{}
+)
+
+func mayForce(ctx context.Context) bool {
+	return !restricted(ctx) || ctx.Value(forceKey{}) != nil
+}
 
 func restricted(ctx context.Context) bool {
 	return ctx.Value(restrictedKey{}) != nil

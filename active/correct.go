@@ -13,7 +13,7 @@ import (
 	"github.com/orderd/orderd/internal/text"
 )
 
-var errForce = fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can use force")
+var errForce = fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only support or an admin can use force")
 
 // Cancellation says how to cancel a call.
 type Cancellation struct {
@@ -26,7 +26,7 @@ type Cancellation struct {
 
 // Cancel cancels the call of a once method, or fails with FAILED_PRECONDITION.
 func (r *Runtime) Cancel(ctx context.Context, method, key string, how Cancellation) (Call, error) {
-	if how.Force && restricted(ctx) {
+	if how.Force && !mayForce(ctx) {
 		return Call{}, errForce
 	}
 	reason := text.Clip(how.Reason, text.MaxNote)
@@ -61,7 +61,7 @@ func (r *Runtime) Amend(ctx context.Context, method string, amendment Amendment)
 	if err != nil {
 		return Call{}, err
 	}
-	if amendment.Force && restricted(ctx) {
+	if amendment.Force && !mayForce(ctx) {
 		return Call{}, errForce
 	}
 	name, action := call.Name{Method: method}, actionOf(ctx, amendment.Reason)

@@ -103,8 +103,8 @@ func (s *ticketService) ListTickets(ctx context.Context, request *activev1.ListT
 func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.CancelTicketRequest) (*activev1.Ticket, error) {
 	return s.edit(ctx, request.GetId(), "", func(c *call.Call, now call.Time) (*call.Call, error) {
 		switch subscriber := s.methods[c.Method] == nil; {
-		case (c.Once || subscriber) && restricted(ctx):
-			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can cancel a ticket of %s", c.Method)
+		case (c.Once || subscriber) && !mayForce(ctx):
+			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only support or an admin can cancel a ticket of %s", c.Method)
 		case c.State.Final():
 			return c, nil
 		default:

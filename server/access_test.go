@@ -30,9 +30,10 @@ const (
 	client
 	warehouse
 	viewer
+	support
 	admin
 
-	anyToken = client | warehouse | viewer | admin
+	anyToken = client | warehouse | viewer | support | admin
 	anyone   = nobody | anyToken
 )
 
@@ -46,25 +47,25 @@ var admittedRoles = map[string]role{
 	"/orders.v1.OrderService/Order":                                  client | admin,
 	"/orders.v1.OrderService/FindOrderDetails":                       client | admin,
 	"/orders.v1.OrderService/GetOrder":                               anyToken,
-	"/orders.v1.OrderService/ListOrders":                             client | viewer | admin,
-	"/orders.v1.OrderService/CancelOrder":                            client | admin,
+	"/orders.v1.OrderService/ListOrders":                             client | viewer | support | admin,
+	"/orders.v1.OrderService/CancelOrder":                            client | support | admin,
 	"/active.v1.TicketService/GetTicket":                             anyToken,
 	"/active.v1.TicketService/WatchTicket":                           anyToken,
-	"/active.v1.TicketService/CancelTicket":                          client | admin,
-	"/active.v1.TicketService/ListTickets":                           viewer | admin,
-	"/active.v1.TicketService/RetryTicket":                           admin,
-	"/active.v1.PoolService/GetPool":                                 viewer | admin,
+	"/active.v1.TicketService/CancelTicket":                          client | support | admin,
+	"/active.v1.TicketService/ListTickets":                           viewer | support | admin,
+	"/active.v1.TicketService/RetryTicket":                           support | admin,
+	"/active.v1.PoolService/GetPool":                                 viewer | support | admin,
 	"/active.v1.PoolService/PausePool":                               admin,
 	"/active.v1.PoolService/ResumePool":                              admin,
 	"/active.v1.PoolService/SetLimit":                                admin,
-	"/orders.v1.OrderService/AmendOrder":                             client | admin,
-	"/orders.v1.OrderService/ListOrderEvents":                        client | viewer | admin,
-	"/orders.v1.OrderService/WatchOrderEvents":                       client | viewer | admin,
-	"/orders.v1.OrderService/CompleteOrder":                          warehouse | admin,
+	"/orders.v1.OrderService/AmendOrder":                             client | support | admin,
+	"/orders.v1.OrderService/ListOrderEvents":                        client | viewer | support | admin,
+	"/orders.v1.OrderService/WatchOrderEvents":                       client | viewer | support | admin,
+	"/orders.v1.OrderService/CompleteOrder":                          warehouse | support | admin,
 	"/orders.v1.OrderService/HeartbeatOrder":                         warehouse | admin,
 	"/orders.v1.OrderService/OrderBatch":                             client | admin,
 	"/orders.v1.OrderService/EraseOrder":                             admin,
-	"/active.v1.AuditService/ListAuditEntries":                       viewer | admin,
+	"/active.v1.AuditService/ListAuditEntries":                       viewer | support | admin,
 }
 
 func guardedConfig(t *testing.T) Config {
@@ -72,6 +73,7 @@ func guardedConfig(t *testing.T) Config {
 	config.ClientTokens, config.ClientTokenFile = []string{"shop"}, writeFile(t, "till\n")
 	config.BackendTokens, config.BackendTokenFile = []string{"dock"}, writeFile(t, "crane\n")
 	config.ViewerTokens, config.ViewerTokenFile = []string{"desk"}, writeFile(t, "desk-5be07d31c9a2 Help desk\n")
+	config.SupportTokens, config.SupportTokenFile = []string{"care"}, writeFile(t, "agent\n")
 	config.AdminTokens, config.AdminTokenFile = []string{"ops"}, writeFile(t, "boss\n")
 	return config
 }
@@ -107,6 +109,7 @@ func TestEveryMethodAsEveryRole(t *testing.T) {
 			"Bearer shop": client, "Bearer till": client,
 			"Bearer dock": warehouse, "Bearer crane": warehouse,
 			"Bearer desk": viewer, "Bearer desk-5be07d31c9a2": viewer, "Bearer desk-5be07d31c9a2 Help desk": nobody,
+			"Bearer care": support, "Bearer agent": support,
 			"Bearer ops": admin, "bearer boss": admin,
 		} {
 			want := admitted
@@ -200,19 +203,22 @@ func TestClientsSeeNoStacksAndCancelNoOrderTickets(t *testing.T) {
 	if _, err := tickets.CancelTicket(shop, &activev1.CancelTicketRequest{Id: id}); status.Code(err) != codes.PermissionDenied {
 		t.Errorf("a client cancelling an order's ticket: %v", err)
 	}
+	if cancelled, err := tickets.CancelTicket(authorized(t, "Bearer care"), &activev1.CancelTicketRequest{Id: id}); err != nil || slices.ContainsFunc(cancelled.GetAttempts(), hasStack) {
+		t.Errorf("support cancelling it: %v, %v", cancelled, err)
+	}
 	cancelled, err := tickets.CancelTicket(ops, &activev1.CancelTicketRequest{Id: id})
 	if err != nil || !slices.ContainsFunc(cancelled.GetAttempts(), hasStack) {
 		t.Errorf("an admin cancelling it: %v, %v", cancelled, err)
 	}
 }
 
-func TestOnlyAdminsUseForce(t *testing.T) {
+func TestOnlySupportAndAdminsUseForce(t *testing.T) {
 	conn := start(t, guardedConfig(t)).dial(t)
 	orders, shop, ops := ordersv1.NewOrderServiceClient(conn), authorized(t, "Bearer shop"), authorized(t, "Bearer ops")
 	_, err := activev1.NewPoolServiceClient(conn).PausePool(ops, nil)
 	must(t, err)
 	place(shop, t, conn, 1)
-	for ctx, want := range map[context.Context]codes.Code{shop: codes.PermissionDenied, ops: codes.OK} {
+	for ctx, want := range map[context.Context]codes.Code{shop: codes.PermissionDenied, authorized(t, "Bearer care"): codes.OK, ops: codes.OK} {
 		amendment := &ordersv1.AmendOrderRequest{Order: &ordersv1.OrderRequest{Account: "hello", OrderId: 1, Currency: "EUR"}, Force: true}
 		if _, err := orders.AmendOrder(ctx, amendment); status.Code(err) != want {
 			t.Errorf("a forced amendment: %v, want %v", err, want)
@@ -243,8 +249,8 @@ func TestARefusalSaysWhichTokensWouldDo(t *testing.T) {
 	conn := start(t, guardedConfig(t)).dial(t)
 	for _, test := range []struct{ token, method, reason, needs string }{
 		{"desk", ordersv1.OrderService_Order_FullMethodName, "WRONG_ROLE", "a client token or an admin token"},
-		{"dock", ordersv1.OrderService_ListOrders_FullMethodName, "WRONG_ROLE", "a client token or a viewer token or an admin token"},
-		{"shop", activev1.PoolService_GetPool_FullMethodName, "ADMIN_ONLY", "a viewer token or an admin token"},
+		{"dock", ordersv1.OrderService_ListOrders_FullMethodName, "WRONG_ROLE", "a client token or a viewer token or a support token or an admin token"},
+		{"shop", activev1.PoolService_GetPool_FullMethodName, "ADMIN_ONLY", "a viewer token or a support token or an admin token"},
 		{"desk", activev1.PoolService_PausePool_FullMethodName, "ADMIN_ONLY", "an admin token"},
 	} {
 		err := conn.Invoke(authorized(t, "Bearer "+test.token), test.method, &emptypb.Empty{}, &emptypb.Empty{})
@@ -254,19 +260,17 @@ func TestARefusalSaysWhichTokensWouldDo(t *testing.T) {
 	}
 }
 
-func TestAViewerTokenAloneShutsOutStrangers(t *testing.T) {
-	config := testConfig(t)
-	config.ViewerTokens = []string{"desk"}
-	if got := callEmpty(t.Context(), t, start(t, config).dial(t), activev1.PoolService_PausePool_FullMethodName); got != codes.Unauthenticated {
-		t.Errorf("PausePool without a token: %v", got)
-	}
-}
-
-func TestABackendTokenAloneShutsOutStrangers(t *testing.T) {
-	config := testConfig(t)
-	config.BackendTokens = []string{"dock"}
-	if got := callEmpty(t.Context(), t, start(t, config).dial(t), ordersv1.OrderService_CompleteOrder_FullMethodName); got != codes.Unauthenticated {
-		t.Errorf("CompleteOrder without a token: %v", got)
+func TestAnyTokenAloneShutsOutStrangers(t *testing.T) {
+	for name, config := range map[string]Config{
+		"backend": {BackendTokens: []string{"dock"}},
+		"viewer":  {ViewerTokens: []string{"desk"}},
+		"support": {SupportTokens: []string{"care"}},
+	} {
+		guarded := testConfig(t)
+		guarded.BackendTokens, guarded.ViewerTokens, guarded.SupportTokens = config.BackendTokens, config.ViewerTokens, config.SupportTokens
+		if got := callEmpty(t.Context(), t, start(t, guarded).dial(t), activev1.PoolService_PausePool_FullMethodName); got != codes.Unauthenticated {
+			t.Errorf("with only a %s token set, PausePool without one: %v", name, got)
+		}
 	}
 }
 
@@ -283,6 +287,7 @@ func TestTokensLeaveOnlyProbesAndMetricsOpenOverHTTP(t *testing.T) {
 		{"/", "Bearer shop", false},
 		{"/", "Bearer dock", false},
 		{"/", "Bearer desk", true},
+		{"/", "Bearer care", true},
 		{"/", "Bearer ops", true},
 	} {
 		if got := server.httpStatus(t, test.path, "Authorization", test.authorization); (got == http.StatusOK) != test.open {

@@ -58,6 +58,8 @@ type Config struct {
 	BackendTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line with an optional name. SIGHUP reads it again."`
 	ViewerTokens      []string `group:"Access" name:"viewer-token" placeholder:"TOKEN" help:"Bearer token that may look at orders, the audit trail and the dashboard, and change nothing. Repeatable."`
 	ViewerTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of viewer tokens, one on each line with an optional name. SIGHUP reads it again."`
+	SupportTokens     []string `group:"Access" name:"support-token" placeholder:"TOKEN" help:"Bearer token that may look as a viewer does, and cancel, amend, retry and complete orders. Repeatable."`
+	SupportTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of support tokens, one on each line with an optional name. SIGHUP reads it again."`
 	AdminTokens       []string `group:"Access" name:"admin-token" placeholder:"TOKEN" help:"Bearer token that may do everything. Repeatable. While no token is set, every caller is an admin."`
 	AdminTokenFile    string   `group:"Access" placeholder:"FILE" help:"File of admin tokens, one on each line with an optional name. SIGHUP reads it again."`
 	PlaceholderTokens []string `group:"Access" name:"placeholder-token" placeholder:"TOKEN" help:"One of the tokens above that is only for trying orderd out. It is ignored once any token file is set. Repeatable."`

@@ -34,6 +34,7 @@ func (c *Config) tokenSources() []tokenSource {
 		{auth.Client, c.ClientTokens, c.ClientTokenFile},
 		{auth.Backend, c.BackendTokens, c.BackendTokenFile},
 		{auth.Viewer, c.ViewerTokens, c.ViewerTokenFile},
+		{auth.Support, c.SupportTokens, c.SupportTokenFile},
 		{auth.Admin, c.AdminTokens, c.AdminTokenFile},
 	}
 }

@@ -34,7 +34,7 @@ func refuseEmptyFlags(given []*kong.Path) error {
 	return nil
 }
 
-var tokenFlag = regexp.MustCompile(`^(client|backend|viewer|admin)-token(-file)?$`)
+var tokenFlag = regexp.MustCompile(`^(client|backend|viewer|support|admin)-token(-file)?$`)
 
 // refuseEmptyTokens lets an empty variable turn one role's tokens off, but not the last.
 func refuseEmptyTokens(flags []*kong.Flag) (err error) {

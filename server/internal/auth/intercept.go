@@ -100,6 +100,9 @@ func (t *Tokens) authorize(ctx context.Context, method string) (*Caller, error) 
 func (c *Caller) actIn(ctx context.Context) context.Context {
 	if c.Role != Admin {
 		ctx = active.Restrict(ctx)
+		if c.Role.MayForce() {
+			ctx = active.AllowForce(ctx)
+		}
 	}
 	return active.WithActor(ctx, c.Name)
 }

@@ -25,45 +25,50 @@ const (
 	Client  Role = "client"
 	Backend Role = "backend"
 	Viewer  Role = "viewer"
+	Support Role = "support"
 	Admin   Role = "admin"
 )
 
-var roles = []Role{Client, Backend, Viewer, Admin}
+var roles = []Role{Client, Backend, Viewer, Support, Admin}
 
 // allowed says who besides admins may call a method. It lists methods one by one,
-// so that a new one starts out for admins only. Within a method, force and stacks
-// are kept for admins by [active.Restrict].
+// so that a new one starts out for admins only. Within a method, only admins see
+// stacks, and [Role.MayForce] says who may use force.
 var allowed = map[string][]Role{
-	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {Client, Backend, Viewer},
-	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {Client, Backend, Viewer},
+	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {Client, Backend, Viewer, Support},
+	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {Client, Backend, Viewer, Support},
 
-	ordersv1.OrderService_GetOrder_FullMethodName:     {Client, Backend, Viewer},
-	activev1.TicketService_GetTicket_FullMethodName:   {Client, Backend, Viewer},
-	activev1.TicketService_WatchTicket_FullMethodName: {Client, Backend, Viewer},
+	ordersv1.OrderService_GetOrder_FullMethodName:     {Client, Backend, Viewer, Support},
+	activev1.TicketService_GetTicket_FullMethodName:   {Client, Backend, Viewer, Support},
+	activev1.TicketService_WatchTicket_FullMethodName: {Client, Backend, Viewer, Support},
 
-	ordersv1.OrderService_ListOrders_FullMethodName:       {Client, Viewer},
-	ordersv1.OrderService_ListOrderEvents_FullMethodName:  {Client, Viewer},
-	ordersv1.OrderService_WatchOrderEvents_FullMethodName: {Client, Viewer},
+	ordersv1.OrderService_ListOrders_FullMethodName:       {Client, Viewer, Support},
+	ordersv1.OrderService_ListOrderEvents_FullMethodName:  {Client, Viewer, Support},
+	ordersv1.OrderService_WatchOrderEvents_FullMethodName: {Client, Viewer, Support},
 
 	ordersv1.OrderService_Order_FullMethodName:            {Client},
 	ordersv1.OrderService_OrderBatch_FullMethodName:       {Client},
 	ordersv1.OrderService_FindOrderDetails_FullMethodName: {Client},
-	ordersv1.OrderService_CancelOrder_FullMethodName:      {Client},
-	ordersv1.OrderService_AmendOrder_FullMethodName:       {Client},
-	activev1.TicketService_CancelTicket_FullMethodName:    {Client},
+	ordersv1.OrderService_CancelOrder_FullMethodName:      {Client, Support},
+	ordersv1.OrderService_AmendOrder_FullMethodName:       {Client, Support},
+	activev1.TicketService_CancelTicket_FullMethodName:    {Client, Support},
+	activev1.TicketService_RetryTicket_FullMethodName:     {Support},
 
-	ordersv1.OrderService_CompleteOrder_FullMethodName:  {Backend},
+	ordersv1.OrderService_CompleteOrder_FullMethodName:  {Backend, Support},
 	ordersv1.OrderService_HeartbeatOrder_FullMethodName: {Backend},
 
-	activev1.TicketService_ListTickets_FullMethodName:     {Viewer},
-	activev1.PoolService_GetPool_FullMethodName:           {Viewer},
-	activev1.AuditService_ListAuditEntries_FullMethodName: {Viewer},
+	activev1.TicketService_ListTickets_FullMethodName:     {Viewer, Support},
+	activev1.PoolService_GetPool_FullMethodName:           {Viewer, Support},
+	activev1.AuditService_ListAuditEntries_FullMethodName: {Viewer, Support},
 }
 
 // May reports whether the role may call a method, given by its full name.
 func (r Role) May(method string) bool {
 	return r == Admin || slices.Contains(allowed[method], r)
 }
+
+// MayForce reports whether the role may cancel or amend an order that a backend may have acted on.
+func (r Role) MayForce() bool { return r == Admin || r == Support }
 
 // check is like [Role.May], but returns the refusal.
 func (r Role) check(method string) error {
@@ -76,7 +81,7 @@ func (r Role) check(method string) error {
 			needed = append(needed, role.token())
 		}
 	}
-	// Programs older than the viewer role expect ADMIN_ONLY from the methods that it shares with admins.
+	// Programs older than the viewer and support roles expect ADMIN_ONLY from the methods that those share with admins.
 	reason := "ADMIN_ONLY"
 	if Client.May(method) || Backend.May(method) {
 		reason = "WRONG_ROLE"

@@ -26,7 +26,7 @@ import (
 
 type connection struct {
 	Server         []string      `env:"ORDERCTL_SERVER" default:"127.0.0.1:50051" placeholder:"HOST:PORT" help:"The server, or its replicas (default: ${default})."`
-	Token          string        `env:"ORDERCTL_TOKEN" help:"A client, backend, viewer or admin token."`
+	Token          string        `env:"ORDERCTL_TOKEN" help:"A client, backend, viewer, support or admin token."`
 	TokenFile      string        `env:"ORDERCTL_TOKEN_FILE" placeholder:"FILE" help:"Read the token from this file instead."`
 	TLS            bool          `env:"ORDERCTL_TLS" help:"Use TLS, trusting the system's authorities."`
 	TLSCA          string        `name:"tls-ca" env:"ORDERCTL_TLS_CA" placeholder:"FILE" help:"Use TLS, trusting these authorities (PEM)."`

@@ -224,7 +224,7 @@ attempt 2 running on worker 9 of b: charging (asked to stop)
 
 func TestHelpNamesEveryRole(t *testing.T) {
 	token, _ := reflect.TypeFor[connection]().FieldByName("Token")
-	for _, role := range []string{"client", "backend", "viewer", "admin"} {
+	for _, role := range []string{"client", "backend", "viewer", "support", "admin"} {
 		if !strings.Contains(token.Tag.Get("help"), role) {
 			t.Errorf("the help of --token leaves out the %s role", role)
 		}

@@ -91,7 +91,7 @@ func explain(err error) *failure {
 	case codes.Unauthenticated:
 		return &failure{exitDenied, message, "Give a valid token with --token-file, --token or ORDERCTL_TOKEN."}
 	case codes.PermissionDenied:
-		return &failure{exitDenied, message, "Use an admin token."}
+		return &failure{exitDenied, message, "Give such a token with --token-file, --token or ORDERCTL_TOKEN."}
 	case codes.Unavailable:
 		return &failure{exitUnavailable, message, "Check the server and its store, then run the command again. No order is stored twice."}
 	case codes.DeadlineExceeded:

@@ -216,6 +216,7 @@ var waits = map[activev1.Wait]string{
 	activev1.Wait_WAIT_PAUSE:        "the end of a pause",
 	activev1.Wait_WAIT_LIMIT:        "room under a limit",
 	activev1.Wait_WAIT_PACING:       "the backend to recover",
+	activev1.Wait_WAIT_BACKEND:      "its backend to fetch it, or to be configured",
 }
 
 // waitingFor puts into words why the server says that a call is not running.
