@@ -1,4 +1,4 @@
-# Prometheus alert rules for orderd. docs/operations.md says what to do about each.
+# Prometheus alert rules for orderd. docs/runbooks.md says what to do about each.
 #
 # They expect a scrape job named orderd. Every replica reports the whole queue,
 # so its gauges are taken with max, and each replica's own counters with sum.

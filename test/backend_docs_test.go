@@ -148,7 +148,7 @@ func TestTheExampleCallsBackAboutAnAmendedOrderAndIsNotified(t *testing.T) {
 }
 
 func TestTheOutageRunbookSettlesEachOrderAsItSays(t *testing.T) {
-	_, runbook, _ := strings.Cut(projectFile(t, "docs/operations.md"), "\n## Backend outage\n")
+	_, runbook, _ := strings.Cut(projectFile(t, "docs/runbooks.md"), "\n## Backend outage\n")
 	t.Chdir(t.TempDir())
 	// The backend's receipt is the event itself, which shows what it was sent.
 	server := harness.Start(t, "--max-attempts=1", "--fulfill-command="+backendScript(t, "test -e mended && cat"))
