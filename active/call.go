@@ -53,6 +53,8 @@ type Call struct {
 	Erased bool
 	// Backend names the backend that the call is at, or was last at.
 	Backend string
+	// Steps is nil if the call has none.
+	Steps *Steps
 }
 
 // Query selects calls. Fields that are set must all match.
@@ -113,6 +115,7 @@ func (r *Runtime) reply(ctx context.Context, c *call.Call, err error) (Call, err
 func (r *Runtime) callOf(ctx context.Context, stored *call.Call) Call {
 	c := Call{State: stateOf(stored.State), Ticket: r.ticketOf(ctx, stored), Amendments: int(stored.Amendments), Erased: stored.Erased}
 	c.WorkID, c.Reason, c.Backend = stored.WorkID(r.identity()), stored.Reason(), stored.Backend
+	c.Steps = stepsOf(stored, r.identity())
 	if m := r.methods[stored.Method]; m != nil {
 		c.Request = m.decode(stored.Request)
 	}

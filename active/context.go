@@ -17,7 +17,7 @@ type Attempt struct {
 	TicketID string
 	// WorkID is what to deduplicate by. For a once method it stays the same even if a restore loses the
 	// call and its caller repeats it, and changes only when the call is reopened after it was rejected.
-	// For any other it is the ticket id.
+	// Each step has its own, and so has its undoing. For any other method it is the ticket id.
 	WorkID string
 	// Number counts from 1.
 	Number int
@@ -27,6 +27,8 @@ type Attempt struct {
 	Amendments int
 	// Backend names the backend that the attempt is for; see [Runtime.Route].
 	Backend string
+	// Steps says which step the attempt is to do or undo. It is nil if the call has none.
+	Steps *Steps
 }
 
 // ErrDeferred is what the handler of a once method returns to say that the answer
@@ -41,7 +43,10 @@ var ErrDeferred = run.ErrDeferred
 func Current(ctx context.Context) Attempt {
 	if h := handlingOf(ctx); h != nil {
 		c := h.Call
-		return Attempt{TicketID: c.ID, WorkID: c.WorkID(h.identity), Number: int(c.Attempts), Accepted: c.AcceptTime().Std(), Amendments: int(c.Amendments), Backend: c.Backend}
+		return Attempt{
+			TicketID: c.ID, WorkID: c.WorkID(h.identity), Number: int(c.Attempts), Accepted: c.AcceptTime().Std(),
+			Amendments: int(c.Amendments), Backend: c.Backend, Steps: stepsOf(c, h.identity),
+		}
 	}
 	return Attempt{}
 }

@@ -65,6 +65,9 @@ func (r *Runtime) refusalOf(c *call.Call, err error) error {
 	if refusal, ok := errors.AsType[*call.Refusal](err); ok {
 		return fault.Unless(codes.FailedPrecondition, refusal.Reason, refusal.Override, "the %s %s", r.nounOf(c.Method), refusal.Predicate)
 	}
+	if errors.Is(err, call.ErrWorkUnnamed) {
+		return fault.Field("work_id", "is required, since the %s has steps", r.nounOf(c.Method))
+	}
 	if errors.Is(err, call.ErrErased) {
 		return r.erasedError(codes.FailedPrecondition, c)
 	}

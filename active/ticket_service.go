@@ -108,7 +108,7 @@ func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.Canc
 		case c.State.Final():
 			return c, nil
 		default:
-			return c.Cancelled("", now), nil
+			return call.Cancel{Force: true}.Apply(c, now)
 		}
 	})
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"google.golang.org/protobuf/types/known/wrapperspb"
-
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
@@ -66,15 +64,13 @@ func orderOf(call active.Call) *ordersv1.OrderDetails {
 		request = &ordersv1.OrderRequest{Account: ticket.GetGroup()}
 		request.OrderId, request.OrderNumber = orderspec.NumberFields(ticket.GetKey())
 	}
-	var receipt wrapperspb.StringValue
-	_ = ticket.GetResult().UnmarshalTo(&receipt) // only a confirmed order has one
-
 	order := detailsOf(request)
-	order.Status, order.Reason, order.Receipt = statuses[call.State], call.Reason, receipt.GetValue()
+	order.Status, order.Reason, order.Receipt = statuses[call.State], call.Reason, receiptOf(ticket.GetResult())
 	order.TicketId, order.WorkId, order.AttemptCount = ticket.GetId(), call.WorkID, ticket.GetAttemptCount()
 	order.CreateTime, order.FinishTime, order.RetryTime = ticket.GetCreateTime(), ticket.GetFinishTime(), ticket.GetRetryTime()
 	order.Progress = ticket.GetProgress()
 	order.WaitingFor, order.AmendCount, order.Backend = ticket.GetWaitingFor(), int32(call.Amendments), call.Backend
+	showSteps(order, call.Steps)
 	if call.Erased {
 		order.Erased, order.Items = true, nil // Its one item stands for the total; see Redact.
 	}

@@ -41,7 +41,8 @@ func (s *servant) Order(ctx context.Context, request *ordersv1.OrderRequest) (*e
 	order.Status = ordersv1.Status_STATUS_PROCESSING
 	order.TicketId, order.AttemptCount, order.CreateTime = attempt.TicketID, int32(attempt.Number), timestamppb.New(attempt.Accepted)
 	order.AmendCount, order.WorkId, order.Backend = int32(attempt.Amendments), attempt.WorkID, attempt.Backend
-	receipt, err := s.backend.Fulfill(ctx, order)
+	showSteps(order, attempt.Steps)
+	receipt, err := s.perform(ctx, order)
 	active.SetResult(ctx, resultOf(receipt))
 	return nil, err
 }

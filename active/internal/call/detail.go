@@ -36,6 +36,14 @@ type Detail struct {
 
 	// Steps is empty for a call that has only one attempt's worth of work, at the default backend.
 	Steps []Step
+	// Step is the index of the one that the call is at, or was last at.
+	Step    int
+	undoing undoing
+	// neverExpires is set once a step that cannot be undone has succeeded, or a backend has refused the first undoing.
+	neverExpires bool
+	// restored says that the call was open in a backup. LastRestore is the latest restore that it has been checked against.
+	restored    bool
+	lastRestore Time
 
 	// Round numbers the work of a once call: it is 1 at first, and rises when the call is reopened
 	// after a rejection. It is zero for any other call, and for one from before schema 3.
@@ -74,6 +82,8 @@ func (d *Detail) Encode() []byte {
 		Round: d.Round, Unsent: d.unsent, EarlierSendings: d.earlierSendings, SentAmendments: d.sentAmendments,
 		PastEvents: past, PastEventCount: d.pastEventCount, LateAnswer: d.lateAnswer,
 		RoundRejected: d.roundRejected, Rejections: d.rejections,
+		Steps: encodeSteps(d.Steps), Step: int32(d.Step), Undoing: d.undoing.encode(),
+		NeverExpires: d.neverExpires, Restored: d.restored, LastRestore: int64(d.lastRestore),
 	})
 	return encoded
 }
@@ -82,7 +92,7 @@ func (d *Detail) Encode() []byte {
 // without its detail, and one damaged row must not stop a claim or a list.
 func DecodeDetail(encoded []byte) Detail {
 	var stored storedv1.Detail
-	if err := proto.Unmarshal(encoded, &stored); err != nil {
+	if err := proto.Unmarshal(encoded, &stored); err != nil || uint32(stored.GetStep()) >= uint32(max(len(stored.GetSteps()), 1)) {
 		return Detail{Progress: "the stored history of this call is damaged", damaged: len(encoded)}
 	}
 	var past []pastEvent
@@ -98,6 +108,8 @@ func DecodeDetail(encoded []byte) Detail {
 		Erased: stored.GetErased(), Round: stored.GetRound(), unsent: stored.GetUnsent(), earlierSendings: stored.GetEarlierSendings(),
 		sentAmendments: stored.GetSentAmendments(), pastEvents: past, pastEventCount: stored.GetPastEventCount(), lateAnswer: stored.GetLateAnswer(),
 		roundRejected: stored.GetRoundRejected(), rejections: stored.GetRejections(),
+		Steps: decodeSteps(stored.GetSteps()), Step: int(stored.GetStep()), undoing: decodeUndoing(stored.GetUndoing()),
+		neverExpires: stored.GetNeverExpires(), restored: stored.GetRestored(), lastRestore: Time(stored.GetLastRestore()),
 	}
 }
 
@@ -120,5 +132,8 @@ func (d *Detail) size() int {
 	for _, attempt := range d.History {
 		size += proto.Size(attempt)
 	}
-	return size
+	for _, step := range d.Steps {
+		size += step.size()
+	}
+	return size + proto.Size(d.undoing.cause) + len(d.undoing.obstacle)
 }

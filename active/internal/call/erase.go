@@ -1,6 +1,8 @@
 package call
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -27,6 +29,11 @@ func (c *Call) Redacted() *Call {
 	next := *c
 	next.Progress, next.CancelReason, next.Failure = "", "", codeOnly(c.Failure)
 	next.pastEvents, next.rejections = nil, nil
+	next.Steps = slices.Clone(c.Steps)
+	for i := range next.Steps {
+		step := &next.Steps[i]
+		step.Result, step.UndoResult, step.Failure = nil, nil, codeOnly(step.Failure)
+	}
 	if c.lateAnswer != "" {
 		next.lateAnswer = "erased"
 	}

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -35,6 +36,9 @@ func (c *Call) Reason() string {
 	if c.State.Final() {
 		return c.Failure.GetMessage()
 	}
+	if len(c.Steps) > 0 {
+		return cmp.Or(c.undoing.obstacle, c.undoing.cause.GetMessage(), c.StepReason(c.Step))
+	}
 	for _, attempt := range slices.Backward(c.History) {
 		if failure := attempt.GetFailure(); failure != nil {
 			return failure.GetMessage()
@@ -68,10 +72,12 @@ func (c *Call) ReasonAt(event Event) string {
 }
 
 // keepReason records the call's state and reason as those of its latest event, ahead of a change to either.
-func (c *Call) keepReason() {
+func (c *Call) keepReason() { c.keepEvent(c.State, c.Reason()) }
+
+func (c *Call) keepEvent(state State, reason string) {
 	if c.Once {
 		kept := c.pastEvents[max(0, len(c.pastEvents)-maxPastEvents+1):]
-		c.pastEvents = append(slices.Clip(kept), pastEvent{c.State, c.Reason()})
+		c.pastEvents = append(slices.Clip(kept), pastEvent{state, reason})
 		c.pastEventCount++
 	}
 }

@@ -14,7 +14,7 @@ import (
 type Policy struct {
 	// The pause before a retry doubles from MinPause, ±20%, and never passes MaxPause.
 	MinPause, MaxPause time.Duration
-	// MaxAttempts is zero for no limit.
+	// MaxAttempts is zero for no limit. An undoing never has one.
 	MaxAttempts int32
 	// NeverReject retries whatever the failure's code.
 	NeverReject bool
@@ -42,17 +42,23 @@ func (p Policy) After(c *Call, f Failure) End {
 	}
 	switch {
 	case !retryable(f.Code) && !p.NeverReject:
-		end.Next = Rejected
-	case p.MaxAttempts > 0 && c.Spent >= p.MaxAttempts && !end.Free:
+		// Only the call as it is stored knows whether a rejected undoing is retried, so that gets a pause in case.
+		if end.Next = Rejected; c.AtUndo() {
+			end.Pause = p.backoff(c, f.Jitter)
+		}
+	case p.MaxAttempts > 0 && c.Spent >= p.MaxAttempts && !end.Free && !c.AtUndo():
 		end.Next = Exhausted
 	default:
 		// A handler can lengthen the pause but not shorten it. Otherwise a backend that
 		// always asks for a second would use up a day's attempts in two minutes.
-		backoff := p.scaled(math.Ldexp(float64(p.MinPause), int(c.Spent)-1), 0.8+0.4*f.Jitter)
 		end.Asked = p.scaled(float64(f.Asked), 1+0.2*f.Jitter)
-		end.Next, end.Pause = Retrying, max(backoff, end.Asked)
+		end.Next, end.Pause = Retrying, max(p.backoff(c, f.Jitter), end.Asked)
 	}
 	return end
+}
+
+func (p Policy) backoff(c *Call, jitter float64) time.Duration {
+	return p.scaled(math.Ldexp(float64(p.MinPause), int(c.Spent)-1), 0.8+0.4*jitter)
 }
 
 // scaled takes a float because that saturates where a Duration would overflow.

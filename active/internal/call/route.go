@@ -35,9 +35,10 @@ type RouteStep struct {
 }
 
 // Routed returns the call with the steps that a route gives it, or c itself if it has those
-// already. From its first attempt on, a call keeps its steps.
+// already. From its first attempt on, a call keeps its steps. So does one that is undone
+// without having had an attempt, as after a restore.
 func (c *Call) Routed(route Route) *Call {
-	if c.Attempts > 0 || c.State.Final() {
+	if c.Attempts > 0 || c.State.Final() || slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Changed != 0 }) {
 		return c
 	}
 	var steps []Step

@@ -15,6 +15,9 @@ import (
 // ErrErased refuses whatever would have an erased call run or say something again.
 var ErrErased = errors.New("the call was erased")
 
+// WasCancelled is the reason of the refusal of work that is no longer wanted.
+const WasCancelled = "CANCELLED"
+
 // A Refusal says that a call is not in a state that allows a change.
 type Refusal struct {
 	Reason   string         // For programs, such as "ALREADY_STARTED".
@@ -46,7 +49,7 @@ func refuseAmended(c *Call, expected int32) (*Call, error) {
 	return refuse(fault.Amended, "", "has an amend_count of %d, not %d", c.Amendments, expected)
 }
 
-// Cancel cancels a call that has had no effect or, with Force, any that has no answer.
+// Cancel cancels a call that has had no effect that cannot be undone or, with Force, any that has no answer.
 type Cancel struct {
 	Force  bool
 	Reason string
@@ -58,6 +61,8 @@ func (how Cancel) Apply(c *Call, now Time) (*Call, error) {
 		return refuseAnswered(c)
 	case c.answered():
 		return refuseSent("cancel", "")
+	case len(c.Steps) > 0:
+		return how.applyToSteps(c, now)
 	case c.Sent() && !how.Force:
 		return refuseSent("cancel", fault.Force)
 	default:
@@ -75,6 +80,8 @@ type Amend struct {
 	Force  bool
 	// Amendments, if not nil, must be the call's count of them so far.
 	Amendments *int32
+	// Binding, unless it is empty, names a changed field that a step in force relies on.
+	Binding string
 }
 
 func (how Amend) Apply(c *Call, _ Time) (*Call, error) {
@@ -85,6 +92,8 @@ func (how Amend) Apply(c *Call, _ Time) (*Call, error) {
 		return refuseAnswered(c)
 	case c.State.InAttempt():
 		return refuse("ALREADY_STARTED", "", "has an attempt in progress, so it is too late to amend it")
+	case how.Binding != "" && c.HasStepInForce():
+		return refuse("ALREADY_STARTED", "", "has a step that is started or done, and not undone, so its %s cannot change", how.Binding)
 	case c.Sent() && !how.Force:
 		return refuseSent("amend", fault.Force)
 	case how.Amendments != nil && *how.Amendments != c.Amendments:
@@ -103,7 +112,19 @@ type Work struct {
 func (w Work) isOther(c *Call) bool { return w.ID != "" && w.ID != c.WorkID(w.Identity) }
 
 func refuseOtherWork() (*Call, error) {
-	return refuse("OTHER_WORK", "", "has another work_id: the one given is of an earlier try, which was rejected, or is mistaken")
+	return refuse("OTHER_WORK", "", "has another work_id: the one given is of earlier work, or is mistaken")
+}
+
+func refuseCancelled() (*Call, error) {
+	return refuse(WasCancelled, "", "was cancelled before this answer came")
+}
+
+func refuseUncounted() (*Call, error) {
+	return refuse(fault.Amended, "", "was amended after it was first sent, so an answer must give the amend_count that it got")
+}
+
+func refuseStaleRejection() (*Call, error) {
+	return refuse("OTHER_WORK", "", "was reopened, and this rejection is from before that: if the new try is rejected too, give its work_id")
 }
 
 // Answer settles a call from outside its handler. It counts only for the work and the request
@@ -113,16 +134,20 @@ type Answer struct {
 	Work
 	// Amendments is the count in the request that is answered, or nil if the sender does not say.
 	Amendments *int32
+	// Retries has the pause that follows the rejection of an undoing.
+	Retries Policy
 }
 
 func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 	switch {
 	case c.Erased:
 		return nil, ErrErased
+	case len(c.Steps) > 0:
+		return a.applyToSteps(c, now)
 	case c.State == Cancelled && a.Failure != nil && proto.Equal(c.Attempt(c.Attempts).GetFailure(), a.Failure):
 		return c, nil // This rejection ended an attempt that had been asked to stop.
 	case c.State == Cancelled:
-		return refuse("CANCELLED", "", "was cancelled before this answer came")
+		return refuseCancelled()
 	case a.isOther(c):
 		return refuseOtherWork()
 	case a.Amendments != nil && *a.Amendments != c.Amendments:
@@ -134,9 +159,9 @@ func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 	case c.answered():
 		return refuseAnswered(c)
 	case a.Amendments == nil && c.Amendments != c.sentAmendments:
-		return refuse(fault.Amended, "", "was amended after it was first sent, so an answer must give the amend_count that it got")
+		return refuseUncounted()
 	case a.ID == "" && a.Next == Rejected && (c.wasRejectedFor(a.Failure) || (c.Round > 1 && !c.workSent())):
-		return refuse("OTHER_WORK", "", "was reopened, and this rejection is from before that: if the new try is rejected too, give its work_id")
+		return refuseStaleRejection()
 	default:
 		return c.Answered(a.End, now), nil
 	}
@@ -149,7 +174,13 @@ type LateAnswer struct {
 	Summary string
 }
 
-func (a LateAnswer) Apply(c *Call, _ Time) (*Call, error) {
+func (a LateAnswer) Apply(c *Call, now Time) (*Call, error) {
+	if i, undo := a.step(c); i >= 0 && !undo && c.State == Cancelled && c.Steps[i].tried && c.Steps[i].answer == 0 {
+		next := c.next()
+		next.lateAnswer = a.Summary
+		next.keepAnswer(i, a.End, now)
+		return next, nil
+	}
 	// New work is not deduplicated, so only a rejection that names the current work may lead to it.
 	rejects := c.State == Cancelled && a.Next == Rejected && a.ID == c.WorkID(a.Identity) && !c.roundRejected
 	if !rejects && (c.lateAnswer == a.Summary || (c.Erased && c.lateAnswer != "")) {
@@ -170,6 +201,8 @@ type Heartbeat struct {
 
 func (h Heartbeat) Apply(c *Call, now Time) (*Call, error) {
 	switch {
+	case h.isOther(c) && h.ID == c.UndoesWorkID(h.Identity):
+		return refuse(WasCancelled, "", "is undoing this work")
 	case h.isOther(c):
 		return refuseOtherWork()
 	case !c.State.InAttempt():

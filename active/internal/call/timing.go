@@ -8,30 +8,56 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
+// window returns the start and expiry times that apply to the call now. Either may be zero.
+func (c *Call) window() (start, expire Time) {
+	switch {
+	case c.Undoing():
+		return 0, 0
+	case c.neverExpires:
+		return c.Start, 0
+	default:
+		return c.Start, c.Expire
+	}
+}
+
 // Expired reports whether it is too late for an attempt to start.
-func (c *Call) Expired(now Time) bool { return c.Expire != 0 && now > c.Expire }
+func (c *Call) Expired(now Time) bool {
+	_, expire := c.window()
+	return expire != 0 && now > expire
+}
+
+func (c *Call) early(now Time) bool {
+	start, _ := c.window()
+	return start > now
+}
 
 // InWindow reports whether the call's start and expiry times allow an attempt to start now.
-func (c *Call) InWindow(now Time) bool { return c.Start <= now && !c.Expired(now) }
+func (c *Call) InWindow(now Time) bool { return !c.early(now) && !c.Expired(now) }
 
-// AsOf applies the call's start and expiry times: it schedules, queues or ends the
-// call, or returns c itself if nothing changes. An attempt that has begun is left alone.
+// outlastsExpiry reports whether the call's attempt goes on past the expiry time.
+// All do, except the wait for the answer to a step that can be undone.
+func (c *Call) outlastsExpiry() bool {
+	return c.State.InAttempt() && (c.State != Awaiting || !c.undoable())
+}
+
+// AsOf applies the call's start and expiry times: it schedules, queues, undoes or ends the
+// call, or returns c itself if nothing changes.
 func (c *Call) AsOf(now Time) *Call {
-	if c.State.Final() || c.State.InAttempt() {
+	if c.State.Final() || c.outlastsExpiry() {
 		return c
 	}
-	expired, early := c.Expired(now), c.Start > now
-	if !expired && early == (c.State == Scheduled) {
+	expired, early := c.Expired(now), c.early(now)
+	if !expired && (early == (c.State == Scheduled) || c.State.InAttempt()) {
 		return c
 	}
 	next := c.next()
 	switch {
-	case expired && c.Attempts == 0:
-		next.finish(Cancelled, c.expiry("expired before an attempt could start"), now)
-	case expired && !c.Sent():
-		next.finish(Cancelled, c.expiry("expired before an attempt could be sent"), now)
+	case expired && c.undoable():
+		next.withdraw(c.expiry(), true, now)
+	case expired && !c.Sent() && len(c.Steps) == 0:
+		next.finish(Cancelled, c.expiry(), now)
 	case expired:
-		next.finish(Exhausted, c.expiry(fmt.Sprintf("expired after attempt %d", c.Attempts)), now)
+		next.finish(Exhausted, c.expiry(), now)
 	case early:
 		next.State, next.Due = Scheduled, 0
 	default:
@@ -40,7 +66,13 @@ func (c *Call) AsOf(now Time) *Call {
 	return next
 }
 
-func (c *Call) expiry(message string) *activev1.Failure {
+func (c *Call) expiry() *activev1.Failure {
+	message := fmt.Sprintf("expired after attempt %d", c.Attempts)
+	if c.Attempts == 0 {
+		message = "expired before an attempt could start"
+	} else if !c.Sent() {
+		message = "expired before an attempt could be sent"
+	}
 	if last := c.Attempt(c.Attempts).GetFailure(); last != nil {
 		message += ": " + last.GetMessage()
 	}
@@ -52,16 +84,18 @@ func (c *Call) Resting(now Time) bool { return c.State == Retrying && c.Due > no
 
 // Alarm is when the call next changes by time alone, or zero if it never does.
 func (c *Call) Alarm(now Time) Time {
-	switch {
+	switch _, expire := c.window(); {
+	case c.State == Awaiting && expire != 0 && !c.outlastsExpiry():
+		return min(c.Heard.Add(c.CallbackTimeout), expire+1)
 	case c.State == Awaiting:
 		return c.Heard.Add(c.CallbackTimeout)
 	case c.State == Scheduled:
 		return c.Start // The start time is never after the expiry time, so it comes first.
 	case c.Resting(now) && !c.Expired(c.Due):
 		return c.Due
-	case c.State.Final() || c.State == Running || c.Expire == 0:
+	case c.State.Final() || c.State == Running || expire == 0:
 		return 0
 	default:
-		return c.Expire + 1
+		return expire + 1
 	}
 }

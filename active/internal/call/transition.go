@@ -90,10 +90,13 @@ func (c *Call) Started(by Claimant, worker int64, now Time) *Call {
 	}
 	next.Attempts++
 	next.Spent++
+	attempt := &activev1.Attempt{Number: next.Attempts, Node: by.Node, Worker: worker, StartTime: timestamppb.New(c.notBeforeAccepted(now).Std())}
+	if len(c.Steps) > 0 {
+		attempt.Step, attempt.Undo = c.Steps[c.Step].Name, c.AtUndo()
+		next.stepStarted(now)
+	}
 	kept := c.History[max(0, len(c.History)-maxHistory+1):]
-	next.History = append(slices.Clip(kept), &activev1.Attempt{
-		Number: next.Attempts, Node: by.Node, Worker: worker, StartTime: timestamppb.New(c.notBeforeAccepted(now).Std()),
-	})
+	next.History = append(slices.Clip(kept), attempt)
 	return next
 }
 
@@ -121,6 +124,9 @@ func (c *Call) Ended(end End, now Time) *Call {
 			end.Outcome = activev1.Outcome_OUTCOME_CANCELLED
 		}
 	}
+	if end.Next == Awaiting && c.Undoing() && !c.AtUndo() { // The undoing does not wait for a later answer.
+		end.Next, end.Outcome = Cancelled, activev1.Outcome_OUTCOME_CANCELLED
+	}
 	if end.Next == Awaiting {
 		next.State, next.Heard, next.CallbackTimeout = Awaiting, now, end.Pause
 		return next
@@ -136,26 +142,36 @@ func (c *Call) Ended(end End, now Time) *Call {
 		next.Suspect = lostTwice(next.History)
 	}
 
-	switch end.Next {
-	case Queued:
-		// The attempt was released through no fault of the call, so the call goes back
-		// ahead of those that have waited less long.
-		next.State, next.Due = Queued, min(c.WaitingSince(), now)
-	case Retrying:
-		next.State, next.Due = Retrying, now.Add(end.Pause)
-		if end.Asked > 0 {
-			next.NotBefore = now.Add(end.Asked)
-		}
-	case Cancelled:
+	switch {
+	case len(c.Steps) > 0:
+		next.stepEnded(end, now)
+	case end.Next == Cancelled:
 		next.finish(Cancelled, cancellation(c.CancelReason), now)
 	default:
-		next.Result = end.Result
-		next.finish(end.Next, end.Failure, now)
+		next.follow(end, now)
 	}
 	return next
 }
 
-// Answered returns the call finished by an answer that did not come from its
+// follow puts the call into the state that the end of its attempt asks for.
+func (c *Call) follow(end End, now Time) {
+	switch end.Next {
+	case Queued:
+		// The attempt was released through no fault of the call, so the call goes back
+		// ahead of those that have waited less long.
+		c.State, c.Due = Queued, min(c.WaitingSince(), now)
+	case Retrying:
+		c.State, c.Due = Retrying, now.Add(end.Pause)
+		if end.Asked > 0 {
+			c.NotBefore = now.Add(end.Asked)
+		}
+	default:
+		c.Result = end.Result
+		c.finish(end.Next, end.Failure, now)
+	}
+}
+
+// Answered returns a call without steps finished by an answer that did not come from its
 // handler. If an attempt is still open, that answer ends it.
 func (c *Call) Answered(end End, now Time) *Call {
 	if c.State.InAttempt() {
@@ -174,7 +190,7 @@ func (c *Call) HeardFrom(note string, now Time) *Call {
 	return next
 }
 
-// Cancelled returns the call cancelled or, if its handler is running, asked to stop.
+// Cancelled returns a call without steps cancelled or, if its handler is running, asked to stop.
 // It returns c itself if either has already happened. The reason may be empty.
 func (c *Call) Cancelled(reason string, now Time) *Call {
 	if c.State == Cancelled || c.CancelRequested {
@@ -207,20 +223,30 @@ func (c *Call) Amended(by *Call, digest []byte) *Call {
 // full set of attempts and without its result or failure.
 func (c *Call) Retried(now Time) *Call {
 	next := c.next()
-	next.Due = now
-	if c.State.Final() {
+	switch {
+	case !c.State.Final():
+		next.Due = now
+	case len(c.Steps) > 0:
+		next.retrySteps(now)
+	default:
 		next.renewIfRejected()
-		next.keepReason()
-		next.State, next.Spent, next.Finished = Queued, 0, 0
-		next.Result, next.Failure, next.lateAnswer = nil, nil, ""
-		next.keepReason()
+		next.reopen(now)
 	}
 	return next
+}
+
+// reopen queues a finished call.
+func (c *Call) reopen(now Time) {
+	c.keepReason()
+	c.State, c.Due, c.Spent, c.Finished = Queued, now, 0, 0
+	c.Result, c.Failure, c.lateAnswer = nil, nil, ""
+	c.keepReason()
 }
 
 func (c *Call) next() *Call {
 	next := *c
 	next.Revision++
+	next.Steps = slices.Clone(c.Steps)
 	return &next
 }
 

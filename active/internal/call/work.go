@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"slices"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -15,10 +16,38 @@ import (
 // ticket, so it is the same if a restore loses the call and its caller sends it again. Identity
 // is the store's, and keeps the keys of two stores apart.
 func (c *Call) WorkID(identity string) string {
-	if c.Round == 0 {
+	switch {
+	case len(c.Steps) > 0:
+		step := c.Steps[c.Step]
+		return c.stepWorkID(identity, c.Step, step.Undo == Send && step.reversal != 0)
+	case c.Round == 0:
+		return c.ID
+	default:
+		return digest(identity, c.Method, c.Key, strconv.Itoa(int(c.Round)))
+	}
+}
+
+// UndoesWorkID returns the id of the work that the current work undoes, or "".
+func (c *Call) UndoesWorkID(identity string) string {
+	if !c.AtUndo() {
+		return ""
+	}
+	return c.stepWorkID(identity, c.Step, false)
+}
+
+// stepWorkID goes by the step's name, since a call that is repeated after a restore may find other steps around it.
+func (c *Call) stepWorkID(identity string, i int, undo bool) string {
+	step, direction := c.Steps[i], "do"
+	if undo {
+		direction = "undo"
+	} else if c.Round == 0 && i == 0 && step.renewals == 0 {
 		return c.ID
 	}
-	sum := sha256.Sum256([]byte(identity + "\x00" + c.Method + "\x00" + c.Key + "\x00" + strconv.Itoa(int(c.Round))))
+	return digest(identity, c.Method, c.Key, strconv.Itoa(int(step.renewals)+1), step.Name, direction)
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return idEncoding.EncodeToString(sum[:idBytes])
 }
 

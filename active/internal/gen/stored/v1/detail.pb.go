@@ -54,6 +54,12 @@ type Detail struct {
 	PastEvents      []*PastEvent `protobuf:"bytes,113,rep,name=past_events,json=pastEvents,proto3" json:"past_events,omitempty"`
 	PastEventCount  int32        `protobuf:"varint,114,opt,name=past_event_count,json=pastEventCount,proto3" json:"past_event_count,omitempty"`
 	LateAnswer      string       `protobuf:"bytes,115,opt,name=late_answer,json=lateAnswer,proto3" json:"late_answer,omitempty"`
+	Steps           []*Step      `protobuf:"bytes,130,rep,name=steps,proto3" json:"steps,omitempty"`
+	Step            int32        `protobuf:"varint,131,opt,name=step,proto3" json:"step,omitempty"`
+	Undoing         *Undoing     `protobuf:"bytes,132,opt,name=undoing,proto3" json:"undoing,omitempty"`
+	NeverExpires    bool         `protobuf:"varint,133,opt,name=never_expires,json=neverExpires,proto3" json:"never_expires,omitempty"`
+	Restored        bool         `protobuf:"varint,134,opt,name=restored,proto3" json:"restored,omitempty"`
+	LastRestore     int64        `protobuf:"varint,135,opt,name=last_restore,json=lastRestore,proto3" json:"last_restore,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -256,6 +262,266 @@ func (x *Detail) GetLateAnswer() string {
 	return ""
 }
 
+func (x *Detail) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Detail) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *Detail) GetUndoing() *Undoing {
+	if x != nil {
+		return x.Undoing
+	}
+	return nil
+}
+
+func (x *Detail) GetNeverExpires() bool {
+	if x != nil {
+		return x.NeverExpires
+	}
+	return false
+}
+
+func (x *Detail) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
+}
+
+func (x *Detail) GetLastRestore() int64 {
+	if x != nil {
+		return x.LastRestore
+	}
+	return 0
+}
+
+// One part of a call's work.
+type Step struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Name           string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Backend        string                 `protobuf:"bytes,2,opt,name=backend,proto3" json:"backend,omitempty"`
+	Undo           int32                  `protobuf:"varint,3,opt,name=undo,proto3" json:"undo,omitempty"`
+	Result         *anypb.Any             `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	UndoResult     *anypb.Any             `protobuf:"bytes,5,opt,name=undo_result,json=undoResult,proto3" json:"undo_result,omitempty"`
+	Failure        *v1.Failure            `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	Changed        int64                  `protobuf:"varint,7,opt,name=changed,proto3" json:"changed,omitempty"`
+	Answer         int32                  `protobuf:"varint,8,opt,name=answer,proto3" json:"answer,omitempty"`
+	Reversal       int32                  `protobuf:"varint,9,opt,name=reversal,proto3" json:"reversal,omitempty"`
+	Tried          bool                   `protobuf:"varint,10,opt,name=tried,proto3" json:"tried,omitempty"`
+	Sendings       int32                  `protobuf:"varint,11,opt,name=sendings,proto3" json:"sendings,omitempty"`
+	SentAmendments int32                  `protobuf:"varint,12,opt,name=sent_amendments,json=sentAmendments,proto3" json:"sent_amendments,omitempty"`
+	Renewals       int32                  `protobuf:"varint,13,opt,name=renewals,proto3" json:"renewals,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_stored_v1_detail_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_v1_detail_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_stored_v1_detail_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Step) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Step) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *Step) GetUndo() int32 {
+	if x != nil {
+		return x.Undo
+	}
+	return 0
+}
+
+func (x *Step) GetResult() *anypb.Any {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *Step) GetUndoResult() *anypb.Any {
+	if x != nil {
+		return x.UndoResult
+	}
+	return nil
+}
+
+func (x *Step) GetFailure() *v1.Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Step) GetChanged() int64 {
+	if x != nil {
+		return x.Changed
+	}
+	return 0
+}
+
+func (x *Step) GetAnswer() int32 {
+	if x != nil {
+		return x.Answer
+	}
+	return 0
+}
+
+func (x *Step) GetReversal() int32 {
+	if x != nil {
+		return x.Reversal
+	}
+	return 0
+}
+
+func (x *Step) GetTried() bool {
+	if x != nil {
+		return x.Tried
+	}
+	return false
+}
+
+func (x *Step) GetSendings() int32 {
+	if x != nil {
+		return x.Sendings
+	}
+	return 0
+}
+
+func (x *Step) GetSentAmendments() int32 {
+	if x != nil {
+		return x.SentAmendments
+	}
+	return 0
+}
+
+func (x *Step) GetRenewals() int32 {
+	if x != nil {
+		return x.Renewals
+	}
+	return 0
+}
+
+// Why a call's steps are being undone.
+type Undoing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ends          int32                  `protobuf:"varint,1,opt,name=ends,proto3" json:"ends,omitempty"`
+	Cause         *v1.Failure            `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	Refusable     bool                   `protobuf:"varint,3,opt,name=refusable,proto3" json:"refusable,omitempty"`
+	Sendings      int32                  `protobuf:"varint,4,opt,name=sendings,proto3" json:"sendings,omitempty"`
+	Obstacle      string                 `protobuf:"bytes,5,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Undoing) Reset() {
+	*x = Undoing{}
+	mi := &file_stored_v1_detail_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Undoing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Undoing) ProtoMessage() {}
+
+func (x *Undoing) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_v1_detail_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Undoing.ProtoReflect.Descriptor instead.
+func (*Undoing) Descriptor() ([]byte, []int) {
+	return file_stored_v1_detail_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Undoing) GetEnds() int32 {
+	if x != nil {
+		return x.Ends
+	}
+	return 0
+}
+
+func (x *Undoing) GetCause() *v1.Failure {
+	if x != nil {
+		return x.Cause
+	}
+	return nil
+}
+
+func (x *Undoing) GetRefusable() bool {
+	if x != nil {
+		return x.Refusable
+	}
+	return false
+}
+
+func (x *Undoing) GetSendings() int32 {
+	if x != nil {
+		return x.Sendings
+	}
+	return 0
+}
+
+func (x *Undoing) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
 // An event whose reason the call no longer shows.
 type PastEvent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -267,7 +533,7 @@ type PastEvent struct {
 
 func (x *PastEvent) Reset() {
 	*x = PastEvent{}
-	mi := &file_stored_v1_detail_proto_msgTypes[1]
+	mi := &file_stored_v1_detail_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -279,7 +545,7 @@ func (x *PastEvent) String() string {
 func (*PastEvent) ProtoMessage() {}
 
 func (x *PastEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_v1_detail_proto_msgTypes[1]
+	mi := &file_stored_v1_detail_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -292,7 +558,7 @@ func (x *PastEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastEvent.ProtoReflect.Descriptor instead.
 func (*PastEvent) Descriptor() ([]byte, []int) {
-	return file_stored_v1_detail_proto_rawDescGZIP(), []int{1}
+	return file_stored_v1_detail_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PastEvent) GetState() int32 {
@@ -313,7 +579,7 @@ var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xc1\x06\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\x94\b\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
@@ -345,7 +611,35 @@ const file_stored_v1_detail_proto_rawDesc = "" +
 	"pastEvents\x12(\n" +
 	"\x10past_event_count\x18r \x01(\x05R\x0epastEventCount\x12\x1f\n" +
 	"\vlate_answer\x18s \x01(\tR\n" +
-	"lateAnswer\"9\n" +
+	"lateAnswer\x12&\n" +
+	"\x05steps\x18\x82\x01 \x03(\v2\x0f.stored.v1.StepR\x05steps\x12\x13\n" +
+	"\x04step\x18\x83\x01 \x01(\x05R\x04step\x12-\n" +
+	"\aundoing\x18\x84\x01 \x01(\v2\x12.stored.v1.UndoingR\aundoing\x12$\n" +
+	"\rnever_expires\x18\x85\x01 \x01(\bR\fneverExpires\x12\x1b\n" +
+	"\brestored\x18\x86\x01 \x01(\bR\brestored\x12\"\n" +
+	"\flast_restore\x18\x87\x01 \x01(\x03R\vlastRestore\"\xa0\x03\n" +
+	"\x04Step\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\abackend\x18\x02 \x01(\tR\abackend\x12\x12\n" +
+	"\x04undo\x18\x03 \x01(\x05R\x04undo\x12,\n" +
+	"\x06result\x18\x04 \x01(\v2\x14.google.protobuf.AnyR\x06result\x125\n" +
+	"\vundo_result\x18\x05 \x01(\v2\x14.google.protobuf.AnyR\n" +
+	"undoResult\x12,\n" +
+	"\afailure\x18\x06 \x01(\v2\x12.active.v1.FailureR\afailure\x12\x18\n" +
+	"\achanged\x18\a \x01(\x03R\achanged\x12\x16\n" +
+	"\x06answer\x18\b \x01(\x05R\x06answer\x12\x1a\n" +
+	"\breversal\x18\t \x01(\x05R\breversal\x12\x14\n" +
+	"\x05tried\x18\n" +
+	" \x01(\bR\x05tried\x12\x1a\n" +
+	"\bsendings\x18\v \x01(\x05R\bsendings\x12'\n" +
+	"\x0fsent_amendments\x18\f \x01(\x05R\x0esentAmendments\x12\x1a\n" +
+	"\brenewals\x18\r \x01(\x05R\brenewals\"\x9d\x01\n" +
+	"\aUndoing\x12\x12\n" +
+	"\x04ends\x18\x01 \x01(\x05R\x04ends\x12(\n" +
+	"\x05cause\x18\x02 \x01(\v2\x12.active.v1.FailureR\x05cause\x12\x1c\n" +
+	"\trefusable\x18\x03 \x01(\bR\trefusable\x12\x1a\n" +
+	"\bsendings\x18\x04 \x01(\x05R\bsendings\x12\x1a\n" +
+	"\bobstacle\x18\x05 \x01(\tR\bobstacle\"9\n" +
 	"\tPastEvent\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\x05R\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reasonBHZFgithub.com/orderd/orderd/active/internal/gen/stored/v1;storedv1b\x06proto3"
@@ -362,24 +656,32 @@ func file_stored_v1_detail_proto_rawDescGZIP() []byte {
 	return file_stored_v1_detail_proto_rawDescData
 }
 
-var file_stored_v1_detail_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_stored_v1_detail_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_stored_v1_detail_proto_goTypes = []any{
 	(*Detail)(nil),     // 0: stored.v1.Detail
-	(*PastEvent)(nil),  // 1: stored.v1.PastEvent
-	(*anypb.Any)(nil),  // 2: google.protobuf.Any
-	(*v1.Failure)(nil), // 3: active.v1.Failure
-	(*v1.Attempt)(nil), // 4: active.v1.Attempt
+	(*Step)(nil),       // 1: stored.v1.Step
+	(*Undoing)(nil),    // 2: stored.v1.Undoing
+	(*PastEvent)(nil),  // 3: stored.v1.PastEvent
+	(*anypb.Any)(nil),  // 4: google.protobuf.Any
+	(*v1.Failure)(nil), // 5: active.v1.Failure
+	(*v1.Attempt)(nil), // 6: active.v1.Attempt
 }
 var file_stored_v1_detail_proto_depIdxs = []int32{
-	2, // 0: stored.v1.Detail.result:type_name -> google.protobuf.Any
-	3, // 1: stored.v1.Detail.failure:type_name -> active.v1.Failure
-	4, // 2: stored.v1.Detail.attempts:type_name -> active.v1.Attempt
-	1, // 3: stored.v1.Detail.past_events:type_name -> stored.v1.PastEvent
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4,  // 0: stored.v1.Detail.result:type_name -> google.protobuf.Any
+	5,  // 1: stored.v1.Detail.failure:type_name -> active.v1.Failure
+	6,  // 2: stored.v1.Detail.attempts:type_name -> active.v1.Attempt
+	3,  // 3: stored.v1.Detail.past_events:type_name -> stored.v1.PastEvent
+	1,  // 4: stored.v1.Detail.steps:type_name -> stored.v1.Step
+	2,  // 5: stored.v1.Detail.undoing:type_name -> stored.v1.Undoing
+	4,  // 6: stored.v1.Step.result:type_name -> google.protobuf.Any
+	4,  // 7: stored.v1.Step.undo_result:type_name -> google.protobuf.Any
+	5,  // 8: stored.v1.Step.failure:type_name -> active.v1.Failure
+	5,  // 9: stored.v1.Undoing.cause:type_name -> active.v1.Failure
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_stored_v1_detail_proto_init() }
@@ -393,7 +695,7 @@ func file_stored_v1_detail_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_v1_detail_proto_rawDesc), len(file_stored_v1_detail_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
