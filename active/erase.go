@@ -102,9 +102,10 @@ func (r *Runtime) erasedError(code codes.Code, c *call.Call) error {
 	return fault.New(code, strings.ToUpper(noun)+"_ERASED", "%s %s was erased, and can be neither changed nor sent again", noun, c.Key)
 }
 
-func (r *Runtime) nounOf(method string) (noun string) {
+// nounOf returns what errors call a method's calls. Those of a subscriber have no method, and are known as tickets.
+func (r *Runtime) nounOf(method string) string {
 	if p := r.methods[method]; p != nil {
-		noun = p.option.GetNoun()
+		return cmp.Or(p.option.GetNoun(), "call")
 	}
-	return cmp.Or(noun, "call")
+	return "ticket"
 }

@@ -49,7 +49,7 @@ func (r *Runtime) statusOf(ctx context.Context, err error) error {
 	case errors.Is(err, feed.ErrCursorUndone):
 		return fault.New(codes.OutOfRange, "CURSOR_UNKNOWN", "%v", err)
 	case errors.Is(err, store.ErrRefused):
-		return fault.New(codes.Internal, "INTERNAL", "the store refused the call; the server's log says why")
+		return fault.New(codes.Internal, "INTERNAL", "the store refused the request; the server's log says why")
 	}
 	// An outage is logged once, by the committer, and a crowd is no fault of the store's.
 	if errors.Is(err, store.ErrCrowded) {

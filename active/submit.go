@@ -101,13 +101,13 @@ func (p *proxy) judge(request proto.Message, c *call.Call, answer plan.Answer) (
 	switch full, isFull := errors.AsType[*plan.FullError](answer.Err); {
 	case isFull && full.OfGroup:
 		return nil, fault.Later(codes.ResourceExhausted, "QUEUE_FULL", fullPause,
-			"the queue is full: this %s is at its limit of %d unfinished calls", cmp.Or(p.option.GetGroup(), "group"), full.Limit)
+			"the queue is full: this %s is at its limit of %d unfinished %ss", cmp.Or(p.option.GetGroup(), "group"), full.Limit, p.runtime.nounOf(p.name))
 	case isFull:
 		return nil, fault.Later(codes.ResourceExhausted, "QUEUE_FULL", fullPause,
-			"the queue is full: %s has %d unfinished calls", p.name, full.Limit)
+			"the queue is full: it holds %d unfinished %ss", full.Limit, p.runtime.nounOf(p.name))
 	case errors.Is(answer.Err, plan.ErrLineFull):
 		return nil, fault.Later(codes.ResourceExhausted, "LINE_FULL", fullPause,
-			"%s %q has %d unfinished calls", p.keyIn(request).Name(), c.Key, plan.MaxLine)
+			"%s %q has %d unfinished tickets", p.keyIn(request).Name(), c.Key, plan.MaxLine)
 	case answer.Err != nil:
 		return nil, answer.Err
 	case stored.Erased:

@@ -104,7 +104,7 @@ func (s *ticketService) CancelTicket(ctx context.Context, request *activev1.Canc
 	return s.edit(ctx, request.GetId(), "", func(c *call.Call, now call.Time) (*call.Call, error) {
 		switch subscriber := s.methods[c.Method] == nil; {
 		case (c.Once || subscriber) && !mayForce(ctx):
-			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only support or an admin can cancel a ticket of %s", c.Method)
+			return nil, fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only support or an admin can cancel this %s", s.nounOf(c.Method))
 		case c.State.Final():
 			return c, nil
 		default:

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 // A Future is the outcome of a call that the server has accepted, with a result
@@ -77,7 +78,7 @@ func (f *Future[T]) Updates(ctx context.Context) iter.Seq2[Update[T], error] {
 				err = retry.wait(ctx, err)
 			}
 			if err != nil {
-				yield(Update[T]{}, err)
+				yield(Update[T]{}, fault.InWords(err))
 				return
 			}
 		}
@@ -95,7 +96,7 @@ func (f *Future[T]) watch(ctx context.Context, more func(Update[T]) bool) error 
 	for {
 		ticket, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
-			return status.Error(codes.Unavailable, "the stream ended before the call did")
+			return status.Error(codes.Unavailable, "the stream ended before the ticket was final")
 		}
 		if err != nil || !more(Update[T]{ticket}) {
 			return err

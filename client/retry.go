@@ -34,7 +34,7 @@ type singleTry struct{ grpc.EmptyCallOption }
 func withRetries(patience time.Duration) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		if slices.Contains(options, grpc.CallOption(singleTry{})) {
-			return invoke(ctx, method, request, reply, conn, options...)
+			return fault.InWords(invoke(ctx, method, request, reply, conn, options...))
 		}
 		whileFull, whileDown := retrier{patience: patience}, retrier{patience: patience}
 		for {
@@ -47,7 +47,7 @@ func withRetries(patience time.Duration) grpc.UnaryClientInterceptor {
 			case status.Code(err) == codes.Unavailable && (unsent || idempotent(method)):
 				err = whileDown.wait(ctx, err)
 			default:
-				return err
+				return fault.InWords(err)
 			}
 			if err != nil {
 				return err

@@ -22,7 +22,7 @@ const healthInterval = 100 * time.Millisecond
 var (
 	errShuttingDown = errors.New("the server is shutting down")
 	// The store's own error may name hosts and users, and probes are open to all.
-	errNotReady = errors.New("the server cannot take calls; its log has the cause")
+	errNotReady = errors.New("the server cannot take orders; its log has the cause")
 )
 
 // health tells gRPC and HTTP probes whether to send calls here.

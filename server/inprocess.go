@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/server/internal/budget"
 )
 
@@ -33,6 +34,9 @@ func (s *server) newInProcess() (*inProcess, error) {
 	conn, err := grpc.NewClient("passthrough:///orderd",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithUnaryInterceptor(func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			return fault.InWords(invoke(ctx, method, request, reply, conn, options...))
+		}),
 		// GetPool lists every worker, which can take more than the default 4 MiB.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		// This much of a stream waits here while its HTTP caller does not read. By default it could grow to 16 MiB.

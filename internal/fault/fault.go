@@ -3,6 +3,7 @@ package fault
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -110,6 +111,19 @@ func ProcessFailure(message string) error {
 // IsProcessFailure reports whether err was made by [ProcessFailure].
 func IsProcessFailure(err error) bool {
 	return ReasonOf(err) == processFailed
+}
+
+// InWords says what it means to a caller that a stream was reset, which gRPC reports only
+// in the text of an error and in the terms of HTTP/2. It returns any other error as it is.
+func InWords(err error) error {
+	switch reset := status.Convert(err); {
+	case !strings.HasPrefix(reset.Message(), "stream terminated by RST_STREAM"):
+		return err
+	case reset.Code() == codes.DeadlineExceeded:
+		return status.Error(reset.Code(), "the server did not answer in time")
+	default:
+		return status.Error(reset.Code(), "the request was cut off before the server had answered")
+	}
 }
 
 // infoOf returns nil unless err was made here.

@@ -56,7 +56,7 @@ type Method struct {
 	// The call is then cancelled if no attempt has touched it, and otherwise fails,
 	// unless the attempt in progress settles it.
 	ExpireTime string `protobuf:"bytes,10,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	// What errors call a once method's call, in lower case. With "order", a repeat of
+	// What errors call the method's calls, in lower case. With "order", a repeat of
 	// an erased one gets the reason ORDER_ERASED. The default is "call".
 	Noun          string `protobuf:"bytes,11,opt,name=noun,proto3" json:"noun,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -2503,13 +2503,13 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x10STATUS_CONFIRMED\x10\x03\x12\x13\n" +
 	"\x0fSTATUS_REJECTED\x10\x04\x12\x11\n" +
 	"\rSTATUS_FAILED\x10\x05\x12\x14\n" +
-	"\x10STATUS_CANCELLED\x10\x062\xa8\t\n" +
+	"\x10STATUS_CANCELLED\x10\x062\xb0\t\n" +
 	"\fOrderService\x12\xa1\x01\n" +
 	"\x05Order\x12\x17.orders.v1.OrderRequest\x1a\x16.google.protobuf.Empty\"g\xea\xdd\x19`\n" +
 	"\border_id\x12\aaccount\x18\x01\"\x1bgoogle.protobuf.StringValueB\forder_numberJ\n" +
-	"start_timeR\vexpire_timeZ\x05order\x90\x02\x02\x12\x8e\x01\n" +
-	"\x10FindOrderDetails\x12\".orders.v1.FindOrderDetailsRequest\x1a\x11.active.v1.Ticket\"C\xea\xdd\x19?\n" +
-	"\border_id\"\x16orders.v1.OrderDetails8\x03B\forder_numberR\vexpire_time\x12D\n" +
+	"start_timeR\vexpire_timeZ\x05order\x90\x02\x02\x12\x96\x01\n" +
+	"\x10FindOrderDetails\x12\".orders.v1.FindOrderDetailsRequest\x1a\x11.active.v1.Ticket\"K\xea\xdd\x19G\n" +
+	"\border_id\"\x16orders.v1.OrderDetails8\x03B\forder_numberR\vexpire_timeZ\x06lookup\x12D\n" +
 	"\bGetOrder\x12\x1a.orders.v1.GetOrderRequest\x1a\x17.orders.v1.OrderDetails\"\x03\x90\x02\x01\x12N\n" +
 	"\n" +
 	"ListOrders\x12\x1c.orders.v1.ListOrdersRequest\x1a\x1d.orders.v1.ListOrdersResponse\"\x03\x90\x02\x01\x12N\n" +

@@ -18,7 +18,7 @@ import (
 var (
 	errNoToken   = fault.New(codes.Unauthenticated, "BAD_TOKEN", `this server needs the header "authorization: Bearer TOKEN"`)
 	errUnknown   = fault.New(codes.Unauthenticated, "BAD_TOKEN", "this server does not know that token")
-	errWithdrawn = fault.New(codes.Unauthenticated, "BAD_TOKEN", "the token was removed, or lost its role, while this call was open")
+	errWithdrawn = fault.New(codes.Unauthenticated, "BAD_TOKEN", "the token was removed, or lost its role, while this request was open")
 )
 
 // isProbe reports whether a method is a health check, which needs no token.

@@ -56,9 +56,9 @@ var limits = [resourceCount]struct {
 	awaitsPeer     bool // It is given back only when the peer sends or reads.
 }{
 	// Each client of a full port may watch health, and check it too.
-	probeSlots:   {2*maxConns + 1024, 1024, "health and reflection calls", false},
+	probeSlots:   {2*maxConns + 1024, 1024, "health and reflection requests", false},
 	readSlots:    {20_000, 16 << 10, "reads and watches", false},
-	changeSlots:  {10_000, 8 << 10, "calls", false},
+	changeSlots:  {10_000, 8 << 10, "orders and other changes", false},
 	probeTurns:   {32, 4, "unfinished requests", true},
 	requestTurns: {128, 16, "unfinished requests", true},
 	queuedBytes:  {32 << 20, 24 << 20, "large requests", false},

@@ -67,5 +67,5 @@ func (c *claim) refusal(r resource) error {
 }
 
 func overloaded(what string) error {
-	return fault.Later(codes.ResourceExhausted, "OVERLOADED", retryPause, "the server holds too many %s; call again shortly", what)
+	return fault.Later(codes.ResourceExhausted, "OVERLOADED", retryPause, "the server holds too many %s; try again shortly", what)
 }

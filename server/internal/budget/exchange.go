@@ -40,7 +40,7 @@ func NewExchange(r *http.Request) *Exchange {
 // part wait in them. That leaves room for probes, and watches leave room for orders.
 func (e *Exchange) Admit(waits bool) error {
 	if !e.takePlace(e.conn.port.exchanges) {
-		return overloaded("HTTP calls")
+		return overloaded("HTTP requests")
 	}
 	if waits && !e.takePlace(e.conn.port.waitingExchanges) {
 		return overloaded("HTTP long polls and streams")

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 // forwarder is the connection that the generated handlers call. It is the first
@@ -67,7 +68,7 @@ func (s stream) Header() (metadata.MD, error) {
 	case err != nil:
 		return nil, err
 	case header == nil:
-		return nil, s.ClientStream.RecvMsg(new(emptypb.Empty))
+		return nil, fault.InWords(s.ClientStream.RecvMsg(new(emptypb.Empty)))
 	default:
 		s.exchange.response.beginStream()
 		return header, nil
@@ -75,5 +76,5 @@ func (s stream) Header() (metadata.MD, error) {
 }
 
 func (s stream) RecvMsg(reply any) error {
-	return s.exchange.receive(s.method, reply, s.ClientStream.RecvMsg)
+	return fault.InWords(s.exchange.receive(s.method, reply, s.ClientStream.RecvMsg))
 }

@@ -141,7 +141,7 @@ func TestWatchesLeaveRoomAndPlacesComeBack(t *testing.T) {
 			for range allPlaces - waitingPlaces {
 				expect(plainCall, "")
 			}
-			expect(plainCall, "HTTP calls")
+			expect(plainCall, "HTTP requests")
 			disconnect()
 			synctest.Wait()
 		}
