@@ -39,12 +39,18 @@ func (o operator) start(args ...string) *harness.Process {
 // run runs orderctl to its end, which must be with the given exit code.
 func (o operator) run(exit int, args ...string) ctlOutput {
 	o.t.Helper()
+	return o.pipe("", exit, args...)
+}
+
+// pipe is run with a standard input.
+func (o operator) pipe(input string, exit int, args ...string) ctlOutput {
+	o.t.Helper()
 	harness.Binary(o.t, "./cmd/orderctl") // The build is not part of the wait.
 	ctx, cancel := context.WithTimeout(o.t.Context(), harness.Patience)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := o.command(ctx, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState.ExitCode() != exit {
 		o.t.Fatalf("orderctl %.200q: %v, want exit %d\n%s%s", args, err, exit, &stdout, &stderr)
 	}

@@ -70,6 +70,24 @@ func TestOrderctlCancelsByForce(t *testing.T) {
 	ctl.run(8, "cancel", "3", "--force").warns(`^Order 3 has ended as confirmed\.$`)
 }
 
+func TestOrderctlCancelsMany(t *testing.T) {
+	t.Parallel()
+	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag, "--max-attempts=1").Addr}
+	ctl.run(4, "order", "failed", "--account=unlucky", "--wait")
+	ctl.run(0, "pool", "pause")
+	ctl.pipe(`{"orderId":1,"account":"wrong"}
+{"orderNumber":"#2","account":"wrong"}
+{"orderId":3,"account":"right"}`, 0, "import", "-")
+	wrong := ctl.run(0, "export", "--account=wrong").stdout
+
+	ctl.pipe("3\n{", 2, "cancel", "-").warns("line 2", "Nothing was cancelled")
+	ctl.pipe(wrong, 0, "cancel", "-", "--reason=wrong file").prints(`\A2 cancelled, 0 being undone or stopped, 0 refused, 0 not found\.$`)
+	ctl.run(0, "list", "--status=cancelled", "--json").lists("reason", "wrong file wrong file")
+	ctl.run(8, "cancel", "failed", "3", "003", "4", "--json").prints(`\A{"cancelled":1,"pending":0,"refused":1,"notFound":1}$`).
+		warns("Order failed is skipped: the order may have", "no order 4", "add --force")
+	ctl.run(5, "cancel", "failed", "4", "--force").prints("^1 cancelled").warns("may have acted")
+}
+
 func TestOrderctlAmends(t *testing.T) {
 	t.Parallel()
 	ctl := operator{t, harness.Start(t, newMoodyBackend(t).flag).Addr}
@@ -82,6 +100,9 @@ func TestOrderctlAmends(t *testing.T) {
 	if amended.stderr != "" {
 		t.Errorf("an order that the backend never saw got the warning %q", amended.stderr)
 	}
+	ctl.run(0, "amend", "7", "--priority=HIGH", "--customer=Ann").prints(`^Customer +Ann$`, `^Priority +high$`)
+	ctl.run(2, "amend", "7", "--customer=Ann ").warns("customer must not begin or end with a space")
+	ctl.run(0, "amend", "7", "--priority=normal", "--clear=customer", "--json").prints(`"customer":"","priority":"PRIORITY_UNSPECIFIED"`)
 	ctl.run(0, "amend", "7", "--clear=start-time,metadata", "--clear=payload", "--metadata=new=1")
 	ctl.run(0, "find", "7", "--json").prints(`"metadata":{"new":"1"},"total":"14"`, `"orderNumber":"007","waitingFor"`)
 	ctl.run(8, "amend", "7", "--currency=USD", "--force").warns("succeeded already")

@@ -34,7 +34,7 @@ func TestOrderctlChangesOnlyTheSettingsThatItNames(t *testing.T) {
 	ctl.run(0, "limit", "--account", "bigco", "--running", "2", "--unfinished", "5000")
 	ctl.run(0, "limit").showsLimits(lookups, all, each, `orders of account "bigco"|-|2|5000|paused`)
 	ctl.run(0, "limit", "--account=other").showsLimits(all, each)
-	ctl.run(0, "limit", "--json").prints(`^{"method":"/orders.v1.OrderService/Order","group":"bigco","paused":true,"maxRunning":2,"maxPerSecond":0,"maxUnfinished":"5000"}$`)
+	ctl.run(0, "limit", "--json").prints(`^{"method":"/orders.v1.OrderService/Order","group":"bigco","paused":true,"maxRunning":2,"maxPerSecond":0,"maxUnfinished":"5000","backend":""}$`)
 
 	ctl.run(0, "limit", "--account=bigco", "--running=none").showsLimits(all, each, `orders of account "bigco"|-|8 (as each)|5000|paused`)
 	ctl.run(0, "limit", "--each-account", "--lift").showsLimits(all)

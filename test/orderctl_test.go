@@ -21,7 +21,7 @@ func TestOrderctlFromOrderToReceipt(t *testing.T) {
 	ctl.run(0, "find", "1234", "--json").lists("status", "STATUS_CONFIRMED")
 	ctl.run(0, "ticket", "get", ticket).prints(`State +succeeded`, `Result +paid`, `^1 +succeeded`)
 
-	ctl.run(8, "ticket", "cancel", ticket).warns("nothing changed: the call had already succeeded")
+	ctl.run(8, "ticket", "cancel", ticket).warns("nothing changed: the ticket had already succeeded")
 
 	lookup := strings.TrimSpace(ctl.run(0, "find", "1234", "--no-wait").stdout)
 	ctl.run(0, "ticket", "watch", lookup).prints(`attempt 1 succeeded on worker \d+`, `Status +confirmed`)

@@ -16,7 +16,7 @@ func TestOrderctlShowsAStallAndCancelsIt(t *testing.T) {
 	watch := ctl.start("ticket", "watch", ticket)
 	watch.AwaitLog(`(?s)attempt 1 stalled.*retrying at`)
 	ctl.run(0, "ticket", "get", ticket).prints(`^1 +stalled`, `^Stack of attempt 1 +\S`, `Next attempt`)
-	ctl.run(8, "cancel", "1").warns("orderctl ticket cancel " + ticket)
+	ctl.run(8, "cancel", "1").warns("add --force")
 	ctl.run(0, "ticket", "cancel", ticket).prints(`State +cancelled`)
 	if code := watch.Wait(); code != 4 {
 		t.Errorf("exit %d, want 4", code)

@@ -69,6 +69,8 @@ func CheckFields(order *ordersv1.OrderRequest) error {
 	return cmp.Or(
 		CheckName("account", order.GetAccount()),
 		badNumber,
+		checkCustomer(order.GetCustomer()),
+		checkPriority(order.GetPriority()),
 		checkCount("metadata", len(order.GetMetadata()), maxMetadata),
 		checkItems(order.GetItems()),
 		checkPayload(order.GetPayload(), checkFinite),
@@ -88,6 +90,20 @@ func CheckNew(order *ordersv1.OrderRequest) error {
 		checkTrimmed("order_number", order.GetOrderNumber()),
 		checkPayload(order.GetPayload(), checkUnrounded),
 	)
+}
+
+func checkCustomer(customer string) error {
+	if customer == "" {
+		return nil
+	}
+	return cmp.Or(CheckName("customer", customer), checkTrimmed("customer", customer))
+}
+
+func checkPriority(priority ordersv1.Priority) error {
+	if _, known := ordersv1.Priority_name[int32(priority)]; !known {
+		return fault.Field("priority", "is %d, and must be PRIORITY_LOW, PRIORITY_HIGH or unset", priority)
+	}
+	return nil
 }
 
 func checkItems(items []*ordersv1.Item) error {

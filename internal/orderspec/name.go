@@ -9,7 +9,7 @@ import (
 
 const maxNameBytes = 256
 
-// CheckName checks a field that holds an account, a sku or an order number.
+// CheckName checks a field that holds an account, a customer, a sku or an order number.
 func CheckName(field, name string) error {
 	switch {
 	case name == "":

@@ -18,6 +18,11 @@ func Read(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	content, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+	return Decode(content)
+}
+
+// Decode is [Read] for what has been read already.
+func Decode(content []byte) (string, error) {
+	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
 	return lineEnds.Replace(string(content)), err
 }

@@ -22,7 +22,7 @@ type amendCommand struct {
 	orderArgument
 	contents
 	Set   []setting   `sep:"none" placeholder:"PATH=TEXT" help:"Set one key, as in payload.address.city=Bonn. For a number or other JSON, write payload.floor:=3. Repeatable."`
-	Clear []clearable `placeholder:"PATH" help:"Empty items, currency, metadata, payload, start-time or expire-time, or remove one key, as in payload.note."`
+	Clear []clearable `placeholder:"PATH" help:"Empty customer, items, currency, metadata, payload, start-time or expire-time, or remove one key, as in payload.note."`
 	Force bool        `help:"Also amend an order that has reached a backend, which may have acted on it."`
 	auditReason
 }
@@ -42,7 +42,7 @@ func (c *amendCommand) amendment() (*ordersv1.AmendOrderRequest, error) {
 	var paths []string
 	for path, given := range map[string]bool{
 		"items": order.Items != nil, "currency": order.Currency != "", "payload": order.Payload != nil,
-		"start_time": order.StartTime != nil, "expire_time": order.ExpireTime != nil,
+		"start_time": order.StartTime != nil, "expire_time": order.ExpireTime != nil, "customer": order.Customer != "", "priority": c.Priority != nil,
 	} {
 		if given {
 			paths = append(paths, path)
@@ -135,8 +135,8 @@ func (c *clearable) UnmarshalText(text []byte) error {
 	path := string(text)
 	if !namesAKey(path) {
 		path = strings.ReplaceAll(path, "-", "_")
-		if !slices.Contains([]string{"items", "currency", "metadata", "payload", "start_time", "expire_time"}, path) {
-			return fmt.Errorf("%q is not items, currency, metadata, payload, start-time, expire-time, metadata.KEY or payload.KEY", text)
+		if !slices.Contains([]string{"customer", "items", "currency", "metadata", "payload", "start_time", "expire_time"}, path) {
+			return fmt.Errorf("%q is not items, currency, customer, metadata, payload, start-time, expire-time, metadata.KEY or payload.KEY", text)
 		}
 	}
 	*c = clearable(path)

@@ -15,7 +15,7 @@ type auditReason struct {
 
 type auditCommand struct {
 	Number orderNumber `arg:"" optional:"" name:"id" help:"Only the entries of the order with this number or id."`
-	Ticket string      `placeholder:"TICKET" help:"Only the entries of this call."`
+	Ticket string      `placeholder:"TICKET" help:"Only the entries of this ticket."`
 	listing
 }
 

@@ -69,6 +69,15 @@ func (c *console) printf(format string, args ...any) {
 	c.write(escape(fmt.Sprintf(format, args...), goEscape) + "\n")
 }
 
+// showCounts prints what became of many orders: the counts under --json, and else the sentence.
+func (c *console) showCounts(counts any, format string, args ...any) {
+	if c.json {
+		c.printJSON(json.Marshal(counts))
+	} else {
+		c.printf(format, args...)
+	}
+}
+
 func (c *console) printMessage(message proto.Message) {
 	c.printJSON(protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message))
 }

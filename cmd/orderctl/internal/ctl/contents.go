@@ -18,6 +18,8 @@ import (
 
 // contents are the flags that order and amend share.
 type contents struct {
+	Customer   string   `help:"Who bought it, if the account is a merchant."`
+	Priority   *keyword `enum:"low,normal,high" help:"Which waiting orders start first: ${enum}."`
 	Item       []item   `sep:"none" placeholder:"SKU:QUANTITY[:PRICE]" help:"An item, with its unit price in minor units such as cents. Repeatable."`
 	Currency   string   `placeholder:"CODE" help:"Three letters, such as EUR. Required with prices."`
 	Metadata   metadata `placeholder:"KEY=VALUE" help:"Passed to the backend. Repeatable."`
@@ -31,6 +33,7 @@ func (c *contents) request(name orderNumber) *ordersv1.OrderRequest {
 	order := &ordersv1.OrderRequest{
 		OrderNumber: string(name), Currency: c.Currency, Metadata: maps.Clone(c.Metadata), Payload: proto.CloneOf(c.Payload.object),
 		StartTime: c.StartTime.at, ExpireTime: c.ExpireTime.at,
+		Customer: c.Customer, Priority: ordersv1.Priority(c.Priority.in(ordersv1.Priority_value, "PRIORITY_")),
 	}
 	for _, item := range c.Item {
 		order.Items = append(order.Items, &ordersv1.Item{Sku: item.sku, Quantity: item.quantity, UnitPrice: item.price})

@@ -30,8 +30,8 @@ type commandLine struct {
 	Find          findCommand          `cmd:"" help:"Wait for an order's final status, and look it up at the backend."`
 	Get           getCommand           `cmd:"" help:"Show an order as it stands."`
 	List          listCommand          `cmd:"" help:"List orders, newest first."`
-	Cancel        cancelCommand        `cmd:"" help:"Cancel an order that has reached no backend, or with --force any that is not confirmed or rejected."`
-	Amend         amendCommand         `cmd:"" help:"Change an order's items, payload or times. It keeps its ticket."`
+	Cancel        cancelCommand        `cmd:"" help:"Cancel orders that have reached no backend or can be undone, or with --force any that is not confirmed or rejected."`
+	Amend         amendCommand         `cmd:"" help:"Change an order's items, customer, priority, payload or times. It keeps its ticket."`
 	Complete      completeCommand      `cmd:"" help:"Give the backend's answer to an order that waits for it, or has failed."`
 	Heartbeat     heartbeatCommand     `cmd:"" help:"Say that the backend is still working on an order."`
 	Events        eventsCommand        `cmd:"" help:"Print the orders that finished or were reopened, oldest first."`
@@ -41,14 +41,14 @@ type commandLine struct {
 	Erase         eraseCommand         `cmd:"" help:"Remove for good what finished orders say about people."`
 	Audit         auditCommand         `cmd:"" help:"List who changed an order or steered the pool, newest first."`
 	Notifications notificationsCommand `cmd:"" help:"List, retry and cancel undelivered notifications."`
-	Ticket        ticketCommand        `cmd:"" help:"Follow and steer single calls."`
-	Pool          poolCommand          `cmd:"" help:"Show, pause and resume the workers."`
-	Limit         limitCommand         `cmd:"" help:"Show and set limits on all orders, on each account or on one."`
+	Ticket        ticketCommand        `cmd:"" help:"Follow and steer the tickets of orders, lookups and notifications."`
+	Pool          poolCommand          `cmd:"" help:"Show, pause and resume the workers and the backends."`
+	Limit         limitCommand         `cmd:"" help:"Show and set limits on all orders, on a backend, on each account or on one."`
 }
 
 // singleValued are the flags that must have one value, and not an empty one.
 var singleValued = []string{
-	"account", "status", "since", "method", "key", "group", "state", "order", "ticket",
+	"account", "customer", "backend", "priority", "waiting-for", "status", "since", "method", "key", "group", "state", "order", "ticket",
 	"until", "finished-since", "finished-until",
 	"payload", "start-time", "expire-time", "cursor", "cursor-file", "rate", "running", "unfinished", "work-id",
 }

@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,9 +17,11 @@ import (
 )
 
 type eraseCommand struct {
-	Numbers []orderNumber `arg:"" optional:"" name:"id" help:"The orders' numbers or ids."`
-	Account string        `help:"Erase every finished order of this account. If none is left, remove its limits and pauses too."`
-	DryRun  bool          `help:"List the orders and change nothing."`
+	Numbers  []orderNumber `arg:"" optional:"" name:"id" help:"The orders' numbers or ids."`
+	Customer string        `help:"Erase every finished order of this customer, in any letter case. The orders keep their accounts."`
+	Account  string        `help:"Erase every finished order of this account. If none is left, remove its limits and pauses too."`
+	Reason   string        `placeholder:"TEXT" help:"Why, for the audit trail. It outlasts the erasure, so name nobody."`
+	DryRun   bool          `help:"List the orders and change nothing."`
 }
 
 func (eraseCommand) Help() string {
@@ -28,8 +29,8 @@ func (eraseCommand) Help() string {
 }
 
 func (c *eraseCommand) Validate() error {
-	if (len(c.Numbers) == 0) == (c.Account == "") {
-		return errors.New("say which orders: either their ids, or else --account")
+	if (len(c.Numbers) == 0) == (c.Account == "" && c.Customer == "") {
+		return errors.New("say which orders: either their ids, or else --account, --customer or both")
 	}
 	return nil
 }
@@ -37,27 +38,24 @@ func (c *eraseCommand) Validate() error {
 // An eraser counts what becomes of the orders that it is given, from any goroutine.
 type eraser struct {
 	app
-	dryRun                      bool
+	*eraseCommand
 	erased, unfinished, missing atomic.Int64
 	wouldErase                  table // Filled by a dry run.
 	hadLimit                    bool  // The account had a limit or a pause of its own.
 }
 
 func (c *eraseCommand) Run(ctx context.Context, a app) error {
-	job := &eraser{app: a, dryRun: c.DryRun}
-	var err error
-	if c.Account != "" {
-		err = job.eraseAccount(ctx, c.Account)
-	} else {
-		err = job.eraseOrders(ctx, c.Numbers)
+	job := &eraser{app: a, eraseCommand: c}
+	if len(c.Numbers) > 0 {
+		return job.conclude(job.eraseOrders(ctx, c.Numbers))
 	}
-	return job.conclude(err)
+	return job.conclude(job.eraseMatches(ctx))
 }
 
 func (e *eraser) eraseOrders(ctx context.Context, numbers []orderNumber) error {
-	if !e.dryRun {
+	if !e.DryRun {
 		return inParallel(ctx, e.console, "erasing", numbers, func(ctx context.Context, name orderNumber) error {
-			_, err := e.Orders.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderNumber: string(name)})
+			_, err := e.Orders.EraseOrder(ctx, &ordersv1.EraseOrderRequest{OrderNumber: string(name), Reason: e.Reason})
 			return e.count(name, err)
 		})
 	}
@@ -71,24 +69,32 @@ func (e *eraser) eraseOrders(ctx context.Context, numbers []orderNumber) error {
 	return nil
 }
 
-func (e *eraser) eraseAccount(ctx context.Context, account string) error {
-	// The list is complete before anything changes, because an erased order leaves it.
+func (e *eraser) eraseMatches(ctx context.Context) error {
+	// The list is complete before anything changes, because an erased order may leave it.
 	var numbers []orderNumber
-	for order, err := range e.allOrders(ctx, &ordersv1.ListOrdersRequest{Account: account, PageSize: largestPage}) {
+	accountStays := e.Customer != ""
+	for order, err := range e.allOrders(ctx, orderFilter{Account: e.Account, Customer: e.Customer}.request(largestPage)) {
+		accountStays = accountStays || order.GetCustomer() != "" || order.GetErased()
 		switch {
 		case err != nil:
 			return err
-		case e.dryRun:
+		case order.GetErased():
+		case e.Customer != "" && order.GetCustomer() == "":
+			return errors.New("the server has ignored --customer, so nothing was erased: upgrade it")
+		case e.DryRun:
 			e.preview(order)
 		default:
 			numbers = append(numbers, numberOf(order))
 		}
 	}
+	if accountStays && e.Customer == "" {
+		e.note("The account stays on the orders that name a customer, and so do its limits.")
+	}
 	// While an order is unfinished the limits stay, or the end of a pause would ship it.
-	if err := e.eraseOrders(ctx, numbers); err != nil || e.unfinished.Load() > 0 {
+	if err := e.eraseOrders(ctx, numbers); err != nil || e.unfinished.Load() > 0 || accountStays {
 		return err
 	}
-	return e.removeLimits(ctx, account)
+	return e.removeLimits(ctx, e.Account)
 }
 
 // removeLimits also asks for those that the account does not have, since that
@@ -99,7 +105,7 @@ func (e *eraser) removeLimits(ctx context.Context, account string) error {
 		return err
 	}
 	e.hadLimit = slices.ContainsFunc(pool.GetLimits(), func(l *activev1.Limit) bool { return l.GetGroup() == account && kinds[l.GetMethod()] != "" })
-	if e.dryRun {
+	if e.DryRun {
 		return nil
 	}
 	// An order that came during the erasure is held by the limits too.
@@ -159,28 +165,28 @@ func (e *eraser) conclude(stopped error) error {
 		Unfinished int64 `json:"unfinished"`
 		NotFound   int64 `json:"notFound,omitempty"`
 		DryRun     bool  `json:"dryRun,omitempty"`
-	}{e.erased.Load(), e.unfinished.Load(), e.missing.Load(), e.dryRun}
-	switch {
-	case e.json:
-		e.printJSON(json.Marshal(counts))
-	case e.dryRun:
+	}{e.erased.Load(), e.unfinished.Load(), e.missing.Load(), e.DryRun}
+	verb := "erased"
+	if e.DryRun && !e.json {
+		verb = "would be erased"
 		e.printTable(e.wouldErase.under(orderHeading...))
-		e.printf("%d would be erased, %d still unfinished.", counts.Erased, counts.Unfinished)
-	default:
-		e.printf("%d erased, %d still unfinished.", counts.Erased, counts.Unfinished)
 	}
+	e.showCounts(counts, "%d %s, %d still unfinished.", counts.Erased, verb, counts.Unfinished)
 	switch {
 	case stopped != nil:
 		e.note("The erasure stopped early. Running it again is safe.")
 		return stopped
 	case counts.NotFound > 0:
 		return &failure{exitNotFound, fmt.Sprintf("%d of the orders were not found", counts.NotFound), "Check the ids and --server."}
-	case counts.Unfinished > 0 && !e.dryRun:
+	case counts.Unfinished > 0 && !e.DryRun:
 		return &failure{exitConflict, "the unfinished orders were not erased", "Wait for them to finish, or cancel them, and then run the command again."}
 	case e.hadLimit:
 		e.note("The account's limits and pauses go with its orders.")
-	case counts.Erased+counts.Unfinished == 0:
-		return &failure{exitNotFound, "the account has no orders", "Its name must match exactly, and orders that are erased no longer have one."}
+	case counts.Erased+counts.Unfinished > 0:
+	case e.Customer != "":
+		return &failure{exitNotFound, "the customer has no orders", "Orders that are erased no longer have one."}
+	default:
+		return &failure{exitNotFound, "the account has no orders to erase", "Its name must match exactly."}
 	}
 	return nil
 }

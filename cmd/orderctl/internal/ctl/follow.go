@@ -51,16 +51,16 @@ func (n *narrator) tell(ticket *activev1.Ticket) {
 		where := fmt.Sprintf("worker %d of %s", attempt.GetWorker(), attempt.GetNode())
 		switch open := attempt.GetOutcome() == activev1.Outcome_OUTCOME_UNSPECIFIED; {
 		case open && wait == activev1.Wait_WAIT_CALLBACK:
-			state = withDetail(fmt.Sprintf("attempt %d waiting for %s", attempt.GetNumber(), waitingFor(wait)), ticket.GetProgress())
+			state = withDetail(fmt.Sprintf("attempt %s waiting for %s", attemptName(attempt), waitingFor(wait)), ticket.GetProgress())
 		case open:
-			state = withDetail(fmt.Sprintf("attempt %d running on %s", attempt.GetNumber(), where), ticket.GetProgress())
+			state = withDetail(fmt.Sprintf("attempt %s running on %s", attemptName(attempt), where), ticket.GetProgress())
 		case attempt.GetNumber() > n.toldAttempt:
 			n.toldAttempt = attempt.GetNumber()
 			ending := enumText(attempt.GetOutcome())
 			if attempt.GetOutcome() == activev1.Outcome_OUTCOME_ERROR {
 				ending = "failed"
 			}
-			event := fmt.Sprintf("attempt %d %s on %s", attempt.GetNumber(), ending, where)
+			event := fmt.Sprintf("attempt %s %s on %s", attemptName(attempt), ending, where)
 			n.line(attempt.GetEndTime().AsTime(), withDetail(event, attempt.GetFailure().GetMessage()))
 		}
 	}

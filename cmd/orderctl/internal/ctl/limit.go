@@ -15,7 +15,7 @@ type limitCommand struct {
 	scope
 	Rate       rate           `placeholder:"N/s" help:"Most attempts that start in a second, or as N/m or N/h in a minute or an hour. Not for accounts."`
 	Running    ceiling[int32] `placeholder:"N" help:"Most attempts that run at one time."`
-	Unfinished ceiling[int64] `placeholder:"N" help:"Most unfinished orders. Further ones are refused until some finish."`
+	Unfinished ceiling[int64] `placeholder:"N" help:"Most unfinished orders. Further ones are refused until some finish. Not for backends."`
 	Lift       bool           `help:"Lift all three. To lift one, give it the value \"none\". A pause stays until orderctl pool resume."`
 }
 
@@ -35,6 +35,8 @@ func (c *limitCommand) Validate() error {
 		return errors.New("--lift lifts the whole limit; to lift one setting, write only that, as in --running none")
 	case c.Rate.given && c.byAccount():
 		return errors.New("--rate is for all accounts together; hold an account back with --running")
+	case c.Unfinished.given && c.Backend != "":
+		return errors.New("--unfinished is not for a backend; hold one back with --rate or --running")
 	default:
 		return c.scope.Validate()
 	}
@@ -57,7 +59,7 @@ func (c *limitCommand) Run(ctx context.Context, a app) (err error) {
 
 // changeLimit sets the named settings of a scope's limit, and leaves the others as they are.
 func (a app) changeLimit(ctx context.Context, s scope, settings *activev1.Limit, paths ...string) (*activev1.Pool, error) {
-	settings.Method = s.method()
+	settings.Method, settings.Backend = s.method(), s.Backend
 	if s.Account != "" {
 		settings.Scope = &activev1.Limit_Group{Group: s.Account}
 	} else if s.EachAccount {
@@ -67,11 +69,15 @@ func (a app) changeLimit(ctx context.Context, s scope, settings *activev1.Limit,
 	if client.Reason(err) == "TOO_MANY_LIMITS" {
 		return nil, advised(err, "Lift one with --lift. A limit with --each-account covers any number of accounts.")
 	}
+	// A misspelt name must not look like an account or a backend that is now held back.
 	if err == nil && s.Account != "" {
-		// A misspelt name must not look like an account that is now held back.
 		if known, err := a.hasOrders(ctx, s.Account); err == nil && !known {
 			a.note("Account %q has no orders so far. Its name must match exactly.", s.Account)
 		}
+	}
+	isNamed := func(b *activev1.Backend) bool { return b.GetMethod() == orderMethod && b.GetName() == s.Backend }
+	if err == nil && s.Backend != "" && !slices.ContainsFunc(pool.GetBackends(), isNamed) {
+		a.note("The server has no backend %q so far. Its name must match exactly; orderctl pool lists them.", s.Backend)
 	}
 	return pool, err
 }
@@ -94,6 +100,9 @@ func limitTable(limits []*activev1.Limit) table {
 	each := map[string]*activev1.Limit{} // By method. The server lists these before those of single accounts.
 	for _, l := range limits {
 		paused, inherited := "-", each[l.GetMethod()]
+		if l.GetGroup() == "" {
+			inherited = nil
+		}
 		if l.GetPaused() {
 			paused = "paused"
 		}

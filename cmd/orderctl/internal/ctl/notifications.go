@@ -3,7 +3,6 @@ package ctl
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -131,10 +130,6 @@ func (c *notificationsCancelCommand) Run(ctx context.Context, a app) error {
 		Cancelled int64 `json:"cancelled"`
 		Stopping  int64 `json:"stopping"`
 	}{len(tickets), cancelled.Load(), stopping.Load()}
-	if a.json {
-		a.printJSON(json.Marshal(counts))
-	} else {
-		a.printf("%d matched, %d cancelled, %d being sent and asked to stop.", counts.Matched, counts.Cancelled, counts.Stopping)
-	}
+	a.showCounts(counts, "%d matched, %d cancelled, %d being sent and asked to stop.", counts.Matched, counts.Cancelled, counts.Stopping)
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -19,7 +18,7 @@ import (
 
 type orderCommand struct {
 	orderArgument
-	Account string `required:"" help:"Whose order it is."`
+	Account string `required:"" help:"Whose order it is: a merchant, or a shop's customer."`
 	contents
 	Wait bool `help:"Wait for the final status, and exit by it."`
 }
@@ -142,6 +141,9 @@ func (a app) getOrder(ctx context.Context, name orderNumber) (*ordersv1.OrderDet
 
 type orderFilter struct {
 	Account       string   `help:"Only this account's."`
+	Customer      string   `help:"Only this customer's, in any letter case."`
+	Backend       string   `placeholder:"NAME" help:"Only the unfinished ones that are at this backend."`
+	WaitingFor    *keyword `enum:"start-time,retry,callback" placeholder:"WHAT" help:"Only the scheduled, retrying or awaiting ones: ${enum}."`
 	Status        *keyword `enum:"accepted,processing,confirmed,rejected,failed,cancelled" help:"Only with this status: ${enum}."`
 	Since         moment   `placeholder:"WHEN" help:"Only those created since then: 2h, 1d, today, yesterday, 2026-12-25 or an RFC 3339 time."`
 	Until         moment   `placeholder:"WHEN" help:"Only those created before then. A day means its start."`
@@ -163,11 +165,13 @@ func (f orderFilter) Validate() error {
 
 func (f orderFilter) request(pageSize int32) *ordersv1.ListOrdersRequest {
 	request := &ordersv1.ListOrdersRequest{
-		Account: f.Account, Since: f.Since.timestamp(), Until: f.Until.timestamp(),
+		Account: f.Account, Backend: f.Backend, Since: f.Since.timestamp(), Until: f.Until.timestamp(),
 		FinishedSince: f.FinishedSince.timestamp(), FinishedUntil: f.FinishedUntil.timestamp(), PageSize: pageSize,
+		Status:     ordersv1.Status(f.Status.in(ordersv1.Status_value, "STATUS_")),
+		WaitingFor: activev1.Wait(f.WaitingFor.in(activev1.Wait_value, "WAIT_")),
 	}
-	if f.Status != nil {
-		request.Status = ordersv1.Status(ordersv1.Status_value["STATUS_"+strings.ToUpper(string(*f.Status))])
+	if f.Customer != "" {
+		request.Customer = &f.Customer
 	}
 	return request
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -98,14 +99,11 @@ func (a app) retryAll(ctx context.Context, targets []retryTarget, reason string)
 		Skipped int64 `json:"skipped"`
 		Expired int64 `json:"expired,omitempty"` // These are among the skipped.
 	}{len(targets), retried.Load(), movedOn.Load() + expired.Load(), expired.Load()}
-	switch {
-	case a.json:
-		a.printJSON(json.Marshal(counts))
-	case counts.Expired > 0:
-		a.printf("%d matched, %d retried, %d had moved on, %d skipped as expired.", counts.Matched, counts.Retried, movedOn.Load(), counts.Expired)
-	default:
-		a.printf("%d matched, %d retried, %d had moved on.", counts.Matched, counts.Retried, counts.Skipped)
+	var skipped string
+	if counts.Expired > 0 {
+		skipped = fmt.Sprintf(", %d skipped as expired", counts.Expired)
 	}
+	a.showCounts(counts, "%d matched, %d retried, %d had moved on%s.", counts.Matched, counts.Retried, movedOn.Load(), skipped)
 	return err
 }
 

@@ -1,8 +1,10 @@
 package ctl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -14,6 +16,7 @@ import (
 type scope struct {
 	Account       string `xor:"accounts" help:"Only this account."`
 	EachAccount   bool   `xor:"accounts" help:"Every account, each by itself."`
+	Backend       string `xor:"accounts" placeholder:"NAME" help:"Only the orders at this backend, undoing included."`
 	Orders        bool   `xor:"kind" help:"Orders. A limit or an account means them unless you say otherwise."`
 	Lookups       bool   `xor:"kind" help:"Lookups instead of orders."`
 	Notifications bool   `xor:"kind" help:"Notifications instead of orders."`
@@ -32,10 +35,14 @@ var kinds = map[string]string{
 }
 
 func (s scope) Validate() error {
-	if s.Lookups && s.byAccount() {
+	switch {
+	case s.Lookups && s.byAccount():
 		return errors.New("lookups have no account, so --lookups takes neither --account nor --each-account")
+	case s.Backend != "" && s.method() != orderMethod:
+		return errors.New("--backend is for orders, so it takes neither --lookups nor --notifications")
+	default:
+		return nil
 	}
-	return nil
 }
 
 func (s scope) given() bool { return s != scope{} }
@@ -53,23 +60,24 @@ func (s scope) method() string {
 	}
 }
 
-// boundBy reports whether a limit bears on the scope. An account is also bound by
-// the limits on all accounts and on each.
+// boundBy reports whether a limit bears on the scope. An account or a backend is bound by
+// all but the limits of other accounts or backends.
 func (s scope) boundBy(l *activev1.Limit) bool {
 	otherAccount := s.byAccount() && l.GetGroup() != "" && l.GetGroup() != s.Account
-	return !s.given() || l.GetMethod() == s.method() && !otherAccount
+	otherBackend := s.Backend != "" && l.GetBackend() != "" && l.GetBackend() != s.Backend
+	return !s.given() || l.GetMethod() == s.method() && !otherAccount && !otherBackend
 }
 
-// subject says what a limit is on. The quotes keep an account's name from passing for anything else.
+func kindOf(method string) string { return cmp.Or(kinds[method], "calls to "+method) }
+
+// subject says what a limit is on. The quotes keep a name from passing for anything else.
 func subject(l *activev1.Limit) string {
-	kind, known := kinds[l.GetMethod()]
-	if !known {
-		kind = "calls to " + l.GetMethod()
-	}
-	switch l.GetScope().(type) {
-	case *activev1.Limit_Group:
+	switch kind := kindOf(l.GetMethod()); {
+	case l.GetBackend() != "":
+		return fmt.Sprintf("%s at backend %q", kind, l.GetBackend())
+	case l.GetGroup() != "":
 		return fmt.Sprintf("%s of account %q", kind, l.GetGroup())
-	case *activev1.Limit_EachGroup:
+	case l.GetEachGroup():
 		return kind + " of each account"
 	default:
 		return "all " + kind
@@ -81,13 +89,16 @@ func subject(l *activev1.Limit) string {
 func flagsFor(l *activev1.Limit) (_ string, ok bool) {
 	kind, known := kinds[l.GetMethod()]
 	var flags []string
-	if kind != "orders" || l.GetScope() == nil {
-		flags = append(flags, "--"+kind)
+	switch {
+	case l.GetBackend() != "":
+		flags = []string{"--backend=" + shellWord(l.GetBackend())}
+	case l.GetGroup() != "":
+		flags = []string{"--account=" + shellWord(l.GetGroup())}
+	case l.GetEachGroup():
+		flags = []string{"--each-account"}
 	}
-	if l.GetEachGroup() {
-		flags = append(flags, "--each-account")
-	} else if l.GetGroup() != "" {
-		flags = append(flags, "--account="+shellWord(l.GetGroup()))
+	if kind != "orders" || flags == nil {
+		flags = slices.Insert(flags, 0, "--"+kind)
 	}
 	return strings.Join(flags, " "), known
 }

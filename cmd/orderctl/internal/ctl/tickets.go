@@ -17,8 +17,8 @@ type ticketCommand struct {
 	Get    ticketGetCommand    `cmd:"" help:"Show a ticket with its attempts and stacks."`
 	Watch  ticketWatchCommand  `cmd:"" help:"Follow a ticket to its end, and exit by its outcome."`
 	List   ticketListCommand   `cmd:"" help:"List tickets, newest first."`
-	Cancel ticketCancelCommand `cmd:"" help:"Cancel a call, or ask a running one to stop."`
-	Retry  ticketRetryCommand  `cmd:"" help:"Queue a failed call again, or make a retrying one due now."`
+	Cancel ticketCancelCommand `cmd:"" help:"Cancel a ticket, or ask a running one to stop."`
+	Retry  ticketRetryCommand  `cmd:"" help:"Queue a failed ticket again, or make a retrying one due now."`
 }
 
 type ticketArgument struct {
@@ -36,7 +36,7 @@ type ticketCancelCommand struct{ ticketArgument }
 func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
 	ticket, err := a.Tickets.CancelTicket(ctx, &activev1.CancelTicketRequest{Id: c.ID})
 	if state := ticket.GetState(); state == activev1.State_STATE_SUCCEEDED || state == activev1.State_STATE_FAILED {
-		refusal := &failure{exit: exitConflict, message: "nothing changed: the call had already " + enumText(state)}
+		refusal := &failure{exit: exitConflict, message: "nothing changed: the ticket had already " + enumText(state)}
 		if order := a.orderOf(ctx, ticket); order.GetStatus() == ordersv1.Status_STATUS_FAILED && !order.GetErased() {
 			refusal.advice = "To end the order so that no retry ships it, run: " + commandFor("cancel --force", numberOf(order))
 		}
@@ -47,8 +47,8 @@ func (c *ticketCancelCommand) Run(ctx context.Context, a app) error {
 
 type ticketRetryCommand struct {
 	ticketArgument
-	Force  bool `help:"Also reopen a call that was rejected or cancelled."`
-	Resend bool `help:"Also reopen a call that succeeded, as when a proxy answered for the backend. Its result is dropped."`
+	Force  bool `help:"Also reopen one that was rejected or cancelled."`
+	Resend bool `help:"Also ask again now about an order that awaits a callback, or reopen one that succeeded and drop its receipt."`
 	auditReason
 }
 
@@ -121,15 +121,13 @@ var methodsByShortName = map[string]string{
 func (c *ticketListCommand) Run(ctx context.Context, a app) error {
 	request := &activev1.ListTicketsRequest{
 		Method: cmp.Or(methodsByShortName[c.Method], c.Method), Key: c.Key, Group: c.Group, Since: c.Since.timestamp(), PageSize: c.pageSize(),
+		State: activev1.State(c.State.in(activev1.State_value, "STATE_")),
 	}
 	switch method := request.GetMethod(); {
 	case method == "" || method == methodsByShortName[path.Base(method)]:
 		request.Key = orderspec.KeyOfNumber(c.Key)
 	case !strings.HasPrefix(method, "/"):
 		return &failure{exit: exitUsage, message: "--method must be Order, FindOrderDetails, Deliver or a full name such as " + orderMethod}
-	}
-	if c.State != nil {
-		request.State = activev1.State(activev1.State_value["STATE_"+strings.ToUpper(string(*c.State))])
 	}
 	return printList(a.console, a.allTickets(ctx, request), c.Limit, ticketHeading, ticketRow)
 }

@@ -63,3 +63,11 @@ func (k *keyword) UnmarshalText(text []byte) error {
 	*k = keyword(strings.ToLower(string(text)))
 	return nil
 }
+
+// in returns the number of the enum value that has the keyword after its prefix, or zero.
+func (k *keyword) in(values map[string]int32, prefix string) int32 {
+	if k == nil {
+		return 0
+	}
+	return values[prefix+strings.ToUpper(strings.ReplaceAll(string(*k), "-", "_"))]
+}

@@ -20,33 +20,40 @@ import (
 var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTEMPTS", "CREATED", "REASON"}
 
 func orderRow(order *ordersv1.OrderDetails) []string {
-	return []string{
-		string(numberOf(order)), shorten(accountOf(order)), enumText(order.GetStatus()), total(order),
-		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), reasonOrWait(order.GetReason(), order.GetWaitingFor()),
-	}
-}
-
-// accountOf marks an erased order where its account would be.
-func accountOf(order *ordersv1.OrderDetails) string {
+	account := shorten(order.GetAccount())
 	if order.GetErased() {
-		return "(erased)"
+		account = strings.TrimSpace(account + " (erased)")
 	}
-	return order.GetAccount()
+	return []string{
+		string(numberOf(order)), account, enumText(order.GetStatus()), total(order),
+		number(order.GetAttemptCount()), localTime(order.GetCreateTime()), whereAndWhy(order),
+	}
 }
 
-// reasonOrWait lets a list say why an order is not moving, without a column
-// that would shift those that scripts read.
-func reasonOrWait(reason string, wait activev1.Wait) string {
-	if reason != "" || wait == activev1.Wait_WAIT_UNSPECIFIED {
-		return shorten(reason)
+// whereAndWhy lets a list say which step an order is at and why it is not moving,
+// without columns that would shift those that scripts read.
+func whereAndWhy(order *ordersv1.OrderDetails) string {
+	why := shorten(order.GetReason())
+	if why == "" && order.GetWaitingFor() != activev1.Wait_WAIT_UNSPECIFIED {
+		why = "waiting for " + waitingFor(order.GetWaitingFor())
 	}
-	return "waiting for " + waitingFor(wait)
+	if order.GetStep() == "" {
+		return why
+	}
+	return withDetail(stepText(order.GetStep(), order.GetUndoing()), why)
+}
+
+func stepText(step string, undoing bool) string {
+	if undoing {
+		return "undoing " + step
+	}
+	return step
 }
 
 // showOrder prints what a call of OrderService returned.
 func (c *console) showOrder(order *ordersv1.OrderDetails, err error) error {
 	if err == nil {
-		c.show(order, orderTable(order))
+		c.show(order, orderTable(order), stepTable(order))
 	}
 	return err
 }
@@ -55,10 +62,17 @@ func orderTable(order *ordersv1.OrderDetails) table {
 	var t table
 	t.field("Order", string(numberOf(order)))
 	t.field("Account", order.GetAccount())
+	t.field("Customer", order.GetCustomer())
 	t.field("Status", enumText(order.GetStatus()))
 	if order.GetErased() {
-		t.field("Erased", "yes, so only its number, status, total and times are left")
+		t.field("Erased", "yes, so what it said about people is gone")
 	}
+	if order.GetPriority() != ordersv1.Priority_PRIORITY_UNSPECIFIED {
+		t.field("Priority", enumText(order.GetPriority()))
+	}
+	t.field("Step", stepText(order.GetStep(), order.GetUndoing()))
+	t.field("Backend", order.GetBackend())
+	t.field("Progress", order.GetProgress())
 	t.field("Waiting for", waitingFor(order.GetWaitingFor()))
 	t.field("Reason", order.GetReason())
 	for _, item := range order.GetItems() {
@@ -84,7 +98,27 @@ func orderTable(order *ordersv1.OrderDetails) table {
 	t.field("Finished", localTime(order.GetFinishTime()))
 	t.field("Ticket", order.GetTicketId())
 	t.field("Work id", order.GetWorkId())
+	t.field("Undoes work", order.GetUndoesWorkId())
 	return t
+}
+
+// stepTable shortens no receipt, since an operator needs it to undo a step by hand.
+func stepTable(order *ordersv1.OrderDetails) table {
+	var t table
+	for _, step := range order.GetSteps() {
+		var answers table
+		answers.field("receipt:", step.GetReceipt())
+		answers.field("reason:", step.GetReason())
+		answers.field("undone:", step.GetUndoReceipt())
+		row := []string{step.GetName(), step.GetBackend(), strings.ToLower(strings.TrimPrefix(step.GetState().String(), "STEP_STATE_")), localTime(step.GetUpdateTime())}
+		if len(answers) == 0 {
+			t = append(t, row)
+		}
+		for _, answer := range answers {
+			t, row = append(t, append(row, answer...)), make([]string, len(row))
+		}
+	}
+	return t.under("STEP", "BACKEND", "STATE", "SINCE", "ANSWER")
 }
 
 func total(order *ordersv1.OrderDetails) string {
@@ -142,9 +176,17 @@ func attemptRow(attempt *activev1.Attempt, wait activev1.Wait) []string {
 		outcome = "awaiting callback"
 	}
 	return []string{
-		number(attempt.GetNumber()), outcome, attempt.GetNode(), number(attempt.GetWorker()),
+		attemptName(attempt), outcome, attempt.GetNode(), number(attempt.GetWorker()),
 		localTime(attempt.GetStartTime()), took, attempt.GetFailure().GetMessage(),
 	}
+}
+
+// attemptName is an attempt's number, and its step if it has one.
+func attemptName(attempt *activev1.Attempt) string {
+	if attempt.GetStep() == "" {
+		return number(attempt.GetNumber())
+	}
+	return fmt.Sprintf("%d (%s)", attempt.GetNumber(), stepText(attempt.GetStep(), attempt.GetUndo()))
 }
 
 func resultTable(ticket *activev1.Ticket) table {
@@ -159,34 +201,6 @@ func resultTable(ticket *activev1.Ticket) table {
 		t.field("Result type", string(ticket.GetResult().MessageName()))
 	}
 	return t
-}
-
-// showPool prints what a call of PoolService returned.
-func (c *console) showPool(pool *activev1.Pool, err error) error {
-	if err != nil {
-		return err
-	}
-	var t, busy table
-	for _, worker := range pool.GetWorkers() {
-		if worker.GetTicketId() != "" {
-			busy = append(busy, []string{number(worker.GetNumber()), worker.GetTicketId(), age(worker.GetStartTime()), age(worker.GetHeartbeatTime())})
-		}
-	}
-	state := "running"
-	if pool.GetPaused() {
-		state = "paused, until orderctl pool resume"
-	} else if slices.ContainsFunc(pool.GetLimits(), (*activev1.Limit).GetPaused) {
-		state = "running, except for what is paused below"
-	}
-	t.field("Pool", state)
-	t.field("Calls", fmt.Sprintf("%d queued, %d running, %d retrying", pool.GetQueued(), pool.GetRunning(), pool.GetRetrying()))
-	t.field("Node", pool.GetNode())
-	t.field("Workers", fmt.Sprintf("%d of %d busy", len(busy), len(pool.GetWorkers())))
-	t.field("Succeeded", number(pool.GetSucceeded()))
-	t.field("Replaced", number(pool.GetReplaced()))
-	t.field("Abandoned", number(pool.GetAbandoned()))
-	c.show(pool, t, limitTable(pool.GetLimits()), busy.under("WORKER", "TICKET", "RUNNING FOR", "SILENT FOR"))
-	return nil
 }
 
 // field adds a named value, unless it is empty. Further lines of the value are
@@ -253,5 +267,8 @@ func localTime(at *timestamppb.Timestamp) string {
 }
 
 func age(at *timestamppb.Timestamp) string {
+	if at == nil {
+		return "-"
+	}
 	return max(time.Since(at.AsTime()), 0).Round(100 * time.Millisecond).String()
 }
