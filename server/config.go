@@ -34,6 +34,7 @@ type Config struct {
 
 	FulfillURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that fulfils each order."`
 	FulfillCommand    string        `group:"Backends" placeholder:"PATH" help:"Executable that fulfils each order, given as JSON on its standard input."`
+	BackendsFile      string        `group:"Backends" name:"backends" placeholder:"FILE" help:"YAML file of named backends, and of the steps that lead each order through them. SIGHUP reads it again."`
 	DetailsURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that answers FindOrderDetails."`
 	DetailsCommand    string        `group:"Backends" placeholder:"PATH" help:"Executable that answers FindOrderDetails."`
 	NotifyURL         string        `group:"Backends" placeholder:"URL" help:"Webhook that is told when an order finishes or is reopened."`
@@ -72,9 +73,14 @@ type Config struct {
 	ShutdownDelay time.Duration `group:"Shutdown" default:"0s" help:"How long to serve on with health off, while load balancers catch up."`
 	Drain         time.Duration `group:"Shutdown" help:"How long running attempts then get to finish. The rest go back in line at no cost."`
 
-	// Backend does whatever no webhook or command is set for. If it is nil,
-	// [service.Default] does.
+	// Backend does whatever no webhook or command is set for, and is then the
+	// backend "default". If it is nil, [service.Default] does.
 	Backend service.Backend `kong:"-"`
+	// Backends are further ones, which Steps or the steps in BackendsFile may name. One that
+	// is sent undoings must also be a [service.Undoer]. Lookups do not go to them.
+	Backends map[string]service.Backend `kong:"-"`
+	// Steps take the place of those in BackendsFile. The groups of a step are accounts.
+	Steps []active.Step `kong:"-"`
 	// Logger is [slog.Default] if nil. Its lines pass through a queue, and are
 	// dropped if it falls far behind. So that it may write to a pipe that has
 	// closed, Run catches SIGPIPE.
@@ -150,8 +156,12 @@ func flagOf(field string) string {
 }
 
 // onByDefault reads a switch that is a pointer so that leaving it out leaves it on.
-func onByDefault(setting *bool) bool { return setting == nil || *setting }
+func onByDefault(setting *bool) bool { return valueOr(setting, true) }
 
 func (c *Config) fulfils() bool {
+	return c.setsDefault() || c.BackendsFile != "" || len(c.Backends) > 0 || len(c.Steps) > 0
+}
+
+func (c *Config) setsDefault() bool {
 	return c.FulfillURL != "" || c.FulfillCommand != "" || c.Backend != nil
 }

@@ -164,7 +164,7 @@ func TestOffLoopbackNeedsCredentials(t *testing.T) {
 		{":1", Config{Plaintext: true}, false},
 		{":1", Config{Insecure: true}, true},
 	} {
-		if _, err := test.config.resolve("--listen", test.address); (err == nil) != test.allowed {
+		if _, err := test.config.resolve("--listen", test.address, hasTokens(test.config.tokenSources())); (err == nil) != test.allowed {
 			t.Errorf("%s with %+v: %v", test.address, test.config, err)
 		}
 	}

@@ -9,24 +9,24 @@ import (
 
 // ErrNoBackend is in each refusal to start without a fulfilment backend.
 var ErrNoBackend = errors.New("no fulfilment backend is set, so orders would be confirmed and never fulfilled: " +
-	"set --fulfill-url or --fulfill-command, or allow it with --no-backend")
+	"set --fulfill-url, --fulfill-command or --backends, or allow it with --no-backend")
 
 // hadBackend is what a store remembers of the servers that have run on it.
 const hadBackend = "orderd has had a fulfilment backend"
 
 // resolve returns the address that a flag names, unless strangers could reach
 // it and would all be admins, or could read the tokens on their way to it.
-func (c *Config) resolve(flag, address string) (*net.TCPAddr, error) {
+func (c *Config) resolve(flag, address string, hasTokens bool) (*net.TCPAddr, error) {
 	addr, err := net.ResolveTCPAddr("tcp", address)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s must be host:port, such as 127.0.0.1:50051: %w", flag, err)
 	case addr.IP.IsLoopback():
 		return addr, nil
-	case !c.hasTokens() && c.TLSClientCA == "" && !c.Insecure:
+	case !hasTokens && c.TLSClientCA == "" && !c.Insecure:
 		return nil, fmt.Errorf("%s %s is not loopback, so anyone who reaches it would be an admin: "+
 			"set --admin-token, --client-token or --tls-client-ca, or allow it with --insecure", flag, address)
-	case c.hasTokens() && c.TLSCert == "" && !c.Plaintext:
+	case hasTokens && c.TLSCert == "" && !c.Plaintext:
 		return nil, fmt.Errorf("%s %s is not loopback, so tokens would cross the network in plain text: "+
 			"set --tls-cert and --tls-key, or allow it with --plaintext if a mesh or a proxy encrypts", flag, address)
 	}

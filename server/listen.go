@@ -12,13 +12,13 @@ type listeners struct {
 }
 
 // listen binds nothing until both addresses have passed the guards.
-func (c *Config) listen() (l listeners, err error) {
+func (c *Config) listen(hasTokens bool) (l listeners, err error) {
 	var grpcAddr, httpAddr *net.TCPAddr
-	if grpcAddr, err = c.resolve("--listen", c.Listen); err != nil {
+	if grpcAddr, err = c.resolve("--listen", c.Listen, hasTokens); err != nil {
 		return l, err
 	}
 	if c.HTTPListen != "" {
-		if httpAddr, err = c.resolve("--http-listen", c.HTTPListen); err != nil {
+		if httpAddr, err = c.resolve("--http-listen", c.HTTPListen, hasTokens); err != nil {
 			return l, err
 		}
 	}

@@ -13,19 +13,31 @@ const secretRule = "must be printable ASCII without spaces"
 // matching -file flag names. Its errors say where a bad one is, and never what it is.
 func secrets(flag string, given []string, file string) ([]string, error) {
 	all, err := givenSecrets(flag, given)
-	if err != nil || file == "" {
-		return all, err
+	if err != nil {
+		return nil, err
 	}
-	lines, _, err := secretLines(file)
+	filed, err := secretsIn(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s-file: %w", flag, err)
 	}
+	return append(all, filed...), nil
+}
+
+// secretsIn returns one or more secrets, or none if no file is named.
+func secretsIn(file string) (all []string, err error) {
+	if file == "" {
+		return nil, nil
+	}
+	lines, _, err := secretLines(file)
+	if err != nil {
+		return nil, err
+	}
 	if len(lines) == 0 {
-		return nil, fmt.Errorf("%s-file: %s is empty but for blank lines and # comments", flag, file)
+		return nil, fmt.Errorf("%s is empty but for blank lines and # comments", file)
 	}
 	for _, line := range lines {
 		if !fitsHeader(line.text) {
-			return nil, fmt.Errorf("%s-file: line %d of %s %s", flag, line.number, file, secretRule)
+			return nil, fmt.Errorf("line %d of %s %s", line.number, file, secretRule)
 		}
 		all = append(all, line.text)
 	}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"time"
 
 	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
@@ -39,7 +40,7 @@ const traceFlushTimeout = time.Second
 // An error means that the server could not start, or that more than
 // MaxAbandoned handlers are stuck. Only exiting frees what those hold.
 //
-// If a token file is set, Run catches SIGHUP and reads the token files again.
+// If a backends file or a token file is set, Run catches SIGHUP and reads them again.
 //
 // Traces are exported if the standard OTEL_ variables ask for them.
 func Run(ctx context.Context, config Config) (err error) {
@@ -51,26 +52,19 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	s := newServer(config)
 	defer s.queueLog()()
-	stopFollowing, err := s.followTokens()
-	if err != nil {
+	hangUps := config.catchHangUps()
+	defer signal.Stop(hangUps)
+	if err := s.readFiles(); err != nil {
 		return err
 	}
-	defer stopFollowing()
-	if err := s.loadCertificates(); err != nil {
-		return err
-	}
+	defer s.dispatcher.Close()
 	// The store comes last, so that a start that fails leaves it untouched.
-	ports, err := config.listen()
+	ports, err := config.listen(s.tokens != nil)
 	if err != nil {
 		return err
 	}
 	defer ports.close()
 	defer s.startTracing(ctx)()
-	backends, err := s.newBackend()
-	if err != nil {
-		return err
-	}
-	defer backends.Close()
 	if s.runtime, err = active.Open(ctx, s.runtimeConfig()); err != nil {
 		if ctx.Err() != nil {
 			return nil // told to stop while it waited for the store
@@ -82,9 +76,13 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 
-	ordersv1.RegisterOrderServiceServer(s.runtime, service.New(s.runtime, backends))
+	ordersv1.RegisterOrderServiceServer(s.runtime, service.New(s.runtime, s.dispatcher))
+	if err := s.route(s.routing); err != nil {
+		return err
+	}
+	defer s.reloadOn(hangUps)()
 	if config.NotifyURL != "" {
-		if err := service.Notify(context.WithoutCancel(ctx), s.runtime, backends.Notify); err != nil {
+		if err := service.Notify(context.WithoutCancel(ctx), s.runtime, s.dispatcher.Notify); err != nil {
 			return fmt.Errorf("--notify-url: %w", err)
 		}
 	}
@@ -107,6 +105,11 @@ type server struct {
 	runtime *active.Runtime
 	health  *health
 	budget  *budget.Budget
+
+	dispatcher *backend.Backend
+	// Once the server has started, only the goroutine that reloads files uses these.
+	routing       *routing
+	tokensInForce []auth.Token
 
 	metrics        *prometheus.Registry
 	runtimeMetrics *prometheus.Registry // kept apart, so that the dashboard can sample them cheaply
@@ -234,33 +237,10 @@ func (s *server) startTracing(ctx context.Context) (flush func()) {
 	}
 }
 
-func (s *server) newBackend() (*backend.Backend, error) {
-	c := &s.config
-	signing, err := secrets("--webhook-secret", c.WebhookSecrets, c.WebhookSecretFile)
-	if err != nil {
-		return nil, err
-	}
-	fallback := c.Backend
-	if fallback == nil {
-		fallback = service.Default{}
-	}
-	return backend.New(backend.Config{
-		FulfillURL:     c.FulfillURL,
-		FulfillCommand: c.FulfillCommand,
-		DetailsURL:     c.DetailsURL,
-		DetailsCommand: c.DetailsCommand,
-		NotifyURL:      c.NotifyURL,
-		Callbacks:      c.CallbackTimeout > 0,
-		Secrets:        signing,
-		StrictReplies:  onByDefault(c.Strict),
-		Store:          c.Store,
-		Workers:        c.Workers,
-		Logger:         s.log,
-	}, fallback)
-}
+// none is how the runtime is told zero, which to it means its default.
+const none = -1
 
 func (s *server) runtimeConfig() active.Config {
-	const none = -1 // to the runtime, zero means its default
 	c := &s.config
 	return active.Config{
 		Store:            c.Store,

@@ -3,12 +3,8 @@ package server
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"unicode"
 	"unicode/utf8"
 
@@ -22,95 +18,91 @@ const (
 	minNamedToken = 16
 )
 
-// A tokenSource is the pair of flags that gives a role its tokens.
+// A tokenSource is the pair of flags that gives a role its tokens, or the token_file of one backend.
 type tokenSource struct {
-	role  auth.Role
-	given []string
-	file  string
+	role    auth.Role
+	given   []string
+	file    string
+	backend string
 }
 
 func (c *Config) tokenSources() []tokenSource {
 	return []tokenSource{
-		{auth.Client, c.ClientTokens, c.ClientTokenFile},
-		{auth.Backend, c.BackendTokens, c.BackendTokenFile},
-		{auth.Viewer, c.ViewerTokens, c.ViewerTokenFile},
-		{auth.Support, c.SupportTokens, c.SupportTokenFile},
-		{auth.Admin, c.AdminTokens, c.AdminTokenFile},
+		{role: auth.Client, given: c.ClientTokens, file: c.ClientTokenFile},
+		{role: auth.Backend, given: c.BackendTokens, file: c.BackendTokenFile},
+		{role: auth.Viewer, given: c.ViewerTokens, file: c.ViewerTokenFile},
+		{role: auth.Support, given: c.SupportTokens, file: c.SupportTokenFile},
+		{role: auth.Admin, given: c.AdminTokens, file: c.AdminTokenFile},
 	}
+}
+
+func (s *server) tokenSources() []tokenSource {
+	return append(s.config.tokenSources(), s.routing.tokenSources...)
 }
 
 // hasTokens goes by the settings and not by what the files hold, so that no
 // change to a file can leave the server open.
-func (c *Config) hasTokens() bool {
-	return c.hasTokenFiles() || slices.ContainsFunc(c.tokenSources(), func(s tokenSource) bool { return len(s.given) > 0 })
+func hasTokens(sources []tokenSource) bool {
+	return slices.ContainsFunc(sources, func(s tokenSource) bool { return len(s.given) > 0 || s.file != "" })
 }
 
-func (c *Config) hasTokenFiles() bool {
-	return slices.ContainsFunc(c.tokenSources(), func(s tokenSource) bool { return s.file != "" })
+func hasFiles(sources []tokenSource) bool {
+	return slices.ContainsFunc(sources, func(s tokenSource) bool { return s.file != "" })
 }
 
-// followTokens sets s.tokens, and reads their files again on each SIGHUP until stop is called.
-func (s *server) followTokens() (stop func(), err error) {
-	if !s.config.hasTokens() {
-		return func() {}, nil
-	}
-	// Without a file to read, SIGHUP is left to the program that embeds the server.
-	hangUps := make(chan os.Signal, 1)
-	if s.config.hasTokenFiles() {
-		signal.Notify(hangUps, syscall.SIGHUP)
+// startTokens sets s.tokens, unless the settings have none.
+func (s *server) startTokens() error {
+	if !hasTokens(s.tokenSources()) {
+		return nil
 	}
 	s.tokens = new(auth.Tokens)
-	inForce, err := s.loadTokens(nil, s.readTokens)
-	if err == nil && len(inForce) == 0 {
-		err = errors.New("no token is set: each token file is empty but for blank lines and # comments")
+	err := s.loadTokens(s.readTokens)
+	if err == nil && len(s.tokensInForce) == 0 {
+		return errors.New("no token is set: each token file is empty but for blank lines and # comments")
 	}
-	if err != nil {
-		signal.Stop(hangUps)
-		return nil, err
-	}
-	var reloader sync.WaitGroup
-	reloader.Go(func() {
-		for range hangUps {
-			var err error
-			if inForce, err = s.loadTokens(inForce, s.rereadTokens); err != nil {
-				s.log.Error("token files not reloaded in full: a file that cannot be used keeps its old tokens", "error", err)
-			} else {
-				s.log.Info("token files reloaded", "tokens", len(inForce))
-			}
-		}
-	})
-	return func() {
-		signal.Stop(hangUps)
-		close(hangUps)
-		reloader.Wait()
-	}, nil
+	return err
 }
 
-// loadTokens replaces the old tokens, and returns those that are then in force.
-// No fault keeps a token alive that has been taken out of a file that can be read.
-func (s *server) loadTokens(old []auth.Token, read func(tokenSource) ([]auth.Token, error)) (inForce []auth.Token, err error) {
-	for _, source := range s.config.tokenSources() {
+func (s *server) reloadTokens() {
+	if s.tokens == nil {
+		return
+	}
+	if err := s.loadTokens(s.rereadTokens); err != nil {
+		s.log.Error("token files not reloaded in full: a file that cannot be used keeps its old tokens", "error", err)
+	} else {
+		s.log.Info("token files reloaded", "tokens", len(s.tokensInForce))
+	}
+}
+
+// loadTokens replaces the tokens in force. No fault keeps a token alive that has
+// been taken out of a file that can be read.
+func (s *server) loadTokens(read func(tokenSource) ([]auth.Token, error)) (err error) {
+	old := s.tokensInForce
+	var fresh []auth.Token
+	for _, source := range s.tokenSources() {
 		tokens, readErr := read(source)
 		if readErr != nil {
 			err = errors.Join(err, readErr)
-			tokens = slices.DeleteFunc(slices.Clone(old), func(t auth.Token) bool { return t.Role != source.role })
+			tokens = slices.DeleteFunc(slices.Clone(old), func(t auth.Token) bool { return t.Role != source.role || t.Backend != source.backend })
 		}
-		inForce = append(inForce, tokens...)
+		fresh = append(fresh, tokens...)
 	}
-	if conflict := s.tokens.Replace(inForce); conflict != nil {
+	if conflict := s.tokens.Replace(fresh); conflict != nil {
 		// Nobody can tell which line is the wrong one, so only the removals take effect.
-		inForce = slices.DeleteFunc(old, func(was auth.Token) bool {
-			return !slices.ContainsFunc(inForce, func(t auth.Token) bool { return t.Secret == was.Secret && t.Role == was.Role })
+		fresh = slices.DeleteFunc(old, func(was auth.Token) bool {
+			return !slices.ContainsFunc(fresh, func(t auth.Token) bool {
+				return t.Secret == was.Secret && t.Role == was.Role && t.Backend == was.Backend
+			})
 		})
-		err = errors.Join(err, conflict, s.tokens.Replace(inForce))
+		err = errors.Join(err, conflict, s.tokens.Replace(fresh))
 	}
-	return inForce, err
+	s.tokensInForce = fresh
+	return err
 }
 
 func (s *server) rereadTokens(source tokenSource) ([]auth.Token, error) {
-	// Opening a pipe whose writer has gone would block for ever.
-	if info, err := os.Stat(source.file); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s-file: %s is not a regular file, so it cannot be read again", source.flag(), source.file)
+	if err := checkRereadable(source.file); err != nil {
+		return nil, fmt.Errorf("%s: %w", source.fileSetting(), err)
 	}
 	return s.readTokens(source)
 }
@@ -122,10 +114,10 @@ func (s *server) readTokens(source tokenSource) ([]auth.Token, error) {
 	}
 	tokens, err := source.readFile()
 	if err != nil {
-		return nil, fmt.Errorf("%s-file: %w", source.flag(), err)
+		return nil, fmt.Errorf("%s: %w", source.fileSetting(), err)
 	}
 	for _, secret := range given {
-		if !s.config.hasTokenFiles() || !slices.Contains(s.config.PlaceholderTokens, secret) {
+		if !slices.Contains(s.config.PlaceholderTokens, secret) || !hasFiles(s.tokenSources()) {
 			tokens = append(tokens, auth.Token{Secret: secret, Role: source.role})
 		}
 	}
@@ -133,6 +125,13 @@ func (s *server) readTokens(source tokenSource) ([]auth.Token, error) {
 }
 
 func (s tokenSource) flag() string { return "--" + string(s.role) + "-token" }
+
+func (s tokenSource) fileSetting() string {
+	if s.backend != "" {
+		return "token_file"
+	}
+	return s.flag() + "-file"
+}
 
 // readFile never quotes a line in an error, since any part of it may be the secret.
 func (s tokenSource) readFile() (tokens []auth.Token, err error) {
@@ -152,7 +151,7 @@ func (s tokenSource) readFile() (tokens []auth.Token, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d of %s: %w", line.number, s.file, err)
 		}
-		tokens = append(tokens, auth.Token{Secret: secret, Role: s.role, Name: name})
+		tokens = append(tokens, auth.Token{Secret: secret, Role: s.role, Name: name, Backend: s.backend})
 	}
 	return tokens, nil
 }

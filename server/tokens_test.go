@@ -16,8 +16,8 @@ var long = strings.NewReplacer("hunter2", "hunter2-9c1f0e6a52d8").Replace
 
 // loadViewers loads a file of viewer tokens, beside the same token given by a flag.
 func loadViewers(t *testing.T, content string) (*auth.Tokens, error) {
-	s := &server{config: Config{ViewerTokens: []string{long("hunter2")}, ViewerTokenFile: writeFile(t, long(content))}, tokens: new(auth.Tokens)}
-	_, err := s.loadTokens(nil, s.readTokens)
+	s := &server{config: Config{ViewerTokens: []string{long("hunter2")}, ViewerTokenFile: writeFile(t, long(content))}, routing: new(routing)}
+	err := s.startTokens()
 	return s.tokens, err
 }
 

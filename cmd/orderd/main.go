@@ -20,12 +20,13 @@ const description = `orderd takes orders over gRPC, stores each before it answer
 With no arguments it serves on loopback from the file orderd.db. Every flag is also an environment variable.
 
 	orderd --fulfill-url https://shop.example/fulfill --webhook-secret-file secret
-	orderd --store postgres://orderd@db/orderd --fulfill-command ./fulfill.sh`
+	orderd --store postgres://orderd@db/orderd --backends backends.yaml`
 
 type commandLine struct {
 	Version kong.VersionFlag `env:"-" help:"Print the version."`
 
 	Serve  serveCommand  `cmd:"" default:"withargs" help:"Serve. This is the default."`
+	Check  checkCommand  `cmd:"" help:"Check a backends file and the files that it names, without a store."`
 	Backup backupCommand `cmd:"" help:"Write a snapshot of a SQLite store, even one in use."`
 	Copy   copyCommand   `cmd:"" help:"Copy a stopped store into an empty one, SQLite or PostgreSQL."`
 	Health healthCommand `cmd:"" help:"Exit 0 if a server is ready for calls, and 1 if not."`

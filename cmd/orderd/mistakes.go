@@ -57,7 +57,7 @@ var notASetting = regexp.MustCompile(`^ORDERD_(VERSION|(\w+_)?(SERVICE_HOST|SERV
 
 // refuseStrayVariables applies only without a backend, since then any of them may have been meant to name one.
 func (c *serveCommand) refuseStrayVariables(flags []*kong.Flag) error {
-	if c.FulfillURL != "" || c.FulfillCommand != "" || c.NoBackend {
+	if c.FulfillURL != "" || c.FulfillCommand != "" || c.BackendsFile != "" || c.NoBackend {
 		return nil
 	}
 	for _, variable := range os.Environ() {

@@ -35,13 +35,13 @@ func (c *serveCommand) Run(ctx context.Context) error {
 
 // surviveHangUps catches SIGHUP, which comes from a closed terminal or a log
 // rotation. signal.Ignore would do too, but commands would inherit that. The
-// server catches it as well, but only if it has token files to read again.
+// server catches it as well, but only if it has files to read again.
 func surviveHangUps() {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	go func() {
 		for range hangUps {
-			slog.Info("serving on after SIGHUP; of the settings, only token files are read again")
+			slog.Info("serving on after SIGHUP; of the settings, only the backends file and token files are read again")
 		}
 	}()
 }

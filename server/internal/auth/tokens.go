@@ -3,7 +3,9 @@ package auth
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -13,6 +15,8 @@ type Token struct {
 	Secret string
 	Role   Role
 	Name   string // may be empty
+	// Backend, unless it is empty, is the backend whose orders the token is for. One token may be given for several.
+	Backend string
 }
 
 // A Caller is whoever shows a token. It never changes, and does not hold the token.
@@ -21,7 +25,8 @@ type Caller struct {
 	// Name is the token's name, or else its role and the start of its digest.
 	Name string
 
-	digest digest
+	backends []string // It sees only their orders, or all if there are none.
+	digest   digest
 	// since is the generation that added the token. It tells a token that was
 	// removed and put back from one that stayed.
 	since int
@@ -76,10 +81,15 @@ func callersOf(given []Token) (map[digest]*Caller, error) {
 			callers[digest] = &Caller{Role: token.Role, Name: token.Name, digest: digest}
 		case same.Role != token.Role:
 			return nil, fmt.Errorf("%s is also %s: give each role its own", same.Role.token(), token.Role.token())
+		case (same.backends == nil) != (token.Backend == ""):
+			return nil, errors.New("a token in a backend's token_file is also a --backend-token, which sees every order: give the backend its own")
 		case same.Name == "":
 			same.Name = token.Name
 		case token.Name != "" && token.Name != same.Name:
 			return nil, fmt.Errorf("%s has two names, so the audit trail could not tell them apart: give each name its own", token.Role.token())
+		}
+		if token.Backend != "" {
+			callers[digest].backends = append(callers[digest].backends, token.Backend)
 		}
 	}
 	for digest, caller := range callers {
@@ -102,9 +112,10 @@ func (t *Tokens) Refresh(was *Caller) *Caller {
 
 // stillAllow reports whether a call that was let in earlier may go on. One that began
 // as an admin's may use force and see stacks, so no other role can take it over.
+// Nor can a call go on that may see other backends' orders than its token now may.
 func (t *Tokens) stillAllow(was *Caller, method string) bool {
 	now := t.Refresh(was)
-	return now != nil && now.Role.May(method) && (was.Role != Admin || now.Role == Admin)
+	return now != nil && now.Role.May(method) && (was.Role != Admin || now.Role == Admin) && slices.Equal(was.backends, now.backends)
 }
 
 func (t *Tokens) lookUp(digest digest) *Caller {

@@ -1,5 +1,5 @@
-// Package backend hands orders, lookups and notifications to a shop's own code: a webhook or
-// a command.
+// Package backend hands orders, lookups and notifications to a shop's own code: a webhook,
+// a command, a gRPC service or a Go value.
 //
 // Only an explicit refusal rejects an order. Every other failure is retried,
 // because a wrong secret or a half-finished deploy says nothing about the
@@ -8,17 +8,15 @@
 package backend
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -47,81 +45,97 @@ type Config struct {
 	idleTimeout time.Duration // replaces defaultIdleTimeout in tests
 }
 
-// Backend is a [service.Backend] that sends each method where its Config says.
+// Backend is a [service.Backend] and a [service.Undoer] that sends each order to the
+// backend that it is at, and lookups and notifications where its Config says.
 type Backend struct {
-	fulfill, details destination // nil leaves the method to fallback
-	notify           destination
-	fallback         service.Backend
-	// Notifications have connections of their own, since a failure closes the idle ones.
-	connections, notifyConnections *connections
+	config    Config
+	keys      Keyring  // those of the flags
+	inherited []string // the environment of commands
+
+	fulfill, details, notify Destination // those of the flags
+	named                    atomic.Pointer[map[string]Destination]
 }
 
-// A destination takes one event, as JSON, and returns the reply to it.
-type destination interface {
-	deliver(ctx context.Context, event []byte) (reply string, err error)
+// A Destination takes one event, and returns the reply to it.
+type Destination interface {
+	deliver(ctx context.Context, e event) (reply string, err error)
+	// close closes the connections that were kept alive. Left alone, they close after a short idleness.
+	close()
 }
 
 // New checks all of config that can be checked without sending an order. A
 // method that has neither a URL nor a command goes to fallback.
-func New(config Config, fallback service.Backend) (*Backend, error) {
-	log := cmp.Or(config.Logger, slog.Default())
-	keys, err := parseSecrets(config.Secrets, log)
-	if err != nil {
+func New(config Config, fallback service.Backend) (b *Backend, err error) {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	config.idleTimeout = cmp.Or(config.idleTimeout, defaultIdleTimeout)
+	b = &Backend{config: config, inherited: inheritedEnvironment(config.Store)}
+	if b.keys, err = parseSecrets(config.Secrets, config.Logger); err != nil {
 		return nil, fmt.Errorf("--webhook-secret: %w", err)
 	}
-	idleTimeout := cmp.Or(config.idleTimeout, defaultIdleTimeout)
-	b := &Backend{
-		fallback:          fallback,
-		connections:       newConnections(config.Workers, idleTimeout),
-		notifyConnections: newConnections(config.Workers, idleTimeout),
-	}
-	inherited := inheritedEnvironment(config.Store)
-	// choose returns nil if neither a URL nor a command is set.
-	choose := func(flag, url, path string, purpose purpose, over *connections) (to destination, err error) {
+	choose := func(flag, url, path string, purpose purpose) (to Destination, err error) {
 		rules := rules{purpose: purpose, strict: config.StrictReplies, callbacks: config.Callbacks}
 		switch {
 		case url != "" && path != "":
 			return nil, fmt.Errorf("%[1]s-url and %[1]s-command are both set: choose one", flag)
 		case url != "":
-			if to, err = newWebhook(url, rules, keys, over); err != nil {
+			if to, err = newWebhook(url, rules, b.keys, b.newConnections()); err != nil {
 				return nil, fmt.Errorf("%s-url: %w", flag, err)
 			}
 		case path != "":
-			if to, err = newCommand(path, rules, inherited); err != nil {
+			if to, err = newCommand(path, rules, b.inherited); err != nil {
 				return nil, fmt.Errorf("%s-command: %w", flag, err)
 			}
+		default:
+			to = InProcess(fallback)
 		}
 		return to, nil
 	}
-	if b.fulfill, err = choose("--fulfill", config.FulfillURL, config.FulfillCommand, orders, b.connections); err != nil {
+	if b.fulfill, err = choose("--fulfill", config.FulfillURL, config.FulfillCommand, orders); err != nil {
 		return nil, err
 	}
-	if b.details, err = choose("--details", config.DetailsURL, config.DetailsCommand, lookups, b.connections); err != nil {
+	if b.details, err = choose("--details", config.DetailsURL, config.DetailsCommand, lookups); err != nil {
 		return nil, err
 	}
-	if b.notify, err = choose("--notify", config.NotifyURL, "", notifications, b.notifyConnections); err != nil {
+	if b.notify, err = choose("--notify", config.NotifyURL, "", notifications); err != nil {
 		return nil, err
 	}
-	if len(keys) == 0 && cmp.Or(config.FulfillURL, config.DetailsURL, config.NotifyURL) != "" {
-		log.Warn("webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
+	if len(b.keys) == 0 && cmp.Or(config.FulfillURL, config.DetailsURL, config.NotifyURL) != "" {
+		config.Logger.Warn("webhook requests are unsigned, so the backend cannot tell them from forgeries: set --webhook-secret")
 	}
+	b.Use(map[string]Destination{active.DefaultBackend: b.fulfill})
 	return b, nil
 }
 
+// newConnections gives each webhook its own, since a failure closes the idle ones.
+func (b *Backend) newConnections() *connections {
+	return newConnections(b.config.Workers, b.config.idleTimeout)
+}
+
+// Use replaces the backends that orders can be at. Attempts that have begun go on as they were.
+func (b *Backend) Use(named map[string]Destination) { b.named.Store(&named) }
+
 // Fulfill delivers an order.fulfill event and returns the receipt.
 func (b *Backend) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
-	if b.fulfill == nil {
-		return b.fallback.Fulfill(ctx, order)
+	return b.dispatch(ctx, fulfillEvent, order)
+}
+
+// Undo delivers an order.undo event and returns its receipt.
+func (b *Backend) Undo(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	return b.dispatch(ctx, undoEvent, order)
+}
+
+func (b *Backend) dispatch(ctx context.Context, eventType string, order *ordersv1.OrderDetails) (string, error) {
+	name := cmp.Or(order.GetBackend(), active.DefaultBackend)
+	to := (*b.named.Load())[name]
+	if to == nil { // It was removed after the attempt had been claimed.
+		return "", failure(fault.Unsent, 0, "this replica has no address for the backend %s", name)
 	}
-	return send(ctx, b.fulfill, event{Type: "order.fulfill", Timestamp: active.Current(ctx).Accepted}, order)
+	return to.deliver(ctx, event{Type: eventType, Timestamp: active.Current(ctx).Accepted, order: order})
 }
 
 // Details delivers an order.details event and returns the details.
 func (b *Backend) Details(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
-	if b.details == nil {
-		return b.fallback.Details(ctx, order)
-	}
-	return send(ctx, b.details, event{Type: "order.details", Timestamp: active.Current(ctx).Accepted}, order)
+	return b.details.deliver(ctx, event{Type: detailsEvent, Timestamp: active.Current(ctx).Accepted, order: order})
 }
 
 var notificationTypes = map[ordersv1.Status]string{
@@ -134,40 +148,19 @@ var notificationTypes = map[ordersv1.Status]string{
 
 // Notify delivers an order event. It needs Config.NotifyURL.
 func (b *Backend) Notify(ctx context.Context, change *ordersv1.OrderEvent) error {
-	notification := event{Type: notificationTypes[change.GetStatus()], Reason: &change.Reason, Timestamp: change.GetTime().AsTime()}
-	_, err := send(ctx, b.notify, notification, change.GetOrder())
+	_, err := b.notify.deliver(ctx, event{
+		Type: notificationTypes[change.GetStatus()], Reason: &change.Reason, Timestamp: change.GetTime().AsTime(), order: change.GetOrder(),
+	})
 	return err
 }
 
 // Close closes the connections that were kept alive.
 func (b *Backend) Close() {
-	b.connections.close()
-	b.notifyConnections.close()
-}
-
-type event struct {
-	Type string `json:"type"`
-	// Reason is set in notifications alone. It is the order's at Timestamp, while Data may be newer.
-	Reason *string `json:"reason,omitempty"`
-	// Timestamp is when the call was accepted or the event happened, so no attempt changes it.
-	Timestamp time.Time       `json:"timestamp"`
-	Data      json.RawMessage `json:"data"`
-}
-
-// send delivers e with the order as its data.
-func send(ctx context.Context, to destination, e event, order *ordersv1.OrderDetails) (string, error) {
-	data, err := protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(order)
-	if err != nil {
-		return "", fmt.Errorf("encoding the order: %w", err)
+	b.details.close()
+	b.notify.close()
+	for _, to := range *b.named.Load() {
+		to.close()
 	}
-	e.Timestamp, e.Data = e.Timestamp.UTC(), data
-	var line bytes.Buffer
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(e); err != nil {
-		return "", fmt.Errorf("encoding the event: %w", err)
-	}
-	return to.deliver(ctx, bytes.TrimSpace(line.Bytes()))
 }
 
 // rejection fails the call for good.

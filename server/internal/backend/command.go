@@ -59,17 +59,21 @@ func explainLookup(name string, err error) error {
 	return fmt.Errorf("cannot run %q: %w%s", name, cmp.Or(errors.Unwrap(err), err), advice)
 }
 
-func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
+func (c *command) deliver(ctx context.Context, e event) (string, error) {
+	line, err := e.encode()
+	if err != nil {
+		return "", err
+	}
 	stdout := head{limit: text.MaxReply}
 	stderr := newLastLine(func(line string) { active.Heartbeat(ctx, line) })
 	cmd := exec.Command(c.path)
 	cmd.Env = attemptEnvironment(ctx, c.inherited)
 	// A shell's read fails on a line that has no end.
-	cmd.Stdin = bytes.NewReader(append(event, '\n'))
+	cmd.Stdin = bytes.NewReader(append(line, '\n'))
 	cmd.Stdout, cmd.Stderr = &stdout, stderr
 	cmd.WaitDelay = outputGrace
 
-	err := run(ctx, cmd)
+	err = run(ctx, cmd)
 	switch state := cmd.ProcessState; {
 	case cmd.Process == nil:
 		return "", failure(fault.Unsent, 0, "the command did not start: %v", err)
@@ -91,6 +95,8 @@ func (c *command) deliver(ctx context.Context, event []byte) (string, error) {
 		return "", fault.ProcessFailure(explain("the command ended with "+state.String(), stderr.String()))
 	}
 }
+
+func (*command) close() {}
 
 // run runs cmd to its end, or kills it with its children when ctx ends.
 func run(ctx context.Context, cmd *exec.Cmd) error {

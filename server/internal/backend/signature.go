@@ -18,11 +18,11 @@ const (
 	secretRecipe = "make one with: echo whsec_$(openssl rand -base64 32)"
 )
 
-// A keyring holds one key for each secret: two while they are being rotated.
-type keyring []*standardwebhooks.Webhook
+// A Keyring holds one key for each secret: two while they are being rotated.
+type Keyring []*standardwebhooks.Webhook
 
-func parseSecrets(secrets []string, log *slog.Logger) (keyring, error) {
-	keys := make(keyring, len(secrets))
+func parseSecrets(secrets []string, log *slog.Logger) (Keyring, error) {
+	keys := make(Keyring, len(secrets))
 	for i, secret := range secrets {
 		encoded, prefixed := strings.CutPrefix(secret, "whsec_")
 		key, err := standardwebhooks.NewWebhook(secret)
@@ -40,7 +40,7 @@ func parseSecrets(secrets []string, log *slog.Logger) (keyring, error) {
 
 // sign sets the Standard Webhooks headers. An empty keyring leaves out the
 // signature, but not the id, which a backend needs to deduplicate.
-func (keys keyring) sign(header http.Header, id string, body []byte) error {
+func (keys Keyring) sign(header http.Header, id string, body []byte) error {
 	now := time.Now()
 	header.Set(standardwebhooks.HeaderWebhookID, id)
 	header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))

@@ -26,12 +26,12 @@ import (
 type webhook struct {
 	url         string
 	rules       rules
-	keys        keyring
+	keys        Keyring
 	connections *connections
 	redactor    redactor
 }
 
-func newWebhook(address string, rules rules, keys keyring, over *connections) (*webhook, error) {
+func newWebhook(address string, rules rules, keys Keyring, over *connections) (*webhook, error) {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
 		return nil, errors.New("not a URL like https://shop.example/orders (special characters must be percent-encoded)")
@@ -49,9 +49,13 @@ func newWebhook(address string, rules rules, keys keyring, over *connections) (*
 	return &webhook{url: address, rules: rules, keys: keys, connections: over, redactor: redactor}, nil
 }
 
-func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
+func (w *webhook) deliver(ctx context.Context, e event) (string, error) {
+	body, err := e.encode()
+	if err != nil {
+		return "", err
+	}
 	response, sent, err := w.connections.roundTrip(ctx, func(ctx context.Context, transport http.RoundTripper) (*http.Response, error) {
-		request, err := w.request(ctx, event)
+		request, err := w.request(ctx, e.id(ctx), body)
 		if err != nil {
 			return nil, err
 		}
@@ -67,6 +71,8 @@ func (w *webhook) deliver(ctx context.Context, event []byte) (string, error) {
 	active.Heartbeat(ctx, "")
 	return w.interpret(ctx, response)
 }
+
+func (w *webhook) close() { w.connections.close() }
 
 // interpret returns the reply that a response holds, or else a rejection or a failure.
 func (w *webhook) interpret(ctx context.Context, response *http.Response) (string, error) {
@@ -109,22 +115,21 @@ func (w *webhook) failed(reason string, pause time.Duration, did, said string) e
 	return failure(reason, pause, "%s", explain(did, w.redactor.reason(said)))
 }
 
-func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, error) {
+func (w *webhook) request(ctx context.Context, id string, body []byte) (*http.Request, error) {
 	traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		Got1xxResponse: func(int, textproto.MIMEHeader) error {
 			active.Heartbeat(ctx, "")
 			return nil
 		},
 	})
-	request, err := http.NewRequestWithContext(traced, http.MethodPost, w.url, bytes.NewReader(event))
+	request, err := http.NewRequestWithContext(traced, http.MethodPost, w.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	// Given an Idempotency-Key and a body that it can rewind, net/http would send
 	// the request again by itself, once for every dead connection that it has kept.
 	request.GetBody = nil
-	attempt := active.Current(ctx)
-	request.Header.Set("Idempotency-Key", attempt.WorkID)
+	request.Header.Set("Idempotency-Key", active.Current(ctx).WorkID)
 	request.Header.Set("Content-Type", "application/json")
 	// A compressor on the way would hold back the bytes that are heartbeats.
 	request.Header.Set("Accept-Encoding", "identity")
@@ -134,7 +139,7 @@ func (w *webhook) request(ctx context.Context, event []byte) (*http.Request, err
 		request.SetBasicAuth(user.Username(), password)
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
-	return request, w.keys.sign(request.Header, attempt.TicketID, event)
+	return request, w.keys.sign(request.Header, id, body)
 }
 
 // redirectTarget says which site a redirect leads to. The rest of its URL often
