@@ -63,6 +63,7 @@ var admittedRoles = map[string]role{
 	"/orders.v1.OrderService/WatchOrderEvents":                       client | viewer | support | admin,
 	"/orders.v1.OrderService/CompleteOrder":                          warehouse | support | admin,
 	"/orders.v1.OrderService/HeartbeatOrder":                         warehouse | admin,
+	"/orders.v1.OrderService/FetchWork":                              warehouse | admin,
 	"/orders.v1.OrderService/OrderBatch":                             client | admin,
 	"/orders.v1.OrderService/EraseOrder":                             admin,
 	"/active.v1.AuditService/ListAuditEntries":                       viewer | support | admin,

@@ -55,7 +55,7 @@ type Config struct {
 
 	ClientTokens      []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
 	ClientTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line with an optional name. SIGHUP reads it again."`
-	BackendTokens     []string `group:"Access" name:"backend-token" placeholder:"TOKEN" help:"Bearer token that may get, complete and send heartbeats for orders. Repeatable."`
+	BackendTokens     []string `group:"Access" name:"backend-token" placeholder:"TOKEN" help:"Bearer token that may get, fetch, complete and send heartbeats for the orders of any backend. Repeatable."`
 	BackendTokenFile  string   `group:"Access" placeholder:"FILE" help:"File of backend tokens, one on each line with an optional name. SIGHUP reads it again."`
 	ViewerTokens      []string `group:"Access" name:"viewer-token" placeholder:"TOKEN" help:"Bearer token that may look at orders, the audit trail and the dashboard, and change nothing. Repeatable."`
 	ViewerTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of viewer tokens, one on each line with an optional name. SIGHUP reads it again."`

@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -26,7 +27,8 @@ func isProbe(method string) bool { return strings.HasPrefix(method, "/grpc.healt
 
 // isLongPoll reports whether a unary method lets its caller ask for a wait.
 func isLongPoll(method string) bool {
-	return method == activev1.TicketService_GetTicket_FullMethodName || method == ordersv1.OrderService_ListOrderEvents_FullMethodName
+	return method == activev1.TicketService_GetTicket_FullMethodName || method == ordersv1.OrderService_ListOrderEvents_FullMethodName ||
+		method == ordersv1.OrderService_FetchWork_FullMethodName
 }
 
 // Bearer returns the token in the value of an authorization header.
@@ -43,6 +45,9 @@ func (t *Tokens) InterceptUnary(ctx context.Context, request any, info *grpc.Una
 	caller, err := t.authorize(ctx, info.FullMethod)
 	if err != nil {
 		return nil, err
+	}
+	if fetch, ok := request.(*ordersv1.FetchWorkRequest); ok && caller.backends != nil && !slices.Contains(caller.backends, fetch.GetBackend()) {
+		return nil, fault.New(codes.PermissionDenied, "WRONG_BACKEND", "this token fetches only the work of %s", strings.Join(caller.backends, " and "))
 	}
 	ctx = caller.actIn(ctx)
 	if !isLongPoll(info.FullMethod) {

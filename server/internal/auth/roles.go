@@ -56,6 +56,7 @@ var allowed = map[string][]Role{
 
 	ordersv1.OrderService_CompleteOrder_FullMethodName:  {Backend, Support},
 	ordersv1.OrderService_HeartbeatOrder_FullMethodName: {Backend},
+	ordersv1.OrderService_FetchWork_FullMethodName:      {Backend},
 
 	activev1.TicketService_ListTickets_FullMethodName:     {Viewer, Support},
 	activev1.PoolService_GetPool_FullMethodName:           {Viewer, Support},

@@ -28,6 +28,7 @@ func TestBadSettingsFailAtStartUp(t *testing.T) {
 		{Config{DetailsURL: "http://me:hunter2/x@shop.example"}, "--details-url: not a URL"},
 		{Config{FulfillURL: "http://shop.example:80900"}, "--fulfill-url: the port"},
 		{Config{FulfillURL: "http://shop.example?key=hunter2 "}, "--fulfill-url: the query has a space"},
+		{Config{FulfillURL: hook + "?" + strings.Repeat("hunter2", 600)}, "--fulfill-url: the URL is longer than"},
 		{Config{Secrets: []string{"hunter22"}}, "--webhook-secret: secret 1 of 1"},
 		{Config{Secrets: []string{"whsec_"}}, "--webhook-secret: secret 1 of 1"},
 		{Config{Secrets: []string{oldSecret, "whsec_hunter2!"}}, "--webhook-secret: secret 2 of 2"},

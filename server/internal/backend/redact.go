@@ -3,11 +3,12 @@ package backend
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/orderd/orderd/internal/text"
 )
@@ -16,6 +17,8 @@ const (
 	// minSecret is the length from which a part of a URL is hidden wherever it
 	// turns up. Hiding the 1 of "?v=1" would garble reasons and protect nothing.
 	minSecret = 6
+	// maxURL keeps the patterns for a URL within what package regexp compiles.
+	maxURL = 4 << 10
 	// escaped matches one character as a URL, HTML or JSON escapes it.
 	escaped = `(?:%(?:25)*[[:xdigit:]]{2}){1,4}|\+|&#?\w+;|(?:\\u[[:xdigit:]]{4}){1,2}|\\.`
 	// queryEnd tells a whole query from the start of a longer one.
@@ -28,12 +31,15 @@ const (
 type redactor struct {
 	// inReplies matches credentials, the parts that look random, and an echo of the request.
 	// A receipt is the shop's record, and must keep names that happen to be in the URL.
-	inReplies *regexp.Regexp
+	inReplies func() *regexp.Regexp
 	// inReasons matches every part.
-	inReasons *regexp.Regexp
+	inReasons func() *regexp.Regexp
 }
 
 func newRedactor(ours *url.URL) (redactor, error) {
+	if len(ours.String()) > maxURL {
+		return redactor{}, fmt.Errorf("the URL is longer than %d bytes", maxURL)
+	}
 	var credentials []string
 	if password, _ := ours.User.Password(); ours.User != nil {
 		basic := base64.StdEncoding.EncodeToString([]byte(ours.User.Username() + ":" + password))
@@ -67,12 +73,7 @@ func newRedactor(ours *url.URL) (redactor, error) {
 	} else if text.LooksRandom(ours.Path) {
 		replies = append(replies, path)
 	}
-	inReplies, replyErr := anyOf(replies)
-	inReasons, reasonErr := anyOf(reasons)
-	if replyErr != nil || reasonErr != nil {
-		return redactor{}, errors.New("the URL is too long") // The errors would quote it.
-	}
-	return redactor{inReplies, inReasons}, nil
+	return redactor{anyOf(replies), anyOf(reasons)}, nil
 }
 
 // patternsOf returns a pattern for each part that is long enough to be a secret.
@@ -85,17 +86,17 @@ func patternsOf(parts ...string) (patterns []string) {
 	return patterns
 }
 
-// anyOf returns nil if there are no patterns.
-func anyOf(patterns []string) (*regexp.Regexp, error) {
-	if len(patterns) == 0 {
-		return nil, nil
-	}
-	secrets, err := regexp.Compile(strings.Join(patterns, "|"))
-	if err != nil {
-		return nil, err
-	}
-	secrets.Longest() // One secret may be the start of another.
-	return secrets, nil
+// anyOf compiles the patterns when they are first needed, since that takes much memory,
+// and most of a thousand backends may be idle. Without patterns the result is nil.
+func anyOf(patterns []string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp {
+		if len(patterns) == 0 {
+			return nil
+		}
+		secrets := regexp.MustCompile(strings.Join(patterns, "|"))
+		secrets.Longest() // One secret may be the start of another.
+		return secrets
+	})
 }
 
 // anySpelling returns a pattern for s, whichever of its characters were escaped.
@@ -112,8 +113,8 @@ func anySpelling(s string) string {
 	return pattern.String()
 }
 
-func (r redactor) reply(said string) string  { return hide(r.inReplies, said) }
-func (r redactor) reason(said string) string { return hide(r.inReasons, said) }
+func (r redactor) reply(said string) string  { return hide(r.inReplies(), said) }
+func (r redactor) reason(said string) string { return hide(r.inReasons(), said) }
 
 // hide also clips. It keeps the "/" or "?" that leads a whole path or query.
 func hide(secrets *regexp.Regexp, said string) string {

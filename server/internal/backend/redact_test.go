@@ -129,3 +129,15 @@ func TestAQueryIsHiddenHoweverItIsEscaped(t *testing.T) {
 		}
 	})
 }
+
+func TestTheCostliestURLStillCompiles(t *testing.T) {
+	t.Parallel()
+	secret := "x7Kp2mQ9" + strings.Repeat("-", maxURL-20)
+	ours, err := url.Parse("/?k=" + secret)
+	check(t, err)
+	secrets, err := newRedactor(ours)
+	check(t, err)
+	if got := secrets.reason("fine"); got != "fine" {
+		t.Errorf("got %q", got)
+	}
+}
