@@ -141,6 +141,9 @@ func TestOrderctlCompletes(t *testing.T) {
 	waiting.AwaitLog("attempt 1 waiting for the backend's callback")
 	ctl.run(0, "heartbeat", "EU-1", "--progress=picking").prints(`Status +processing`, `Waiting for +the backend's callback`)
 	ctl.run(0, "ticket", "get", ctl.ticketOf("EU-1")).prints(`Progress +picking`, `^1 +awaiting callback`)
+	ctl.run(8, "ticket", "retry", ctl.ticketOf("EU-1")).warns("the order awaits a callback", "add --resend")
+	ctl.run(0, "ticket", "retry", ctl.ticketOf("EU-1"), "--resend")
+	waiting.AwaitLog("attempt 2 waiting for the backend's callback")
 	ctl.run(8, "complete", "EU-1", "--receipt=shipped", "--amend-count=1")
 	for range 2 {
 		ctl.run(0, "complete", "EU-1", "--receipt=shipped", "--amend-count=0").prints(`Status +confirmed`, `Receipt +shipped`)

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -212,10 +213,10 @@ func (h Heartbeat) Apply(c *Call, now Time) (*Call, error) {
 	}
 }
 
-// Retry ends the pause of a retrying call, or reopens a finished one.
+// Retry ends the pause of a retrying call or the wait for a later answer, or reopens a finished call.
 type Retry struct {
 	Force  bool // It may have been rejected or cancelled.
-	Resend bool // It may have succeeded.
+	Resend bool // It may have succeeded, or await its answer.
 	// Delivery says that the call delivers an event, which it can still do after an erasure.
 	Delivery bool
 }
@@ -227,6 +228,12 @@ func (how Retry) Apply(c *Call, now Time) (*Call, error) {
 		return nil, ErrErased
 	case c.State == Queued || c.State == Scheduled:
 		return refuse(reason, "", "is queued already")
+	case c.State == Awaiting && c.Expired(now):
+		return refuse(reason, "", "awaits a callback, and is past its expiry time")
+	case c.State == Awaiting && !how.Resend:
+		return refuse(reason, fault.Resend, "awaits a callback, and only resend asks again now")
+	case c.State == Awaiting: // The work stays the same, so the answer that was awaited still counts.
+		return c.Ended(End{Outcome: activev1.Outcome_OUTCOME_CANCELLED, Next: Queued, Free: true}, now), nil
 	case c.State.InAttempt():
 		return refuse(reason, "", "is running")
 	case c.State == Succeeded && c.Expired(now):

@@ -194,7 +194,10 @@ func TestWhatMayBeRetried(t *testing.T) {
 	plain, forced, resend := Retry{}.Apply, Retry{Force: true}.Apply, Retry{Resend: true}.Apply
 	check(t, []rule{
 		{"", forced, "NOT_RETRYABLE"},
-		{"defer", forced, "NOT_RETRYABLE"},
+		{"start", resend, "NOT_RETRYABLE"},
+		{"defer", forced, "NOT_RETRYABLE resend"},
+		{"defer", resend, "queued"},
+		{"defer expire", resend, "NOT_RETRYABLE"},
 		{"fail", plain, "retrying"},
 		{"exhaust", plain, "queued"},
 		{"reject", resend, "NOT_RETRYABLE force"},
@@ -208,6 +211,14 @@ func TestWhatMayBeRetried(t *testing.T) {
 		{"cancel erase", forced, "ERASED"},
 		{"cancel erase", Retry{Force: true, Delivery: true}.Apply, "queued"},
 	})
+}
+
+func TestAResendOfAnAwaitedCallIsTheSameWorkAndCostsNoAttempt(t *testing.T) {
+	awaiting := after("defer")
+	c, err := Retry{Resend: true}.Apply(awaiting, noon)
+	if err != nil || c.WorkID(identity) != awaiting.WorkID(identity) || c.Spent != 0 || !c.Sent() || c.Due > noon {
+		t.Errorf("got %+v, %v", c, err)
+	}
 }
 
 func TestExpiryCancelsOnlyWhatWasNeverSent(t *testing.T) {
