@@ -54,6 +54,7 @@ linters:
             - github.com/orderd/orderd/active/internal/plan
             - github.com/orderd/orderd/active/internal/call
             - github.com/orderd/orderd/active/internal/limit
+            - github.com/orderd/orderd/active/internal/pace
             - github.com/orderd/orderd/active/internal/pool
           deny:
             - {pkg: github.com/orderd/orderd/active/internal/, desc: *layers}

@@ -98,10 +98,10 @@ func TestADeliveryThatIsStoredAfterTheErasureIsErasedToo(t *testing.T) {
 			default:
 			}
 			// A step from nowhere is refused, and the answer "busy" has it asked again.
-			steps := batch.Steps
-			batch.Steps = map[*call.Call]plan.Step{}
+			steps := batch.Advances
+			batch.Advances = map[*call.Call]plan.Advance{}
 			for c := range steps {
-				batch.Steps[c] = plan.Step{}
+				batch.Advances[c] = plan.Advance{}
 			}
 			planned, err := commit()
 			if err == nil && len(steps) > 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/feed"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/run"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/upkeep"
@@ -114,20 +115,30 @@ var methodName = regexp.MustCompile(`^/[\w.]+/\w+$`)
 // "/shop.Mail/Send", in a service that has no others. Call it before Run.
 //
 // Delivery begins with the first Subscribe of that name on the store, and then
-// misses no event that the feed still keeps. It is at least once, in order for each
-// key, and on at most a quarter of the workers. Any error is retried, until the
-// call succeeds or is cancelled. [Current] gives a ticket id to deduplicate by.
+// misses no event. It is at least once, in order for each key, and on at most a quarter of the workers.
+// Any error is retried, until the call succeeds or is cancelled. [Current] gives a ticket id to deduplicate by.
+//
+// With a nil deliver, this process begins no delivery and runs none. It only makes the calls, if another
+// has subscribed. The feed keeps an event until its call is made, or the subscriber is removed.
 func (r *Runtime) Subscribe(ctx context.Context, name, method string, deliver func(context.Context, Event) error) error {
 	if !methodName.MatchString(name) {
 		return fmt.Errorf("the subscriber's name %q is not of the form /package.Service/Method", name)
 	}
-	relay := &feed.Relay{Subscriber: name, Method: method, Feed: r.feed, Inbox: r.inbox, Settings: r.settings, CatchUp: r.eraser.CatchUp, Logger: r.config.Logger}
+	relay := &feed.Relay{Subscriber: name, Method: method, Passive: deliver == nil,
+		Feed: r.feed, Inbox: r.inbox, Settings: r.settings, CatchUp: r.eraser.CatchUp, Logger: r.config.Logger}
 	if err := relay.Subscribe(ctx); err != nil {
 		return err
 	}
 	r.addedJobs = append(r.addedJobs, upkeep.Job{Name: "relay", Pass: relay.Pass, Interval: wake.Tick, Wake: r.feed.Growth})
+	if deliver == nil {
+		if r.settings.Load().Subscribers[name] != "" {
+			r.config.Logger.Warn("this store has a subscriber that this process does not deliver to, so its calls wait for one that does", "method", name)
+		}
+		return nil
+	}
+	terms := run.Terms{Timeout: r.config.Timeout, HeartbeatTimeout: r.config.HeartbeatTimeout, Pace: r.config.Pace, MaxWorkers: max(r.config.Workers/4, 1)}
 	r.runner.Register(run.Method{
-		Name: name, Subscriber: true, Timeout: r.config.Timeout, HeartbeatTimeout: r.config.HeartbeatTimeout, Pace: r.config.Pace,
+		Name: name, Subscriber: true, Backends: map[string]run.Terms{DefaultBackend: terms},
 		Handle: func(ctx context.Context, attempt *run.Attempt) (*anypb.Any, error) {
 			event, err := r.feed.Delivered(ctx, attempt.Call)
 			if err != nil {
@@ -138,6 +149,11 @@ func (r *Runtime) Subscribe(ctx context.Context, name, method string, deliver fu
 		},
 	})
 	return nil
+}
+
+// Unsubscribe removes a subscriber from the store, so that later events make no calls for it. Those that are made stay.
+func (r *Runtime) Unsubscribe(ctx context.Context, name string) error {
+	return r.settings.Adjust(ctx, plan.Unsubscribe(name))
 }
 
 func cursorOf(given string) call.Cursor { return cmp.Or(call.Cursor(given), feed.Beginning) }

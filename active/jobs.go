@@ -38,12 +38,15 @@ func (r *Runtime) runParts(ctx context.Context) {
 
 func (r *Runtime) standardJobs() []upkeep.Job {
 	sweeper := upkeep.Sweeper{Store: r.store, Clock: r.trustedClock, Calls: r.config.Retention, Events: r.config.EventRetention, Audit: r.config.AuditRetention}
+	sweeper.Relayed = r.feed.Relayed
 	return []upkeep.Job{
 		r.alarms.Job(), r.clock.Job(), sweeper.Job(),
 		// A long transaction on PostgreSQL makes each pass of the reconciler slow.
 		{Name: "reconcile", Pass: upkeep.Whole(r.runner.Reconcile), Interval: wake.Tick, Share: upkeep.OneIn(5)},
 		{Name: "progress", Pass: upkeep.Whole(r.runner.StoreProgress), Interval: wake.Tick},
 		{Name: "pacing", Pass: upkeep.Whole(r.runner.EndPacing), Interval: wake.Tick},
+		// The interval is for the calls that a replica with an older route has accepted.
+		{Name: "reroute", Pass: upkeep.Whole(r.runner.Reroute), Interval: 30 * time.Second, Wake: r.rerouted.Raised},
 		{Name: "settings", Pass: upkeep.Whole(r.settings.Refresh), Interval: wake.Tick},
 		{Name: "publish", Pass: upkeep.Whole(r.feed.Publish), Interval: wake.Tick, Wake: r.unpublished.Raised, Gap: 100 * time.Millisecond, DuringOutage: true},
 		{Name: "maintain", Pass: upkeep.Whole(r.store.Maintain), Interval: time.Second, DuringOutage: true},

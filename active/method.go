@@ -19,7 +19,28 @@ type method struct {
 	request       protoreflect.MessageType
 	returnsTicket bool
 	// Each of these is nil if the option names none.
-	key, alternateKey, group, start, expire protoreflect.FieldDescriptor
+	key, alternateKey, group, start, expire, priority protoreflect.FieldDescriptor
+}
+
+// Annotator is a servant that names more of its requests' fields than the option of a method does.
+type Annotator interface {
+	// Annotate gets the full gRPC name of each active method.
+	Annotate(method string) Fields
+}
+
+// Fields names fields of a method's request. Any may be empty.
+type Fields struct {
+	// Priority is an enum in which 1 is low and 2 is high. Of a backend's waiting calls, those with a higher
+	// priority start first, but each lower one gets a tenth of the starts. A repeat may differ in it.
+	Priority string
+}
+
+func (m *method) annotate(fields Fields) error {
+	m.priority = m.request.Descriptor().Fields().ByName(protoreflect.Name(fields.Priority))
+	if fields.Priority != "" && (m.priority == nil || m.priority.Enum() == nil || m.priority.IsList()) {
+		return fmt.Errorf("its priority %q must be one enum of %s", fields.Priority, m.request.Descriptor().FullName())
+	}
+	return nil
 }
 
 // parseMethod returns nil for a method that is not marked as active.

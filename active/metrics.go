@@ -1,7 +1,10 @@
 package active
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -13,22 +16,37 @@ import (
 func (r *Runtime) reading() telemetry.Reading {
 	reading := telemetry.Reading{
 		Pool: r.pool.Status(), StoreUp: r.committer.Outage() == nil, LeaseHeld: r.runner.LeaseError() == nil,
-		Paced: r.runner.Methods(), Failing: r.jobs.Failing(), Oldest: map[string]time.Duration{},
+		Failing: r.jobs.Failing(),
 	}
 	ctx, cancel := context.WithTimeout(store.WithClass(context.Background(), store.Urgent), store.Timeout/2)
 	defer cancel()
 	stats, err := r.store.Stats(ctx)
 	if err != nil {
+		reading.Backends = r.backends(store.Stats{})
 		return reading
 	}
-	reading.Paused, reading.Tally = stats.Paused, stats.Tally
-	for method := range reading.Paced {
-		reading.Tally.Add(method, call.Queued, 0)
-	}
-	for method, starts := range stats.Oldest {
-		for _, since := range starts {
-			reading.Oldest[method] = max(reading.Oldest[method], r.clock.Age(since))
-		}
+	reading.Backends, reading.Paused, reading.Oldest = r.backends(stats), stats.Paused, map[string]time.Duration{}
+	for at, since := range stats.Oldest {
+		reading.Oldest[at.Method] = max(reading.Oldest[at.Method], r.clock.Age(since))
 	}
 	return reading
+}
+
+// backends describes those that this process knows, and those that unfinished calls are at, in order.
+func (r *Runtime) backends(stats store.Stats) (backends []telemetry.Backend) {
+	described := r.runner.Backends()
+	for at, counts := range stats.Tally {
+		if b := described[at]; counts.Total() > 0 {
+			b.Counts = counts
+			described[at] = b
+		}
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(described), func(a, b call.Backend) int { return cmp.Compare(a.String(), b.String()) }) {
+		b := described[at]
+		if b.Backend = at; stats.Oldest[at] != 0 {
+			b.Oldest = r.clock.Age(stats.Oldest[at])
+		}
+		backends = append(backends, b)
+	}
+	return backends
 }

@@ -191,12 +191,12 @@ func TestACallbackThatOvertakesItsHandlerEndsAnOutage(t *testing.T) {
 		for i := range 20 {
 			r.end(r.started(strconv.Itoa(i)), errPassing, retrying)
 		}
-		wantEqual(t, "paced", r.runtime.runner.Methods()[onceMethod], true)
+		wantEqual(t, "paced", r.backend(DefaultBackend).GetPaced(), true)
 		h := r.started("answered")
 		r.must(r.complete("answered", receipt("")))
 		receive(r, h.ctx.Done(), "the handler to be stopped")
 		pass(time.Second)
-		wantEqual(t, "paced", r.runtime.runner.Methods()[onceMethod], false)
+		wantEqual(t, "paced", r.backend(DefaultBackend).GetPaced(), false)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/limit"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
@@ -80,7 +81,7 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 		return nil, s.rpcError(ctx, err)
 	}
 	set := s.settings.Load().Limits.Like(l)
-	s.config.Logger.Info("limit set", "method", l.GetMethod(), "whole_method", l.GetScope() == nil, "each_group", l.GetEachGroup(), "paused", set.GetPaused(),
+	s.config.Logger.Info("limit set", "method", l.GetMethod(), "backend", l.GetBackend(), "whole_method", l.GetScope() == nil && l.GetBackend() == "", "each_group", l.GetEachGroup(), "paused", set.GetPaused(),
 		"max_running", set.GetMaxRunning(), "max_per_second", set.GetMaxPerSecond(), "max_unfinished", set.GetMaxUnfinished())
 	return s.describe(ctx)
 }
@@ -97,7 +98,8 @@ func (s *poolService) checkLimit(l *activev1.Limit) error {
 	if each, ok := l.GetScope().(*activev1.Limit_EachGroup); ok && !each.EachGroup {
 		l.Scope = nil
 	}
-	methods := slices.Sorted(maps.Keys(s.runner.Methods()))
+	methods := slices.Sorted(maps.Keys(s.runner.Routes()))
+	_, known := s.runner.Backends()[call.Backend{Method: l.GetMethod(), Name: l.GetBackend()}]
 	switch rate := l.GetMaxPerSecond(); {
 	case l.GetMaxRunning() < 0:
 		return fault.Field("limit.max_running", "must not be negative")
@@ -106,9 +108,13 @@ func (s *poolService) checkLimit(l *activev1.Limit) error {
 	case rate != 0 && !(rate >= minRate && rate <= maxRate): // This catches NaN too.
 		return fault.Field("limit.max_per_second", "must be from %f to %.0f, or zero for no limit", minRate, maxRate)
 	case rate != 0 && l.GetScope() != nil:
-		return fault.Field("limit.max_per_second", "is for a whole method only, not for a group or each group")
+		return fault.Field("limit.max_per_second", "is for a whole method or backend only, not for a group or each group")
 	case limit.Restricts(l) && !slices.Contains(methods, l.GetMethod()): // Any limit may be removed.
 		return fault.Field("limit.method", "must be one of %s", strings.Join(methods, ", "))
+	case l.GetBackend() != "" && (l.GetScope() != nil || l.GetMaxUnfinished() != 0):
+		return fault.Field("limit.backend", "cannot be set together with a scope, or with max_unfinished")
+	case l.GetBackend() != "" && limit.Restricts(l) && !known:
+		return fault.Field("limit.backend", "is not one that this server knows; the pool lists them")
 	}
 	return checkName("limit.group", l.GetGroup())
 }
@@ -127,10 +133,19 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 		Node: s.config.Node, Paused: stats.Paused, Limits: stats.Limits.List(),
 		Succeeded: s.runner.Succeeded(), Replaced: status.Replaced, Abandoned: int64(status.Abandoned),
 	}
-	for _, counts := range stats.Tally {
-		pool.Queued += counts.Queued + counts.Scheduled
-		pool.Running += counts.Running + counts.Awaiting
-		pool.Retrying += counts.Retrying
+	for _, b := range s.backends(stats) {
+		pool.Queued += b.Queued + b.Scheduled
+		pool.Running += b.Running + b.Awaiting
+		pool.Retrying += b.Retrying
+		backend := &activev1.Backend{
+			Method: b.Method, Name: b.Name, Unknown: !b.Known, Fetches: b.Fetches, Paced: b.Paced, Errors: b.Errors,
+			Queued: b.Queued, Running: b.Running, Retrying: b.Retrying, Scheduled: b.Scheduled, Awaiting: b.Awaiting,
+			OldestTime: timestampOf(stats.Oldest[b.Backend]),
+		}
+		if !b.Answered.IsZero() {
+			backend.AnswerTime = timestamppb.New(b.Answered)
+		}
+		pool.Backends = append(pool.Backends, backend)
 	}
 	for _, w := range status.Workers {
 		worker := &activev1.Worker{Number: w.Number, TicketId: w.Task}

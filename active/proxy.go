@@ -1,9 +1,7 @@
 package active
 
 import (
-	"cmp"
 	"context"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -58,24 +56,6 @@ func (p *proxy) accept(ctx context.Context, request any) (any, error) {
 		return p.runtime.ticketOf(ctx, c), nil
 	}
 	return &emptypb.Empty{}, nil
-}
-
-// runnable returns the method as the runner needs it.
-func (p *proxy) runnable() run.Method {
-	config := p.runtime.config
-	var callbackTimeout time.Duration
-	if p.option.GetOnce() { // Only such a call can be found by its key, to be answered.
-		callbackTimeout = config.CallbackTimeout
-	}
-	return run.Method{
-		Name:             p.name,
-		Timeout:          cmp.Or(p.option.GetTimeout().AsDuration(), config.Timeout),
-		HeartbeatTimeout: cmp.Or(p.option.GetHeartbeatTimeout().AsDuration(), config.HeartbeatTimeout),
-		MaxAttempts:      cmp.Or(p.option.GetMaxAttempts(), int32(config.MaxAttempts)),
-		Pace:             config.Pace && p.option.GetMaxAttempts() == 0,
-		CallbackTimeout:  callbackTimeout,
-		Handle:           p.replay,
-	}
 }
 
 // replay runs a stored call on the servant.

@@ -44,7 +44,7 @@ func TestPoisonCallNeitherCirculatesNorTakesNeighboursDown(t *testing.T) {
 func TestRecoveryGetsPastAFullBatchOfHealthyRuns(t *testing.T) {
 	const healthy = 300
 	onBothStores(t, func(t *testing.T, store string) {
-		r := start(t, Config{Store: store, Workers: healthy + 1})
+		r := start(t, Config{Store: store, Workers: 2 * healthy})
 		r.pause()
 		r.flood(healthy, distinctKeys)
 		r.resume()
@@ -78,7 +78,7 @@ func TestRecoveryGetsPastAFullBatchOfHealthyRuns(t *testing.T) {
 
 func TestUnreadableCallStrandsNobody(t *testing.T) {
 	plant := func(r *rig, method, key string, request []byte) string {
-		planted := r.runtime.inbox.Submit(r.ctx, &call.Call{Method: method, Keyed: true, Key: key, Request: request})[0]
+		planted := r.runtime.inbox.Submit(r.ctx, &call.Call{Method: method, Backend: DefaultBackend, Keyed: true, Key: key, Request: request})[0]
 		r.check(planted.Err)
 		return planted.Call.ID
 	}

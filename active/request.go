@@ -28,6 +28,11 @@ func (m *method) callFor(request proto.Message) (c *call.Call, err error) {
 	if c.Start, c.Expire, err = m.windowOf(request); err != nil {
 		return nil, err
 	}
+	if m.priority != nil {
+		if priority := request.ProtoReflect().Get(m.priority).Enum(); priority == 1 || priority == 2 {
+			c.Priority = call.Priority(priority)
+		}
+	}
 	if c.Request, err = proto.Marshal(request); err != nil {
 		return nil, fault.New(codes.InvalidArgument, "INVALID_FIELD", "the request cannot be stored: %v", err)
 	}
@@ -106,13 +111,22 @@ func (m *method) withKeyOf(other, request proto.Message) proto.Message {
 	return request
 }
 
-// digest is the same for requests between which difference finds none.
+// withoutPriority returns a request as repeats are compared.
+func (m *method) withoutPriority(request proto.Message) proto.Message {
+	if m.priority != nil && request != nil {
+		request = proto.Clone(request)
+		request.ProtoReflect().Clear(m.priority)
+	}
+	return request
+}
+
+// digest is the same for a request and its repeats.
 func (m *method) digest(request proto.Message) []byte {
 	if request == nil {
 		return nil
 	}
 	// The request has been encoded before, so this cannot fail.
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m.withKeyOf(m.request.New().Interface(), request))
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m.withKeyOf(m.request.New().Interface(), m.withoutPriority(request)))
 	sum := sha256.Sum256(encoded)
 	return sum[:]
 }

@@ -114,6 +114,17 @@ func (r *rig) describe() *activev1.Pool {
 	return pool
 }
 
+// backend describes one of RunOnce's backends.
+func (r *rig) backend(name string) *activev1.Backend {
+	r.t.Helper()
+	for _, b := range r.describe().GetBackends() {
+		if b.GetMethod() == onceMethod && b.GetName() == name {
+			return b
+		}
+	}
+	return nil
+}
+
 // await watches a ticket until it is in a state.
 func (r *rig) await(id string, state activev1.State) *activev1.Ticket {
 	r.t.Helper()

@@ -88,6 +88,9 @@ func subscribed(deliver func(context.Context, Event) error) option {
 	return func(s *setup) { s.subscribed, s.deliver = true, deliver }
 }
 
+// relaying gives the rig that subscriber, but no way to deliver.
+func relaying(s *setup) { s.relaying = true }
+
 func (r *rig) serveEvent(ctx context.Context, event Event) error {
 	if r.deliver != nil {
 		return r.deliver(ctx, event)

@@ -91,9 +91,9 @@ type setup struct {
 	unhurried bool
 	inMemory  bool
 
-	subscribed bool
-	deliver    func(context.Context, Event) error
-	retention  Retention
+	subscribed, relaying bool
+	deliver              func(context.Context, Event) error
+	retention            Retention
 }
 
 type option func(*setup)
@@ -137,6 +137,8 @@ func start(t tester, config Config, options ...option) *rig {
 	r.check(r.runtime.Mount(server))
 	if r.subscribed {
 		r.check(r.runtime.Subscribe(ctx, subscriberMethod, onceMethod, r.serveEvent))
+	} else if r.relaying {
+		r.check(r.runtime.Subscribe(ctx, subscriberMethod, onceMethod, nil))
 	}
 	if r.retention.After > 0 {
 		r.check(r.runtime.Retain(onceMethod, r.retention))

@@ -1,9 +1,15 @@
 package active
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"strings"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/run"
 )
 
 // DefaultBackend is the one backend of a method that has no [Routes].
@@ -51,5 +57,42 @@ type Routes struct {
 // have had no attempt follow the new steps, and the others keep theirs. A call that is at a backend
 // which is not among these waits, even if that is [DefaultBackend].
 func (r *Runtime) Route(method string, routes Routes) error {
+	p := r.methods[method]
+	if p == nil || !p.option.GetOnce() {
+		return fmt.Errorf("%s is no once method of a registered servant", method)
+	}
+	if len(routes.Steps) > MaxSteps {
+		return fmt.Errorf("there are %d steps, and the limit is %d", len(routes.Steps), MaxSteps)
+	}
+	for name := range routes.Backends {
+		if name == "" || strings.Contains(name, " ") || checkName("backend", name) != nil {
+			return fmt.Errorf("%q cannot be the name of a backend", name)
+		}
+	}
+	r.runner.Register(p.runnable(routes))
+	r.rerouted.Raise()
 	return nil
+}
+
+// runnable returns the method as the runner needs it.
+func (p *proxy) runnable(routes Routes) run.Method {
+	config := p.runtime.config
+	m := run.Method{Name: p.name, Handle: p.replay, Backends: map[string]run.Terms{}}
+	for name, b := range routes.Backends {
+		terms := run.Terms{
+			Timeout:          cmp.Or(b.Timeout, p.option.GetTimeout().AsDuration(), config.Timeout),
+			HeartbeatTimeout: cmp.Or(b.HeartbeatTimeout, p.option.GetHeartbeatTimeout().AsDuration(), config.HeartbeatTimeout),
+			MaxAttempts:      cmp.Or(int32(min(b.MaxAttempts, math.MaxInt32)), p.option.GetMaxAttempts(), int32(config.MaxAttempts)),
+			Pace:             config.Pace && p.option.GetMaxAttempts() == 0,
+			Fetch:            b.Fetch,
+		}
+		if p.option.GetOnce() { // Only such a call can be found by its key, to be answered.
+			terms.CallbackTimeout = max(cmp.Or(b.CallbackTimeout, config.CallbackTimeout), 0)
+		}
+		m.Backends[name] = terms
+	}
+	for _, step := range routes.Steps {
+		m.Route = append(m.Route, call.RouteStep{Name: step.Name, Backend: step.Backend, Undo: call.Undo(step.Undo), Groups: maps.Clone(step.Groups)})
+	}
+	return m
 }

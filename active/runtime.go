@@ -52,6 +52,7 @@ type Runtime struct {
 	collector    *telemetry.Collector
 
 	unpublished wake.Signal // It is raised by a commit with events.
+	rerouted    wake.Signal // It is raised by a change of routes.
 	draining    atomic.Bool
 
 	addedJobs []upkeep.Job // Those of subscribers and retentions.
@@ -86,7 +87,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, error) {
 	inbox, pager, log := commit.NewInbox(), &store.Pager{Store: s}, config.Logger
 	r := &Runtime{
-		config: config, store: s, inbox: inbox, methods: map[string]*proxy{}, unpublished: wake.NewSignal(),
+		config: config, store: s, inbox: inbox, methods: map[string]*proxy{}, unpublished: wake.NewSignal(), rerouted: wake.NewSignal(),
 		settings: &commit.Settings{Store: s, Inbox: inbox},
 		pool:     pool.New(config.Workers, config.MaxAbandoned),
 		feed:     feed.New(pager, inbox.Closed()),
@@ -154,10 +155,15 @@ func (r *Runtime) RegisterService(desc *grpc.ServiceDesc, servant any) {
 		if m == nil || entry < 0 {
 			continue
 		}
+		if annotator, ok := servant.(Annotator); ok {
+			if err := m.annotate(annotator.Annotate(m.name)); err != nil {
+				r.illegal = errors.Join(r.illegal, fmt.Errorf("illegal active method %s: %w", declared.FullName(), err))
+			}
+		}
 		p := &proxy{method: m, runtime: r, servant: servant, generated: desc.Methods[entry].Handler}
 		proxied.Methods[entry].Handler = p.serve
 		r.methods[m.name] = p
-		r.runner.Register(p.runnable())
+		r.runner.Register(p.runnable(Routes{Backends: map[string]Backend{DefaultBackend: {}}}))
 	}
 	r.services = append(r.services, service{&proxied, servant})
 }

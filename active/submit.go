@@ -78,10 +78,11 @@ func (p *proxy) newCall(ctx context.Context, request proto.Message) (*call.Call,
 		return nil, err
 	}
 	c, err := p.callFor(request)
-	if err == nil {
-		c.Trace = telemetry.TraceOf(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	c.Trace = telemetry.TraceOf(ctx)
+	return c.Routed(p.runtime.runner.Routes()[p.name]), nil
 }
 
 func (p *proxy) validate(ctx context.Context, request proto.Message) (err error) {
@@ -116,7 +117,7 @@ func (p *proxy) judge(request proto.Message, c *call.Call, answer plan.Answer) (
 		return stored, nil
 	}
 	// Equal requests can be encoded differently.
-	field := p.difference(p.decode(stored.Request), request)
+	field := p.difference(p.withoutPriority(p.decode(stored.Request)), p.withoutPriority(request))
 	if field == "" || (stored.Amendments > 0 && bytes.Equal(stored.FirstDigest, p.digest(request))) {
 		return stored, nil
 	}

@@ -1,11 +1,9 @@
 package active
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -94,6 +92,17 @@ func TestASubscriberTakesAQuarterOfTheWorkers(t *testing.T) {
 	})
 }
 
+func TestNoLimitStopsDeliveries(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store string) {
+		r := start(t, Config{Store: store, QueueLimit: 2}, subscribed(nil))
+		r.setLimit(&activev1.Limit{Method: subscriberMethod, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxUnfinished: 1})
+		for i := range 5 {
+			r.expire(strconv.Itoa(i))
+			r.nextDelivers(strconv.Itoa(i) + ":Cancelled")
+		}
+	})
+}
+
 func TestASubscriberMissesNothingAfterItsFirstStart(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		config := Config{Store: store, Workers: 1}
@@ -122,24 +131,30 @@ func TestASubscriberMissesNothingAfterItsFirstStart(t *testing.T) {
 	})
 }
 
-func TestASubscriberThatOutlastedTheRetentionSaysSoAndGoesOn(t *testing.T) {
+func TestNoEventIsLostWhileNobodyDeliversIt(t *testing.T) {
 	onFakeTime(t, Config{EventRetention: 2 * time.Second}, func(t *testing.T, r *rig) {
 		r.stop()
 		r = start(t, r.config, inMemory)
-		r.expire("lost", "lost too")
+		r.expire("old")
 		pass(4 * time.Second)
-		r.expire("kept")
 		r.stop()
 
-		var log bytes.Buffer
-		r.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
-		r = start(t, r.config, inMemory, subscribed(nil))
-		r.nextDelivers("kept:Cancelled").succeed("")
-		pass(5 * time.Second) // A quiet time longer than the retention loses nothing.
-		r.expire("next")
-		r.nextDelivers("next:Cancelled")
+		r = start(t, r.config, inMemory, relaying)
+		r.expire("new")
+		pass(time.Second)
+		wantEqual(t, "deliveries that are listed", len(r.deliveries()), 2)
+		wantEqual(t, "they wait for", r.get(r.deliveries()[0]).GetWaitingFor(), activev1.Wait_WAIT_BACKEND)
+		r.check(r.runtime.Unsubscribe(r.ctx, subscriberMethod))
+		r.expire("unwanted")
+		pass(time.Second)
 		r.stop()
-		wantEqual(t, "errors in "+log.String(), strings.Count(log.String(), `level=ERROR msg="a subscriber has missed events`), 1)
+
+		r.config.Workers = 1
+		r = start(t, r.config, inMemory, subscribed(nil))
+		r.nextDelivers("old:Cancelled").succeed("")
+		r.nextDelivers("new:Cancelled")
+		pass(time.Second)
+		wantEqual(t, "deliveries", len(r.deliveries()), 2)
 	}, subscribed(nil))
 }
 

@@ -20,13 +20,13 @@ var ticketStates = map[State]activev1.State{
 	Cancelled: activev1.State_STATE_CANCELLED,
 }
 
-// stateOf hides the two stored states that callers see only in waiting_for.
+// stateOf hides the stored states that callers see only in waiting_for.
 // Released clients would not know whether a new state is final.
 func stateOf(stored call.State) State {
 	switch stored {
 	case call.Scheduled:
 		return Queued
-	case call.Awaiting:
+	case call.Awaiting, call.Held:
 		return Running
 	default:
 		return State(stored)
@@ -78,7 +78,7 @@ func (r *Runtime) waitOf(c *call.Call) activev1.Wait {
 	switch {
 	case c.State == call.Awaiting:
 		return activev1.Wait_WAIT_CALLBACK
-	case c.State == call.Running || c.State.Final():
+	case c.State.InAttempt() || c.State.Final():
 		return activev1.Wait_WAIT_UNSPECIFIED
 	case c.State == call.Scheduled:
 		return activev1.Wait_WAIT_START_TIME

@@ -38,6 +38,7 @@ type Config struct {
 	DetailsURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that answers FindOrderDetails."`
 	DetailsCommand    string        `group:"Backends" placeholder:"PATH" help:"Executable that answers FindOrderDetails."`
 	NotifyURL         string        `group:"Backends" placeholder:"URL" help:"Webhook that is told when an order finishes or is reopened."`
+	NoNotify          bool          `group:"Backends" help:"Make no more notifications, on a store that has had --notify-url. Without this they wait for a server that has it."`
 	CallbackTimeout   time.Duration `group:"Backends" placeholder:"DURATION" help:"Let status 202, or exit code 202, leave an order PROCESSING until CompleteOrder settles it. After this long without that or a heartbeat, the order is sent again."`
 	NoBackend         bool          `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL, off loopback, or on a store that has had a backend."`
 	Strict            *bool         `group:"Backends" name:"strict-replies" negatable:"" help:"Retry a webhook's answer that may not be the backend's: a page, a 402 or 422 without Orderd-Verdict, or a 202 without --callback-timeout. On by default."`
@@ -139,6 +140,7 @@ func (c *Config) check() error {
 		{c.OrderRetention >= 0, "--order-retention must not be negative"},
 		{(c.TLSCert == "") == (c.TLSKey == ""), "--tls-cert and --tls-key must be set together"},
 		{c.TLSClientCA == "" || c.TLSCert != "", "--tls-client-ca needs --tls-cert and --tls-key"},
+		{!c.NoNotify || c.NotifyURL == "", "--no-notify contradicts --notify-url: drop one of them"},
 		{!c.NoBackend || !c.fulfils(), "--no-backend contradicts the fulfilment backend that is set: drop one of them"},
 	} {
 		if !rule.holds {

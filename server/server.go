@@ -81,10 +81,8 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer s.reloadOn(hangUps)()
-	if config.NotifyURL != "" {
-		if err := service.Notify(context.WithoutCancel(ctx), s.runtime, s.dispatcher.Notify); err != nil {
-			return fmt.Errorf("--notify-url: %w", err)
-		}
+	if err := s.subscribe(context.WithoutCancel(ctx)); err != nil {
+		return fmt.Errorf("setting up notifications: %w", err)
 	}
 	if config.OrderRetention > 0 {
 		if err := service.Retain(s.runtime, config.OrderRetention); err != nil {

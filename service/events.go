@@ -36,8 +36,11 @@ func (s *servant) WatchOrderEvents(request *ordersv1.WatchOrderEventsRequest, st
 }
 
 // Notify has deliver run for each order event, until it returns no error.
-// [active.Runtime.Subscribe] says what is promised. Call it before the runtime runs.
+// [active.Runtime.Subscribe] says what is promised, and what a nil deliver does. Call it before the runtime runs.
 func Notify(ctx context.Context, runtime *active.Runtime, deliver func(context.Context, *ordersv1.OrderEvent) error) error {
+	if deliver == nil {
+		return runtime.Subscribe(ctx, orderspec.NotificationMethod, orderMethod, nil)
+	}
 	return runtime.Subscribe(ctx, orderspec.NotificationMethod, orderMethod, func(ctx context.Context, event active.Event) error {
 		return deliver(ctx, eventOf(event))
 	})

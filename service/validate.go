@@ -7,9 +7,18 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
 )
+
+// Annotate implements active.Annotator.
+func (*servant) Annotate(method string) active.Fields {
+	if method != orderMethod {
+		return active.Fields{}
+	}
+	return active.Fields{Priority: "priority"}
+}
 
 // Validate implements active.Validator.
 func (s *servant) Validate(ctx context.Context, _ string, request proto.Message) error {

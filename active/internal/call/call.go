@@ -26,19 +26,20 @@ const (
 	Exhausted // Its attempts ran out.
 	Cancelled
 
-	// These two are unfinished, so their numbers must be below that of Succeeded.
+	// These are unfinished, so their numbers must be below that of Succeeded.
 	Scheduled State = -1 // Its start time has not come.
 	Awaiting  State = -2 // Its handler has returned, and said that the answer comes later.
+	Held      State = -3 // A fetcher has taken its work, and has yet to answer.
 )
 
 // States lists every state.
-var States = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled, Scheduled, Awaiting}
+var States = []State{Queued, Running, Retrying, Succeeded, Rejected, Exhausted, Cancelled, Scheduled, Awaiting, Held}
 
 // Final reports whether the call has finished, and so has left its line.
 func (s State) Final() bool { return s >= Succeeded }
 
 // InAttempt reports whether the call's last attempt has yet to end.
-func (s State) InAttempt() bool { return s == Running || s == Awaiting }
+func (s State) InAttempt() bool { return s == Running || s == Awaiting || s == Held }
 
 // Call is one revision of a stored call. It is never changed once it is shared.
 type Call struct {

@@ -3,6 +3,7 @@ package call
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // DefaultBackend is where a call without steps is.
@@ -10,6 +11,12 @@ const DefaultBackend = "default"
 
 // Backend is whatever does the work of some calls of one method. Turns, shares, pacing and counts go by it.
 type Backend struct{ Method, Name string }
+
+// Whole returns what stands for all the backends of b's method.
+func (b Backend) Whole() Backend { return Backend{Method: b.Method} }
+
+// String returns the method and the name, neither of which has a space.
+func (b Backend) String() string { return strings.TrimSpace(b.Method + " " + b.Name) }
 
 // At returns the backend that the call is at.
 func (c *Call) At() Backend { return Backend{c.Method, c.Backend} }
@@ -41,19 +48,22 @@ func (c *Call) Routed(route Route) *Call {
 	if c.Attempts > 0 || c.State.Final() || slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Changed != 0 }) {
 		return c
 	}
-	var steps []Step
-	for _, step := range route {
-		steps = append(steps, Step{Name: step.Name, Backend: cmp.Or(step.Groups[c.Group], step.Backend), Undo: step.Undo})
-	}
 	first := DefaultBackend
-	if len(steps) > 0 {
-		first = steps[0].Backend
+	if len(route) > 0 {
+		first = route[0].backendOf(c)
 	}
-	sameWay := func(a, b Step) bool { return a.Name == b.Name && a.Backend == b.Backend && a.Undo == b.Undo }
-	if c.Backend == first && slices.EqualFunc(c.Steps, steps, sameWay) {
+	follows := func(step Step, way RouteStep) bool {
+		return step.Name == way.Name && step.Backend == way.backendOf(c) && step.Undo == way.Undo
+	}
+	if c.Backend == first && slices.EqualFunc(c.Steps, route, follows) {
 		return c
 	}
 	next := c.next()
-	next.Backend, next.Steps = first, steps
+	next.Backend, next.Steps = first, slices.Grow([]Step(nil), len(route))
+	for _, way := range route {
+		next.Steps = append(next.Steps, Step{Name: way.Name, Backend: way.backendOf(c), Undo: way.Undo})
+	}
 	return next
 }
+
+func (s RouteStep) backendOf(c *Call) string { return cmp.Or(s.Groups[c.Group], s.Backend) }

@@ -28,7 +28,7 @@ const outagePause = 100 * time.Millisecond
 
 // Workers run the attempts that commits claim. Their methods run in the committer, and so must not block.
 type Workers interface {
-	// Idle counts the workers that have nothing to do.
+	// Idle counts the workers that have nothing to do, and are not kept in reserve.
 	Idle() int
 	// Offer fills in what a batch may start, and on which workers. No commit is under way meanwhile.
 	Offer(*plan.Batch)
@@ -97,7 +97,7 @@ func (m *Committer) pass(ctx context.Context) {
 	batch := m.batchOf(requests)
 	// A worker is idle before it asks for a commit, so the workers are read after the requests.
 	m.Workers.Offer(batch)
-	if len(requests) == 0 && (!taken.poll || len(batch.Workers) == 0) && !batch.Probe {
+	if len(requests) == 0 && (!taken.poll || batch.Offers == nil) && !batch.Probe {
 		return
 	}
 	began := time.Now()
@@ -122,7 +122,7 @@ func (m *Committer) batchOf(requests []*Request) *plan.Batch {
 	}
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, edits), Arrivals: make([]*call.Call, len(requests)-edits),
-		Steps: map[*call.Call]plan.Step{}, Series: map[*call.Call]*plan.Series{},
+		Advances: map[*call.Call]plan.Advance{}, Series: map[*call.Call]*plan.Series{},
 		QueueLimit: m.QueueLimit, Limits: limits, Counted: m.counts.known(limits, time.Now()),
 		ReadBytes: m.budget.Bytes(), Probe: m.Outage() != nil,
 	}
@@ -131,8 +131,8 @@ func (m *Committer) batchOf(requests []*Request) *plan.Batch {
 	}
 	for i, r := range requests[edits:] {
 		batch.Arrivals[i] = r.Arrival
-		if r.Step != nil {
-			batch.Steps[r.Arrival] = *r.Step
+		if r.Advance != nil {
+			batch.Advances[r.Arrival] = *r.Advance
 		}
 		if r.series != nil {
 			batch.Series[r.Arrival] = r.series

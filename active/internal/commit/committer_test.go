@@ -30,7 +30,7 @@ func (s *emptyStore) Commit(_ context.Context, batch *plan.Batch) (*plan.Plan, e
 	if s.commits.Add(1); s.down.Load() {
 		return nil, errDown
 	}
-	return batch.Plan(batch.NewSnapshot(nil)), nil
+	return batch.Plan(batch.NewSnapshot(nil, nil)), nil
 }
 
 type noWorkers struct{}

@@ -10,9 +10,9 @@ import (
 // A Request is an edit of a stored call, or the arrival of a new one.
 type Request struct {
 	plan.Edit
-	// Arrival is set instead of the edit, with Step if the new call delivers an event.
+	// Arrival is set instead of the edit, with Advance if the new call delivers an event.
 	Arrival *call.Call
-	Step    *plan.Step
+	Advance *plan.Advance
 	// Bytes is about how many the request moves to or from the store, as far as that is known.
 	Bytes int
 	// MustPersist has the request repeated until it is stored, through any outage.

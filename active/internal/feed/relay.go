@@ -17,10 +17,12 @@ import (
 )
 
 // Relay turns the events of one method into the calls of a subscriber. Those have their
-// event's key, so they run in order for each object. Every replica that has the
-// subscriber runs a relay, and the planner lets only one of them store each call.
+// event's key, so they run in order for each object. Every replica runs a relay, and
+// the planner lets only one of them store each call.
 type Relay struct {
 	Subscriber, Method string
+	// Passive relays only while some other process has subscribed.
+	Passive bool
 
 	Feed     *Feed
 	Inbox    *commit.Inbox
@@ -36,7 +38,7 @@ type Relay struct {
 
 // Subscribe has delivery begin at the end of the feed, unless some process has subscribed before.
 func (r *Relay) Subscribe(ctx context.Context) error {
-	if r.Settings.Load().Subscribers[r.Subscriber] != "" {
+	if r.Passive || r.Settings.Load().Subscribers[r.Subscriber] != "" {
 		return nil
 	}
 	end, err := r.Feed.End(ctx)
@@ -51,13 +53,17 @@ func (r *Relay) Pass(ctx context.Context) (relayed bool, _ error) {
 	if err := r.CatchUp(ctx, r.unchecked); err != nil {
 		return false, err
 	}
-	r.unchecked = nil
+	if r.unchecked = nil; r.Passive && r.Settings.Load().Subscribers[r.Subscriber] == "" {
+		return false, nil
+	}
 	settings, err := r.Feed.store.Settings(ctx)
 	if err != nil {
 		return false, err
 	}
 	at, subscribed := settings.Subscribers[r.Subscriber]
-	if !subscribed { // A failover or a restore has lost the subscription.
+	if !subscribed && r.Passive {
+		return false, nil
+	} else if !subscribed { // A failover or a restore has lost the subscription.
 		return true, r.Settings.Adjust(ctx, plan.Subscribe(r.Subscriber, Beginning))
 	}
 	query := Query{Method: r.Method, After: at, Limit: store.MaxCalls, Bytes: store.MaxBytes}
@@ -75,7 +81,7 @@ func (r *Relay) Pass(ctx context.Context) (relayed bool, _ error) {
 	arrivals := make([]*commit.Request, len(events))
 	for i, event := range events {
 		arrivals[i] = commit.Arrive(r.deliveryOf(event))
-		arrivals[i].Step = &plan.Step{Subscriber: r.Subscriber, From: at, To: event.Cursor}
+		arrivals[i].Advance = &plan.Advance{Subscriber: r.Subscriber, From: at, To: event.Cursor}
 		if at = event.Cursor; !event.Call.Erased {
 			r.unchecked = append(r.unchecked, event.Seq)
 		}
@@ -94,7 +100,7 @@ func (r *Relay) deliveryOf(event Event) *call.Call {
 	request, _ := proto.Marshal(&storedv1.Delivery{ // Numbers and a cursor always encode.
 		Seq: event.Seq, State: int32(event.State), Index: event.Index, Time: int64(event.Time), Cursor: string(event.Cursor),
 	})
-	return &call.Call{Method: r.Subscriber, Keyed: true, Key: event.Call.Key, Group: event.Call.Group, Request: request, Trace: event.Call.Trace}
+	return &call.Call{Method: r.Subscriber, Backend: call.DefaultBackend, Keyed: true, Key: event.Call.Key, Group: event.Call.Group, Request: request, Trace: event.Call.Trace}
 }
 
 // Delivered returns the event that a subscriber's call delivers.

@@ -1,4 +1,4 @@
-// Package limit holds the limits that admins have set on methods and groups.
+// Package limit holds the limits that admins have set on methods, backends and groups.
 package limit
 
 import (
@@ -28,9 +28,8 @@ type Set struct {
 type Method struct {
 	Whole, Each *activev1.Limit
 	Groups      map[string]*activev1.Limit
-	// Metered is set if the method has a rate or a MaxRunning. A claim must then read
-	// from the store what is running, and when the rate allows the next start.
-	Metered bool
+	Backends    map[string]*activev1.Limit
+	metered     bool // Some limit that is not a backend's has a rate or a MaxRunning.
 }
 
 func decode(encoded []byte) (Set, error) {
@@ -40,19 +39,21 @@ func decode(encoded []byte) (Set, error) {
 	}
 	s := Set{list: stored.GetLimits(), methods: map[string]Method{}, encoded: encoded}
 	for _, l := range s.list {
-		m := s.methods[l.GetMethod()]
-		switch l.GetScope().(type) {
-		case *activev1.Limit_Group:
-			if m.Groups == nil {
-				m.Groups = map[string]*activev1.Limit{}
-			}
+		m, listed := s.methods[l.GetMethod()]
+		if !listed {
+			m.Groups, m.Backends = map[string]*activev1.Limit{}, map[string]*activev1.Limit{}
+		}
+		switch scopeOf(l) {
+		case ofGroup:
 			m.Groups[l.GetGroup()] = l
-		case *activev1.Limit_EachGroup:
+		case ofEachGroup:
 			m.Each = l
+		case ofBackend:
+			m.Backends[l.GetBackend()] = l
 		default:
 			m.Whole = l
 		}
-		m.Metered = m.Metered || l.GetMaxRunning() > 0 || l.GetMaxPerSecond() > 0
+		m.metered = m.metered || (meters(l) && scopeOf(l) != ofBackend)
 		s.methods[l.GetMethod()] = m
 	}
 	if len(encoded) > 0 {
@@ -110,33 +111,67 @@ func (s Set) With(l *activev1.Limit) (Set, error) {
 	return decode(encoded)
 }
 
-func compare(a, b *activev1.Limit) int {
-	narrowness := func(l *activev1.Limit) int {
-		switch l.GetScope().(type) {
-		case *activev1.Limit_Group:
-			return 2
-		case *activev1.Limit_EachGroup:
-			return 1
-		default:
-			return 0
-		}
+// A scope is what a limit applies to, from the widest to the narrowest.
+type scope int
+
+const (
+	ofMethod scope = iota
+	ofBackend
+	ofEachGroup
+	ofGroup
+)
+
+func scopeOf(l *activev1.Limit) scope {
+	switch _, group := l.GetScope().(*activev1.Limit_Group); {
+	case group:
+		return ofGroup
+	case l.GetScope() != nil:
+		return ofEachGroup
+	case l.GetBackend() != "":
+		return ofBackend
+	default:
+		return ofMethod
 	}
-	return cmp.Or(cmp.Compare(a.GetMethod(), b.GetMethod()), narrowness(a)-narrowness(b), cmp.Compare(a.GetGroup(), b.GetGroup()))
 }
+
+func compare(a, b *activev1.Limit) int {
+	return cmp.Or(cmp.Compare(a.GetMethod(), b.GetMethod()), cmp.Compare(scopeOf(a), scopeOf(b)),
+		cmp.Compare(a.GetBackend(), b.GetBackend()), cmp.Compare(a.GetGroup(), b.GetGroup()))
+}
+
+func meters(l *activev1.Limit) bool { return l.GetMaxRunning() > 0 || l.GetMaxPerSecond() > 0 }
 
 // Restricts reports whether a limit has any effect.
 func Restricts(l *activev1.Limit) bool {
-	return l.GetPaused() || l.GetMaxRunning() > 0 || l.GetMaxPerSecond() > 0 || l.GetMaxUnfinished() > 0
+	return l.GetPaused() || meters(l) || l.GetMaxUnfinished() > 0
 }
 
 // Of returns the limits on a method.
 func (s Set) Of(method string) Method { return s.methods[method] }
 
-// AllPaused reports whether no call of the method may start.
-func (m Method) AllPaused() bool { return m.Whole.GetPaused() || m.Each.GetPaused() }
+// On returns the limit of a backend or, for an empty name, that of the whole method.
+func (m Method) On(backend string) *activev1.Limit {
+	if backend == "" {
+		return m.Whole
+	}
+	return m.Backends[backend]
+}
 
-// Paused reports whether no call of a group may start.
-func (m Method) Paused(group string) bool { return m.AllPaused() || m.Groups[group].GetPaused() }
+// Metered reports whether a claim must read from the store what is running, and when a rate
+// allows the next start: at one backend or, for an empty name, in the whole method.
+func (m Method) Metered(backend string) bool {
+	return meters(m.On(backend)) || (backend == "" && m.metered)
+}
+
+// AllPaused reports whether no call at a backend may start.
+func (m Method) AllPaused(backend string) bool {
+	return m.Whole.GetPaused() || m.Each.GetPaused() || m.Backends[backend].GetPaused()
+}
+
+// Paused reports whether no call of a group may start at a backend.
+func (m Method) Paused(backend, group string) bool {
+	return m.AllPaused(backend) || m.Groups[group].GetPaused()
+}
 
 // MaxRunning is the most calls of a group that may run, or zero for any number.
 func (m Method) MaxRunning(group string) int {
@@ -149,6 +184,6 @@ func (m Method) MaxUnfinished(group string) int64 {
 }
 
 // Slows reports whether a call of a group may have to wait although a worker is idle.
-func (m Method) Slows(group string) bool {
-	return m.Whole.GetMaxRunning() > 0 || m.Whole.GetMaxPerSecond() > 0 || m.MaxRunning(group) > 0
+func (m Method) Slows(backend, group string) bool {
+	return meters(m.Whole) || meters(m.Backends[backend]) || m.MaxRunning(group) > 0
 }

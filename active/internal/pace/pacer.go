@@ -1,23 +1,23 @@
 // Package pace slows attempts down for a backend that is in trouble. Outcomes go in, and an allowance comes out.
 //
-// It has two rules, and neither holds a new call back for the errors of others:
+// It has three rules, and none holds a new call back for the errors of others:
 //
 //   - While the backend fails everything, retries go one a second.
 //   - A group that is throttled starts, for a while, a little more often than it succeeds.
-//     If several groups are throttled, that holds for the whole backend.
+//   - A group whose attempts time out together gets half as many in flight, and successes win them back.
+//
+// The last two hold for the whole backend once several groups are in such trouble.
 package pace
 
 import (
 	"maps"
-	"math"
-	"sync"
 	"time"
 )
 
 const (
 	// longRun is how many failures in a row are more than chance, or than a few bad calls.
 	longRun = 20
-	// several is how many groups a run of throttling must span to be the backend's own quota at work.
+	// several is how many groups must be in trouble to blame their backend, and how many attempts make a crowd.
 	several = 8
 	// maxGroups bounds the groups that are remembered, and so the cost of each claim.
 	maxGroups = 256
@@ -28,7 +28,8 @@ type Outcome int
 
 const (
 	Answered  Outcome = iota // It works. A rejection shows that too.
-	Failed                   // It gave an error, or no answer.
+	Failed                   // It gave an error.
+	TimedOut                 // It gave no answer in time.
 	Throttled                // It said that it gets too many requests.
 )
 
@@ -39,151 +40,158 @@ type Attempt struct {
 	Retry bool
 	// FailedBefore says that the call has failed outside an outage. If it fails again, that is no sign of one.
 	FailedBefore bool
+	Started      time.Time
+	Took         time.Duration // It is set once the attempt has ended.
 }
 
-// Allowance is how many attempts may start now.
+// Allowance is how many attempts may start now: math.MaxInt if nothing restricts them. It lists only the groups that are restricted.
 type Allowance struct {
-	Starts  int            // It is math.MaxInt if nothing restricts them.
-	Retries int            // How many of those may be retries.
-	Groups  map[string]int // It holds the groups that are restricted.
-	// Again, unless it is zero, is how soon one of these that is zero will rise.
+	Loads
+	// Again, unless it is zero, is how soon a number that is zero will rise by itself.
 	Again time.Duration
 }
 
-// A Pacer paces one backend. Its zero value has seen no trouble.
-type Pacer struct {
-	mu     sync.Mutex
-	whole  brake
-	groups map[string]*brake
-	braked map[string]*brake // Those of groups that are restricted.
+// A governor restricts one group, or the whole backend.
+type governor struct {
+	brake  brake
+	window window
+}
 
-	// These hold the calls that have failed and the groups that were throttled since
-	// the last success. Each stops growing once it has shown enough.
+func (g *governor) engaged(now time.Time) bool { return g.brake.engaged(now) || g.window.engaged(now) }
+
+// A Pacer paces one backend. Its zero value has seen no trouble. It is not safe for concurrent use.
+type Pacer struct {
+	whole  governor
+	groups map[string]*governor
+	slowed map[string]*governor // Those of groups that are restricted.
+
+	// These hold the calls that have failed and the groups that were throttled since the last
+	// success, and the groups with a recent timeout. Each stops growing once it has shown enough.
 	failed    map[int64]bool
 	throttled map[string]bool
+	timedOut  map[string]time.Time
 
 	downSince, lastRetry time.Time
 	recovered            bool
 }
 
 // Start records an attempt that has been claimed.
-func (p *Pacer) Start(a Attempt, now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.whole.start(now)
-	if group := p.braked[a.Group]; group != nil {
-		group.start(now)
+func (p *Pacer) Start(a Attempt) {
+	p.whole.brake.start(a.Started)
+	if group := p.slowed[a.Group]; group != nil {
+		group.brake.start(a.Started)
 	}
 	if a.Retry {
-		p.lastRetry = now
+		p.lastRetry = a.Started
 	}
 }
 
-// End records how an attempt has ended.
-func (p *Pacer) End(a Attempt, outcome Outcome, now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch group := p.group(a.Group); outcome {
+// End records how an attempt has ended, while others are still in flight.
+func (p *Pacer) End(a Attempt, outcome Outcome, others Loads) {
+	group, now := p.group(a.Group), a.Started.Add(a.Took)
+	switch outcome {
 	case Answered:
 		// The pauses of a brief run of failures are short, and not worth a search of the store.
-		p.recovered = p.recovered || (p.down() && now.Sub(p.downSince) >= time.Second)
+		p.recovered = p.recovered || (p.Down() && now.Sub(p.downSince) >= time.Second)
 		p.downSince = time.Time{}
 		clear(p.failed)
 		clear(p.throttled)
-		p.whole.succeed(now)
-		group.succeed(now)
-	case Throttled:
-		if group.throttle(now); group.engaged(now) && len(p.braked) < maxGroups/2 {
-			p.braked[a.Group] = group
+		for _, g := range []*governor{&p.whole, group} {
+			g.brake.succeed(now)
+			g.window.succeed(a, now)
 		}
-		if len(p.throttled) < several {
+		return
+	case Throttled:
+		if group.brake.throttle(now); len(p.throttled) < several {
 			p.throttled[a.Group] = true
 		} else {
-			p.whole.throttle(now)
+			p.whole.brake.throttle(now)
+		}
+	case TimedOut:
+		if !group.window.overtook(a) {
+			group.window.timeOut(a, others.Groups[a.Group].All+1, now)
+		}
+		maps.DeleteFunc(p.timedOut, func(_ string, at time.Time) bool { return now.Sub(at) > 2*a.Took })
+		if _, listed := p.timedOut[a.Group]; listed || len(p.timedOut) < several {
+			p.timedOut[a.Group] = now
+		}
+		if (len(p.timedOut) >= several || p.whole.window.engaged(now)) && !p.whole.window.overtook(a) {
+			p.whole.window.timeOut(a, others.All+1, now)
 		}
 	}
-	if outcome != Answered && !a.FailedBefore && !p.down() {
-		p.failed[a.Seq] = true
-		if len(p.failed) >= longRun {
+	if group.engaged(now) && len(p.slowed) < maxGroups/2 {
+		p.slowed[a.Group] = group
+	}
+	if !a.FailedBefore && !p.Down() {
+		if p.failed[a.Seq] = true; len(p.failed) >= longRun {
 			p.downSince = now
 		}
 	}
 }
 
-func (p *Pacer) group(name string) *brake {
+func (p *Pacer) group(name string) *governor {
 	if p.groups == nil {
-		p.groups, p.braked, p.failed, p.throttled = map[string]*brake{}, map[string]*brake{}, map[int64]bool{}, map[string]bool{}
+		p.groups, p.slowed = map[string]*governor{}, map[string]*governor{}
+		p.failed, p.throttled, p.timedOut = map[int64]bool{}, map[string]bool{}, map[string]time.Time{}
 	}
 	if p.groups[name] == nil {
 		if len(p.groups) >= maxGroups {
 			clear(p.groups)
-			maps.Copy(p.groups, p.braked)
+			maps.Copy(p.groups, p.slowed)
 		}
-		p.groups[name] = &brake{}
+		p.groups[name] = &governor{}
 	}
 	return p.groups[name]
 }
 
-func (p *Pacer) down() bool { return !p.downSince.IsZero() }
-
-// Allow returns what may start now.
-func (p *Pacer) Allow(now time.Time) (a Allowance) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// Allow returns what may start now, beside the attempts that are in flight.
+func (p *Pacer) Allow(inFlight Loads, now time.Time) (a Allowance) {
 	soonest := func(wait time.Duration) {
 		if wait > 0 && (a.Again == 0 || wait < a.Again) {
 			a.Again = wait
 		}
 	}
-	a.Starts, a.Again = p.whole.room(now)
-	switch wait := p.lastRetry.Add(time.Second).Sub(now); {
-	case !p.down():
-		a.Retries = math.MaxInt
-	case wait <= 0:
-		a.Retries = 1
-	default:
+	room := func(g *governor, inFlight Load) Load {
+		starts, wait := g.brake.room(now)
 		soonest(wait)
+		room := g.window.room(inFlight, now)
+		return Load{min(room.All, starts), room.Retries}
 	}
-	maps.DeleteFunc(p.braked, func(_ string, group *brake) bool { return !group.engaged(now) })
-	for name, group := range p.braked {
-		if a.Groups == nil {
-			a.Groups = map[string]int{}
-		}
-		room, wait := group.room(now)
-		a.Groups[name] = room
+	a.Load = room(&p.whole, inFlight.Load)
+	if wait := p.lastRetry.Add(time.Second).Sub(now); p.Down() && wait > 0 {
+		a.Retries = 0
 		soonest(wait)
+	} else if p.Down() {
+		a.Retries = min(a.Retries, 1)
+	}
+	maps.DeleteFunc(p.slowed, func(_ string, group *governor) bool { return !group.engaged(now) })
+	if len(p.slowed) > 0 {
+		a.Groups = make(map[string]Load, len(p.slowed))
+	}
+	for name, group := range p.slowed {
+		a.Groups[name] = room(group, inFlight.Groups[name])
 	}
 	return a
 }
 
 // Down reports whether the backend is failing everything.
-func (p *Pacer) Down() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.down()
-}
+func (p *Pacer) Down() bool { return !p.downSince.IsZero() }
 
 // Recovered reports, once, that the backend has answered after failing everything.
 func (p *Pacer) Recovered() (recovered bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	recovered, p.recovered = p.recovered, false
 	return recovered
 }
 
 // Slows reports whether a call of a group may be held back.
 func (p *Pacer) Slows(group string, retry bool, now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return (retry && p.down()) || p.whole.engaged(now) || (p.braked[group] != nil && p.braked[group].engaged(now))
+	return (retry && p.Down()) || p.whole.engaged(now) || (p.slowed[group] != nil && p.slowed[group].engaged(now))
 }
 
 // Recent reports whether any calls have been held back within a time. A brake is
 // released for a moment now and then, which should not look like the end of pacing.
 func (p *Pacer) Recent(within time.Duration, now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	recent := p.down() || p.whole.engaged(now.Add(-within))
+	recent := p.Down() || p.whole.engaged(now.Add(-within))
 	for _, group := range p.groups {
 		recent = recent || group.engaged(now.Add(-within))
 	}

@@ -13,8 +13,8 @@ type Batch struct {
 	Edits []Edit
 	// Arrivals are new calls. They have no sequence number, id or state yet.
 	Arrivals []*call.Call
-	// Steps holds, for each arrival that delivers an event, how its subscriber's cursor advances.
-	Steps map[*call.Call]Step
+	// Advances holds, for each arrival that delivers an event, how its subscriber's cursor advances.
+	Advances map[*call.Call]Advance
 	// Series holds the series of each arrival that belongs to one.
 	Series map[*call.Call]*Series
 	// QueueLimit is the most unfinished calls that a method may have.
@@ -25,15 +25,18 @@ type Batch struct {
 	// known already, so that the store need not count them again.
 	Counted func(Group) (int64, bool)
 
+	// Routes holds the routes of the methods that have one. Calls follow it until their first attempt.
+	Routes map[string]call.Route
+
 	Claimant call.Claimant
-	// Workers are the idle workers. They get calls from Lanes, which take turns in this order.
-	// An arrival starts at once only if its lane is among them.
+	// Offers, unless it is nil, says what this process can do for the calls at a backend: nil if nothing.
+	Offers func(call.Backend) *Offer
+	// Workers are some of the idle workers.
 	Workers []int64
-	Lanes   []Lane
-	// Places says which group's turn is next in each lane.
-	Places map[Lane]Place
-	// Allowed caps, by method, what this process may start. A method that is missing has no cap.
-	Allowed map[string]Allowance
+	// Idle counts all the idle workers of a pool that keeps some in reserve. For any other pool it is zero.
+	Idle int
+	// Probation keeps suspects from starting.
+	Probation bool
 	// ReadBytes bounds what is read from each lane, and what is read for the edits: no further
 	// call is read once the sizes of those before it add up to this much.
 	ReadBytes int
@@ -63,19 +66,19 @@ type Series struct {
 	Obstacle error
 }
 
-// Step moves a subscriber's cursor past one event. The step and the arrival that
+// Advance moves a subscriber's cursor past one event. It and the arrival that
 // delivers the event are stored together, and only if the stored cursor is From. So
 // each event is delivered by one call, however many replicas read the feed.
-type Step struct {
+type Advance struct {
 	Subscriber string
 	From, To   call.Cursor
 }
 
 // Subscribers names the subscribers that the batch moves.
 func (b *Batch) Subscribers() (names []string) {
-	for _, step := range b.Steps {
-		if !slices.Contains(names, step.Subscriber) {
-			names = append(names, step.Subscriber)
+	for _, advance := range b.Advances {
+		if !slices.Contains(names, advance.Subscriber) {
+			names = append(names, advance.Subscriber)
 		}
 	}
 	return names

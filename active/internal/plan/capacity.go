@@ -31,7 +31,8 @@ func (b *Batch) Uncounted() map[Group]int64 {
 	}
 	for _, c := range b.Arrivals {
 		_, counted := b.counted(c)
-		if most := b.Limits.Of(c.Method).MaxUnfinished(c.Group); most > 0 && !counted {
+		_, delivers := b.Advances[c]
+		if most := b.Limits.Of(c.Method).MaxUnfinished(c.Group); most > 0 && !counted && !delivers {
 			uncounted[GroupOf(c)] = most + 1
 		}
 	}
@@ -62,12 +63,15 @@ func (p *planner) full(c *call.Call) error {
 	}
 	limits := p.batch.Limits.Of(c.Method)
 	most := min(p.batch.QueueLimit, cmp.Or(limits.Whole.GetMaxUnfinished(), p.batch.QueueLimit))
-	if p.snapshot.Backlog[c.Method].Total()+p.plan.Tally[c.Method].Total() >= most {
+	if p.backlog[c.Method] >= most {
 		return &FullError{Limit: most}
 	}
 	count, _ := p.unfinished(c)
 	if most := limits.MaxUnfinished(c.Group); most > 0 && count >= most {
 		return &FullError{OfGroup: true, Limit: most}
+	}
+	if p.lines[c.Object()].Length >= MaxLine {
+		return ErrLineFull
 	}
 	return nil
 }
@@ -80,10 +84,11 @@ func (p *planner) obstruct(c *call.Call, err error) {
 	}
 }
 
-// recount adds n calls to their group's count, if that is known. It leaves a count
+// recount adds n calls to their method's count and, if it is known, to their group's. It leaves a count
 // above the limit alone: the store may have stopped counting there, so subtracting
 // from it could show room that the group does not have.
 func (p *planner) recount(c *call.Call, n int64) {
+	p.backlog[c.Method] += n
 	count, counted := p.unfinished(c)
 	if counted && count <= p.batch.Limits.Of(c.Method).MaxUnfinished(c.Group) {
 		p.plan.Unfinished[GroupOf(c)] = count + n

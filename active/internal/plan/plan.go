@@ -13,10 +13,11 @@
 //   - An action that changes a call makes an audit entry.
 //   - No text is ever added to an erased call, or to its audit entries.
 //   - No attempt starts outside the window of its call's start and expiry times.
-//   - Lanes take turns for the idle workers, and so do the groups in a lane. Stored
-//     calls go before new ones.
+//   - Backends take turns for the idle workers, and so do the lanes of a backend and the
+//     groups in a lane. Stored calls go before new ones.
+//   - A call follows its method's route until its first attempt.
 //   - A change of the settings is made to those that are stored, and makes an audit entry.
-//   - No attempt starts, and no call is accepted, past a limit.
+//   - No attempt starts, and no call is accepted, past a limit. An event's delivery is always accepted.
 //   - No answer is given without a write. The write makes the commit wait until a
 //     standby has everything that the answer is based on.
 package plan
@@ -48,10 +49,9 @@ type Plan struct {
 	Edited, Arrived []Answer
 	// Finished holds each call that has just reached a final state, or changed from one to another.
 	Finished []*call.Call
-	// Started holds the calls whose attempts the claimant is to run.
+	// Started holds the calls whose attempts begin, and Claims has an entry for each.
 	Started []*call.Call
-	// Served holds the lane of each of those calls.
-	Served []Lane
+	Claims  []Claim
 	// Places holds the new place of each lane whose turn has advanced.
 	Places map[Lane]Place
 	// Unfinished holds the counts of unfinished calls of the groups that were counted or have changed, after this plan's changes.
@@ -60,7 +60,7 @@ type Plan struct {
 	Obstacles map[*Series]error
 	// More is set if another batch could start more calls at once.
 	More bool
-	// Again, unless it is zero, is how soon a limit will let more calls start.
+	// Again, unless it is zero, is how soon a limit or the pacing will let more calls start.
 	Again time.Duration
 }
 
@@ -76,8 +76,8 @@ type Writes struct {
 	Audit []call.AuditEntry
 	// Cursors holds the new cursor of each subscriber that has advanced.
 	Cursors map[string]call.Cursor
-	// NextStarts holds when the next start is allowed, for each method with a rate that started calls.
-	NextStarts map[string]call.Time
+	// NextStarts holds when the next start is allowed, for each backend or whole method with a rate that started calls.
+	NextStarts map[call.Backend]call.Time
 	// Tally is the change in the counts of unfinished calls.
 	Tally call.Tally
 	// Sequence replaces that of the snapshot.
@@ -119,10 +119,10 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 			Writes: Writes{
 				Now: snapshot.Now, Sequence: snapshot.Sequence,
 				Inserts: make([]*call.Call, 0, arrivals), Updates: make([]Update, 0, edits), Events: make([]call.Event, 0, edits),
-				Tally: call.Tally{}, Cursors: map[string]call.Cursor{}, NextStarts: map[string]call.Time{},
+				Tally: call.Tally{}, Cursors: map[string]call.Cursor{}, NextStarts: map[call.Backend]call.Time{},
 			},
 			Finished:   make([]*call.Call, 0, edits),
-			Served:     make([]Lane, 0, arrivals),
+			Claims:     make([]Claim, 0, arrivals),
 			Started:    make([]*call.Call, 0, arrivals),
 			Places:     map[Lane]Place{},
 			Unfinished: map[Group]int64{},
@@ -133,6 +133,12 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 		updated:   make(map[int64]int, edits),
 		lines:     make(map[string]Line, arrivals),
 		originals: make(map[OnceKey]*call.Call, arrivals),
+		backlog:   map[string]int64{},
+		rooms:     newRooms(b, snapshot),
+		unread:    map[call.Backend]bool{},
+	}
+	for at, counts := range snapshot.Backlog {
+		p.backlog[at.Method] += counts.Total()
 	}
 	maps.Copy(p.lines, snapshot.Lines)
 	maps.Copy(p.originals, snapshot.Originals)
@@ -142,7 +148,7 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 		p.plan.Edited[i] = p.edit(edit, snapshot.targets[i])
 	}
 	p.promote()
-	if !snapshot.Halted {
+	if !snapshot.Halted && b.Offers != nil {
 		p.claim()
 	}
 	for i, arrival := range b.Arrivals {
@@ -151,22 +157,12 @@ func (b *Batch) Plan(snapshot *Snapshot) *Plan {
 	}
 	writes := len(p.plan.Inserts)+len(p.plan.Updates) > 0
 	// After a plan that changes nothing, another would read the same calls again.
-	p.plan.More = p.unread && writes
+	p.plan.More = p.plan.More || (len(p.unread) > 0 && writes)
 	if !snapshot.Halted {
 		p.meter()
 	}
 	p.plan.Barrier = !writes && (b.Probe || p.plan.Answered() > 0)
 	return p.plan
-}
-
-// starts counts the attempts of a method that the plan starts.
-func (p *Plan) starts(method string) (count int) {
-	for _, c := range p.Started {
-		if c.Method == method {
-			count++
-		}
-	}
-	return count
 }
 
 // Answered counts the edits and arrivals that the plan has decided.
@@ -191,11 +187,10 @@ type planner struct {
 	updated   map[int64]int // By sequence number, the index in plan.Updates.
 	lines     map[string]Line
 	originals map[OnceKey]*call.Call
+	backlog   map[string]int64 // The unfinished calls of each method.
 
-	rooms          map[string]*Room // By method.
-	idle           []int64          // The workers that calls may still have.
-	startedSuspect bool
-	unread         bool // Workers were left over, and a lane may have more calls for them.
+	rooms  *rooms
+	unread map[call.Backend]bool // These have room left, and a lane that may hold more calls than were read.
 }
 
 func (p *planner) edit(edit Edit, target target) Answer {
@@ -217,7 +212,7 @@ func (p *planner) edit(edit Edit, target target) Answer {
 	if edit.Action != nil {
 		p.audit(next, *edit.Action)
 	}
-	return Answer{Call: p.change(c, next.AsOf(p.now)), Changed: true, EndsAttempt: c.State.InAttempt() && !next.State.InAttempt()}
+	return Answer{Call: p.change(c, p.routed(next.AsOf(p.now))), Changed: true, EndsAttempt: c.State.InAttempt() && !next.State.InAttempt()}
 }
 
 func (p *planner) audit(c *call.Call, action call.Action) {
@@ -261,21 +256,19 @@ func (p *planner) announce(c *call.Call) {
 }
 
 func (p *planner) admit(arrival *call.Call) Answer {
-	step, steps := p.batch.Steps[arrival]
+	advance, delivers := p.batch.Advances[arrival]
 	switch original, full := p.originals[OnceKeyOf(arrival)], p.full(arrival); {
 	case p.busy(arrival):
 		return Answer{Err: ErrBusy}
-	case steps && !p.standsAt(step):
+	case delivers && !p.standsAt(advance):
 		return Answer{Err: ErrOutOfStep}
 	case original != nil:
 		if edited := p.current(original.Seq); edited != nil {
 			original = edited
 		}
 		return Answer{Call: original}
-	case full != nil:
+	case full != nil && !delivers: // To refuse one event would hold up all that follow it.
 		return Answer{Err: full}
-	case p.lines[arrival.Object()].Length >= MaxLine:
-		return Answer{Err: ErrLineFull}
 	}
 
 	c := arrival.Accepted(&p.plan.Sequence, p.now).AsOf(p.now)
@@ -285,27 +278,27 @@ func (p *planner) admit(arrival *call.Call) Answer {
 		p.join(c)
 		p.recount(c, 1)
 	}
-	if p.mayStart(c) {
+	if !p.unread[c.At()] && p.mayStart(c) {
 		c = p.start(c)
 	}
 	c.Revision = 1 // The states that it went through on the way here were never stored.
-	if steps {
-		p.plan.Cursors[step.Subscriber] = step.To
+	if delivers {
+		p.plan.Cursors[advance.Subscriber] = advance.To
 	}
 	if c.Once {
 		p.originals[OnceKeyOf(c)] = c
 	}
-	p.plan.Tally.Add(c.Method, c.State, 1)
+	p.plan.Tally.Add(c.At(), c.State, 1)
 	p.plan.Inserts = append(p.plan.Inserts, c)
 	return Answer{Call: c, Changed: true}
 }
 
-func (p *planner) standsAt(step Step) bool {
-	cursor, moved := p.plan.Cursors[step.Subscriber]
+func (p *planner) standsAt(advance Advance) bool {
+	cursor, moved := p.plan.Cursors[advance.Subscriber]
 	if !moved {
-		cursor = p.snapshot.Cursors[step.Subscriber]
+		cursor = p.snapshot.Cursors[advance.Subscriber]
 	}
-	return cursor != "" && cursor == step.From
+	return cursor != "" && cursor == advance.From
 }
 
 func (p *planner) busy(c *call.Call) bool {
@@ -322,8 +315,8 @@ func (p *planner) current(seq int64) *call.Call {
 
 // update records a change. Several changes of one call make one write.
 func (p *planner) update(old, next *call.Call) {
-	p.plan.Tally.Add(old.Method, old.State, -1)
-	p.plan.Tally.Add(next.Method, next.State, 1)
+	p.plan.Tally.Add(old.At(), old.State, -1)
+	p.plan.Tally.Add(next.At(), next.State, 1)
 	if i, ok := p.updated[old.Seq]; ok {
 		p.plan.Updates[i].New = next
 		return

@@ -14,12 +14,13 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/pace"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 const put, get = "/test.Box/Put", "/test.Box/Get"
 
-var lanes = slices.Concat(LanesOf(put), LanesOf(get))
+var backends = []string{call.DefaultBackend, "other"}
 
 // A shelf is the least that passes for a store: it takes snapshots and executes writes.
 type shelf struct {
@@ -58,7 +59,10 @@ func (s *shelf) count(method string, keep func(*call.Call) bool) (byGroup map[st
 	return byGroup, total
 }
 
-func running(c *call.Call) bool    { return c.State == call.Running }
+func runningAt(backend string) func(*call.Call) bool {
+	return func(c *call.Call) bool { return c.State == call.Running && (backend == "" || c.Backend == backend) }
+}
+
 func unfinished(c *call.Call) bool { return !c.State.Final() }
 
 var groups = []string{"", "x", "y"}
@@ -88,8 +92,8 @@ func (s *shelf) snapshot(b *Batch) *Snapshot {
 	for _, name := range b.Names() {
 		heads[name] = Head{Call: s.calls[name.Seq]}
 	}
-	snapshot := b.NewSnapshot(heads)
-	snapshot.Now, snapshot.Sequence, snapshot.Backlog = s.now, s.sequence, maps.Clone(s.tally)
+	snapshot := b.NewSnapshot(heads, maps.Clone(s.tally))
+	snapshot.Now, snapshot.Sequence = s.now, s.sequence
 	for _, edit := range b.Edits {
 		snapshot.Calls[edit.Name.Seq] = s.calls[edit.Name.Seq]
 	}
@@ -109,11 +113,11 @@ func (s *shelf) snapshot(b *Batch) *Snapshot {
 		byGroup, _ := s.count(group.Method, unfinished)
 		snapshot.Unfinished[group] = int64(byGroup[group.Name])
 	}
-	for _, method := range b.Metered() {
-		byGroup, _ := s.count(method, running)
-		snapshot.Meters[method] = Meter{Running: byGroup, At: snapshot.Now}
+	for _, at := range b.Metered(snapshot) {
+		byGroup, _ := s.count(at.Method, runningAt(at.Name))
+		snapshot.Meters[at] = Meter{Running: byGroup, At: snapshot.Now}
 	}
-	for _, reading := range b.Readings(snapshot) {
+	for _, reading := range b.Readings(snapshot, snapshot.Lanes()) {
 		snapshot.Ready[reading.Lane] = s.read(reading)
 	}
 	return snapshot
@@ -171,7 +175,14 @@ var transitions = []call.Transition{
 }
 
 func (s *shelf) drawBatch(t *rapid.T) *Batch {
-	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Lanes: lanes, Places: s.places, Limits: s.limits, ReadBytes: 1 << 20}
+	b := &Batch{QueueLimit: 8, Claimant: call.Claimant{Owner: "me"}, Limits: s.limits, ReadBytes: 1 << 20}
+	b.Offers = func(at call.Backend) *Offer {
+		places := map[Kind]Place{}
+		for _, kind := range kinds {
+			places[kind] = s.places[Lane{at, kind}]
+		}
+		return &Offer{Allowed: new(pace.Pacer).Allow(pace.Loads{}, time.Time{}), Turns: Turns{Places: places}}
+	}
 	b.Workers = make([]int64, rapid.IntRange(0, 3).Draw(t, "workers"))
 	for range min(len(s.copies), rapid.IntRange(0, 6).Draw(t, "edits")) {
 		old := s.copies[len(s.copies)-1-rapid.IntRange(0, len(s.copies)-1).Draw(t, "copy")]
@@ -180,6 +191,7 @@ func (s *shelf) drawBatch(t *rapid.T) *Batch {
 	for range rapid.IntRange(0, 3).Draw(t, "arrivals") {
 		key := rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "key")
 		arrival := &call.Call{Method: get, Key: key, Keyed: key != "", Group: rapid.SampledFrom(groups).Draw(t, "group")}
+		arrival.Backend, arrival.Priority = rapid.SampledFrom(backends).Draw(t, "backend"), call.Priority(rapid.IntRange(0, 2).Draw(t, "priority"))
 		if key != "" && rapid.Bool().Draw(t, "once") {
 			arrival.Method, arrival.Once = put, true
 		}
@@ -197,7 +209,9 @@ func (s *shelf) drawBatch(t *rapid.T) *Batch {
 func (s *shelf) checkLines(t *rapid.T) {
 	tally, once := call.Tally{}, map[OnceKey]bool{}
 	for _, c := range s.calls {
-		tally.Add(c.Method, c.State, 1)
+		one := call.Tally{}
+		one.Add(c.At(), c.State, 1)
+		tally.Merge(one)
 		if c.Once && once[OnceKeyOf(c)] {
 			t.Fatalf("%+v is stored twice", c)
 		}
@@ -221,7 +235,9 @@ func drawLimits(t *rapid.T) (limits limit.Set) {
 			Method: rapid.SampledFrom([]string{put, get}).Draw(t, "method"), Paused: rapid.IntRange(0, 5).Draw(t, "paused on 5") == 5,
 			MaxRunning: rapid.Int32Range(0, 2).Draw(t, "running"), MaxUnfinished: rapid.Int64Range(0, 4).Draw(t, "unfinished"),
 		}
-		switch rapid.IntRange(0, 2).Draw(t, "scope") {
+		switch rapid.IntRange(0, 3).Draw(t, "scope") {
+		case 3:
+			l.Backend, l.MaxUnfinished = "other", 0
 		case 1:
 			l.Scope = &activev1.Limit_EachGroup{EachGroup: true}
 		case 2:
@@ -241,8 +257,10 @@ func within[N int | int32 | int64](count int, limit N) bool { return limit == 0 
 // mayRun reports whether the limits allow what runs, and more calls of c's group besides.
 func (s *shelf) mayRun(c *call.Call, more int) bool {
 	limits := s.limits.Of(c.Method)
-	byGroup, total := s.count(c.Method, running)
-	return !limits.Paused(c.Group) && within(total+more, limits.Whole.GetMaxRunning()) && within(byGroup[c.Group]+more, limits.MaxRunning(c.Group))
+	byGroup, total := s.count(c.Method, runningAt(""))
+	_, atBackend := s.count(c.Method, runningAt(c.Backend))
+	return !limits.Paused(c.Backend, c.Group) && within(atBackend+more, limits.On(c.Backend).GetMaxRunning()) &&
+		within(total+more, limits.Whole.GetMaxRunning()) && within(byGroup[c.Group]+more, limits.MaxRunning(c.Group))
 }
 
 func (s *shelf) hasRoom(c *call.Call) bool { return s.mayRun(c, 1) }
@@ -280,7 +298,7 @@ func (s *shelf) checkPlan(t *rapid.T, b *Batch, snapshot *Snapshot, p *Plan) {
 	}
 	for _, c := range p.Inserts {
 		overtaken := func(other *call.Call) bool {
-			return other.Method == c.Method && other.Group == c.Group && other.Seq < c.Seq
+			return other.At() == c.At() && other.Priority == c.Priority && other.Group == c.Group && other.Seq < c.Seq
 		}
 		if c.State == call.Running && len(s.due(overtaken)) > 0 && !hidden {
 			t.Fatalf("%+v starts ahead of a call that was due", c)
@@ -325,7 +343,7 @@ func TestACallIsCheckedOnlyIfAllItsEditsKnowTheSameRevision(t *testing.T) {
 		{Known: agreed}, {Known: named}, {Known: disputed},
 		{Known: agreed}, {Name: named.Name()}, {Known: &call.Call{Seq: 3, Revision: 1}},
 	}}
-	s := b.NewSnapshot(map[call.Name]Head{named.Name(): {Call: named}})
+	s := b.NewSnapshot(map[call.Name]Head{named.Name(): {Call: named}}, nil)
 	if !slices.Equal(s.Check, []*call.Call{agreed}) || !slices.Equal(s.Read, []*call.Call{named, disputed}) {
 		t.Errorf("checks %v and reads %v", s.Check, s.Read)
 	}

@@ -1,183 +1,157 @@
 package plan
 
 import (
-	"cmp"
-	"time"
+	"iter"
+	"maps"
+	"math"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/pace"
 )
 
-// Meter is a method's current use of its limits, over all processes.
-type Meter struct {
-	Running   map[string]int // By group.
-	NextStart call.Time      // When the method's rate allows another start.
-	// At is when the meter was read. Rates are computed for this time, not the snapshot's.
-	// Otherwise the plan could find room for more calls than the store has read.
-	At call.Time
+// rooms says how many more attempts may start, given the limits, the pacing and the shares of the workers.
+// It goes by the snapshot alone, so room that a plan's edits free up is only used by the next plan.
+type rooms struct {
+	batch    *Batch
+	snapshot *Snapshot
+	backends map[call.Backend]*backendRoom // It has an entry for each open backend, and for its whole method.
+	workers  []int64                       // Those that calls may still have.
+	suspects int
 }
 
-// Metered names the methods whose meters the batch needs.
-func (b *Batch) Metered() (methods []string) {
-	for _, lane := range b.Lanes {
-		if limits := b.Limits.Of(lane.Method); lane.Kind == Fresh && limits.Metered && !limits.AllPaused() {
-			methods = append(methods, lane.Method)
-		}
-	}
-	return methods
+type backendRoom struct {
+	*Offer
+	whole    *backendRoom
+	limited  int        // The starts that its limit allows.
+	taken    pace.Loads // By this plan.
+	fetchers []fetching
 }
 
-// Allowance is how many attempts of a method one process may start in one batch.
-type Allowance struct {
-	Starts  int
-	Retries int            // How many of those may be of calls that have failed or crashed.
-	Groups  map[string]int // It holds the groups that may have fewer.
+type fetching struct {
+	*Fetcher
+	count, bytes int // What it has been given.
 }
 
-// Room is how many more attempts of a method may start. It is computed from the
-// snapshot alone, so room that a plan's edits free up is only used by the next plan.
-type Room struct {
-	Total   int
-	retries int
-	Groups  map[string]int
-	Others  int // The room of each group that is not in Groups.
-}
+// fetchBytes keeps a fetcher's reply under the 4 MiB that gRPC clients accept, even if its last call is of the largest size.
+const fetchBytes = 1 << 20
 
-// Of returns the room of a group.
-func (r Room) Of(group string) int {
-	if room, listed := r.Groups[group]; listed {
-		return min(room, r.Total)
+func newRooms(b *Batch, snapshot *Snapshot) *rooms {
+	r := &rooms{batch: b, snapshot: snapshot, backends: map[call.Backend]*backendRoom{}, workers: b.Workers}
+	if !b.Probation {
+		r.suspects = 1
 	}
-	return min(r.Others, r.Total)
-}
-
-// in returns the room of a lane.
-func (r Room) in(lane Lane) int {
-	if lane.Kind == Fresh {
-		return r.Total
-	}
-	return min(r.Total, r.retries)
-}
-
-func (r *Room) take(lane Lane, group string) {
-	if lane.Kind != Fresh {
-		r.retries--
-	}
-	if r.Groups != nil {
-		r.Groups[group] = r.Of(group) - 1
-	}
-	r.Total--
-}
-
-func (b *Batch) rooms(snapshot *Snapshot) map[string]*Room {
-	rooms := map[string]*Room{}
-	for _, lane := range b.Lanes {
-		if rooms[lane.Method] == nil {
-			rooms[lane.Method] = b.room(lane.Method, snapshot)
-		}
-	}
-	return rooms
-}
-
-func (b *Batch) room(method string, snapshot *Snapshot) *Room {
-	limits, workers := b.Limits.Of(method), len(b.Workers)
-	meter, read := snapshot.Meters[method]
-	if limits.AllPaused() || (limits.Metered && !read) {
-		return &Room{}
-	}
-	room := &Room{Total: workers, retries: workers, Others: cmp.Or(int(limits.Each.GetMaxRunning()), workers)}
-	allowed, capped := b.Allowed[method]
-	if capped {
-		room.Total, room.retries = min(room.Total, allowed.Starts), allowed.Retries
-	}
-	if perSecond := limits.Whole.GetMaxPerSecond(); perSecond > 0 {
-		room.Total = min(room.Total, rate(perSecond).allows(meter.NextStart, meter.At))
-	}
-	if limits.Each != nil || limits.Groups != nil || allowed.Groups != nil {
-		room.Groups = make(map[string]int, len(limits.Groups)+len(meter.Running))
-	}
-	for group, l := range limits.Groups {
-		if l.GetPaused() {
-			room.Groups[group] = 0
-		} else if most := int(l.GetMaxRunning()); most > 0 {
-			room.Groups[group] = most
-		}
-	}
-	running := 0
-	for group, count := range meter.Running {
-		running += count
-		if most := limits.MaxRunning(group); most > 0 && !limits.Paused(group) {
-			room.Groups[group] = most - count
-		}
-	}
-	for group, most := range allowed.Groups {
-		room.Groups[group] = min(room.Of(group), most)
-	}
-	if most := int(limits.Whole.GetMaxRunning()); most > 0 {
-		room.Total = min(room.Total, most-running)
-	}
-	return room
-}
-
-const (
-	// rateSlack is how much lost time a rate may make up for, when a start comes late.
-	rateSlack = 50 * time.Millisecond
-	// minAgain keeps a high rate, or a meter that another replica has locked, from causing a flood of commits.
-	minAgain = 5 * time.Millisecond
-)
-
-// A rate is starts per second.
-type rate float64
-
-func (r rate) timeFor(starts int) time.Duration {
-	return time.Duration(float64(starts) / float64(r) * float64(time.Second))
-}
-
-// next returns when the next start is allowed, given the stored time. Idle time is not
-// saved up for a burst, beyond rateSlack. A stored time that is too far ahead comes from
-// an earlier, lower rate or from a step of the clock, and is ignored.
-func (r rate) next(stored, now call.Time) call.Time {
-	if stored > now.Add(r.timeFor(1)) {
-		return now
-	}
-	return max(stored, now.Add(-rateSlack))
-}
-
-func (r rate) allows(stored, now call.Time) int {
-	late := now.Sub(r.next(stored, now))
-	if late < 0 {
-		return 0
-	}
-	return 1 + int(late.Seconds()*float64(r))
-}
-
-// meter records the plan's starts against the rates, and says when there will be room again.
-func (p *planner) meter() {
-	for _, method := range p.batch.Metered() {
-		meter, read := p.snapshot.Meters[method]
-		if !read {
-			p.again(0)
+	for at, offer := range snapshot.Offers {
+		if offer == nil {
 			continue
 		}
-		if r := rate(p.batch.Limits.Of(method).Whole.GetMaxPerSecond()); r > 0 {
-			starts := p.plan.starts(method)
-			next := r.next(meter.NextStart, meter.At).Add(r.timeFor(starts))
-			if starts > 0 {
-				p.plan.NextStarts[method] = next
-			}
-			if next > meter.At {
-				p.again(next.Sub(p.now))
-			}
+		if r.backends[at.Whole()] == nil {
+			r.backends[at.Whole()] = &backendRoom{limited: b.limited(at.Whole(), snapshot)}
 		}
+		room := &backendRoom{Offer: offer, whole: r.backends[at.Whole()], limited: b.limited(at, snapshot)}
+		for _, fetcher := range offer.Fetchers {
+			room.fetchers = append(room.fetchers, fetching{Fetcher: fetcher})
+		}
+		r.backends[at] = room
 	}
-	for _, update := range p.plan.Updates {
-		if update.Old.State == call.Running && update.New.Claim() != update.Old.Claim() && p.batch.Limits.Of(update.Old.Method).Metered {
-			p.plan.More = true
+	return r
+}
+
+// share returns how many of the free workers may go to somebody who holds some already. An attempt cannot be taken
+// back, so another may start only while its owner holds fewer than eight times what is free, and the last free
+// worker is for whoever holds none. The rule nests: for a backend, a group in it, and the retries of either.
+func (r *rooms) share(room *backendRoom, held, free int) int {
+	if r.batch.Idle == 0 || room.Fetchers != nil || (held == 0 && free <= 1) {
+		return free
+	}
+	return max(min((8*free-held+8)/9, free-1), 0)
+}
+
+// free returns how many workers a backend may still take, or how much work its fetchers still want.
+func (r *rooms) free(room *backendRoom) (free int) {
+	if room.Fetchers == nil {
+		idle := max(r.batch.Idle, len(r.batch.Workers)) - (len(r.batch.Workers) - len(r.workers))
+		return r.share(room, room.InFlight.All+room.taken.All, idle)
+	}
+	for _, f := range room.fetchers {
+		free += f.Count - f.count
+	}
+	return free
+}
+
+// within returns the room that is left in a lane, of what the pacer allows and of a share of the workers.
+func (r *rooms) within(room *backendRoom, lane Lane, share int, allowed, inFlight, taken pace.Load) int {
+	if lane.Kind.Retry() {
+		share = min(r.share(room, inFlight.Retries+taken.Retries, share), allowed.Retries-taken.Retries)
+	}
+	return min(share, allowed.All-taken.All)
+}
+
+func (r *rooms) ofLane(lane Lane) int {
+	room := r.backends[lane.Backend]
+	if room == nil {
+		return 0
+	}
+	most := min(room.limited-room.taken.All, room.whole.limited-room.whole.taken.All)
+	if room.Fetchers == nil {
+		most = min(most, len(r.workers))
+	}
+	if lane.Kind == Suspects {
+		most = min(most, r.suspects)
+	}
+	return min(most, r.within(room, lane, r.free(room), room.Allowed.Load, room.InFlight.Load, room.taken.Load))
+}
+
+func (r *rooms) ofGroup(lane Lane, group string) int {
+	most, limits := r.ofLane(lane), r.batch.Limits.Of(lane.Method)
+	if most <= 0 || limits.Groups[group].GetPaused() {
+		return 0
+	}
+	room := r.backends[lane.Backend]
+	if running := limits.MaxRunning(group); running > 0 {
+		most = min(most, running-r.snapshot.Meters[lane.Whole()].Running[group]-room.whole.taken.Groups[group].All)
+	}
+	allowed, slowed := room.Allowed.Groups[group]
+	if !slowed {
+		allowed = pace.Load{All: math.MaxInt, Retries: math.MaxInt}
+	}
+	inFlight, taken := room.InFlight.Groups[group], room.taken.Groups[group]
+	return min(most, r.within(room, lane, r.share(room, inFlight.All+taken.All, r.free(room)), allowed, inFlight, taken))
+}
+
+// special yields each group whose room at a backend may differ from that of the others. Some may come twice.
+func (r *rooms) special(at call.Backend) iter.Seq[string] {
+	room := r.backends[at]
+	return func(yield func(string) bool) {
+		for _, groups := range []iter.Seq[string]{
+			maps.Keys(r.batch.Limits.Of(at.Method).Groups), maps.Keys(r.snapshot.Meters[at.Whole()].Running),
+			maps.Keys(room.Allowed.Groups), maps.Keys(room.InFlight.Groups),
+		} {
+			for group := range groups {
+				if !yield(group) {
+					return
+				}
+			}
 		}
 	}
 }
 
-func (p *planner) again(after time.Duration) {
-	if after = max(after, minAgain); p.plan.Again == 0 || after < p.plan.Again {
-		p.plan.Again = after
+// take gives a call that has room to the next idle worker or, if its backend has them, to the next fetcher.
+func (r *rooms) take(c *call.Call) (worker int64, _ *Fetcher) {
+	lane := LaneOf(c)
+	room := r.backends[lane.Backend]
+	room.taken.Add(c.Group, lane.Kind.Retry(), 1)
+	room.whole.taken.Add(c.Group, lane.Kind.Retry(), 1)
+	if lane.Kind == Suspects {
+		r.suspects--
 	}
+	if room.Fetchers == nil {
+		worker, r.workers = r.workers[0], r.workers[1:]
+		return worker, nil
+	}
+	f := &room.fetchers[0]
+	f.count++
+	if f.bytes += c.Size(); f.count == f.Count || f.bytes >= fetchBytes {
+		room.fetchers = room.fetchers[1:]
+	}
+	return 0, f.Fetcher
 }

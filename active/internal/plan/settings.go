@@ -22,7 +22,7 @@ type Settings struct {
 	Restored bool
 	Paused   bool
 	Limits   limit.Set
-	// Facts and Subscribers only grow, and only a Step moves a subscriber's cursor.
+	// Facts only grow, and only an Advance moves a subscriber's cursor.
 	Facts       []string
 	Subscribers map[string]call.Cursor
 }
@@ -79,6 +79,14 @@ func Subscribe(name string, at call.Cursor) Adjustment {
 		if stored.Subscribers[name] == "" {
 			stored.Subscribers[name] = at
 		}
+		return Adjusted{Settings: stored}, nil
+	}
+}
+
+// Unsubscribe removes a subscriber.
+func Unsubscribe(name string) Adjustment {
+	return func(stored Settings, _ call.Time) (Adjusted, error) {
+		delete(stored.Subscribers, name)
 		return Adjusted{Settings: stored}, nil
 	}
 }

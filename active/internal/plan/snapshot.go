@@ -27,8 +27,10 @@ type Snapshot struct {
 	Originals map[OnceKey]*call.Call
 	// Cursors holds the cursors of the batch's subscribers, except those that another transaction has locked.
 	Cursors map[string]call.Cursor
-	// Meters holds the meters of the batch's Metered methods, except those that another transaction has locked.
-	Meters map[string]Meter
+	// Offers holds the backends whose calls may start in this commit. One that is closed has nil.
+	Offers map[call.Backend]*Offer
+	// Meters holds the meters that Metered names, except those that another transaction has locked.
+	Meters map[call.Backend]Meter
 	// Ready holds what the batch's Readings have found. A turn without calls may be left out.
 	Ready map[Lane][]Turn
 	// Halted is set if no attempt may start: the pool is paused, the claimant has
@@ -39,12 +41,14 @@ type Snapshot struct {
 	Busy map[string]bool
 }
 
-// NewSnapshot returns a snapshot that says which calls to check and read, and holds nothing else
-// yet. Heads has an entry for each of the batch's Names that exists.
-func (b *Batch) NewSnapshot(heads map[call.Name]Head) *Snapshot {
+// NewSnapshot returns a snapshot that says which calls to check and read, and which backends to
+// serve. Heads has an entry for each of the batch's Names that exists.
+func (b *Batch) NewSnapshot(heads map[call.Name]Head, backlog call.Tally) *Snapshot {
 	targets := b.targets(heads)
 	check, read := b.sort(targets)
 	return &Snapshot{
+		Backlog:    backlog,
+		Offers:     b.offers(backlog),
 		Check:      check,
 		Read:       read,
 		targets:    targets,
@@ -53,7 +57,7 @@ func (b *Batch) NewSnapshot(heads map[call.Name]Head) *Snapshot {
 		Originals:  map[OnceKey]*call.Call{},
 		Cursors:    map[string]call.Cursor{},
 		Ready:      map[Lane][]Turn{},
-		Meters:     map[string]Meter{},
+		Meters:     map[call.Backend]Meter{},
 		Unfinished: map[Group]int64{},
 		Busy:       map[string]bool{},
 	}

@@ -6,37 +6,39 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// Lane is the due calls of one method and kind. Within a lane each group has a queue
+// Lane is the due calls of one backend and kind. Within a lane each group has a queue
 // of its own, sorted by due time, and the groups take turns in order of name.
 type Lane struct {
-	Method string
-	Kind   Kind
+	call.Backend
+	Kind Kind
 }
 
-// Kind separates calls that have failed or crashed from fresh ones, so that they cannot
-// hold the fresh ones up. SQL relies on the numbers.
+// Kind separates fresh calls by priority, and keeps those that have failed or crashed
+// from holding them up. SQL relies on the numbers.
 type Kind int32
 
 const (
-	Fresh Kind = iota
+	High Kind = iota - 2
+	Low
+	Normal
 	Retries
 	Suspects // They run one at a time.
 )
 
-// LanesOf returns the lanes of a method.
-func LanesOf(method string) []Lane {
-	return []Lane{{method, Fresh}, {method, Retries}, {method, Suspects}}
-}
+var kinds = []Kind{High, Normal, Low, Suspects, Retries}
+
+// Retry reports whether the calls of this kind have failed or crashed.
+func (k Kind) Retry() bool { return k > Normal }
 
 // LaneOf returns the lane that a call is in while it is due.
 func LaneOf(c *call.Call) Lane {
 	switch {
 	case c.Suspect:
-		return Lane{c.Method, Suspects}
+		return Lane{c.At(), Suspects}
 	case c.State == call.Retrying:
-		return Lane{c.Method, Retries}
+		return Lane{c.At(), Retries}
 	default:
-		return Lane{c.Method, Fresh}
+		return Lane{c.At(), Kind(-c.Priority)}
 	}
 }
 
@@ -66,20 +68,40 @@ type Turn struct {
 type Reading struct {
 	Lane
 	Place
-	Room
+	Total int // The most calls that can start.
+	rooms *rooms
 }
 
-// Readings returns what to read for the idle workers. The snapshot must have its meters.
-func (b *Batch) Readings(snapshot *Snapshot) (readings []Reading) {
-	rooms := b.rooms(snapshot)
-	for _, lane := range b.Lanes {
-		room := *rooms[lane.Method]
-		room.Total = room.in(lane)
-		if lane.Kind == Suspects {
-			room.Total = min(room.Total, 1)
+// Of returns the most calls of a group that can start.
+func (r Reading) Of(group string) int { return r.rooms.ofGroup(r.Lane, group) }
+
+// Table returns Of as data: its value for most groups, and the exceptions.
+func (r Reading) Table() (usual int, exceptions map[string]int) {
+	usual, exceptions = r.Of("\x00"), map[string]int{} // No group has that name.
+	for group := range r.rooms.special(r.Backend) {
+		if room := r.Of(group); room != usual {
+			exceptions[group] = room
 		}
-		if room.Total > 0 {
-			readings = append(readings, Reading{lane, b.Places[lane], room})
+	}
+	return usual, exceptions
+}
+
+// Lanes returns the lanes from which calls may start.
+func (s *Snapshot) Lanes() (lanes []Lane) {
+	for _, at := range s.open() {
+		for _, kind := range kinds {
+			lanes = append(lanes, Lane{at, kind})
+		}
+	}
+	return lanes
+}
+
+// Readings returns what to read from some of the snapshot's lanes. The snapshot must have its meters.
+func (b *Batch) Readings(snapshot *Snapshot, lanes []Lane) (readings []Reading) {
+	rooms := newRooms(b, snapshot)
+	for _, lane := range lanes {
+		if room := rooms.ofLane(lane); room > 0 {
+			readings = append(readings, Reading{lane, snapshot.Offers[lane.Backend].Places[lane.Kind], room, rooms})
 		}
 	}
 	return readings

@@ -41,7 +41,7 @@ type Attempt struct {
 	Call *call.Call // The call as it was claimed.
 
 	runner  *Runner
-	method  *method
+	backend *backend
 	retry   bool
 	started time.Time
 	span    trace.Span
@@ -96,32 +96,29 @@ func (a *Attempt) interrupt(cause error) {
 
 // start runs a claimed call on the worker that the claim names.
 func (r *Runner) start(c *call.Call, from plan.Lane) {
-	method := r.methods[c.Method]
-	a := &Attempt{Call: c, runner: r, method: method, retry: from.Kind != plan.Fresh, started: time.Now(), span: telemetry.StartSpan(r.config.Tracer, c), cancel: func(error) {}}
+	b := r.offered.backends[c.At()]
+	a := &Attempt{Call: c, runner: r, backend: b, retry: from.Kind.Retry(), started: time.Now(), span: telemetry.StartSpan(r.config.Tracer, c), cancel: func(error) {}}
 	a.latest.Store(c)
 	task := pool.Task{
-		Name: c.ID, Timeout: method.Timeout, HeartbeatTimeout: method.HeartbeatTimeout,
+		Name: c.ID, Timeout: b.Timeout, HeartbeatTimeout: b.HeartbeatTimeout,
 		Run: func(ctx context.Context, pulse *pool.Pulse) (err error) {
 			a.pulse.Store(pulse)
 			if c.Attempts == 1 {
-				method.metrics.Waited(r.config.Store.Now().Sub(c.WaitingSince()))
+				b.metrics.Waited(r.config.Store.Now().Sub(c.WaitingSince()))
 			}
-			if a.result, err = method.Handle(trace.ContextWithSpan(ctx, a.span), a); err == nil {
+			if a.result, err = b.method.Handle(trace.ContextWithSpan(ctx, a.span), a); err == nil {
 				return nil
 			}
 			// The error's methods are the handler's code too, and may panic or hang.
-			if method.CallbackTimeout > 0 && errors.Is(err, ErrDeferred) {
+			if b.CallbackTimeout > 0 && errors.Is(err, ErrDeferred) {
 				return ErrDeferred
 			}
 			return cmp.Or(status.Convert(err).Err(), errors.New(err.Error()))
 		},
 		Done: a.finish,
 	}
-	method.running.Add(1)
-	if method.Pace {
-		method.pacer.Start(a.paced(), a.started)
-	}
-	if method.pacing.Load() {
+	a.hold(1)
+	if b.pacing.Load() {
 		r.pollAfter(time.Millisecond) // The pacer then says when the next may start.
 	}
 	if !r.attempts.add(a, func() { a.cancel = r.config.Pool.Start(c.Worker(), task) }) {
@@ -136,8 +133,8 @@ const signalSkew = 250 * time.Millisecond
 // finish takes the pool's report. If the handler's process failed, a shutdown
 // that has not been noticed yet may be the cause, so the verdict waits a moment.
 func (a *Attempt) finish(ending pool.Report) {
-	a.method.running.Add(-1)
-	a.method.metrics.Ran(time.Since(a.started))
+	a.hold(-1)
+	a.backend.metrics.Ran(time.Since(a.started))
 	if fault.IsProcessFailure(ending.Err) && a.cause.Load() == nil && !a.runner.stopping.Load() {
 		time.AfterFunc(signalSkew, func() { a.conclude(ending) })
 		return
@@ -158,9 +155,11 @@ func (a *Attempt) conclude(ending pool.Report) {
 	end.Progress = a.progress()
 	a.ended.Store(true)
 	a.why = causeOf(ending.Err, end)
-	a.pace(end)
+	if a.why != "" || end.Next == call.Succeeded || end.Next == call.Awaiting { // Otherwise this process has stopped it.
+		a.pace(outcomeOf(a.why), end.Failure.GetMessage())
+	}
 	if end.Next != call.Succeeded && end.Next != call.Awaiting {
-		telemetry.LogEnd(a.Logger(), end, a.method.pacing.Load())
+		telemetry.LogEnd(a.Logger(), end, a.backend.pacing.Load())
 	}
 	telemetry.EndSpan(a.span, end)
 	a.storeEnd(end, func(err error) {
@@ -182,7 +181,7 @@ func (a *Attempt) storeEnd(end call.End, done func(error)) {
 		c := answer.Call
 		storedEarlier := request.InDoubt() && !answer.Changed && c != nil && a.endedHere(c)
 		if a.why != "" && (answer.Changed || storedEarlier) {
-			r.config.Metrics.Failed(c.Method, a.why)
+			r.config.Metrics.Failed(a.Call.At(), a.why)
 		}
 		if storedEarlier {
 			r.count(c, a.Call.Attempts)

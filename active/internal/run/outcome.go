@@ -35,9 +35,9 @@ func (a *Attempt) judge(report pool.Report) call.End {
 		// The panic's value is left out of the message. It is in the stack, which only admins see.
 		failure = call.Failure{Outcome: activev1.Outcome_OUTCOME_PANICKED, Code: codes.Internal, Message: "the handler panicked"}
 	case pool.Stalled:
-		failure = overdue(activev1.Outcome_OUTCOME_STALLED, "no heartbeat for", a.method.HeartbeatTimeout)
+		failure = overdue(activev1.Outcome_OUTCOME_STALLED, "no heartbeat for", a.backend.HeartbeatTimeout)
 	case pool.TimedOut:
-		failure = overdue(activev1.Outcome_OUTCOME_TIMED_OUT, "still running after", a.method.Timeout)
+		failure = overdue(activev1.Outcome_OUTCOME_TIMED_OUT, "still running after", a.backend.Timeout)
 	}
 	end := a.runner.failed(a.Call, failure)
 	end.Stack = text.Clip(report.Stack, text.MaxStack)
@@ -50,7 +50,7 @@ func (a *Attempt) judgeReturn(err error) call.End {
 	case err == nil:
 		return call.End{Outcome: activev1.Outcome_OUTCOME_SUCCEEDED, Next: call.Succeeded, Result: a.result}
 	case errors.Is(err, ErrDeferred):
-		return call.End{Next: call.Awaiting, Pause: a.method.CallbackTimeout}
+		return call.End{Next: call.Awaiting, Pause: a.backend.CallbackTimeout}
 	case cause != nil && errors.Is(*cause, errReleased):
 		return call.Released()
 	case cause != nil && errors.Is(*cause, errCancelled):
@@ -65,11 +65,11 @@ func (a *Attempt) judgeReturn(err error) call.End {
 	return a.runner.failed(a.Call, call.Failure{Outcome: activev1.Outcome_OUTCOME_ERROR, Code: failure.Code(), Message: failure.Message(), Asked: asked})
 }
 
-// failed applies the policy of a call's method. If this build lacks the method, it leaves MaxAttempts to one that has it.
+// failed applies the policy of a call's backend. If this process lacks that, it leaves MaxAttempts to one that has it.
 func (r *Runner) failed(c *call.Call, failure call.Failure) call.End {
 	policy := r.config.Retries
-	if m := r.methods[c.Method]; m != nil {
-		policy.MaxAttempts, policy.NeverReject, failure.BackendDown = m.MaxAttempts, m.Subscriber, m.pacer.Down()
+	if b := r.backend(c.At()); b != nil {
+		policy.MaxAttempts, policy.NeverReject, failure.BackendDown = b.MaxAttempts, b.method.Subscriber, b.down()
 	}
 	failure.Jitter = rand.Float64()
 	return policy.After(c, failure)

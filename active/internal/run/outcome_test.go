@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/commit"
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/telemetry"
 	"github.com/orderd/orderd/internal/fault"
@@ -37,10 +38,10 @@ func TestHowAnAttemptIsJudged(t *testing.T) {
 		"a panic":                      {report: pool.Report{Ending: pool.Panicked}, next: call.Retrying, cause: telemetry.OtherError},
 		"an eviction":                  {report: pool.Report{Ending: pool.Evicted}, next: call.Queued},
 	} {
-		r := New(Config{Metrics: telemetry.NewMetrics(), Retries: call.Policy{MinPause: time.Second, MaxPause: time.Second}})
-		r.Register(Method{Name: "m", MaxAttempts: 2})
+		r := New(Config{Inbox: commit.NewInbox(), Metrics: telemetry.NewMetrics(), Retries: call.Policy{MinPause: time.Second, MaxPause: time.Second}})
+		r.Register(Method{Name: "m", Backends: map[string]Terms{"b": {MaxAttempts: 2}}})
 		r.stopping.Store(test.stopping)
-		a := &Attempt{Call: &call.Call{Method: "m", Spent: 1}, runner: r, method: r.methods["m"]}
+		a := &Attempt{Call: &call.Call{Method: "m", Backend: "b", Spent: 1}, runner: r, backend: r.backend(call.Backend{Method: "m", Name: "b"})}
 		if test.stoppedBy != nil {
 			a.cause.Store(&test.stoppedBy)
 		}

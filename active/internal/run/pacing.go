@@ -38,49 +38,91 @@ func causeOf(err error, end call.End) telemetry.Cause {
 }
 
 func (a *Attempt) paced() pace.Attempt {
-	return pace.Attempt{Seq: a.Call.Seq, Group: a.Call.Group, Retry: a.retry, FailedBefore: a.Call.Spent > 1}
+	return pace.Attempt{Seq: a.Call.Seq, Group: a.Call.Group, Retry: a.retry, FailedBefore: a.Call.Spent > 1, Started: a.started, Took: time.Since(a.started)}
 }
 
-// pace tells the method's pacer how an attempt went, and logs the start of pacing.
-func (a *Attempt) pace(end call.End) {
-	m, outcome := a.method, pace.Failed
-	switch {
-	case !m.Pace:
+// hold counts an attempt that takes a worker, or with n = -1, one that gives it back.
+func (a *Attempt) hold(n int) {
+	b := a.backend
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.inFlight.Add(a.Call.Group, a.retry, n); n > 0 && b.Pace {
+		b.pacer.Start(a.paced())
+	}
+}
+
+// pace notes how an attempt went at its backend, and logs the start of pacing.
+func (a *Attempt) pace(outcome pace.Outcome, reason string) {
+	b := a.backend
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if outcome == pace.Answered {
+		b.answered = time.Now()
+	} else {
+		b.errors++
+	}
+	if !b.Pace {
 		return
-	case end.Next == call.Succeeded || end.Next == call.Rejected || end.Next == call.Awaiting:
-		outcome = pace.Answered
-	case a.why == telemetry.Throttled:
-		outcome = pace.Throttled
-	case a.why == "":
-		return // This process has stopped it.
 	}
-	m.pacer.End(a.paced(), outcome, time.Now())
-	if outcome != pace.Answered && m.pacer.Slows(a.Call.Group, true, time.Now()) && !m.pacing.Swap(true) {
+	b.pacer.End(a.paced(), outcome, b.inFlight)
+	if outcome != pace.Answered && b.pacer.Slows(a.Call.Group, true, time.Now()) && !b.pacing.Swap(true) {
 		a.runner.config.Logger.Warn("pacing starts: some calls are slowed down for their backend, and further failures are logged at debug level",
-			"method", m.Name, "cause", string(a.why), "reason", end.Failure.GetMessage())
+			"method", b.Method, "backend", b.Name, "cause", string(a.why), "reason", reason)
 	}
+}
+
+// outcomeOf returns what a cause says about a backend.
+func outcomeOf(cause telemetry.Cause) pace.Outcome {
+	switch cause {
+	case "", telemetry.Rejected:
+		return pace.Answered
+	case telemetry.Throttled:
+		return pace.Throttled
+	case telemetry.TimedOut:
+		return pace.TimedOut
+	default:
+		return pace.Failed
+	}
+}
+
+func (t *traffic) slows(group string, retry bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.pacer.Slows(group, retry, time.Now())
+}
+
+func (t *traffic) down() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.pacer.Down()
 }
 
 // EndPacing ends the pauses of the calls that have waited out an outage, and logs the end of pacing.
 func (r *Runner) EndPacing(ctx context.Context) error {
-	for _, m := range r.methods {
-		if m.pacing.Load() && !m.pacer.Recent(time.Second, time.Now()) && m.pacing.Swap(false) {
-			r.config.Logger.Info("pacing ends", "method", m.Name)
+	for _, b := range r.registry.Load().backends {
+		b.mu.Lock()
+		ends := b.pacing.Load() && !b.pacer.Recent(time.Second, time.Now())
+		b.owesWake = b.pacer.Recovered() || b.owesWake
+		b.mu.Unlock()
+		if ends && b.pacing.Swap(false) {
+			r.config.Logger.Info("pacing ends", "method", b.Method, "backend", b.Name)
 		}
-		if m.owesWake = m.pacer.Recovered() || m.owesWake; m.owesWake {
-			if err := r.wake(ctx, m.Name); err != nil {
+		if b.owesWake {
+			retrying := store.DueAfter{At: b.Backend, Queued: math.MaxInt64, Retrying: r.config.Store.Now()}
+			if err := r.editFound(ctx, retrying, call.Hasten); err != nil {
 				return err
 			}
-			m.owesWake = false
+			b.owesWake = false
 		}
 	}
 	return nil
 }
 
-func (r *Runner) wake(ctx context.Context, method string) error {
-	seqs, err := r.config.Store.Search(ctx, store.DueAfter{Method: method, Queued: math.MaxInt64, Retrying: r.config.Store.Now()})
+// editFound makes a transition of each call that a search finds.
+func (r *Runner) editFound(ctx context.Context, search store.Search, transition call.Transition) error {
+	seqs, err := r.config.Store.Search(ctx, search)
 	if err != nil {
 		return err
 	}
-	return r.config.Inbox.EditEach(ctx, seqs, func(seq int64) *commit.Request { return commit.Edit(call.Name{Seq: seq}, call.Hasten) })
+	return r.config.Inbox.EditEach(ctx, seqs, func(seq int64) *commit.Request { return commit.Edit(call.Name{Seq: seq}, transition) })
 }

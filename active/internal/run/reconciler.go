@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/commit"
@@ -106,8 +105,8 @@ func (r *Runner) follow(name call.Name, answer plan.Answer) {
 		}
 	case c.Claim() != a.Call.Claim():
 		// If a callback has overtaken the handler, the pacer must still learn that the backend works.
-		if answered := c.State == call.Succeeded || c.State == call.Rejected; answered && !a.ended.Load() && a.method.Pace {
-			a.method.pacer.End(a.paced(), pace.Answered, time.Now())
+		if answered := c.State == call.Succeeded || c.State == call.Rejected; answered && !a.ended.Load() {
+			a.pace(pace.Answered, "")
 		}
 		r.forget(a)
 	default:

@@ -6,7 +6,6 @@
 package run
 
 import (
-	"context"
 	"crypto/rand"
 	"log/slog"
 	"sync"
@@ -14,44 +13,14 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
-	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/commit"
-	"github.com/orderd/orderd/active/internal/pace"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/pool"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/telemetry"
 )
-
-// Method is a kind of call that this process can run.
-type Method struct {
-	Name             string
-	Timeout          time.Duration
-	HeartbeatTimeout time.Duration
-	MaxAttempts      int32
-	// CallbackTimeout is how long a call may go without a heartbeat or an answer after Handle
-	// has returned ErrDeferred. If it is zero, that error fails the attempt like any other.
-	CallbackTimeout time.Duration
-	// Pace slows the method down while its backend is in trouble.
-	Pace bool
-	// Subscriber says that the method delivers events. Its calls are retried whatever
-	// their error, since it must miss none, and it gets only a share of the workers.
-	Subscriber bool
-	Handle     func(context.Context, *Attempt) (*anypb.Any, error)
-}
-
-// method is a Method as this process runs it.
-type method struct {
-	Method
-	metrics *telemetry.Method
-	running atomic.Int32 // The handlers that hold a worker.
-	pacer   pace.Pacer
-	pacing  atomic.Bool // The log says that the method is paced.
-	// owesWake is set from the end of an outage until the retrying calls have been made due. Only EndPacing uses it.
-	owesWake bool
-}
 
 // Config holds what a Runner works with. Only Tracer may be nil.
 type Config struct {
@@ -60,7 +29,7 @@ type Config struct {
 	Pool    *pool.Pool
 	Workers int
 	Node    string
-	// Retries has the pauses between attempts. Each method has the rest of its policy.
+	// Retries has the pauses between attempts. Each backend has the rest of its policy.
 	Retries call.Policy
 	Logger  *slog.Logger
 	Metrics *telemetry.Metrics
@@ -71,10 +40,14 @@ type Config struct {
 type Runner struct {
 	config      Config
 	claimant    call.Claimant
-	methods     map[string]*method // It is fixed before the first commit.
-	registering sync.Mutex         // Until then, only a scrape of the metrics can come at the same time as Register.
+	registry    atomic.Pointer[registry]
+	registering sync.Mutex
 	attempts    attempts
-	turns       turns
+
+	// These belong to the committer.
+	offered  *registry // What the commit that is under way goes by.
+	served   int64     // It counts the claims.
+	nextPoll time.Time // When a rate or a pace lets another call start.
 
 	succeeded atomic.Int64
 	stopping  atomic.Bool
@@ -88,57 +61,17 @@ func New(config Config) *Runner {
 	r := &Runner{
 		config:   config,
 		claimant: call.Claimant{Owner: rand.Text(), Node: config.Node},
-		methods:  map[string]*method{},
 		attempts: attempts{bySeq: map[int64]*Attempt{}},
-		turns:    turns{places: map[plan.Lane]plan.Place{}},
 		settled:  make(chan struct{}),
 	}
+	r.registry.Store(&registry{map[call.Backend]*backend{}, map[string]call.Route{}})
 	_, r.attempts.needLease = config.Store.(store.Shared)
 	r.settle = sync.OnceFunc(func() { close(r.settled) })
 	return r
 }
 
-// Register adds a method. It must come before the first commit.
-func (r *Runner) Register(m Method) {
-	r.registering.Lock()
-	defer r.registering.Unlock()
-	if r.methods[m.Name] == nil {
-		r.turns.lanes = append(r.turns.lanes, plan.LanesOf(m.Name)...)
-	}
-	r.methods[m.Name] = &method{Method: m, metrics: r.config.Metrics.Of(m.Name)}
-}
-
-// Methods returns the methods that this process can run, and whether it slows each down.
-func (r *Runner) Methods() (paced map[string]bool) {
-	r.registering.Lock()
-	defer r.registering.Unlock()
-	paced = map[string]bool{}
-	for name, m := range r.methods {
-		paced[name] = m.pacing.Load()
-	}
-	return paced
-}
-
 // Succeeded counts the successful attempts whose end this process has stored.
 func (r *Runner) Succeeded() int64 { return r.succeeded.Load() }
-
-// Idle implements commit.Workers.
-func (r *Runner) Idle() int { return r.config.Pool.IdleCount() }
-
-// Offer implements commit.Workers.
-func (r *Runner) Offer(batch *plan.Batch) {
-	batch.Claimant = r.claimant
-	switch {
-	case r.stopping.Load():
-		if r.attempts.count() == 0 { // No commit is under way, so none can add one.
-			r.settle()
-		}
-	case r.attempts.mayStart():
-		if batch.Workers = r.config.Pool.Idle(store.MaxCalls); len(batch.Workers) > 0 {
-			r.openLanes(batch)
-		}
-	}
-}
 
 // Observe tells the attempts what a commit has found or changed, and starts those that it has claimed.
 func (r *Runner) Observe(batch *plan.Batch, planned *plan.Plan) {
@@ -149,11 +82,9 @@ func (r *Runner) Observe(batch *plan.Batch, planned *plan.Plan) {
 		r.follow(batch.Edits[i].Name, answer)
 	}
 	for i, c := range planned.Started {
-		r.start(c, planned.Served[i])
+		r.start(c, planned.Claims[i].Lane)
 	}
-	if len(batch.Workers) > 0 {
-		r.advanceTurns(planned)
-	}
+	r.advanceTurns(planned)
 	if planned.More || len(planned.Started) == store.MaxCalls {
 		r.config.Inbox.Poll() // There may be more of both work and workers.
 	}

@@ -2,64 +2,92 @@ package run
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
+	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
-// A subscriber may use the number of workers divided by subscriberShare, but always at least one.
-const subscriberShare = 4
+// smallPool is the size below which a pool cannot spare a reserve.
+const smallPool = 16
 
-// turns is what the runner remembers of its claims, to make the next ones fair. It belongs to the committer.
-type turns struct {
-	lanes  []plan.Lane // The one that was served longest ago is first.
-	places map[plan.Lane]plan.Place
-	// nextPoll is when a rate or a pace lets another call start.
-	nextPoll time.Time
+// Idle implements commit.Workers. It leaves out the fifth of the pool that one group cannot get.
+func (r *Runner) Idle() int {
+	if r.config.Workers < smallPool {
+		return r.config.Pool.IdleCount()
+	}
+	return max(r.config.Pool.IdleCount()-r.config.Workers*17/81, 0)
 }
 
-// openLanes fills in the lanes from which a batch may start calls, and how many it may start.
-func (r *Runner) openLanes(batch *plan.Batch) {
-	batch.Places, batch.Allowed = r.turns.places, make(map[string]plan.Allowance, len(r.methods))
-	onProbation := r.attempts.onProbation()
-	for name, method := range r.methods {
-		paced := method.pacer.Allow(time.Now())
-		r.pollAfter(paced.Again)
-		allowed := plan.Allowance{Starts: paced.Starts, Retries: paced.Retries, Groups: paced.Groups}
-		if method.Subscriber {
-			allowed.Starts = min(allowed.Starts, max(r.config.Workers/subscriberShare, 1)-int(method.running.Load()))
+// Offer implements commit.Workers.
+func (r *Runner) Offer(batch *plan.Batch) {
+	r.offered = r.registry.Load()
+	batch.Claimant, batch.Routes = r.claimant, r.offered.routes
+	if r.stopping.Load() {
+		if r.attempts.count() == 0 { // No commit is under way, so none can add one.
+			r.settle()
 		}
-		batch.Allowed[name] = allowed
+		return
 	}
-	for _, lane := range r.turns.lanes {
-		allowed := batch.Allowed[lane.Method]
-		if allowed.Starts > 0 && (lane.Kind == plan.Fresh || allowed.Retries > 0) && (lane.Kind != plan.Suspects || !onProbation) {
-			batch.Lanes = append(batch.Lanes, lane)
+	if !r.attempts.mayStart() {
+		return
+	}
+	workers, backends := r.config.Pool.Idle(store.MaxCalls), r.offered.backends
+	if len(workers) == 0 {
+		return
+	}
+	batch.Workers, batch.Probation = workers, r.attempts.onProbation()
+	if r.config.Workers >= smallPool {
+		batch.Idle = r.config.Pool.IdleCount()
+	}
+	batch.Offers = func(at call.Backend) *plan.Offer {
+		if b := backends[at]; b != nil && !b.Fetch {
+			return b.offer()
 		}
+		return nil
 	}
+}
+
+// offer holds a copy of the traffic, which goes on changing while the store reads it.
+func (b *backend) offer() *plan.Offer {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	offer := &plan.Offer{Allowed: b.pacer.Allow(b.inFlight, time.Now()), InFlight: b.inFlight, Turns: b.turns}
+	offer.InFlight.Groups, offer.Places = maps.Clone(b.inFlight.Groups), maps.Clone(b.turns.Places)
+	if b.MaxWorkers > 0 {
+		offer.Allowed.All = min(offer.Allowed.All, b.MaxWorkers-b.inFlight.All)
+	}
+	return offer
 }
 
 // pollAfter asks for a commit after a wait that is not zero, unless one has been asked for sooner.
 func (r *Runner) pollAfter(wait time.Duration) {
-	t, now := &r.turns, time.Now()
-	if wait > 0 && (!t.nextPoll.After(now) || now.Add(wait).Before(t.nextPoll)) {
-		t.nextPoll = now.Add(wait)
+	if now := time.Now(); wait > 0 && (!r.nextPoll.After(now) || now.Add(wait).Before(r.nextPoll)) {
+		r.nextPoll = now.Add(wait)
 		time.AfterFunc(wait, r.config.Inbox.Poll)
 	}
 }
 
-// advanceTurns records what a commit has started, so that the next batch serves other lanes and groups first.
+// advanceTurns records what a commit has started, so that the next batch serves other backends, lanes and groups first.
 func (r *Runner) advanceTurns(planned *plan.Plan) {
-	t := &r.turns
-	// The next batch gets a map of its own, since a store that hangs may still read this one.
-	t.places = maps.Clone(t.places)
-	maps.Copy(t.places, planned.Places)
-	for _, lane := range planned.Served {
-		i := slices.Index(t.lanes, lane)
-		t.lanes = append(slices.Delete(t.lanes, i, i+1), lane)
+	for lane, place := range planned.Places {
+		b := r.offered.backends[lane.Backend]
+		b.mu.Lock()
+		if b.turns.Places == nil {
+			b.turns.Places = map[plan.Kind]plan.Place{}
+		}
+		b.turns.Places[lane.Kind] = place
+		b.mu.Unlock()
+	}
+	for _, claim := range planned.Claims {
+		r.served++
+		b := r.offered.backends[claim.Backend]
+		b.mu.Lock()
+		b.turns.LastServed = r.served
+		b.turns.Starts++
+		b.mu.Unlock()
 	}
 	r.pollAfter(planned.Again)
 }
@@ -68,12 +96,14 @@ func (r *Runner) advanceTurns(planned *plan.Plan) {
 // blames pacing or a limit only if this process has an idle worker.
 func (r *Runner) Holding(c *call.Call, settings *plan.Settings) activev1.Wait {
 	limits, idle := settings.Limits.Of(c.Method), r.attempts.count() < r.config.Workers
-	switch m := r.methods[c.Method]; {
-	case settings.Paused || limits.Paused(c.Group):
+	switch b := r.backend(c.At()); {
+	case settings.Paused || limits.Paused(c.Backend, c.Group):
 		return activev1.Wait_WAIT_PAUSE
-	case idle && m != nil && m.pacer.Slows(c.Group, c.State == call.Retrying, time.Now()):
+	case b == nil || b.Fetch:
+		return activev1.Wait_WAIT_BACKEND
+	case idle && b.slows(c.Group, c.State == call.Retrying):
 		return activev1.Wait_WAIT_PACING
-	case idle && limits.Slows(c.Group):
+	case idle && limits.Slows(c.Backend, c.Group):
 		return activev1.Wait_WAIT_LIMIT
 	default:
 		return activev1.Wait_WAIT_WORKER

@@ -126,7 +126,7 @@ func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 
 	index := f.index(tally)
 	if index == ByState {
-		states, methods := f.States, slices.Sorted(maps.Keys(tally))
+		states, methods := f.States, slices.Sorted(maps.Keys(tally.ByMethod()))
 		if states == nil {
 			states = call.States
 		}

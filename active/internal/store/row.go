@@ -7,7 +7,7 @@ import (
 
 // Columns is the order in which ScanCall reads a row.
 const Columns = `seq, id, method, keyed, key, grp, once, request, trace,
-	state, revision, attempts, spent, position, due, suspect, owner, finished, detail`
+	state, revision, attempts, spent, position, due, suspect, owner, finished, detail, backend, priority`
 
 // HeadColumns is the order in which ScanHead reads a row.
 const HeadColumns = `seq, id, method, keyed, key, once, ` + RowBytes
@@ -25,7 +25,7 @@ func ScanHead(row interface{ Scan(...any) error }, more ...any) (plan.Head, erro
 // LaneKind is the expression that the index of turns holds, and so must be spelled
 // as the migrations have it. It is a due call's plan.Kind, and 3 for any other call
 // that waits. The pause before a retry ends by its alarm, which refiles the call.
-const LaneKind = `(CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE 0 END)`
+const LaneKind = `(CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE -priority END)`
 
 // SkipRetention is the expression that leads the index by finish time. It is 1 for the calls
 // that a retention passes over, the erased and the exhausted, so that it never has
@@ -39,6 +39,7 @@ func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, err
 	columns := []any{
 		&c.Seq, &c.ID, &c.Method, &c.Keyed, &c.Key, &c.Group, &c.Once, &c.Request, &c.Trace,
 		&c.State, &c.Revision, &c.Attempts, &c.Spent, &c.Position, &c.Due, &c.Suspect, &c.Owner, &c.Finished, &detail,
+		&c.Backend, &c.Priority,
 	}
 	if err := row.Scan(append(columns, more...)...); err != nil {
 		return nil, err

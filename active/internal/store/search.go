@@ -2,7 +2,7 @@ package store
 
 import "github.com/orderd/orderd/active/internal/call"
 
-// A Search is one of the four types below.
+// A Search is one of the types below.
 type Search interface{ isSearch() }
 
 // Alarms finds calls whose alarm has come due after one time and by another. It takes at most Limit in each state, earliest
@@ -27,14 +27,31 @@ type Erasable struct {
 // DueAfter finds the queued calls that are due after one time, and the retrying calls that are
 // due after another. It reads every call that waits, and so has no timeout.
 type DueAfter struct {
-	Method           string // Empty for all.
+	At               call.Backend // Zero for all.
 	Queued, Retrying call.Time
 }
 
-func (Alarms) isSearch()   {}
-func (Related) isSearch()  {}
-func (Erasable) isSearch() {}
-func (DueAfter) isSearch() {}
+// Misrouted finds the calls of a method that have had no attempt, and are not at the backend
+// that their group's calls go to first. It too reads every call that waits.
+type Misrouted struct {
+	Method string
+	First  call.RouteStep
+}
+
+// Exceptions returns the groups that have a backend of their own, and for each that backend, a space and the group.
+func (m Misrouted) Exceptions() (groups, places []string) {
+	groups, places = []string{}, []string{}
+	for group, backend := range m.First.Groups {
+		groups, places = append(groups, group), append(places, backend+" "+group)
+	}
+	return groups, places
+}
+
+func (Alarms) isSearch()    {}
+func (Related) isSearch()   {}
+func (Erasable) isSearch()  {}
+func (DueAfter) isSearch()  {}
+func (Misrouted) isSearch() {}
 
 // AlarmStates is a list of SQL rows, one for each state in which a call can have an alarm.
-const AlarmStates = `(VALUES (-1), (1), (-2), (3))`
+const AlarmStates = `(VALUES (-1), (1), (-2), (-3), (3))`

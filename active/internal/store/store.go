@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -144,18 +145,18 @@ type Stats struct {
 	// AwaitStandby is nil unless a failover could still undo Paused or Limits.
 	// It returns once that can no longer happen.
 	AwaitStandby func(context.Context) error
-	// Tally has an entry for every method that has a call, finished or not.
+	// Tally has entries for the backends with unfinished calls, and one at least for every method that has any call.
 	Tally call.Tally
-	// Oldest holds, for each method, since when its oldest queued, running and
-	// retrying call have been waiting, as far as there are any.
-	Oldest map[string][]call.Time
+	// Oldest holds since when the oldest queued or retrying call of each backend has
+	// waited. For a whole method it holds the same of its oldest running call.
+	Oldest map[call.Backend]call.Time
 }
 
 // AddOldest adds a stored call to Oldest. Stats are read every few seconds, so
 // they must not fetch a call's request, which may be large.
-func (s *Stats) AddOldest(method string, seq int64, detail []byte) {
+func (s *Stats) AddOldest(at call.Backend, seq int64, detail []byte) {
 	c := call.Call{Seq: seq, Detail: call.DecodeDetail(detail)}
-	s.Oldest[method] = append(s.Oldest[method], c.WaitingSince())
+	s.Oldest[at] = min(cmp.Or(s.Oldest[at], c.WaitingSince()), c.WaitingSince())
 }
 
 // GetTicket returns the call with a ticket id, or call.ErrNotFound.

@@ -22,6 +22,13 @@ var (
 	replacedDesc  = describe("workers_replaced_total", "Workers that the watchdog replaced.")
 	abandonedDesc = describe("handlers_abandoned", "Handlers of replaced workers that have not returned.")
 	failingDesc   = describe("job_failing_seconds", "For how long every pass of a background job has failed. 0 while it works, or the whole store is down.", "name")
+
+	backendCallsDesc   = describe("backend_calls", "Unfinished calls at a backend, over all replicas.", "method", "backend", "state")
+	backendOldestDesc  = describe("backend_oldest_call_age_seconds", "Age of a backend's oldest queued or retrying call.", "method", "backend")
+	backendPacedDesc   = describe("backend_paced", "1 while this replica slows down for a backend.", "method", "backend")
+	backendKnownDesc   = describe("backend_known", "0 if calls are at a backend that this replica lacks.", "method", "backend")
+	backendFetchesDesc = describe("backend_fetches", "1 for a backend that fetches its work.", "method", "backend")
+	backendSilentDesc  = describe("backend_silent_seconds", "Time since a backend last answered or asked this replica, or since the replica learned of it.", "method", "backend")
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -32,12 +39,22 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 type Reading struct {
 	Pool               pool.Status
 	StoreUp, LeaseHeld bool
-	Paced              map[string]bool          // By method.
+	Backends           []Backend
 	Failing            map[string]time.Duration // By job.
-	// The rest is what only the store knows. Tally is nil while that cannot be read.
+	// The rest is what only the store knows. Oldest is nil while that cannot be read.
 	Paused bool
-	Tally  call.Tally
 	Oldest map[string]time.Duration // By method.
+}
+
+// Backend is how a backend stands: one that this process knows, or that unfinished calls are at.
+type Backend struct {
+	call.Backend
+	call.Counts
+	Oldest time.Duration // The age of its oldest queued or retrying call.
+	// The rest is this process's own.
+	Known, Fetches, Paced bool
+	Errors                int64
+	Learned, Answered     time.Time
 }
 
 // Collector is a prometheus.Collector of the Metrics, and of a Reading that it takes at each scrape.
@@ -50,6 +67,7 @@ type Collector struct {
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		callsDesc, oldestDesc, pausedDesc, pacedDesc, storeUpDesc, leaseDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc, failingDesc,
+		backendCallsDesc, backendOldestDesc, backendPacedDesc, backendKnownDesc, backendFetchesDesc, backendSilentDesc,
 	} {
 		out <- desc
 	}
@@ -73,22 +91,40 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(replacedDesc, prometheus.CounterValue, float64(reading.Pool.Replaced))
 	gauge(storeUpDesc, oneIf(reading.StoreUp))
 	gauge(leaseDesc, oneIf(reading.LeaseHeld))
-	for method, paced := range reading.Paced {
-		gauge(pacedDesc, oneIf(paced), method)
-	}
 	for job, long := range reading.Failing {
 		gauge(failingDesc, long.Seconds(), job)
 	}
-	if reading.Tally != nil {
-		gauge(pausedDesc, oneIf(reading.Paused))
+	calls := func(desc *prometheus.Desc, counts call.Counts, labels ...string) {
+		for state, count := range map[string]int64{
+			"queued": counts.Queued, "running": counts.Running, "retrying": counts.Retrying, "scheduled": counts.Scheduled, "awaiting": counts.Awaiting,
+		} {
+			gauge(desc, float64(count), append(labels, state)...)
+		}
 	}
-	for method, counts := range reading.Tally {
-		gauge(callsDesc, float64(counts.Queued), method, "queued")
-		gauge(callsDesc, float64(counts.Running), method, "running")
-		gauge(callsDesc, float64(counts.Retrying), method, "retrying")
-		gauge(callsDesc, float64(counts.Scheduled), method, "scheduled")
-		gauge(callsDesc, float64(counts.Awaiting), method, "awaiting")
-		gauge(oldestDesc, reading.Oldest[method].Seconds(), method)
+	stored, paced, tally := reading.Oldest != nil, map[string]bool{}, call.Tally{}
+	for _, b := range reading.Backends {
+		tally[b.Backend] = b.Counts
+		gauge(backendKnownDesc, oneIf(b.Known), b.Method, b.Name)
+		if b.Known {
+			paced[b.Method] = paced[b.Method] || b.Paced
+			gauge(backendPacedDesc, oneIf(b.Paced), b.Method, b.Name)
+			gauge(backendFetchesDesc, oneIf(b.Fetches), b.Method, b.Name)
+			gauge(backendSilentDesc, min(time.Since(b.Learned), time.Since(b.Answered)).Seconds(), b.Method, b.Name)
+		}
+		if stored {
+			calls(backendCallsDesc, b.Counts, b.Method, b.Name)
+			gauge(backendOldestDesc, b.Oldest.Seconds(), b.Method, b.Name)
+		}
+	}
+	for method, paced := range paced {
+		gauge(pacedDesc, oneIf(paced), method)
+	}
+	if stored {
+		gauge(pausedDesc, oneIf(reading.Paused))
+		for method, counts := range tally.ByMethod() {
+			calls(callsDesc, counts, method)
+			gauge(oldestDesc, reading.Oldest[method].Seconds(), method)
+		}
 	}
 }
 

@@ -23,10 +23,11 @@ const (
 	OtherError  Cause = "other"
 )
 
-// Metrics counts what happens in one process. Its labels come from the protos, never from callers.
+// Metrics counts what happens in one process. Its labels come from the protos and the routes, never from callers.
 type Metrics struct {
 	wait, run                               *prometheus.HistogramVec
 	attempts, errors, failures, lateAnswers *prometheus.CounterVec
+	backendErrors                           *prometheus.CounterVec
 	commitSize, commitSeconds               prometheus.Histogram
 	commitErrors                            prometheus.Counter
 }
@@ -44,6 +45,7 @@ func NewMetrics() *Metrics {
 		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts.", 0.001, 4, 11), []string{"method"}),
 		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
 		errors:        prometheus.NewCounterVec(counter("attempt_errors_total", "Attempts whose handler did not succeed, by what went wrong."), []string{"method", "cause"}),
+		backendErrors: prometheus.NewCounterVec(counter("backend_errors_total", "Attempts at a backend that did not succeed, by what went wrong."), []string{"method", "backend", "cause"}),
 		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
 		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
 		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
@@ -117,8 +119,9 @@ func (m *Metrics) Ended(method string, outcome activev1.Outcome) {
 }
 
 // Failed counts an attempt whose handler did not succeed.
-func (m *Metrics) Failed(method string, cause Cause) {
-	m.errors.WithLabelValues(method, string(cause)).Inc()
+func (m *Metrics) Failed(at call.Backend, cause Cause) {
+	m.errors.WithLabelValues(at.Method, string(cause)).Inc()
+	m.backendErrors.WithLabelValues(at.Method, at.Name, string(cause)).Inc()
 }
 
 // Finished counts a call if it has failed.
@@ -132,5 +135,5 @@ func (m *Metrics) Finished(c *call.Call) {
 func (m *Metrics) AnsweredLate(method string) { m.lateAnswers.WithLabelValues(method).Inc() }
 
 func (m *Metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
+	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.backendErrors, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
 }

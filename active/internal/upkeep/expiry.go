@@ -14,6 +14,8 @@ type Sweeper struct {
 	Store                store.Store
 	Clock                *TrustedClock
 	Calls, Events, Audit time.Duration
+	// Relayed is as in [Retention]. An event stays until then, however old it is.
+	Relayed func(context.Context) (call.Time, error)
 }
 
 // Job sweeps once a second.
@@ -25,7 +27,11 @@ func (s *Sweeper) sweep(ctx context.Context) (more bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	return s.Store.Sweep(ctx, store.Cutoffs{Calls: now.Add(-s.Calls), Events: now.Add(-s.Events), Audit: now.Add(-s.Audit)}, limit)
+	relayed, err := s.Relayed(ctx)
+	if err != nil {
+		return false, err
+	}
+	return s.Store.Sweep(ctx, store.Cutoffs{Calls: now.Add(-s.Calls), Events: min(now.Add(-s.Events), relayed), Audit: now.Add(-s.Audit)}, limit)
 }
 
 // Retention erases the calls of a once method some time after they have finished. It waits

@@ -48,17 +48,22 @@ func TestSilentWorkerIsFlagged(t *testing.T) {
 }
 
 func TestFullPoolShowsEveryWorker(t *testing.T) {
-	const workers = namedWorkers + 2
-	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = workers })
+	const busy = namedWorkers + 2
+	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 2 * busy })
 	var tickets []string
-	for id := range int64(workers + 1) {
+	for id := range int64(busy) {
 		tickets = append(tickets, s.place(id+1, "acme", "hang"))
+		s.await(tickets[id], packing)
 	}
-	for _, id := range tickets[:workers] {
-		s.await(id, packing)
-	}
-	s.get("/").is(http.StatusOK, "Working at capacity", "1 call queued, and no worker is free", "Show all")
-	s.get("/pool").is(http.StatusOK, tickets[:workers]...).lacks(tickets[workers])
+	s.get("/").is(http.StatusOK, "Show all")
+	s.get("/pool").is(http.StatusOK, tickets...)
+}
+
+func TestAFullPoolIsAtCapacity(t *testing.T) {
+	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 1 })
+	s.await(s.place(1, "acme", "hang"), packing)
+	s.place(2, "acme", "hang")
+	s.get("/").is(http.StatusOK, "Working at capacity", "1 call queued, and no worker is free")
 }
 
 func TestSamplesCountTheCallsAndTheirSuccesses(t *testing.T) {

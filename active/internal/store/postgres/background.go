@@ -14,9 +14,10 @@ func (s *Store) Search(ctx context.Context, search store.Search) (seqs []int64, 
 	write := func(q *script) {
 		q.Queue(`SELECT ARRAY(`+query+`)`, args...).QueryRow(func(row pgx.Row) error { return row.Scan(&seqs) })
 	}
-	if _, slow := search.(store.DueAfter); slow {
+	switch search.(type) {
+	case store.DueAfter, store.Misrouted:
 		err = s.turns.Take(ctx, func() error { return s.run(ctx, s.readers, write) })
-	} else {
+	default:
 		err = s.read(ctx, write)
 	}
 	return seqs, err
@@ -41,8 +42,14 @@ func searchQuery(search store.Search) (query string, args []any) {
 				LIMIT 1) IS NULL
 			ORDER BY finished LIMIT $3::bigint`, []any{int64(search.Before), search.Method, search.Limit}
 	case store.DueAfter:
-		return `SELECT seq FROM orderd_live WHERE state <> 2 AND due > CASE state WHEN 1 THEN $1::bigint ELSE $2::bigint END AND $3::text IN ('', method)`,
-			[]any{int64(search.Queued), int64(search.Retrying), search.Method}
+		return `SELECT seq FROM orderd_live WHERE state <> 2 AND due > CASE state WHEN 1 THEN $1::bigint ELSE $2::bigint END AND $3::text IN ('', method || ' ' || backend)`,
+			[]any{int64(search.Queued), int64(search.Retrying), search.At.String()}
+	case store.Misrouted:
+		groups, places := search.Exceptions()
+		return `
+			SELECT seq FROM orderd_live WHERE method = $1::text AND attempts = 0 AND CASE WHEN grp IN (SELECT unnest($2::text[]))
+				THEN backend || ' ' || grp NOT IN (SELECT unnest($3::text[])) ELSE backend <> $4::text END`,
+			[]any{search.Method, groups, places, search.First.Backend}
 	default:
 		panic("unknown search")
 	}

@@ -21,8 +21,8 @@ type committer struct {
 	// backlog is as it was last counted, plus this process's changes since.
 	backlog   call.Tally
 	nextCount time.Time
-	// anyDue is set if the lanes held a call in the last snapshot, and the pool was not halted.
-	anyDue bool
+	// due holds the lanes that held a call in the last snapshot, unless the pool was halted.
+	due []plan.Lane
 	// plain counts the latest snapshots that were plain; see guess.go.
 	plain int
 }
@@ -68,7 +68,7 @@ func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (
 		return nil, err
 	}
 	s.setClock(snapshot.Now)
-	if s.plain++; s.anyDue || !isPlain(snapshot) {
+	if s.plain++; len(s.due) > 0 || !isPlain(snapshot) {
 		s.plain = 0
 	}
 	planned := s.plan(batch, snapshot)
@@ -80,7 +80,7 @@ func (s *Store) commit(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (
 }
 
 func (s *Store) plan(batch *plan.Batch, snapshot *plan.Snapshot) *plan.Plan {
-	snapshot.Sequence, snapshot.Backlog = s.sequence, s.backlog
+	snapshot.Sequence = s.sequence
 	planned := batch.Plan(snapshot)
 	s.sequence = planned.Sequence
 	return planned
@@ -93,42 +93,58 @@ func (s *script) begin(limits string) {
 }
 
 func (s *Store) countIsDue(batch *plan.Batch) bool {
-	return len(batch.Arrivals) > 0 && time.Now().After(s.nextCount)
+	return (len(batch.Arrivals) > 0 || batch.Offers != nil) && time.Now().After(s.nextCount)
 }
 
-// takeSnapshot opens the transaction and reads what the batch depends on. Reading the
-// lanes is costly even when they are empty, so it waits for a round trip of its own
-// unless the last commit found calls in them. It also has to wait for any meters.
+// count adds the statement that counts the backlog.
+func (s *Store) count(q *script) {
+	began, backlog := time.Now(), q.backlog()
+	q.then(func() {
+		s.backlog, s.nextCount = backlog, began.Add(min(max(10*time.Since(began), countEvery), countAtLeast))
+	})
+}
+
+// takeSnapshot opens the transaction and reads what the batch depends on. Reading a
+// lane is costly even when it is empty, so that waits for a round trip of its own
+// unless the last commit found calls in it. It also has to wait for any meters.
 func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Batch) (*plan.Snapshot, error) {
-	var first script
-	first.begin(s.limits)
+	var opening script
+	opening.begin(s.limits)
+	// What to lock for named calls depends on their heads, and which backends to serve depends on the
+	// backlog. A batch with nothing else to do is a look for the calls that other replicas have stored.
 	var heads map[call.Name]plan.Head
-	if names := batch.Names(); names != nil { // What to lock for these depends on their heads.
-		heads = first.heads(names)
-		if err := first.send(ctx, conn); err != nil {
+	if names := batch.Names(); names != nil {
+		heads = opening.heads(names)
+	}
+	counts := s.countIsDue(batch) || len(batch.Edits)+len(batch.Arrivals) == 0
+	if counts {
+		s.count(&opening)
+	}
+	first := &opening
+	if heads != nil || counts {
+		if err := opening.send(ctx, conn); err != nil {
 			return nil, err
 		}
-		first = script{}
+		first = &script{}
 	}
-	snapshot := first.snapshot(batch, heads)
-	first.findDue(&s.anyDue, snapshot, batch)
-	lanesAtOnce := s.anyDue && batch.Metered() == nil
-	if lanesAtOnce {
-		first.readLanes(snapshot, batch)
+	snapshot := first.snapshot(batch, heads, s.backlog)
+	read := s.due
+	if s.due = nil; batch.Metered(snapshot) != nil {
+		read = nil
 	}
-	began := time.Now()
-	if s.countIsDue(batch) {
-		s.backlog = first.backlog()
-		first.then(func() { s.nextCount = began.Add(min(max(10*time.Since(began), countEvery), countAtLeast)) })
-	}
+	first.findDue(&s.due, snapshot, batch)
+	first.readLanes(snapshot, batch, read)
 	first.readSlot(s.holder, &s.sequence.Slot)
 	first.readClock(snapshot, batch)
-	if err := first.send(ctx, conn); err != nil || lanesAtOnce || !s.anyDue {
-		return snapshot, err
+	if err := first.send(ctx, conn); err != nil {
+		return nil, err
 	}
 
 	var second script
-	second.readLanes(snapshot, batch)
+	second.readLanes(snapshot, batch, slices.DeleteFunc(slices.Clone(s.due), func(lane plan.Lane) bool { return slices.Contains(read, lane) }))
+	if second.Len() == 0 {
+		return snapshot, nil
+	}
 	second.readClock(snapshot, batch)
 	return snapshot, second.send(ctx, conn)
 }

@@ -66,7 +66,7 @@ func TestAReadWaitsOnlyForItsOwnClass(t *testing.T) {
 	s, _ := distantStore(t)
 	err := s.turns.Take(t.Context(), func() error { // This is the one read of class Caller that may run.
 		stats, err := s.Stats(store.WithClass(t.Context(), store.Urgent))
-		if stats.Tally[storetest.Put].Total() != 1 {
+		if stats.Tally.ByMethod()[storetest.Put].Total() != 1 {
 			t.Errorf("the counts are %v", stats.Tally)
 		}
 		return err

@@ -41,17 +41,14 @@ func isPlain(snapshot *plan.Snapshot) bool {
 
 // guess returns the plain snapshot of a batch, or nil if it is unlikely or would not do.
 func (s *Store) guess(batch *plan.Batch) *plan.Snapshot {
-	if s.plain < plainStreak || s.countIsDue(batch) || len(batch.Steps)+len(batch.Metered())+len(batch.Uncounted()) > 0 {
+	if s.plain < plainStreak || s.countIsDue(batch) || len(batch.Advances)+len(batch.Uncounted())+len(batch.Names()) > 0 {
 		return nil
 	}
-	if batch.Names() != nil {
-		return nil
-	}
-	snapshot := batch.NewSnapshot(nil)
+	snapshot := batch.NewSnapshot(nil, s.backlog)
 	touched := slices.Concat(snapshot.Check, batch.Arrivals)
 	// Start and expiry times go by the database's own clock.
 	timed := func(c *call.Call) bool { return c.Start != 0 || c.Expire != 0 }
-	if len(touched) == 0 || len(snapshot.Read) > 0 || slices.ContainsFunc(touched, timed) {
+	if len(touched) == 0 || len(snapshot.Read)+len(batch.Metered(snapshot)) > 0 || slices.ContainsFunc(touched, timed) {
 		return nil
 	}
 	snapshot.Now = s.Now()
@@ -110,18 +107,17 @@ func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapsh
 	s.Queue(`
 		SELECT set_config('orderd.refuted', CASE WHEN `+guessHolds+` THEN
 			`+halted+`
-			OR `+anyDue+`
-			OR abs(`+clock+` - $5::bigint) > $6::bigint
-			OR coalesce((SELECT seq FROM orderd_calls ORDER BY seq DESC LIMIT 1), 0) >= $7::bigint
-			OR (SELECT count(*) FROM orderd_calls WHERE key = ANY($8::text[])) > 0
-			OR (SELECT count(*) FROM orderd_live WHERE line = ANY($9::text[])) > 0
-			OR (SELECT count(*) FROM unnest($10::bigint[], $11::bigint[], $12::bytea[]) expected(seq, revision, detail), LATERAL (
+			OR EXISTS (`+selectDue+`)
+			OR abs(`+clock+` - $6::bigint) > $7::bigint
+			OR coalesce((SELECT seq FROM orderd_calls ORDER BY seq DESC LIMIT 1), 0) >= $8::bigint
+			OR (SELECT count(*) FROM orderd_calls WHERE key = ANY($9::text[])) > 0
+			OR (SELECT count(*) FROM orderd_live WHERE line = ANY($10::text[])) > 0
+			OR (SELECT count(*) FROM unnest($11::bigint[], $12::bigint[], $13::bytea[]) expected(seq, revision, detail), LATERAL (
 					SELECT line FROM orderd_live WHERE (seq, revision, detail) = (expected.seq, expected.revision, expected.detail)
 					FOR UPDATE SKIP LOCKED) found
-				WHERE (SELECT true FROM orderd_live WHERE line = found.line AND seq <> expected.seq LIMIT 1) IS NULL) < $13::bigint
+				WHERE (SELECT true FROM orderd_live WHERE line = found.line AND seq <> expected.seq LIMIT 1) IS NULL) < $14::bigint
 		ELSE true END::text, true)::boolean`,
-		batch.Claimant.Owner, batch.Limits.Tag(), column(batch.Lanes, laneMethod), column(batch.Lanes, laneKind),
-		int64(guess.Now), clockTolerance.Microseconds(), firstSeq, onceKeys, objects,
-		column(running, seqOf), column(running, revisionOf), column(running, (*call.Call).Encode), len(running),
+		dueArgs(batch, guess.Lanes(), int64(guess.Now), clockTolerance.Microseconds(), firstSeq, onceKeys, objects,
+			column(running, seqOf), column(running, revisionOf), column(running, (*call.Call).Encode), len(running))...,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(refuted) })
 }

@@ -47,7 +47,7 @@ func (s *Store) load(ctx context.Context, tx pgx.Tx, contents store.Contents) er
 	return loadPages(ctx, tx, contents.Calls, func(page *script, calls []*call.Call) {
 		tally := call.Tally{}
 		for _, c := range calls {
-			tally.Add(c.Method, c.State, 1)
+			tally.Add(c.At(), c.State, 1)
 		}
 		page.execute(plan.Writes{Now: s.Now(), Inserts: calls, Tally: tally})
 	})

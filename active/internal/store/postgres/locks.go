@@ -17,7 +17,7 @@ const (
 	pauseLock     = `1869767780, 2` // Commits share it, and a pause, a limit or an upgrade waits for them.
 	foldLock      = `1869767780, 3`
 	feedLock      = `1869767780, 4`
-	meterLock     = `1869767781, hashtext(metered)` // A commit holds it to claim calls of a metered method.
+	meterLock     = `1869767781, hashtext(metered)` // A commit holds it to claim calls of a metered method or backend.
 )
 
 func lockKey(c *call.Call) int64 {

@@ -120,6 +120,7 @@ func TestAClaimReadsOnlyTheGroupsThatItServes(t *testing.T) {
 	testenv.Exec(t, url, `
 		INSERT INTO orderd_calls SELECT n, false, false, n, '`+storetest.Put+`', '', n, '', '' FROM generate_series(1, `+strconv.Itoa(groups)+`) n;
 		INSERT INTO orderd_live SELECT seq, 1, 1, 1, 0, 0, 1, false, method, NULL, '', '', 0, grp FROM orderd_calls;
+		INSERT INTO orderd_tallies VALUES (`+strconv.Itoa(groups)+`, 0, 0, '`+storetest.Put+`');
 		SELECT pg_stat_force_next_flush()`)
 	before := rowsRead(d, s)
 	d.ExpectGroups(d.Claim(2), "1 10")

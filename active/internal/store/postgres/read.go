@@ -15,10 +15,10 @@ import (
 // fromCalls joins calls with where they stand. The limit keeps that a lookup.
 const fromCalls = `
 	FROM orderd_calls call, LATERAL (
-		SELECT state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail, xmin AS written
+		SELECT state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail, backend, priority, xmin AS written
 		FROM orderd_live WHERE seq = call.seq
 		UNION ALL
-		SELECT state, revision, attempts, spent, position, 0, suspect, '', finished, detail, xmin
+		SELECT state, revision, attempts, spent, position, 0, suspect, '', finished, detail, backend, priority, xmin
 		FROM orderd_outcomes WHERE seq = call.seq
 		LIMIT 1) standing `
 
@@ -124,7 +124,7 @@ func source(scan store.Scan) string {
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: call.Tally{}, Oldest: map[string][]call.Time{}}
+	stats := store.Stats{Oldest: map[call.Backend]call.Time{}}
 	count := func(q *script) {
 		q.each(func(row pgx.Rows) error {
 			var xid *int64
@@ -134,37 +134,33 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 			}
 			return err
 		}, `SELECT paused, limits`+writtenBy+`FROM (SELECT *, xmin AS written FROM orderd_settings) settings`)
+		stats.Tally = q.backlog()
 		q.each(func(row pgx.Rows) error {
-			var seq *int64
+			var at call.Backend
+			var seq int64
 			var detail []byte
-			method, err := scanTally(row, stats.Tally, &seq, &detail)
-			if seq != nil {
-				stats.AddOldest(method, *seq, detail)
-			}
+			err := row.Scan(&at.Method, &at.Name, &seq, &detail)
+			stats.AddOldest(at, seq, detail)
 			return err
 		}, `
-			SELECT * FROM (`+foldTallies+` FROM orderd_tallies GROUP BY method) tally LEFT JOIN LATERAL (
-				SELECT seq, detail FROM (VALUES (1::smallint, queued), (2::smallint, running), (3::smallint, retrying)) states(wanted, count),
-				LATERAL (SELECT seq, detail FROM orderd_live WHERE count > 0 AND state = wanted AND method = tally.method ORDER BY seq + 0 LIMIT 1) first
-			) oldest ON true`)
+			WITH tally AS (`+foldTallies+`orderd_tallies GROUP BY method, backend)
+			SELECT method, backend, seq, detail FROM tally, LATERAL (VALUES (1::smallint, queued), (3::smallint, retrying)) states(wanted, count), LATERAL (
+				SELECT seq, detail FROM orderd_live
+				WHERE count > 0 AND state <> 2 AND method || ' ' || backend = tally.method || ' ' || tally.backend AND state = wanted
+				ORDER BY seq - 0 LIMIT 1) first
+			UNION ALL
+			SELECT method, '', seq, detail FROM (SELECT DISTINCT method FROM tally WHERE running > 0) busy, LATERAL (
+				SELECT seq, detail FROM orderd_live WHERE state = 2 AND method = busy.method ORDER BY seq + 0 LIMIT 1) first`)
 	}
 	err := s.read(ctx, count)
 	return stats, err
 }
 
 const (
-	tallyColumns = `method, queued, running, retrying, scheduled, awaiting`
-	foldTallies  = `SELECT method, sum(queued)::bigint AS queued, sum(running)::bigint AS running, sum(retrying)::bigint AS retrying,
-		sum(scheduled)::bigint AS scheduled, sum(awaiting)::bigint AS awaiting`
+	tallyColumns = `method, backend, queued, running, retrying, scheduled, awaiting`
+	foldTallies  = `SELECT method, backend, sum(queued)::bigint AS queued, sum(running)::bigint AS running, sum(retrying)::bigint AS retrying,
+		sum(scheduled)::bigint AS scheduled, sum(awaiting)::bigint AS awaiting FROM `
 )
-
-// scanTally reads a row of tallyColumns into a tally, and any further columns into more.
-func scanTally(row pgx.Rows, into call.Tally, more ...any) (method string, err error) {
-	var c call.Counts
-	err = row.Scan(append([]any{&method, &c.Queued, &c.Running, &c.Retrying, &c.Scheduled, &c.Awaiting}, more...)...)
-	into[method] = c
-	return method, err
-}
 
 // Count implements store.Store.
 func (s *Store) Count(ctx context.Context) (count int, err error) {

@@ -3,6 +3,8 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -63,6 +65,7 @@ func (s *script) writeSettings(settings plan.Settings) {
 	s.Queue(`UPDATE orderd_settings SET identity = $1::text, restored = $2::boolean, paused = $3::boolean, limits = $4::bytea, limits_tag = $5::bigint`,
 		settings.Identity, settings.Restored, settings.Paused, settings.Limits.Encode(), settings.Limits.Tag())
 	s.Queue(`INSERT INTO orderd_facts SELECT unnest($1::text[]) ON CONFLICT DO NOTHING`, settings.Facts)
+	s.Queue(`DELETE FROM orderd_subscribers WHERE name <> ALL(coalesce($1::text[], '{}'))`, slices.Collect(maps.Keys(settings.Subscribers)))
 	for name, cursor := range settings.Subscribers {
 		s.Queue(`INSERT INTO orderd_subscribers VALUES ($1::text, $2::text) ON CONFLICT DO NOTHING`, name, string(cursor))
 	}

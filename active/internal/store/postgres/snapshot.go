@@ -34,8 +34,8 @@ func (s *script) heads(names []call.Name) map[call.Name]plan.Head {
 
 // snapshot adds the statements that lock and read what a batch depends on, but for
 // its lanes. The snapshot that it returns is filled in when the script is sent.
-func (s *script) snapshot(batch *plan.Batch, heads map[call.Name]plan.Head) *plan.Snapshot {
-	snapshot := batch.NewSnapshot(heads)
+func (s *script) snapshot(batch *plan.Batch, heads map[call.Name]plan.Head, backlog call.Tally) *plan.Snapshot {
+	snapshot := batch.NewSnapshot(heads, backlog)
 	check, read := snapshot.Check, snapshot.Read
 	edited := slices.Concat(check, read)
 	s.lockSubjects(snapshot, slices.Concat(edited, batch.Arrivals))
@@ -45,7 +45,7 @@ func (s *script) snapshot(batch *plan.Batch, heads map[call.Name]plan.Head) *pla
 	s.readOriginals(snapshot, batch.Arrivals)
 	s.readCursors(snapshot, batch.Subscribers())
 	s.countGroups(snapshot, batch.Uncounted())
-	s.readMeters(snapshot, batch.Metered())
+	s.readMeters(snapshot, batch.Metered(snapshot))
 	return snapshot
 }
 
@@ -168,8 +168,11 @@ func (s *script) readCursors(snapshot *plan.Snapshot, subscribers []string) {
 func (s *script) backlog() call.Tally {
 	tally := call.Tally{}
 	s.each(func(row pgx.Rows) error {
-		_, err := scanTally(row, tally)
+		var at call.Backend
+		var c call.Counts
+		err := row.Scan(&at.Method, &at.Name, &c.Queued, &c.Running, &c.Retrying, &c.Scheduled, &c.Awaiting)
+		tally.Merge(call.Tally{at: c})
 		return err
-	}, foldTallies+` FROM orderd_tallies GROUP BY method`)
+	}, foldTallies+`orderd_tallies GROUP BY method, backend`)
 	return tally
 }

@@ -8,12 +8,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
 const (
-	fromLane    = ` FROM orderd_live WHERE state <> 2 AND method = lane_method AND ` + store.LaneKind + ` = lane_kind `
+	fromLane    = ` FROM orderd_live WHERE state <> 2 AND method = lane_method AND backend = lane_backend AND ` + store.LaneKind + ` = lane_kind `
 	inTurnOrder = ` ORDER BY grp, due, seq + 0 `
 )
 
@@ -28,36 +29,44 @@ const selectTurns = `
 				(SELECT grp, due, 1` + fromLane + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
 				UNION ALL
 				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromLane + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
-			SELECT turn_group, coalesce(((SELECT jsonb_object($9::text[])) ->> (lane_method || ' ' || turn_group))::bigint, others) AS room
+			SELECT turn_group, coalesce(((SELECT jsonb_object($9::text[])) ->> (number || ' ' || turn_group))::bigint, others) AS room
 			FROM heads
 			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $10::integer)) head,
 		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
 		LIMIT wanted) turns`
 
-// findDue finds out whether the batch's lanes hold a call. While nothing may start, it marks the
+// findDue finds those of the snapshot's lanes that hold a call. While nothing may start, it marks the
 // snapshot as halted and finds none, so that a paused pool accepts calls without reading its backlog.
-func (s *script) findDue(found *bool, snapshot *plan.Snapshot, batch *plan.Batch) {
-	if len(batch.Lanes) > 0 {
+func (s *script) findDue(found *[]plan.Lane, snapshot *plan.Snapshot, batch *plan.Batch) {
+	if lanes := snapshot.Lanes(); len(lanes) > 0 {
 		// OFFSET 0 makes PostgreSQL evaluate halted only once, so that the two columns agree.
-		s.Queue(`SELECT halted, NOT halted AND `+anyDue+` FROM (SELECT `+halted+` AS halted OFFSET 0) pool`,
-			batch.Claimant.Owner, batch.Limits.Tag(), column(batch.Lanes, laneMethod), column(batch.Lanes, laneKind),
-		).QueryRow(func(row pgx.Row) error {
-			// The snapshot stays halted even if the lease is renewed before it ends.
-			// Otherwise new calls would start ahead of those in the unread lanes.
-			var haltedNow bool
-			err := row.Scan(&haltedNow, found)
-			snapshot.Halted = snapshot.Halted || haltedNow
-			return err
-		})
+		s.Queue(`SELECT halted, CASE WHEN NOT halted THEN ARRAY(`+selectDue+`) END FROM (SELECT `+halted+` AS halted OFFSET 0) pool`, dueArgs(batch, lanes)...).
+			QueryRow(func(row pgx.Row) error {
+				// The snapshot stays halted even if the lease is renewed before it ends.
+				// Otherwise new calls would start ahead of those in the unread lanes.
+				var haltedNow bool
+				var numbers []int
+				err := row.Scan(&haltedNow, &numbers)
+				snapshot.Halted, *found = snapshot.Halted || haltedNow, column(numbers, func(number int) plan.Lane { return lanes[number-1] })
+				return err
+			})
 	}
 }
 
-// anyDue is true if a call waits in one of the lanes whose methods are in $3 and whose kinds are in $4.
-const anyDue = `EXISTS (
-	SELECT FROM unnest($3::text[], $4::integer[]) lane(lane_method, lane_kind), LATERAL (SELECT` + fromLane + inTurnOrder + `LIMIT 1) head)`
+// selectDue selects the number of each lane in dueArgs that holds a call.
+const selectDue = `
+	SELECT number FROM unnest($3::text[], $4::text[], $5::integer[]) WITH ORDINALITY lane(lane_method, lane_backend, lane_kind, number),
+	LATERAL (SELECT` + fromLane + inTurnOrder + `LIMIT 1) head`
 
-func laneMethod(lane plan.Lane) string { return lane.Method }
-func laneKind(lane plan.Lane) int32    { return int32(lane.Kind) }
+// dueArgs returns the arguments of halted and selectDue, followed by more.
+func dueArgs(batch *plan.Batch, lanes []plan.Lane, more ...any) []any {
+	return append([]any{
+		batch.Claimant.Owner, batch.Limits.Tag(),
+		column(lanes, func(lane plan.Lane) string { return lane.Method }),
+		column(lanes, func(lane plan.Lane) string { return lane.Name }),
+		column(lanes, func(lane plan.Lane) int32 { return int32(lane.Kind) }),
+	}, more...)
+}
 
 // readLanes locks the calls whose turn it is.
 //
@@ -67,15 +76,18 @@ func laneKind(lane plan.Lane) int32    { return int32(lane.Kind) }
 //
 // It does not check the lease. One that lapsed only for this statement would make
 // the lanes look empty in a snapshot that is not halted.
-func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
-	readings := batch.Readings(snapshot)
+func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []plan.Lane) {
+	readings := batch.Readings(snapshot, lanes)
 	if len(readings) == 0 {
 		return
 	}
 	var rooms []string // Keys and values in turn. JSON has escapes that only a UTF8 database can read.
-	for _, reading := range readings {
-		for group, room := range reading.Groups {
-			rooms = append(rooms, reading.Method+" "+group, strconv.Itoa(room))
+	var others []int
+	for i, reading := range readings {
+		usual, exceptions := reading.Table()
+		others = append(others, usual)
+		for group, room := range exceptions {
+			rooms = append(rooms, strconv.Itoa(i+1)+" "+group, strconv.Itoa(room))
 		}
 	}
 	s.each(func(row pgx.Rows) error {
@@ -95,12 +107,12 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 		return nil
 	}, `
 		SELECT `+store.Columns+`, number, turn_group, new_lap, depth
-		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[])
-			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, number),
+		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $11::text[])
+			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, lane_backend, number),
 		LATERAL (
 			SELECT *, `+bytesBefore(``)+` FROM (`+selectTurns+`) turn,
 			LATERAL (
-				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail
+				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail, backend, priority
 				`+fromLane+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
 			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
 			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
@@ -111,25 +123,25 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 		column(readings, func(r plan.Reading) int64 { return int64(r.Total) }),
 		column(readings, func(r plan.Reading) string { return r.From }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
-		column(readings, func(r plan.Reading) int64 { return int64(r.Others) }),
-		rooms, plan.LapPatience)
+		others, rooms, plan.LapPatience, column(readings, func(r plan.Reading) string { return r.Name }))
 }
 
 // readMeters locks the meters that it can, and then reads those. It takes two
 // statements, since a statement does not see what was committed after it began.
-func (s *script) readMeters(snapshot *plan.Snapshot, methods []string) {
-	for _, method := range methods {
+func (s *script) readMeters(snapshot *plan.Snapshot, metered []call.Backend) {
+	for _, at := range metered {
 		var locked bool
-		s.Queue(`SELECT pg_try_advisory_xact_lock(`+meterLock+`) FROM (SELECT $1::text AS metered) method`, method).
+		s.Queue(`SELECT pg_try_advisory_xact_lock(`+meterLock+`) FROM (SELECT $1::text AS metered) name`, at.String()).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&locked) })
 		s.Queue(`
 			SELECT coalesce(json_object_agg(grp, count), '{}'), coalesce((SELECT next_start FROM orderd_rates WHERE method = $1::text), 0), `+clock+`
-			FROM (SELECT grp, count(*) FROM orderd_live WHERE state = 2 AND method = $1::text GROUP BY grp) running`, method,
+			FROM (SELECT grp, count(*) FROM orderd_live WHERE state IN (2, -3) AND method = $2::text AND $3::text IN ('', backend) GROUP BY grp) running`,
+			at.String(), at.Method, at.Name,
 		).QueryRow(func(row pgx.Row) error {
 			var meter plan.Meter
 			err := row.Scan(&meter.Running, &meter.NextStart, &meter.At)
 			if locked {
-				snapshot.Meters[method] = meter
+				snapshot.Meters[at] = meter
 			}
 			return err
 		})
@@ -151,7 +163,8 @@ func (s *script) countGroups(snapshot *plan.Snapshot, enough map[plan.Group]int6
 		WITH running AS MATERIALIZED (SELECT method, grp, count(*) FROM orderd_live WHERE state = 2 AND method = ANY($1::text[]) GROUP BY method, grp)
 		SELECT lane_method, name, coalesce(running.count, 0) + (
 			SELECT count(*) FROM (
-				SELECT FROM generate_series(0, 3) lane_kind, LATERAL (SELECT`+fromLane+`AND grp = name`+inTurnOrder+`LIMIT enough) lane
+				SELECT FROM (SELECT DISTINCT backend FROM orderd_tallies WHERE method = lane_method) backends(lane_backend),
+					generate_series(-2, 3) lane_kind, LATERAL (SELECT`+fromLane+`AND grp = name`+inTurnOrder+`LIMIT enough) lane
 				LIMIT enough) waiting)
 		FROM unnest($1::text[], $2::text[], $3::bigint[]) wanted(lane_method, name, enough)
 		LEFT JOIN running ON method = lane_method AND grp = name`,

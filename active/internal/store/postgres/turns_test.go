@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -14,15 +15,15 @@ func TestALeaseRegainedDuringASnapshotLeavesItHalted(t *testing.T) {
 	d, s := drive(t, url, "owner")
 	d.Add(storetest.Of("a")...)
 	batch := d.Batch(1)
-	snapshot := batch.NewSnapshot(nil)
+	snapshot := batch.NewSnapshot(nil, s.backlog)
 
 	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
-	var found bool
+	var found []plan.Lane
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.findDue(&found, snapshot, batch) }))
 	d.Check(s.Renew(d.Context(), d.Owner, time.Hour))
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readClock(snapshot, batch) }))
-	if found || !snapshot.Halted {
-		t.Errorf("found a due call: %t, halted: %t; want none found, and halted", found, snapshot.Halted)
+	if len(found) > 0 || !snapshot.Halted {
+		t.Errorf("lanes with due calls: %v, halted: %t; want none found, and halted", found, snapshot.Halted)
 	}
 }
 
@@ -32,10 +33,10 @@ func TestALeaseThatLapsesDuringASnapshotHidesNoWaitingCall(t *testing.T) {
 	d, s := drive(t, url, "owner")
 	d.Add(storetest.Of("a")...)
 	batch := d.Batch(1)
-	snapshot := batch.NewSnapshot(nil)
+	snapshot := batch.NewSnapshot(nil, s.backlog)
 
 	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
-	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch) }))
+	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch, snapshot.Lanes()) }))
 	d.Check(s.Renew(d.Context(), d.Owner, time.Hour))
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readClock(snapshot, batch) }))
 	if snapshot.Halted || len(snapshot.Ready) != 1 {

@@ -49,11 +49,15 @@ func (s *Store) Sweep(ctx context.Context, before store.Cutoffs, limit int) (mor
 func (s *Store) Maintain(ctx context.Context) error {
 	err := s.briefly(ctx, s.background, func(q *script) {
 		q.Queue(s.limits)
+		// The backends without calls fold into one row, which only shows that their method has been used.
 		q.Queue(`
 			WITH folded AS (
 				DELETE FROM orderd_tallies
 				WHERE (SELECT count(*) > 64 AND pg_try_advisory_xact_lock(` + foldLock + `) FROM orderd_tallies) RETURNING *)
-			INSERT INTO orderd_tallies (` + tallyColumns + `) ` + foldTallies + ` FROM folded GROUP BY method`)
+			INSERT INTO orderd_tallies (` + tallyColumns + `)
+			SELECT DISTINCT method, CASE WHEN (queued, running, retrying, scheduled, awaiting) = (0, 0, 0, 0, 0) THEN 'default' ELSE backend END,
+				queued, running, retrying, scheduled, awaiting
+			FROM (` + foldTallies + `folded GROUP BY method, backend) sums`)
 	})
 	if err != nil {
 		return err

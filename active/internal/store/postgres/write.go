@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
@@ -56,24 +58,35 @@ func (s *script) execute(writes plan.Writes) {
 	s.insertCalls(writes.Inserts)
 	s.insertLive(live, writes.Now)
 	s.insertOutcomes(finished)
-	for method, counts := range writes.Tally {
-		// A method whose calls are all finished still needs a row, for lists to find it by.
-		if counts != (call.Counts{}) || len(finished) > len(wasLive)+len(wasFinished) {
-			s.Queue(`INSERT INTO orderd_tallies (`+tallyColumns+`) SELECT $1::text, $2::bigint, $3::bigint, $4::bigint, $5::bigint, $6::bigint WHERE `+guessHolds,
-				method, counts.Queued, counts.Running, counts.Retrying, counts.Scheduled, counts.Awaiting)
-		}
-	}
+	// A method whose calls are all finished still needs a row, for lists to find it by.
+	s.insertTallies(writes.Tally, len(finished) > len(wasLive)+len(wasFinished))
 	if len(writes.Events) > 0 {
 		s.Queue(`INSERT INTO orderd_unpublished (time, events) SELECT $1::bigint, $2::bytea WHERE `+guessHolds, int64(writes.Now), call.EncodeEvents(writes.Events))
 	}
 	for name, cursor := range writes.Cursors {
 		s.Queue(`UPDATE orderd_subscribers SET cursor = $2::text WHERE name = $1::text AND `+guessHolds, name, string(cursor))
 	}
-	for method, next := range writes.NextStarts {
-		s.Queue(`INSERT INTO orderd_rates SELECT $1::text, $2::bigint WHERE `+guessHolds+` ON CONFLICT (method) DO UPDATE SET next_start = $2::bigint`, method, int64(next))
+	for at, next := range writes.NextStarts {
+		s.Queue(`INSERT INTO orderd_rates SELECT $1::text, $2::bigint WHERE `+guessHolds+` ON CONFLICT (method) DO UPDATE SET next_start = $2::bigint`, at.String(), int64(next))
 	}
 	if writes.Barrier {
 		s.Queue(barrier)
+	}
+}
+
+func (s *script) insertTallies(tally call.Tally, evenZeros bool) {
+	changed := slices.DeleteFunc(slices.Collect(maps.Keys(tally)), func(at call.Backend) bool { return tally[at] == call.Counts{} && !evenZeros })
+	counts := func(of func(call.Counts) int64) []int64 {
+		return column(changed, func(at call.Backend) int64 { return of(tally[at]) })
+	}
+	if len(changed) > 0 {
+		s.Queue(`
+			INSERT INTO orderd_tallies (`+tallyColumns+`)
+			SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[]) WHERE `+guessHolds,
+			column(changed, func(at call.Backend) string { return at.Method }), column(changed, func(at call.Backend) string { return at.Name }),
+			counts(func(c call.Counts) int64 { return c.Queued }), counts(func(c call.Counts) int64 { return c.Running }),
+			counts(func(c call.Counts) int64 { return c.Retrying }), counts(func(c call.Counts) int64 { return c.Scheduled }),
+			counts(func(c call.Counts) int64 { return c.Awaiting }))
 	}
 }
 
@@ -88,7 +101,8 @@ func (s *script) updateLive(calls []*call.Call, now call.Time) {
 		s.Queue(`
 			UPDATE orderd_live SET (`+standingColumns+`, due, owner, alarm, grp) = (
 				SELECT seq, ($2::bigint[])[i], ($3::smallint[])[i], ($4::integer[])[i], ($5::integer[])[i], ($6::boolean[])[i],
-					($7::bytea[])[i], ($8::bigint[])[i], ($9::bigint[])[i], ($10::text[])[i], ($11::bigint[])[i], ($12::text[])[i]
+					($7::bytea[])[i], ($8::bigint[])[i], ($9::text[])[i], ($10::smallint[])[i],
+					($11::bigint[])[i], ($12::text[])[i], ($13::bigint[])[i], ($14::text[])[i]
 				FROM array_position($1::bigint[], seq) i)
 			WHERE seq = ANY($1::bigint[]) AND `+guessHolds, standing(calls, column(calls, dueOf), column(calls, ownerOf), alarms(calls, now), column(calls, groupOf))...)
 	}
@@ -126,7 +140,7 @@ func (s *script) insertLive(calls []*call.Call, now call.Time) {
 		s.Queue(`
 			INSERT INTO orderd_live (`+standingColumns+`, method, due, owner, line, alarm, grp)
 			SELECT `+standingColumns+`, method, due, owner, nullif(line, ''), alarm, grp
-			FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::text[], $12::text[], $13::bigint[], $14::text[])
+			FROM unnest(`+standingArrays+`, $11::text[], $12::bigint[], $13::text[], $14::text[], $15::bigint[], $16::text[])
 				call(`+standingColumns+`, method, due, owner, line, alarm, grp)
 			WHERE `+guessHolds,
 			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object),
@@ -138,7 +152,7 @@ func (s *script) insertOutcomes(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
 			INSERT INTO orderd_outcomes (`+standingColumns+`, method, finished, once, erased)
-			SELECT * FROM unnest(`+standingArrays+`, $9::text[], $10::bigint[], $11::boolean[], $12::boolean[]) WHERE `+guessHolds,
+			SELECT * FROM unnest(`+standingArrays+`, $11::text[], $12::bigint[], $13::boolean[], $14::boolean[]) WHERE `+guessHolds,
 			standing(calls, column(calls, methodOf), column(calls, func(c *call.Call) int64 { return int64(c.Finished) }), column(calls, onceOf),
 				column(calls, func(c *call.Call) bool { return c.Erased }))...)
 	}
@@ -146,8 +160,8 @@ func (s *script) insertOutcomes(calls []*call.Call) {
 
 // The columns that orderd_live and orderd_outcomes share, and their arrays.
 const (
-	standingColumns = `seq, revision, state, attempts, spent, suspect, detail, position`
-	standingArrays  = `$1::bigint[], $2::bigint[], $3::smallint[], $4::integer[], $5::integer[], $6::boolean[], $7::bytea[], $8::bigint[]`
+	standingColumns = `seq, revision, state, attempts, spent, suspect, detail, position, backend, priority`
+	standingArrays  = `$1::bigint[], $2::bigint[], $3::smallint[], $4::integer[], $5::integer[], $6::boolean[], $7::bytea[], $8::bigint[], $9::text[], $10::smallint[]`
 )
 
 // standing returns the values of standingArrays, followed by more.
@@ -161,6 +175,8 @@ func standing(calls []*call.Call, more ...any) []any {
 		column(calls, func(c *call.Call) bool { return c.Suspect }),
 		column(calls, (*call.Call).Encode),
 		column(calls, func(c *call.Call) int64 { return c.Position }),
+		column(calls, func(c *call.Call) string { return c.Backend }),
+		column(calls, func(c *call.Call) int16 { return int16(c.Priority) }),
 	}, more...)
 }
 

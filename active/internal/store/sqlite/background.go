@@ -33,8 +33,14 @@ func searchQuery(search store.Search) (query string, args []any) {
 				WHERE key = calls.key AND once = 0 AND finished = 0 AND method IN (SELECT name FROM subscribers))
 			ORDER BY finished LIMIT ?`, []any{int64(search.Before), search.Method, search.Limit}
 	case store.DueAfter:
-		return `SELECT seq` + fromWaiting + `AND due > min(?1, ?2) AND due > iif(state = 1, ?1, ?2) AND ?3 IN ('', method)`,
-			[]any{int64(search.Queued), int64(search.Retrying), search.Method}
+		return `SELECT seq` + fromWaiting + `AND due > min(?1, ?2) AND due > iif(state = 1, ?1, ?2) AND ?3 IN ('', method || ' ' || backend)`,
+			[]any{int64(search.Queued), int64(search.Retrying), search.At.String()}
+	case store.Misrouted:
+		groups, places := search.Exceptions()
+		return `
+			SELECT seq` + fromWaiting + `AND method = ? AND iif(grp IN (SELECT value FROM json_each(?)),
+				backend || ' ' || grp NOT IN (SELECT value FROM json_each(?)), backend <> ?) AND attempts = 0`,
+			[]any{search.Method, toJSON(groups), toJSON(places), search.First.Backend}
 	default:
 		panic("unknown search")
 	}

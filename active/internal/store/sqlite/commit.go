@@ -11,8 +11,8 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (*plan.Plan, erro
 	var planned *plan.Plan
 	err := s.writer.use(ctx, func(w *writer) error {
 		err := w.transact(func() {
-			snapshot := batch.NewSnapshot(w.heads(batch.Names()))
-			snapshot.Now, snapshot.Sequence, snapshot.Backlog = s.Now(), s.sequence, s.currentTally()
+			snapshot := batch.NewSnapshot(w.heads(batch.Names()), s.currentTally())
+			snapshot.Now, snapshot.Sequence = s.Now(), s.sequence
 			if w.fill(snapshot, batch); w.err == nil {
 				planned = batch.Plan(snapshot)
 				s.sequence = planned.Sequence

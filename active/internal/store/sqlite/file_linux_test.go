@@ -36,7 +36,7 @@ func TestACommitCountsEvenIfAFileWasAwayForAMoment(t *testing.T) {
 	}
 	d.Check(os.Rename(lock+".away", lock))
 	stored, err := s.Count(t.Context())
-	if d.Check(err); s.currentTally()[storetest.Get].Queued != int64(stored) {
+	if d.Check(err); s.currentTally().ByMethod()[storetest.Get].Queued != int64(stored) {
 		t.Errorf("%d calls are stored, and the counts are %+v", stored, s.currentTally())
 	}
 }

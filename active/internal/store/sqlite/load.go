@@ -17,7 +17,6 @@ func (s *Store) Load(ctx context.Context, contents store.Contents) error {
 	err := s.writer.write(context.WithoutCancel(ctx), func(w *writer) {
 		w.query(func(*sql.Rows) error { return store.ErrNotEmpty }, `SELECT 1 FROM calls LIMIT 1`)
 		w.exec(`UPDATE settings SET grouped = 0`)
-		w.exec(`DELETE FROM subscribers`)
 		w.writeSettings(contents.Settings)
 		loadEach(w, contents.Calls, func(c *call.Call) { w.insert([]*call.Call{c}, s.Now()) })
 		if contents.Audit != nil {

@@ -102,22 +102,28 @@ func listQuery(filter store.Filter, tally call.Tally) (string, []any) {
 
 // Stats implements store.Store.
 func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
-	stats := store.Stats{Tally: s.currentTally(), Oldest: map[string][]call.Time{}}
+	stats := store.Stats{Tally: s.currentTally(), Oldest: map[call.Backend]call.Time{}}
 	err := s.query(ctx, `SELECT paused, limits FROM settings`, nil, func(row *sql.Rows) error { return row.Scan(&stats.Paused, &stats.Limits) })
-	for method, counts := range stats.Tally {
-		if err != nil || counts.Total() == 0 {
-			continue
-		}
-		err = s.query(ctx, `
-			SELECT seq, detail FROM (VALUES (1), (2), (3))
-			CROSS JOIN calls ON seq = (SELECT min(seq) FROM calls WHERE state = column1 AND method = ?)`,
-			[]any{method}, func(row *sql.Rows) error {
+	addOldest := func(at call.Backend, seq string) {
+		if err == nil {
+			err = s.query(ctx, `SELECT seq, detail FROM `+seq, []any{at.Method, at.Name}, func(row *sql.Rows) error {
 				var seq int64
 				var detail []byte
 				err := row.Scan(&seq, &detail)
-				stats.AddOldest(method, seq, detail)
+				stats.AddOldest(at, seq, detail)
 				return err
 			})
+		}
+	}
+	for at, counts := range stats.Tally {
+		if counts.Queued+counts.Retrying > 0 {
+			addOldest(at, `(VALUES (1), (3)) CROSS JOIN calls ON seq = (SELECT min(seq)`+fromBackend+`state = column1)`)
+		}
+	}
+	for method, counts := range stats.Tally.ByMethod() {
+		if counts.Running > 0 {
+			addOldest(call.Backend{Method: method}, `calls WHERE seq = (SELECT min(seq) FROM calls WHERE state = 2 AND method = ?1 || ?2)`)
+		}
 	}
 	return stats, err
 }

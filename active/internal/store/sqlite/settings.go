@@ -60,7 +60,8 @@ func (w *writer) writeSettings(settings plan.Settings) {
 	for _, fact := range settings.Facts {
 		w.exec(`INSERT OR IGNORE INTO facts VALUES (?)`, fact)
 	}
+	w.exec(`DELETE FROM subscribers`)
 	for name, cursor := range settings.Subscribers {
-		w.exec(`INSERT OR IGNORE INTO subscribers VALUES (?, ?)`, name, string(cursor))
+		w.exec(`INSERT INTO subscribers VALUES (?, ?)`, name, string(cursor))
 	}
 }

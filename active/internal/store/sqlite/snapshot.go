@@ -108,8 +108,8 @@ func (w *writer) readEdited(snapshot *plan.Snapshot) {
 // mayHaveCompany reports whether any call waits that could be behind a running one. A call
 // without a key has no line, and the other calls of a once method all have other keys.
 func mayHaveCompany(c *call.Call, backlog call.Tally) bool {
-	for method, counts := range backlog {
-		if c.Keyed && counts.Total() > counts.Running && (method != c.Method || !c.Once) {
+	for at, counts := range backlog {
+		if c.Keyed && counts.Total() > counts.Running && (at.Method != c.Method || !c.Once) {
 			return true
 		}
 	}

@@ -59,24 +59,25 @@ func (s *Store) recount(ctx context.Context) error {
 	tally := call.Tally{}
 	err := s.query(ctx, `
 		WITH RECURSIVE kinds(state, method) AS (
-			SELECT column1, '' FROM (VALUES (-2), (-1), (1), (2), (3), (4), (5), (6), (7))
+			SELECT column1, '' FROM (VALUES (4), (5), (6), (7))
 			UNION ALL
 			SELECT state, (SELECT min(method) FROM calls WHERE state = kinds.state AND method > kinds.method)
 			FROM kinds WHERE method IS NOT NULL)
-		SELECT method, state,
-			CASE WHEN state < 4 THEN (SELECT count(*) FROM calls WHERE state = kinds.state AND method = kinds.method) ELSE 0 END
-		FROM kinds WHERE method <> ''`, nil,
+		SELECT method, '', state, 0 FROM kinds WHERE method <> '' UNION ALL
+		SELECT method, backend, state, count(*) FROM calls INDEXED BY calls_by_state WHERE state = 2 GROUP BY 1, 2 UNION ALL
+		SELECT method, backend, state, count(*) FROM calls INDEXED BY calls_by_backend WHERE finished = 0 AND state <> 2 GROUP BY 1, 2, 3`, nil,
 		func(row *sql.Rows) error {
-			var method string
+			var at call.Backend
 			var state call.State
 			var count int64
-			err := row.Scan(&method, &state, &count)
-			tally.Add(method, state, count)
+			err := row.Scan(&at.Method, &at.Name, &state, &count)
+			tally.Add(at, state, count)
 			return err
 		})
 	s.tallying.Lock()
 	defer s.tallying.Unlock()
-	s.tally = tally
+	s.tally = call.Tally{}
+	s.tally.Merge(tally)
 	return err
 }
 

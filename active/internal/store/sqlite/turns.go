@@ -13,20 +13,28 @@ import (
 
 const (
 	fromWaiting = ` FROM calls INDEXED BY calls_in_turn WHERE finished = 0 AND state <> 2 `
-	fromLane    = fromWaiting + `AND method = ? AND ` + store.LaneKind + ` = ? `
+	fromLane    = fromWaiting + `AND method = ? AND backend = ? AND ` + store.LaneKind + ` = ? `
+	// fromBackend is followed by a condition on the state.
+	fromBackend = ` FROM calls INDEXED BY calls_by_backend WHERE finished = 0 AND state <> 2 AND method = +?1 AND backend = +?2 AND `
 
-	selectTurn = `SELECT ` + store.Columns + fromLane + `AND grp = ? ORDER BY due, seq LIMIT ? + 0`
-	countGroup = `SELECT count(*) FROM (SELECT 1` + fromWaiting + `AND method = ? AND ` + store.LaneKind + ` IN (0, 1, 2, 3) AND grp = ? LIMIT ? + 0)`
+	selectTurn  = `SELECT ` + store.Columns + fromLane + `AND grp = ? ORDER BY due, seq LIMIT ? + 0`
+	selectKinds = `
+		SELECT column1 FROM (VALUES (-2), (-1), (0), (1), (2))
+		WHERE (SELECT 1` + fromWaiting + `AND method = +?1 AND backend = +?2 AND ` + store.LaneKind + ` = column1)`
+	countGroup = `
+		SELECT count(*) FROM (
+			SELECT 1` + fromWaiting + `AND method = ? AND backend IN (SELECT value FROM json_each(?))
+				AND ` + store.LaneKind + ` IN (-2, -1, 0, 1, 2, 3) AND grp = ? LIMIT ? + 0)`
 )
 
 // selectHeads hops from group to group, and finds the first call of each. SQLite
 // makes its rows only as they are read. The plus signs hide the values from its planner,
 // which would otherwise compile the statement anew at each use.
 const (
-	fromHeadsLane = fromWaiting + `AND method = +?1 AND ` + store.LaneKind + ` = +?2 `
+	fromHeadsLane = fromWaiting + `AND method = +?1 AND backend = +?2 AND ` + store.LaneKind + ` = +?3 `
 	selectHeads   = `
 		WITH RECURSIVE heads(name, since, head) AS (
-			SELECT grp, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND grp >= +?3 ORDER BY grp, due LIMIT 1)
+			SELECT grp, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND grp >= +?4 ORDER BY grp, due LIMIT 1)
 			UNION ALL
 			SELECT grp, due, seq FROM heads CROSS JOIN calls ON seq = (SELECT seq` + fromHeadsLane + `AND grp > name ORDER BY grp, due LIMIT 1))
 		SELECT * FROM heads`
@@ -34,28 +42,30 @@ const (
 
 // readLanes finds the calls whose turn it is.
 func (w *writer) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
-	if len(batch.Workers) == 0 {
+	if batch.Offers == nil {
 		return
 	}
 	w.query(func(row *sql.Rows) error { return row.Scan(&snapshot.Halted) }, `SELECT paused OR limits_tag <> ? FROM settings`, batch.Limits.Tag())
 	if snapshot.Halted {
 		return
 	}
-	for _, method := range batch.Metered() {
-		meter := plan.Meter{Running: w.running(method), At: snapshot.Now}
-		w.query(func(row *sql.Rows) error { return row.Scan(&meter.NextStart) }, `SELECT next_start FROM rates WHERE method = ?`, method)
-		snapshot.Meters[method] = meter
+	for _, at := range batch.Metered(snapshot) {
+		meter := plan.Meter{Running: w.running(at, `(2, -3)`), At: snapshot.Now}
+		w.query(func(row *sql.Rows) error { return row.Scan(&meter.NextStart) }, `SELECT next_start FROM rates WHERE method = ?`, at.String())
+		snapshot.Meters[at] = meter
 	}
-	for _, reading := range batch.Readings(snapshot) {
-		if mayHoldCalls(reading.Kind, snapshot.Backlog[reading.Method]) {
-			snapshot.Ready[reading.Lane] = w.readLane(reading, batch.ReadBytes)
+	var lanes []plan.Lane
+	for at, offer := range snapshot.Offers {
+		if counts := snapshot.Backlog[at]; offer != nil && counts.Queued+counts.Retrying > 0 {
+			w.query(func(row *sql.Rows) error {
+				lanes = append(lanes, plan.Lane{Backend: at})
+				return row.Scan(&lanes[len(lanes)-1].Kind)
+			}, selectKinds, at.Method, at.Name)
 		}
 	}
-}
-
-// mayHoldCalls saves most commits most of their queries.
-func mayHoldCalls(kind plan.Kind, counts call.Counts) bool {
-	return (kind != plan.Retries && counts.Queued > 0) || (kind != plan.Fresh && counts.Retrying > 0)
+	for _, reading := range batch.Readings(snapshot, lanes) {
+		snapshot.Ready[reading.Lane] = w.readLane(reading, batch.ReadBytes)
+	}
 }
 
 func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
@@ -76,7 +86,7 @@ func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
 	}
 	for i := range turns {
 		turn := &turns[i]
-		w.query(collect(&turn.Calls, bytes), selectTurn, reading.Method, int64(reading.Kind), turn.Group, turn.Depth)
+		w.query(collect(&turn.Calls, bytes), selectTurn, reading.Method, reading.Name, int64(reading.Kind), turn.Group, turn.Depth)
 		for _, c := range turn.Calls {
 			bytes -= c.Size()
 		}
@@ -100,12 +110,12 @@ func (w *writer) fronts(lane plan.Lane, from string, seqs map[string]int64) iter
 				return errEnough
 			}
 			return nil
-		}, selectHeads, lane.Method, int64(lane.Kind), from)
+		}, selectHeads, lane.Method, lane.Name, int64(lane.Kind), from)
 	}
 }
 
-// running counts a method's running calls by group.
-func (w *writer) running(method string) map[string]int {
+// running counts by group the calls of a backend or a whole method that are in some states.
+func (w *writer) running(at call.Backend, states string) map[string]int {
 	running := map[string]int{}
 	w.query(func(row *sql.Rows) error {
 		var group string
@@ -113,18 +123,24 @@ func (w *writer) running(method string) map[string]int {
 		err := row.Scan(&group, &count)
 		running[group] = count
 		return err
-	}, `SELECT grp, count(*) FROM calls INDEXED BY calls_by_state WHERE state = 2 AND method = ? GROUP BY grp`, method)
+	}, `SELECT grp, count(*) FROM calls INDEXED BY calls_by_state WHERE state IN `+states+` AND method = ? AND ? IN ('', backend) GROUP BY grp`, at.Method, at.Name)
 	return running
 }
 
 func (w *writer) countGroups(snapshot *plan.Snapshot, groups map[plan.Group]int64) {
-	running := map[string]map[string]int{}
+	running, backends := map[string]map[string]int{}, map[string]string{}
 	for group, enough := range groups {
 		if running[group.Method] == nil {
-			running[group.Method] = w.running(group.Method)
+			var names []string
+			for at := range snapshot.Backlog {
+				if at.Method == group.Method {
+					names = append(names, at.Name)
+				}
+			}
+			running[group.Method], backends[group.Method] = w.running(call.Backend{Method: group.Method}, `(2)`), toJSON(names)
 		}
 		var waiting int64
-		w.query(func(row *sql.Rows) error { return row.Scan(&waiting) }, countGroup, group.Method, group.Name, enough)
+		w.query(func(row *sql.Rows) error { return row.Scan(&waiting) }, countGroup, group.Method, backends[group.Method], group.Name, enough)
 		snapshot.Unfinished[group] = waiting + int64(running[group.Method][group.Name])
 	}
 }
@@ -132,7 +148,7 @@ func (w *writer) countGroups(snapshot *plan.Snapshot, groups map[plan.Group]int6
 // Backlogs implements store.Store.
 func (s *Store) Backlogs(ctx context.Context, method string, n int) (backlogs []store.Backlog, err error) {
 	err = s.query(ctx, `
-		SELECT grp, count(*)`+fromWaiting+`AND method = ? AND `+store.LaneKind+` IN (0, 1, 2) GROUP BY grp ORDER BY 2 DESC, 1 LIMIT ?`,
+		SELECT grp, count(*)`+fromWaiting+`AND method = ? AND `+store.LaneKind+` < 3 GROUP BY grp ORDER BY 2 DESC, 1 LIMIT ?`,
 		[]any{method, n}, func(row *sql.Rows) error {
 			var backlog store.Backlog
 			err := row.Scan(&backlog.Group, &backlog.Calls)

@@ -31,8 +31,8 @@ func (w *writer) execute(writes plan.Writes) {
 	for name, cursor := range writes.Cursors {
 		w.exec(`UPDATE subscribers SET cursor = ? WHERE name = ?`, string(cursor), name)
 	}
-	for method, next := range writes.NextStarts {
-		w.exec(`INSERT OR REPLACE INTO rates VALUES (?, ?)`, method, int64(next))
+	for at, next := range writes.NextStarts {
+		w.exec(`INSERT OR REPLACE INTO rates VALUES (?, ?)`, at.String(), int64(next))
 	}
 	if writes.Barrier {
 		w.exec(`UPDATE settings SET probes = probes + 1`)

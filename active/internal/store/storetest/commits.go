@@ -241,7 +241,7 @@ func turns(d *Driver) {
 	d.Expect(d.Claim(3), puts[0], get, puts[1])
 
 	unregistered := d.Batch(3)
-	unregistered.Lanes = []plan.Lane{{Method: Get}}
+	unregistered.Offers = func(call.Backend) *plan.Offer { return nil }
 	d.Expect(d.Commit(unregistered).Started)
 }
 

@@ -75,19 +75,19 @@ func sweepFeed(d *Driver) {
 
 func steps(d *Driver) {
 	d.Adjust(plan.Subscribe("s", "1"))
-	step := func(steps ...plan.Step) *plan.Plan {
+	step := func(steps ...plan.Advance) *plan.Plan {
 		batch := d.Batch(0)
-		batch.Steps = map[*call.Call]plan.Step{}
+		batch.Advances = map[*call.Call]plan.Advance{}
 		for _, step := range steps {
 			arrival := Call(Get, "k")
-			batch.Arrivals, batch.Steps[arrival] = append(batch.Arrivals, arrival), step
+			batch.Arrivals, batch.Advances[arrival] = append(batch.Arrivals, arrival), step
 		}
 		return d.Commit(batch)
 	}
-	first, second := plan.Step{Subscriber: "s", From: "1", To: "2"}, plan.Step{Subscriber: "s", From: "2", To: "3"}
+	first, second := plan.Advance{Subscriber: "s", From: "1", To: "2"}, plan.Advance{Subscriber: "s", From: "2", To: "3"}
 	d.expectArrived(step(second, first, first, second), plan.ErrOutOfStep, errStored, plan.ErrOutOfStep, errStored)
 	d.Adjust(plan.Subscribe("s", "1"))
-	d.expectArrived(step(first, plan.Step{Subscriber: "unknown", From: "1"}), plan.ErrOutOfStep, plan.ErrOutOfStep)
+	d.expectArrived(step(first, plan.Advance{Subscriber: "unknown", From: "1"}), plan.ErrOutOfStep, plan.ErrOutOfStep)
 	if settings, err := d.Store.Settings(d.Context()); err != nil || settings.Subscribers["s"] != "3" {
 		d.Errorf("the settings are %+v (%v), want the subscriber at 3", settings, err)
 	}

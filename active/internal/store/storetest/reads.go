@@ -63,19 +63,19 @@ func (d *Driver) fill() (calls []*call.Call) {
 // expectStats takes the calls newest first.
 func (d *Driver) expectStats(calls []*call.Call) {
 	d.Helper()
-	tally, oldest := call.Tally{}, map[string][]call.Time{}
-	for _, state := range call.States {
-		seen := map[string]bool{}
-		for _, c := range slices.Backward(calls) {
-			if c.State != state {
-				continue
-			}
-			if tally.Add(c.Method, state, 1); state >= call.Queued && state <= call.Retrying && !seen[c.Method] {
-				oldest[c.Method], seen[c.Method] = append(oldest[c.Method], c.WaitingSince()), true
-			}
+	tally, oldest := call.Tally{}, map[call.Backend]call.Time{}
+	for _, c := range calls {
+		one := call.Tally{}
+		one.Add(c.At(), c.State, 1)
+		tally.Merge(one)
+		switch c.State {
+		case call.Running:
+			oldest[c.At().Whole()] = c.WaitingSince()
+		case call.Queued, call.Retrying:
+			oldest[c.At()] = c.WaitingSince()
 		}
 	}
-	if got := d.stats(); !maps.Equal(got.Tally, tally) || !maps.EqualFunc(got.Oldest, oldest, slices.Equal) {
+	if got := d.stats(); !maps.Equal(got.Tally, tally) || !maps.Equal(got.Oldest, oldest) {
 		d.Errorf("stats are %v, want %v and %v", got, tally, oldest)
 	}
 }
@@ -194,7 +194,7 @@ func dueAfter(d *Driver) {
 			d.Errorf("found %v (%v), want %v", got, err, test.want)
 		}
 	}
-	if got, err := d.Store.Search(d.Context(), store.DueAfter{Method: Get}); err != nil || len(got) > 0 {
+	if got, err := d.Store.Search(d.Context(), store.DueAfter{At: Call(Get, "").At()}); err != nil || len(got) > 0 {
 		d.Errorf("found %v (%v) of a method that has no call due", got, err)
 	}
 }

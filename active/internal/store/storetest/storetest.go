@@ -4,12 +4,12 @@ package storetest
 import (
 	"errors"
 	"maps"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/pace"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -35,6 +35,9 @@ func Run(t *testing.T, place Place) {
 		"a once call is stored once":                         once,
 		"limits refuse all but repeats":                      limits,
 		"lanes take turns":                                   turns,
+		"backends take turns, each under its own limit":      backendTurns,
+		"a lower priority gets a tenth of the starts":        priorities,
+		"a call follows the route until its first attempt":   rerouted,
 		"groups take turns, each in its own order":           groupTurns,
 		"new groups starve nobody":                           newGroups,
 		"a lap passes over only so many new groups":          lapPatience,
@@ -125,7 +128,7 @@ func (d *Driver) Check(err error) {
 
 // Call returns an arrival. Without a key it has no line.
 func Call(method, key string) *call.Call {
-	return &call.Call{Method: method, Key: key, Keyed: key != "", Once: method == Put, Request: []byte(key)}
+	return &call.Call{Method: method, Backend: call.DefaultBackend, Key: key, Keyed: key != "", Once: method == Put, Request: []byte(key)}
 }
 
 // Batch returns a batch with room for anything, and with idle workers.
@@ -135,14 +138,25 @@ func (d *Driver) Batch(workers int, arrivals ...*call.Call) *plan.Batch {
 		QueueLimit: 1 << 40,
 		ReadBytes:  1 << 30,
 		Claimant:   call.Claimant{Owner: d.Owner, Node: "node"},
-		Lanes:      slices.Concat(plan.LanesOf(Put), plan.LanesOf(Get)),
-		Places:     d.places,
 		Limits:     d.Limits,
 	}
 	for number := range workers {
-		batch.Workers = append(batch.Workers, int64(number+1))
+		batch.Workers, batch.Offers = append(batch.Workers, int64(number+1)), d.offer
 	}
 	return batch
+}
+
+func (d *Driver) offer(at call.Backend) *plan.Offer {
+	offer := &plan.Offer{Allowed: new(pace.Pacer).Allow(pace.Loads{}, time.Now()), Turns: plan.Turns{Places: map[plan.Kind]plan.Place{}}}
+	if at.Method == Get { // Put is served first.
+		offer.LastServed = 1
+	}
+	for lane, place := range d.places {
+		if lane.Backend == at {
+			offer.Places[lane.Kind] = place
+		}
+	}
+	return offer
 }
 
 // Commit stores a batch.

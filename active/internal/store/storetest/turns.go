@@ -10,6 +10,7 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/limit"
+	"github.com/orderd/orderd/active/internal/pace"
 	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -59,6 +60,72 @@ func groupTurns(d *Driver) {
 	result := d.Commit(d.Batch(6, Of("new")...))
 	if d.ExpectGroups(result.Started, "a big big big"); !result.More {
 		d.Error("the plan does not say that more calls are due")
+	}
+}
+
+// ofBackends is Of, with each call at the backend that has its group's name.
+func ofBackends(names string) []*call.Call {
+	arrivals := Of(names)
+	for _, c := range arrivals {
+		c.Backend = c.Group
+	}
+	return arrivals
+}
+
+func backendTurns(d *Driver) {
+	d.Limit(&activev1.Limit{Method: Put, Backend: "off", Paused: true})
+	d.Limit(&activev1.Limit{Method: Put, Backend: "two", MaxRunning: 2})
+	d.Limit(&activev1.Limit{Method: Put, Backend: "rated", MaxPerSecond: 1.0 / 3600})
+	calls := d.Add(ofBackends("big big big big off two two two rated rated")...)
+	slices.Reverse(calls)
+	d.restart()
+	d.expectStats(calls)
+	running := d.ExpectGroups(d.Claim(20), "big rated two big two big big")
+	d.ExpectGroups(d.Commit(d.Batch(9, ofBackends("off two rated new")...)).Started, "new")
+	if done := d.Stored(d.End(running[2], call.Succeeded)); done.Backend != "two" {
+		d.Errorf("a finished call was last at %q", done.Backend)
+	}
+	d.ExpectGroups(d.Claim(9), "two")
+}
+
+func priorities(d *Driver) {
+	for _, priority := range []call.Priority{call.Low, call.Normal, call.High} {
+		arrivals := Of(strings.Repeat(fmt.Sprint(priority, " "), 20))
+		for _, c := range arrivals {
+			c.Priority = priority
+		}
+		d.Add(arrivals...)
+	}
+	d.ExpectGroups(d.Claim(20), strings.Repeat("2 2 2 2 0 2 2 2 1 2 ", 2))
+	d.ExpectGroups(d.Claim(10), "2 2 2 2 0 0 0 0 1 0")
+}
+
+func rerouted(d *Driver) {
+	d.Add(Of("tried")...)
+	d.Edit(d.End(d.Claim(1)[0], call.Retrying), Retry)
+	waiting := d.Add(Of("moves stays")...)
+	for _, test := range []struct {
+		first call.RouteStep
+		want  []int64
+	}{
+		{call.RouteStep{Backend: call.DefaultBackend}, nil},
+		{call.RouteStep{Backend: call.DefaultBackend, Groups: map[string]string{"moves": "new", "tried": "new"}}, []int64{waiting[0].Seq}},
+		{call.RouteStep{Backend: "new", Groups: map[string]string{"stays": call.DefaultBackend}}, []int64{waiting[0].Seq}},
+	} {
+		if got, err := d.Store.Search(d.Context(), store.Misrouted{Method: Put, First: test.first}); err != nil || !slices.Equal(got, test.want) {
+			d.Errorf("misrouted by %v: %v (%v), want %v", test.first, got, err, test.want)
+		}
+	}
+	claim := func() *plan.Plan {
+		batch := d.Batch(9)
+		batch.Routes = map[string]call.Route{Put: {{Name: "only", Backend: "new", Groups: map[string]string{"stays": call.DefaultBackend}}}}
+		return d.Commit(batch)
+	}
+	if first := claim(); d.ExpectGroups(first.Started, "stays tried")[1].Backend != call.DefaultBackend || !first.More {
+		d.Errorf("a call that had an attempt is at %q; more to start: %t", first.Started[1].Backend, first.More)
+	}
+	if moved := d.ExpectGroups(claim().Started, "moves")[0]; moved.Backend != "new" {
+		d.Errorf("it starts at %q", moved.Backend)
 	}
 }
 
@@ -148,7 +215,11 @@ func allowances(d *Driver) {
 	}
 	d.Add(Of("c c d d")...)
 	batch := d.Batch(9)
-	batch.Allowed = map[string]plan.Allowance{Put: {Starts: 9, Retries: 1, Groups: map[string]int{"a": 0, "c": 1}}}
+	batch.Offers = func(at call.Backend) *plan.Offer {
+		offer := d.offer(at)
+		offer.Allowed.Loads = pace.Loads{Load: pace.Load{All: 9, Retries: 1}, Groups: map[string]pace.Load{"a": {}, "c": {All: 1}}}
+		return offer
+	}
 	d.ExpectGroups(d.Commit(batch).Started, "c b d d")
 }
 

@@ -55,7 +55,15 @@ FOREACH step IN ARRAY ARRAY[
 ) || ARRAY[
     -- Alarms are read by state, so that a mass of one kind holds up no other.
     $$CREATE INDEX IF NOT EXISTS orderd_live_alarms ON orderd_live ((state + 0), alarm) WHERE alarm > 0$$,
-    $$DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready$$,
+    $$DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready, orderd_live_in_turn$$,
+    -- Another state, -3: a fetcher holds the call's work. Priorities: 0 normal, 1 low, 2 high.
+    $$ALTER TABLE orderd_live
+        ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
+        ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
+    $$ALTER TABLE orderd_outcomes
+        ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
+        ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
+    $$ALTER TABLE orderd_tallies ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default'$$,
     $$DROP FUNCTION IF EXISTS orderd_refuse_schema_1$$,
     $$DROP SEQUENCE IF EXISTS orderd_slots$$
 ] LOOP
@@ -100,6 +108,18 @@ WHERE (SELECT count(DISTINCT xmin::text) = 1 FROM orderd_migrations WHERE versio
         SELECT FROM orderd_leases lease, pg_index built
         WHERE built.indrelid = 'orderd_leases'::regclass AND built.indisprimary AND age(built.xmin) NOT BETWEEN 0 AND age(lease.xmin));
 UPDATE orderd_migrations SET tstamp = tstamp WHERE version_id IN (1, 2);
+
+CREATE INDEX IF NOT EXISTS orderd_live_turns ON orderd_live (
+    method,
+    backend,
+    (CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE -priority END),
+    grp,
+    due,
+    (seq + 0)
+) WHERE state <> 2;
+-- It leaves out the running calls, so one that starts as it arrives never enters it. It spells
+-- method as no other index does, so that a query of the lanes cannot use it.
+CREATE INDEX IF NOT EXISTS orderd_live_by_backend ON orderd_live ((method || ' ' || backend), state, (seq - 0)) WHERE state <> 2;
 
 UPDATE orderd_settings SET oldest_schema = 3;
 -- +goose StatementEnd
