@@ -22,6 +22,7 @@ type Answer struct {
 	Result proto.Message
 	// WorkID is that of the work that is answered; see [Attempt]. Without it, a rejection
 	// that equals one from before the call was reopened is taken for a repeat, and refused.
+	// A call with several steps, or with one that can be undone, requires it.
 	WorkID string
 	// Amendments is the count of them in the request that is answered. If it is nil, it
 	// stands for the count when the work was first sent.
@@ -38,28 +39,35 @@ type Answer struct {
 // The first answer wins. An equal one changes nothing, and any other fails with
 // FAILED_PRECONDITION, as does one to other work, to a request that has
 // been replaced, or to a call that was cancelled.
+//
+// With steps, the answer is to the step or the undoing that its work id names.
 func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answer) (Call, error) {
 	end, err := r.endOf(method, answer)
 	if err != nil {
 		return Call{}, err
 	}
 	name, work := call.Name{Method: method, Key: key}, call.Work{ID: answer.WorkID, Identity: r.identity()}
-	given := call.Answer{End: end, Work: work, Amendments: answer.Amendments}
-	c, err := r.change(ctx, name, given.Apply, actionOf(ctx, end.Failure.GetMessage()), len(end.Result.GetValue()))
-	if err != nil && c != nil && c.State == call.Cancelled {
-		err = cmp.Or(r.keepLateAnswer(ctx, c, given, answer.Summary), err)
+	given := call.Answer{End: end, Work: work, Amendments: answer.Amendments, Retries: r.config.retries()}
+	action, late := actionOf(ctx, ""), actionOf(ctx, strings.TrimSuffix("answered after the cancel: "+answer.Summary, ": "))
+	var tooLate bool // It is read only once the commit has answered, and so has returned a call.
+	c, err := r.change(ctx, name, func(c *call.Call, now call.Time) (*call.Call, error) {
+		next, err := given.Apply(c, now)
+		if action.Note, tooLate = end.Failure.GetMessage(), given.TooLate(c, next); tooLate {
+			action.Note = late.Note
+		}
+		return next, err
+	}, action, len(end.Result.GetValue()))
+	if c != nil && tooLate {
+		// The work may have been done although its call was cancelled, so this must leave a trace.
+		r.metrics.AnsweredLate(c.Method)
+		telemetry.Logger(r.config.Logger, c, telemetry.CallerSpan(c)).
+			Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", end.Next == call.Succeeded)
+		if err != nil {
+			_, unkept := r.change(ctx, c.Name(), call.LateAnswer{Answer: given, Summary: late.Note}.Apply, late, len(late.Note))
+			err = cmp.Or(unkept, err)
+		}
 	}
 	return r.reply(ctx, c, err)
-}
-
-// keepLateAnswer leaves a trace of work that may have been done although its call was cancelled.
-func (r *Runtime) keepLateAnswer(ctx context.Context, c *call.Call, answer call.Answer, summary string) error {
-	r.metrics.AnsweredLate(c.Method)
-	telemetry.Logger(r.config.Logger, c, telemetry.CallerSpan(c)).
-		Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", answer.Next == call.Succeeded)
-	action := actionOf(ctx, strings.TrimSuffix("answered after the cancel: "+summary, ": "))
-	_, err := r.change(ctx, c.Name(), call.LateAnswer{Answer: answer, Summary: action.Note}.Apply, action, len(action.Note))
-	return err
 }
 
 func (r *Runtime) endOf(method string, answer Answer) (end call.End, err error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/internal/settings"
 	"github.com/orderd/orderd/internal/text"
 )
@@ -96,3 +97,5 @@ func (c Config) withDefaults() (Config, error) {
 	c.RetryMin = min(c.RetryMin, c.RetryMax)
 	return c, nil
 }
+
+func (c Config) retries() call.Policy { return call.Policy{MinPause: c.RetryMin, MaxPause: c.RetryMax} }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/internal/fault"
@@ -24,7 +25,9 @@ type Cancellation struct {
 	Reason string
 }
 
-// Cancel cancels the call of a once method, or fails with FAILED_PRECONDITION.
+// Cancel cancels the call of a once method, or fails with FAILED_PRECONDITION. A call with
+// steps needs no force while all that it was sent can be undone. Its running attempt is left to
+// end, and it is cancelled only once its steps are undone, last first.
 func (r *Runtime) Cancel(ctx context.Context, method, key string, how Cancellation) (Call, error) {
 	if how.Force && !mayForce(ctx) {
 		return Call{}, errForce
@@ -48,6 +51,19 @@ type Amendment struct {
 	Amendments *int32
 	// Reason is for the audit trail.
 	Reason string
+	// Binding names the fields that not even Force changes while a step is started or done, and not undone.
+	Binding []protoreflect.Name
+}
+
+// broken returns the first binding field in which two requests differ, or "". The stored one may be nil.
+func (a Amendment) broken(stored, wanted proto.Message) string {
+	for _, name := range a.Binding {
+		field := wanted.ProtoReflect().Descriptor().Fields().ByName(name)
+		if stored != nil && field != nil && !stored.ProtoReflect().Get(field).Equal(wanted.ProtoReflect().Get(field)) {
+			return string(name)
+		}
+	}
+	return ""
 }
 
 // Amend replaces the request of a once method's call, or fails with
@@ -97,7 +113,7 @@ func (r *Runtime) Amend(ctx context.Context, method string, amendment Amendment)
 		if rule.To.Group != c.Group {
 			return nil, fault.Field(string(p.group.Name()), "cannot be amended")
 		}
-		rule.Digest = p.digest(current)
+		rule.Digest, rule.Binding = p.digest(current), amendment.broken(current, wanted)
 		return rule.Apply(c, now)
 	}
 	c, err := r.change(ctx, name, amend, action, proto.Size(request))

@@ -23,8 +23,8 @@ type Validator interface {
 	Validate(ctx context.Context, method string, request proto.Message) error
 }
 
-// maxResult keeps a ticket within the 4 MiB that clients accept.
-const maxResult = 2 << 20
+// maxResult keeps a ticket within the 4 MiB that clients accept. A lookup needs over 2 MiB for an order with all its steps.
+const maxResult = 3 << 20
 
 // proxy stands in for an active method: it stores calls, and later replays them.
 type proxy struct {

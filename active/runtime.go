@@ -101,7 +101,7 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 	}
 	r.runner = run.New(run.Config{
 		Store: s, Inbox: inbox, Pool: r.pool, Workers: config.Workers, Node: config.Node, Logger: log, Metrics: r.metrics, Tracer: tracer,
-		Retries: call.Policy{MinPause: config.RetryMin, MaxPause: config.RetryMax},
+		Retries: config.retries(),
 	})
 	r.committer = &commit.Committer{Store: s, Inbox: inbox, Settings: r.settings, Workers: r.runner, QueueLimit: config.QueueLimit, Report: r.observe, Logger: log}
 	r.eraser = &erase.Eraser{Pager: pager, Inbox: inbox, Redact: r.redact}

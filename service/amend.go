@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -26,6 +27,8 @@ func (s *servant) AmendOrder(ctx context.Context, request *ordersv1.AmendOrderRe
 		named.OrderId, named.OrderNumber = orderspec.NumberFields(key)
 		return s.runtime.Amend(ctx, orderMethod, active.Amendment{
 			Request: named, Force: request.GetForce(), Amendments: request.AmendCount,
+			// They may have been charged for.
+			Binding: []protoreflect.Name{"items", "currency"},
 			Merge: func(stored proto.Message) (proto.Message, string, error) { return amended(stored, request) },
 		})
 	}))

@@ -167,7 +167,7 @@ func (c *Call) cancelSteps(cause *activev1.Failure, refusable bool, now Time) {
 	c.undoing = undoing{ends: Cancelled, cause: cause, refusable: refusable}
 	if c.restored {
 		for i := range c.Steps {
-			c.editStep(i, now, func(s *Step) { s.tried, s.sendings = true, max(s.sendings, 1) })
+			c.editStep(i, now, func(s *Step) { s.tried, s.sendings = true, s.sendings+1 })
 		}
 	}
 }

@@ -16,9 +16,6 @@ import (
 // ErrErased refuses whatever would have an erased call run or say something again.
 var ErrErased = errors.New("the call was erased")
 
-// WasCancelled is the reason of the refusal of work that is no longer wanted.
-const WasCancelled = "CANCELLED"
-
 // A Refusal says that a call is not in a state that allows a change.
 type Refusal struct {
 	Reason   string         // For programs, such as "ALREADY_STARTED".
@@ -117,7 +114,7 @@ func refuseOtherWork() (*Call, error) {
 }
 
 func refuseCancelled() (*Call, error) {
-	return refuse(WasCancelled, "", "was cancelled before this answer came")
+	return refuse("CANCELLED", "", "was cancelled before this answer came")
 }
 
 func refuseUncounted() (*Call, error) {
@@ -168,6 +165,16 @@ func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 	}
 }
 
+// TooLate reports whether the answer tells of work that a cancel has overtaken, and that nothing will undo.
+// Next is what Apply has made of the call: nil if it refused the answer.
+func (a Answer) TooLate(c, next *Call) bool {
+	if next == nil {
+		_, undo := a.step(c)
+		return c.State == Cancelled && !undo
+	}
+	return c.Undoing() && !c.forwardOnly() && next.Undoing() && next.forwardOnly()
+}
+
 // LateAnswer keeps the summary of an answer that came for a cancelled call. A repeat changes nothing.
 // An erased call keeps no summary, so any answer after its first counts as a repeat.
 type LateAnswer struct {
@@ -203,7 +210,7 @@ type Heartbeat struct {
 func (h Heartbeat) Apply(c *Call, now Time) (*Call, error) {
 	switch {
 	case h.isOther(c) && h.ID == c.UndoesWorkID(h.Identity):
-		return refuse(WasCancelled, "", "is undoing this work")
+		return refuse("CANCELLED", "", "is undoing this work")
 	case h.isOther(c):
 		return refuseOtherWork()
 	case !c.State.InAttempt():

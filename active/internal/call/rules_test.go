@@ -61,7 +61,7 @@ func after(steps string) *Call {
 		case "erase":
 			c = c.ErasedTo(Remains{})
 		default:
-			panic(step)
+			c = afterStep(c, step, text)
 		}
 		c.Detail = DecodeDetail(c.Encode())
 	}

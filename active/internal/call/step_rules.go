@@ -109,9 +109,3 @@ func (a Answer) applyToUndo(c *Call, i int, now Time) (*Call, error) {
 	next.undoEnded(a.End, now)
 	return next, nil
 }
-
-// DoneInVain reports whether the change from an earlier revision was that a step which
-// cannot be undone succeeded, too late to stop the undoing of the steps before it.
-func (c *Call) DoneInVain(earlier *Call) bool {
-	return c.Undoing() && c.forwardOnly() && !earlier.forwardOnly()
-}

@@ -1,0 +1,184 @@
+package call
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/orderd/orderd/internal/testenv/ledger"
+)
+
+// A world is one call, its backends, and a network that delays, repeats and loses what they say to each other.
+type world struct {
+	t    *testing.T
+	dice *rand.Rand
+	log  []string
+
+	call   *Call
+	now    Time
+	books  ledger.Ledger
+	sent   []request // Each may land at any time, and again.
+	said   []Answer  // So may each of these, as a callback.
+	forced bool
+	// backup is dropped once the call does what a restore cannot make up for: an undoing or a reopening.
+	backup *Call
+}
+
+type request struct{ step, work, undoes string }
+
+var worldPolicy = Policy{MinPause: time.Second, MaxPause: time.Minute, MaxAttempts: 3}
+
+func TestEveryFinalCallBalances(t *testing.T) {
+	routes := []Route{routeOf(Send, Send, Never), routeOf(Send, Send, Send), routeOf(Send, Skip, Send, Never, Skip, Never), routeOf(Send), routeOf(Never)}
+	ends := map[State]int{}
+	for seed := range uint64(2000) {
+		w := &world{t: t, dice: rand.New(rand.NewPCG(seed, 0)), log: []string{fmt.Sprint("seed ", seed)}, now: noon, books: ledger.Ledger{}}
+		w.call = after("").Routed(routes[int(seed)%len(routes)])
+		for range 10 + w.dice.IntN(60) {
+			w.now = w.now.Add(time.Second)
+			w.act()
+			w.check()
+		}
+		// Left in peace, it must come to an end, and stay balanced whatever lands then.
+		for moves := 0; !w.call.State.Final(); moves++ {
+			if moves > 200 {
+				w.fail("it never ends")
+			}
+			w.attempt(true)
+		}
+		for _, late := range w.sent {
+			w.land(late, true)
+			w.check()
+		}
+		ends[w.call.State]++
+	}
+	if min(ends[Succeeded], ends[Rejected], ends[Exhausted], ends[Cancelled]) < 20 {
+		t.Errorf("too few calls came to some end: %v", ends)
+	}
+}
+
+func (w *world) oneIn(n int) bool { return w.dice.IntN(n) == 0 }
+
+func (w *world) act() {
+	switch n := w.dice.IntN(100); {
+	case n < 60:
+		w.attempt(false)
+	case n < 70 && len(w.sent) > 0:
+		w.land(w.sent[w.dice.IntN(len(w.sent))], !w.oneIn(5))
+	case n < 82 && len(w.said) > 0:
+		answer := w.said[w.dice.IntN(len(w.said))]
+		if c := w.call; !w.apply("callback", answer.Apply) && answer.TooLate(c, nil) {
+			w.apply("late callback", LateAnswer{answer, "late"}.Apply)
+		}
+	case n < 86:
+		force := w.oneIn(3)
+		w.forced = w.apply(fmt.Sprint("cancel, force ", force), Cancel{Force: force}.Apply) && force || w.forced
+	case n < 89:
+		expire := []Time{0, w.now + 1}[w.dice.IntN(2)]
+		w.apply("amend the expiry", Amend{To: &Call{Detail: Detail{Expire: expire}}, Force: true}.Apply)
+	case n < 95:
+		if w.apply("retry", Retry{Force: true, Resend: true}.Apply) {
+			w.backup = nil
+		}
+	case w.backup == nil:
+		w.backup = w.call
+	default:
+		restored := w.backup.AfterRestore(w.now)
+		if restored.State == Running {
+			restored = restored.Ended(End{Next: Retrying}, w.now)
+		}
+		w.store("restore", restored)
+	}
+}
+
+// attempt starts an attempt, or ends the one that is open.
+func (w *world) attempt(peace bool) {
+	c := w.call
+	failure := worldPolicy.After(c, Failure{Code: codes.Unavailable, Message: "down"})
+	switch {
+	case c.State.Final():
+		return
+	case c.AtUndo() && c.Reason() == "gone" && w.oneIn(2):
+		w.books[c.UndoesWorkID(identity)] = ledger.Entry{}
+		w.apply("by hand", Answer{End: receipt("by hand"), Work: Work{c.WorkID(identity), identity}}.Apply)
+		return
+	case c.State == Awaiting:
+		w.store("no callback", c.Ended(failure, w.now))
+		return
+	case c.State != Running:
+		w.store("start", c.Started(Claimant{}, 1, w.now))
+		return
+	case !peace && w.oneIn(8):
+		failure.Unsent = true
+		w.store("unsent", c.Ended(failure, w.now))
+		return
+	}
+	sent := request{c.Steps[c.Step].Name, c.WorkID(identity), c.UndoesWorkID(identity)}
+	if w.sent = append(w.sent, sent); sent.undoes != "" {
+		w.backup = nil
+	}
+	switch n := w.dice.IntN(10); {
+	case peace || n < 6:
+		w.store("answer", c.Ended(w.land(sent, peace || !w.oneIn(5)), w.now))
+	case n < 8:
+		w.store("timeout", c.Ended(failure, w.now))
+	default:
+		w.store("later", c.Ended(End{Next: Awaiting, Pause: time.Hour}, w.now))
+	}
+}
+
+// land has a backend act on a request, and returns its answer.
+func (w *world) land(r request, willing bool) End {
+	done, end := false, rejection("no")
+	if r.undoes == "" {
+		done = w.books.Do(r.step, r.work, willing)
+	} else {
+		done, end = w.books.Undo(r.step, r.undoes, willing), rejection("gone")
+	}
+	if done {
+		end = receipt(r.work)
+	}
+	w.log = append(w.log, fmt.Sprintf("%s (undo %t) lands: %t", r.step, r.undoes != "", done))
+	w.said = append(w.said, Answer{End: end, Work: Work{r.work, identity}})
+	return end
+}
+
+func (w *world) apply(what string, transition Transition) (changed bool) {
+	next, err := transition(w.call, w.now)
+	if changed = err == nil && next != w.call; changed {
+		w.store(what, next)
+	}
+	return changed
+}
+
+func (w *world) store(what string, c *Call) {
+	stored := *c.AsOf(w.now.Add(time.Second))
+	stored.Detail = DecodeDetail(stored.Encode())
+	w.call, w.log = &stored, append(w.log, what+": "+describe(&stored))
+}
+
+func (w *world) check() {
+	for _, step := range w.call.Steps {
+		var err error
+		switch state := w.call.State; {
+		case step.Undo == Skip:
+		case state == Succeeded:
+			err = w.books.Balance(1, step.Name)
+		case (state == Rejected || state == Cancelled) && (step.Undo == Send || !w.forced):
+			err = w.books.Balance(0, step.Name)
+		}
+		if err != nil {
+			w.fail(err.Error())
+		}
+	}
+}
+
+func (w *world) fail(why string) {
+	for _, line := range w.log {
+		w.t.Log(line)
+	}
+	w.t.Fatal(why)
+}
