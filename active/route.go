@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,6 +64,11 @@ func (r *Runtime) Route(method string, routes Routes) error {
 	}
 	if len(routes.Steps) > MaxSteps {
 		return fmt.Errorf("there are %d steps, and the limit is %d", len(routes.Steps), MaxSteps)
+	}
+	for i, step := range routes.Steps { // A step's name goes into its work id.
+		if step.Name == "" || checkName("step", step.Name) != nil || slices.ContainsFunc(routes.Steps[:i], func(s Step) bool { return s.Name == step.Name }) {
+			return fmt.Errorf("step %d needs a name of its own, which %q is not", i+1, step.Name)
+		}
 	}
 	for name := range routes.Backends {
 		if name == "" || strings.Contains(name, " ") || checkName("backend", name) != nil {

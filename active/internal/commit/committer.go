@@ -115,7 +115,7 @@ func (m *Committer) pass(ctx context.Context) {
 
 // batchOf needs the edits to come before the arrivals.
 func (m *Committer) batchOf(requests []*Request) *plan.Batch {
-	limits := m.Settings.Load().Limits
+	settings := m.Settings.Load()
 	edits := len(requests)
 	if i := slices.IndexFunc(requests, func(r *Request) bool { return r.Arrival != nil }); i >= 0 {
 		edits = i
@@ -123,8 +123,8 @@ func (m *Committer) batchOf(requests []*Request) *plan.Batch {
 	batch := &plan.Batch{
 		Edits: make([]plan.Edit, edits), Arrivals: make([]*call.Call, len(requests)-edits),
 		Advances: map[*call.Call]plan.Advance{}, Series: map[*call.Call]*plan.Series{},
-		QueueLimit: m.QueueLimit, Limits: limits, Counted: m.counts.known(limits, time.Now()),
-		ReadBytes: m.budget.Bytes(), Probe: m.Outage() != nil,
+		QueueLimit: m.QueueLimit, Limits: settings.Limits, Counted: m.counts.known(settings.Limits, time.Now()),
+		RestoredAt: settings.RestoredAt, ReadBytes: m.budget.Bytes(), Probe: m.Outage() != nil,
 	}
 	for i, r := range requests[:edits] {
 		batch.Edits[i] = r.Edit

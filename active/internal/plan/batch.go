@@ -28,6 +28,9 @@ type Batch struct {
 	// Routes holds the routes of the methods that have one. Calls follow it until their first attempt.
 	Routes map[string]call.Route
 
+	// RestoredAt is as in the settings.
+	RestoredAt call.Time
+
 	Claimant call.Claimant
 	// Offers, unless it is nil, says what this process can do for the calls at a backend: nil if nothing.
 	Offers func(call.Backend) *Offer

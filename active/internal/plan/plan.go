@@ -10,7 +10,7 @@
 //   - A call that is accepted or reopened goes to the back of its line.
 //   - A once call is stored once, and is answered even when the queue is full.
 //   - A call that finishes or is reopened makes an event, if it is a once call.
-//   - An action that changes a call makes an audit entry.
+//   - An action that changes a call makes an audit entry. A refused undoing that lets a call go on makes both.
 //   - No text is ever added to an erased call, or to its audit entries.
 //   - No attempt starts outside the window of its call's start and expiry times.
 //   - Backends take turns for the idle workers, and so do the lanes of a backend and the
@@ -103,7 +103,7 @@ type Answer struct {
 	Call *call.Call
 	// Changed is false if the transition changed nothing, or the arrival was not stored.
 	Changed bool
-	// EndsAttempt is set if the transition ended the call's last attempt.
+	// EndsAttempt is set if the transition or an expiry ended the call's last attempt.
 	EndsAttempt bool
 	Err         error
 	// Unread is the size of the edit's call, if Err is ErrBusy because the batch had no room to read it.
@@ -204,15 +204,21 @@ func (p *planner) edit(edit Edit, target target) Answer {
 	if c == nil {
 		return Answer{Err: call.ErrNotFound}
 	}
+	c, inAttempt := c.AfterRestore(p.batch.RestoredAt), c.State.InAttempt()
 	c = p.change(c, c.AsOf(p.now))
 	next, err := edit.Transition(c, p.now)
-	if err != nil || next == c {
-		return Answer{Call: c, Err: err}
+	changed := err == nil && next != c
+	if changed {
+		if edit.Action != nil {
+			p.audit(next, *edit.Action)
+		}
+		if event, action, resumed := next.Resumption(c); resumed {
+			p.plan.Events = append(p.plan.Events, event)
+			p.audit(next, action)
+		}
+		c = p.change(c, p.routed(next.AsOf(p.now)))
 	}
-	if edit.Action != nil {
-		p.audit(next, *edit.Action)
-	}
-	return Answer{Call: p.change(c, p.routed(next.AsOf(p.now))), Changed: true, EndsAttempt: c.State.InAttempt() && !next.State.InAttempt()}
+	return Answer{Call: c, Changed: changed, EndsAttempt: inAttempt && !c.State.InAttempt(), Err: err}
 }
 
 func (p *planner) audit(c *call.Call, action call.Action) {

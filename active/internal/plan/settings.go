@@ -20,8 +20,10 @@ type Settings struct {
 	Identity string
 	// Restored is set from the discovery that the store is a restored backup until the pool is resumed.
 	Restored bool
-	Paused   bool
-	Limits   limit.Set
+	// RestoredAt, unless it is zero, is when a process last started on the store while that was set.
+	RestoredAt call.Time
+	Paused     bool
+	Limits     limit.Set
 	// Facts only grow, and only an Advance moves a subscriber's cursor.
 	Facts       []string
 	Subscribers map[string]call.Cursor
@@ -61,6 +63,7 @@ func PauseIfRestored(action call.Action) Adjustment {
 		if !stored.Restored {
 			return Adjusted{Settings: stored}, nil
 		}
+		stored.RestoredAt = now
 		return Pause(true, action)(stored, now)
 	}
 }

@@ -216,7 +216,11 @@ func (a *Attempt) edit(next func(*call.Call, call.Time) *call.Call) *commit.Requ
 
 // count counts an attempt whose end the store has taken.
 func (r *Runner) count(stored *call.Call, attempt int32) {
-	outcome := stored.Attempt(attempt).GetOutcome()
+	ended := stored.Attempt(attempt)
+	outcome := ended.GetOutcome()
+	if ended.GetUndo() && ended.GetFailure() != nil && stored.AtUndo() {
+		r.config.Metrics.UndoFailures(stored.At()).Inc()
+	}
 	if outcome == activev1.Outcome_OUTCOME_SUCCEEDED {
 		r.succeeded.Add(1)
 	}

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,6 +85,9 @@ func (r *Runner) Register(m Method) {
 			b.traffic = known.traffic
 		}
 		next.backends[b.Backend] = b
+		if slices.ContainsFunc(m.Route, func(s call.RouteStep) bool { return s.Undo == call.Send }) {
+			r.config.Metrics.UndoFailures(b.Backend)
+		}
 	}
 	next.routes[m.Name] = m.Route
 	r.registry.Store(next)

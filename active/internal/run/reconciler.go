@@ -82,7 +82,7 @@ func (r *Runner) ending(seq int64, judge func(*call.Call, call.Time) (call.End, 
 		return otherwise(c, now)
 	})
 	request.Done = func(answer plan.Answer) {
-		if answer.EndsAttempt {
+		if answer.EndsAttempt && end.Next != 0 {
 			telemetry.LogEnd(telemetry.Logger(r.config.Logger, answer.Call, telemetry.CallerSpan(answer.Call)), end, false)
 		}
 	}
@@ -105,7 +105,8 @@ func (r *Runner) follow(name call.Name, answer plan.Answer) {
 		}
 	case c.Claim() != a.Call.Claim():
 		// If a callback has overtaken the handler, the pacer must still learn that the backend works.
-		if answered := c.State == call.Succeeded || c.State == call.Rejected; answered && !a.ended.Load() {
+		succeeded := c.Attempt(a.Call.Attempts).GetOutcome() == activev1.Outcome_OUTCOME_SUCCEEDED
+		if (succeeded || c.State == call.Rejected) && !a.ended.Load() {
 			a.pace(pace.Answered, "")
 		}
 		r.forget(a)

@@ -36,6 +36,9 @@ func (h *attemptHandler) WithAttrs(more []slog.Attr) slog.Handler {
 		slog.Int("attempt", int(h.call.Attempts)),
 		slog.Int64("worker", h.call.Worker()),
 	}
+	if attempt := h.call.Attempt(h.call.Attempts); attempt.GetStep() != "" {
+		attrs = append(attrs, slog.String("step", attempt.GetStep()), slog.Bool("undo", attempt.GetUndo()))
+	}
 	if h.span.IsValid() {
 		attrs = append(attrs, slog.String("trace", h.span.TraceID().String()))
 	}
@@ -56,7 +59,11 @@ func LogEnd(log *slog.Logger, end call.End, paced bool) {
 	case call.Exhausted:
 		log.Error("call failed: its attempts ran out", outcome, reason)
 	case call.Rejected:
-		log.Info("call rejected", outcome)
+		if end.Pause > 0 { // Only an undoing may be retried after a rejection.
+			log.Warn("undoing rejected", outcome)
+		} else {
+			log.Info("call rejected", outcome)
+		}
 		log.Debug("the reason of a rejection, which erasure cannot remove from a log", reason)
 	default:
 		log.Info("attempt stopped", outcome)

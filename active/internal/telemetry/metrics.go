@@ -27,7 +27,7 @@ const (
 type Metrics struct {
 	wait, run                               *prometheus.HistogramVec
 	attempts, errors, failures, lateAnswers *prometheus.CounterVec
-	backendErrors                           *prometheus.CounterVec
+	backendErrors, undoFailures             *prometheus.CounterVec
 	commitSize, commitSeconds               prometheus.Histogram
 	commitErrors                            prometheus.Counter
 }
@@ -46,6 +46,7 @@ func NewMetrics() *Metrics {
 		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
 		errors:        prometheus.NewCounterVec(counter("attempt_errors_total", "Attempts whose handler did not succeed, by what went wrong."), []string{"method", "cause"}),
 		backendErrors: prometheus.NewCounterVec(counter("backend_errors_total", "Attempts at a backend that did not succeed, by what went wrong."), []string{"method", "backend", "cause"}),
+		undoFailures:  prometheus.NewCounterVec(counter("undo_failures_total", "Attempts at an undoing that failed or were rejected, and must be retried."), []string{"method", "backend"}),
 		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
 		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
 		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
@@ -124,6 +125,11 @@ func (m *Metrics) Failed(at call.Backend, cause Cause) {
 	m.backendErrors.WithLabelValues(at.Method, at.Name, string(cause)).Inc()
 }
 
+// UndoFailures returns a backend's counter of failed undoings. The first call starts it at zero.
+func (m *Metrics) UndoFailures(at call.Backend) prometheus.Counter {
+	return m.undoFailures.WithLabelValues(at.Method, at.Name)
+}
+
 // Finished counts a call if it has failed.
 func (m *Metrics) Finished(c *call.Call) {
 	if cause, failed := failureCauses[c.State]; failed {
@@ -135,5 +141,5 @@ func (m *Metrics) Finished(c *call.Call) {
 func (m *Metrics) AnsweredLate(method string) { m.lateAnswers.WithLabelValues(method).Inc() }
 
 func (m *Metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.backendErrors, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
+	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.backendErrors, m.undoFailures, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
 }

@@ -20,11 +20,11 @@ func (s *Store) Settings(ctx context.Context) (settings plan.Settings, err error
 
 func (s *script) readSettings(settings *plan.Settings) {
 	s.Queue(`
-		SELECT identity, restored, paused, limits, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
+		SELECT identity, restored, restored_at, paused, limits, ARRAY(SELECT fact FROM orderd_facts ORDER BY fact),
 			(SELECT coalesce(json_object_agg(name, cursor), '{}') FROM orderd_subscribers)
 		FROM orderd_settings`,
 	).QueryRow(func(row pgx.Row) error {
-		return row.Scan(&settings.Identity, &settings.Restored, &settings.Paused, &settings.Limits, &settings.Facts, &settings.Subscribers)
+		return row.Scan(&settings.Identity, &settings.Restored, &settings.RestoredAt, &settings.Paused, &settings.Limits, &settings.Facts, &settings.Subscribers)
 	})
 }
 
@@ -62,8 +62,8 @@ func (s *Store) Adjust(ctx context.Context, adjustment plan.Adjustment) (plan.Se
 }
 
 func (s *script) writeSettings(settings plan.Settings) {
-	s.Queue(`UPDATE orderd_settings SET identity = $1::text, restored = $2::boolean, paused = $3::boolean, limits = $4::bytea, limits_tag = $5::bigint`,
-		settings.Identity, settings.Restored, settings.Paused, settings.Limits.Encode(), settings.Limits.Tag())
+	s.Queue(`UPDATE orderd_settings SET identity = $1::text, restored = $2::boolean, paused = $3::boolean, limits = $4::bytea, limits_tag = $5::bigint, restored_at = $6::bigint`,
+		settings.Identity, settings.Restored, settings.Paused, settings.Limits.Encode(), settings.Limits.Tag(), int64(settings.RestoredAt))
 	s.Queue(`INSERT INTO orderd_facts SELECT unnest($1::text[]) ON CONFLICT DO NOTHING`, settings.Facts)
 	s.Queue(`DELETE FROM orderd_subscribers WHERE name <> ALL(coalesce($1::text[], '{}'))`, slices.Collect(maps.Keys(settings.Subscribers)))
 	for name, cursor := range settings.Subscribers {

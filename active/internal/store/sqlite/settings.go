@@ -11,13 +11,13 @@ import (
 )
 
 const selectSettings = `
-	SELECT identity, restored, paused, limits, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
+	SELECT identity, restored, restored_at, paused, limits, (SELECT json_group_array(fact) FROM facts), (SELECT json_group_object(name, cursor) FROM subscribers)
 	FROM settings`
 
 func scanSettings(settings *plan.Settings) func(*sql.Rows) error {
 	return func(row *sql.Rows) error {
 		var facts, subscribers []byte
-		if err := row.Scan(&settings.Identity, &settings.Restored, &settings.Paused, &settings.Limits, &facts, &subscribers); err != nil {
+		if err := row.Scan(&settings.Identity, &settings.Restored, &settings.RestoredAt, &settings.Paused, &settings.Limits, &facts, &subscribers); err != nil {
 			return err
 		}
 		return errors.Join(json.Unmarshal(facts, &settings.Facts), json.Unmarshal(subscribers, &settings.Subscribers))
@@ -55,8 +55,8 @@ func (s *Store) Adjust(ctx context.Context, adjustment plan.Adjustment) (plan.Se
 }
 
 func (w *writer) writeSettings(settings plan.Settings) {
-	w.exec(`UPDATE settings SET identity = ?, restored = ?, paused = ?, limits = ?, limits_tag = ?`,
-		settings.Identity, settings.Restored, settings.Paused, settings.Limits.Encode(), settings.Limits.Tag())
+	w.exec(`UPDATE settings SET identity = ?, restored = ?, paused = ?, limits = ?, limits_tag = ?, restored_at = ?`,
+		settings.Identity, settings.Restored, settings.Paused, settings.Limits.Encode(), settings.Limits.Tag(), int64(settings.RestoredAt))
 	for _, fact := range settings.Facts {
 		w.exec(`INSERT OR IGNORE INTO facts VALUES (?)`, fact)
 	}

@@ -31,10 +31,11 @@ INSERT INTO orderd_slot_holders (slot) SELECT generate_series(0, 1023) ON CONFLI
 DO $migration$ DECLARE step text; BEGIN
 FOREACH step IN ARRAY ARRAY[
     -- identity is what work ids are derived from. restored is set when the store is
-    -- found to be a restored backup, until the pool is resumed.
+    -- found to be a restored backup, until the pool is resumed. restored_at stays.
     $$ALTER TABLE orderd_settings
         ADD COLUMN IF NOT EXISTS identity text NOT NULL DEFAULT '',
-        ADD COLUMN IF NOT EXISTS restored boolean NOT NULL DEFAULT false$$,
+        ADD COLUMN IF NOT EXISTS restored boolean NOT NULL DEFAULT false,
+        ADD COLUMN IF NOT EXISTS restored_at bigint NOT NULL DEFAULT 0$$,
     -- These have no primary key, so any publication that covers them would forbid deletes.
     $$ALTER TABLE orderd_tallies REPLICA IDENTITY FULL$$,
     $$ALTER TABLE orderd_unpublished REPLICA IDENTITY FULL$$

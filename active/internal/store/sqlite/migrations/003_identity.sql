@@ -6,6 +6,8 @@ UPDATE settings SET identity = coalesce((SELECT id FROM calls WHERE once = 1 ORD
 
 -- Set when the store is found to be a restored backup, until the pool is resumed.
 ALTER TABLE settings ADD COLUMN restored INTEGER NOT NULL DEFAULT 0;
+-- When that was. The steps of orders from before then may have run unrecorded.
+ALTER TABLE settings ADD COLUMN restored_at INTEGER NOT NULL DEFAULT 0;
 
 -- Schema 1 neither set alarms nor cleared them. While it could run on a store, the only
 -- alarm was the end of the pause before a retry.
