@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/orderd/orderd/internal/text"
 )
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -23,6 +24,6 @@ func Read(path string) (string, error) {
 
 // Decode is [Read] for what has been read already.
 func Decode(content []byte) (string, error) {
-	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
+	content, err := text.Decoder(unicode.UTF8).Bytes(content)
 	return lineEnds.Replace(string(content)), err
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/orderd/orderd/active"
 	"github.com/orderd/orderd/internal/text"
@@ -58,7 +56,7 @@ func readText(ctx context.Context, response *http.Response) (string, error) {
 	}
 	_, parameters, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	if charset, err := htmlindex.Get(parameters["charset"]); err == nil {
-		body = transform.NewReader(io.LimitReader(body, maxEncoded), unicode.BOMOverride(charset.NewDecoder()))
+		body = text.Decoder(charset).Reader(io.LimitReader(body, maxEncoded))
 	}
 	// The rest is never read, so a body without end costs no more than a long one.
 	start, err := io.ReadAll(io.LimitReader(body, text.MaxReply+overhang))

@@ -7,8 +7,7 @@ import (
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"golang.org/x/text/encoding"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -17,6 +16,7 @@ import (
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/text"
 )
 
 const (
@@ -48,7 +48,7 @@ func (*body) Close() error             { return nil }
 // Decode takes no body at all for an empty object.
 func (b *body) Decode(into any) error {
 	request := into.(proto.Message)
-	document, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), b.json)
+	document, err := text.Decoder(encoding.Nop).Bytes(b.json)
 	b.json = nil // The budget stops counting it before the request ends.
 	if err == nil && len(bytes.TrimSpace(document)) > 0 {
 		err = b.unmarshal(document, request)

@@ -13,10 +13,10 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"golang.org/x/text/encoding"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/text"
 )
 
 // An Entry is an order that passes [orderspec.Check], or why a part of a file is none.
@@ -46,7 +46,7 @@ const byteOrderMark = "\ufeff"
 // decoded reads UTF-8, or UTF-16 with a byte-order mark, as UTF-8. Bytes in
 // another encoding pass unchanged, to be refused rather than replaced.
 func decoded(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	return text.Decoder(encoding.Nop).Reader(r)
 }
 
 func readWhole(file io.Reader) ([]byte, error) {
