@@ -42,7 +42,7 @@ func RequestOf(order *ordersv1.OrderDetails) *ordersv1.OrderRequest {
 	return &ordersv1.OrderRequest{
 		OrderId: order.GetOrderId(), OrderNumber: order.GetOrderNumber(), Account: order.GetAccount(),
 		Items: order.GetItems(), Currency: order.GetCurrency(), Metadata: order.GetMetadata(), Payload: order.GetPayload(),
-		StartTime: order.GetStartTime(), ExpireTime: order.GetExpireTime(),
+		StartTime: order.GetStartTime(), ExpireTime: order.GetExpireTime(), Customer: order.GetCustomer(), Priority: order.GetPriority(),
 	}
 }
 

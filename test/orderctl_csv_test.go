@@ -12,21 +12,26 @@ import (
 func TestOrderctlImportsAShopsCSV(t *testing.T) {
 	t.Parallel()
 	ctl := operator{t, harness.Start(t).Addr}
-	file := namedFile(t, "March.CSV", "\ufeffName;Email;Currency;Lineitem quantity;Lineitem price;Lineitem sku;Vendor\r\n"+
-		"#1001;ada;EUR;1;19,99;book;x\r\n"+
-		"#1002;bo;EUR;1;5,00;book;x\r\n"+
-		"#1003;cy;;2;450;tea;x\r\n"+
-		"#1002;;;1;1,299;lamp;x\r\n"+
-		"#1001;;;3;0,29;pen;x\r\n")
+	file := namedFile(t, "March.CSV", "\ufeffName;Email;Currency;Lineitem quantity;Lineitem price;Lineitem sku;Vendor;Paid, status\r\n"+
+		"#1001;ada;EUR;1;19,99;book;x;yes\r\n"+
+		"#1002;bo;EUR;1;5,00;book;x;yes\r\n"+
+		"#1003;cy;;2;450;tea;x;yes\r\n"+
+		"#1002;;;1;1,299;lamp;x;\r\n"+
+		"#1004;di;EUR;1;5,00;book;x;no\r\n"+
+		"#1001;;;3;0,29;pen;x;\r\n")
 	ctl.run(2, "import", file).warns("--column order_number=HEADER", "Nothing was imported")
 	args := []string{
 		"import", file, "--currency=jpy", "--column=order_number=Name", "--column=account=Email",
 		"--column=sku=Lineitem sku", "--column=quantity=Lineitem quantity", "--column=price=Lineitem price",
 	}
-	const warnings = `\AIgnoring these columns: Vendor\.\nrow 5, column "Lineitem price": "1,299" is ambiguous.*#1002 is left out\)\norderctl: `
+	ctl.run(2, args...).warns(`\AThe column "Paid, status" has "yes", "no"\. Add --only 'Paid, status=VALUE,…' or --ignore 'Paid\\, status'\.$`, "Nothing was imported")
+	ctl.run(2, append(args, "--dry-run", `--ignore=Paid\, status`)...).prints(`^3 would be submitted`)
+	args = append(args, "--only=Paid, status=yes")
+	const warnings = `\AIgnoring these columns: Vendor\.\nrow 5, column "Lineitem price": "1,299" is ambiguous.*#1002 is left out\)\n` +
+		`Skipped 1 because "Paid, status" is not among \["yes"\]\.\norderctl: `
 	ctl.run(2, append(args, "--dry-run")...).prints(`^2 would be submitted, 1 bad`, `^EUR +1 +20\.86$`, `^JPY +1 +900$`).warns(warnings)
 	ctl.exportsExactly("")
-	ctl.run(2, args...).prints(`\A2 accepted, 1 bad\.\n\z`).warns(warnings)
+	ctl.run(2, args...).prints(`\A2 accepted, 1 bad, 1 skipped\.\n\z`).warns(warnings)
 	ctl.run(0, "get", "#1001").prints(`Item +1 × book at 1999\nItem +3 × pen at 29$`)
 	ctl.run(0, "export").lists("orderNumber", "#1003 #1001")
 	ctl.run(2, "import", importFile(t, "order_id,account\n1,a\n")).warns("add --csv")
@@ -71,17 +76,18 @@ func TestOrderctlExportsADayForFinance(t *testing.T) {
 	ctl.run(0, "order", "1", "--account==cmd()", "--item=book:2:1043", "--currency=EUR", "--wait")
 	ctl.run(3, "order", "2", "--account=broke", "--item=tea:1:450", "--currency=JPY", "--wait")
 	ctl.run(0, "pool", "pause")
-	ctl.run(0, "order", "3", "--account=a")
+	ctl.run(0, "order", "003", "--account=a", "--customer=Zoë", "--metadata=zip=01234")
 	const at = `\d{4}-\d\d-\d\dT[\d:Z+-]+`
-	export := ctl.run(0, "export", "--csv").prints(`\Aorder_number,account,status,currency,total,created,finished,reason,receipt\n` +
-		`3,a,accepted,,0,` + at + `,,,\n2,broke,rejected,JPY,450,` + at + `,` + at + `,.*card declined[^,]*,\n` +
-		`1,'=cmd\(\),confirmed,EUR,20\.86,` + at + `,` + at + `,,paid\n\z`)
-	ctl.run(2, "import", namedFile(t, "export.csv", export.stdout)).warns("every order would be free")
+	export := ctl.run(0, "export", "--csv", "--column=metadata.zip").prints(`\A\x{feff}order_number,account,status,currency,total,created,finished,reason,receipt,customer,metadata\.zip\n` +
+		`"=""003""",a,accepted,,0,` + at + `,,,,Zoë,"=""01234"""\n2,broke,rejected,JPY,450,` + at + `,` + at + `,.*card declined[^,]*,,,\n` +
+		`1,'=cmd\(\),confirmed,EUR,20\.86,` + at + `,` + at + `,,paid,,\n\z`)
+	ctl.run(2, "import", namedFile(t, "export.csv", export.stdout), "--ignore=status,total", "--column=price=").warns("written by export --csv")
+	ctl.run(2, "export", "--column=metadata.zip").warns("add --csv")
 
 	second := ctl.run(0, "get", "2", "--json")
 	ctl.run(0, "export", "--until", second.column("createTime")).lists("orderId", "1")
 	ctl.run(0, "export", "--finished-since", second.column("finishTime")).lists("orderId", "2")
 	ctl.run(0, "export", "--finished-until", second.column("finishTime")).lists("orderId", "1")
 	ctl.run(0, "list", "--json", "--limit=1", "--finished-since=yesterday", "--until=tomorrow").lists("orderId", "2")
-	ctl.run(0, "export", "--csv", "--until=1d").prints(`\Aorder_number.*\n\z`)
+	ctl.run(0, "export", "--csv", "--until=1d").prints(`\A\x{feff}order_number.*\n\z`)
 }

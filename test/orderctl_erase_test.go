@@ -86,9 +86,10 @@ func TestOrderctlNeverRevivesAnErasedOrder(t *testing.T) {
 
 	ctl.run(0, "import", importFile(t, orders)).prints(`^1 accepted, 0 bad, 1 skipped as erased\.$`).warns("^line 1: order 1 has been erased")
 	ctl.run(2, "import", importFile(t, strings.Replace(orders, ":5}", ":6}", 1))).prints(`1 accepted, 1 bad\.`).warns("^line 1: .*another total")
+	ctl.run(0, "find", "2")
 	another := operator{t, harness.Start(t).Addr}
-	another.run(0, "import", "--account=a", "--json", importFile(t, ctl.run(0, "export").stdout)).prints(`"accepted":1,"bad":0,"erased":1`)
-	another.run(0, "export").lists("orderId", "2")
+	another.run(0, "import", "--account=a", "--json", importFile(t, ctl.run(0, "export").stdout)).prints(`"accepted":0,"bad":0,"skipped":1,"erased":1`)
+	another.exportsExactly("")
 }
 
 func TestOrderctlListsTheAuditTrail(t *testing.T) {

@@ -74,9 +74,9 @@ func TestOrderctlEventsRepeatAtMostOneAfterAKill(t *testing.T) {
 	const orders, kills = 100, 3
 	var file strings.Builder
 	for id := 1; id <= orders; id++ {
-		fmt.Fprintf(&file, `{"orderId":%d,"account":"a","expireTime":"2020-01-01T00:00:00Z","payload":{"a":"%03000d"}}`+"\n", id, 0)
+		fmt.Fprintf(&file, `{"orderId":%d,"account":"a","payload":{"a":"%03000d"}}`+"\n", id, 0)
 	}
-	ctl.run(4, "import", importFile(t, file.String()))
+	ctl.run(0, "import", importFile(t, file.String()))
 	all := ctl.await(fmt.Sprintf(`\A(.*\n){%d}\z`, orders), "events", "--json").column("cursor")
 
 	events := []string{"events", "--json", "--cursor-file", filepath.Join(t.TempDir(), "cursor")}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -25,13 +26,14 @@ func numberedOrders(first, last int) string {
 }
 
 // submitted returns what was asked for in each line of orders, by rising id.
-func submitted(t *testing.T, lines string) (orders []*ordersv1.OrderRequest) {
+func submitted(t *testing.T, lines string, unnamed ordersv1.Priority) (orders []*ordersv1.OrderRequest) {
 	t.Helper()
 	for line := range strings.Lines(lines) {
 		order := new(ordersv1.OrderRequest)
 		if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(line), order); err != nil {
 			t.Fatal(err)
 		}
+		order.Priority = cmp.Or(order.GetPriority(), unnamed)
 		orders = append(orders, order)
 	}
 	slices.SortFunc(orders, func(a, b *ordersv1.OrderRequest) int { return int(a.GetOrderId() - b.GetOrderId()) })
@@ -41,7 +43,7 @@ func submitted(t *testing.T, lines string) (orders []*ordersv1.OrderRequest) {
 func (o operator) exportsExactly(lines string) (export string) {
 	o.t.Helper()
 	export = o.run(0, "export").stdout
-	got, want := submitted(o.t, export), submitted(o.t, lines)
+	got, want := submitted(o.t, export, ordersv1.Priority_PRIORITY_UNSPECIFIED), submitted(o.t, lines, ordersv1.Priority_PRIORITY_LOW)
 	if !slices.EqualFunc(got, want, func(a, b *ordersv1.OrderRequest) bool { return proto.Equal(a, b) }) {
 		o.t.Errorf("the %d exported orders are not the %d imported ones", len(got), len(want))
 	}
@@ -50,7 +52,7 @@ func (o operator) exportsExactly(lines string) (export string) {
 
 func TestOrderctlImportsWhatItExports(t *testing.T) {
 	t.Parallel()
-	from, to := operator{t, harness.Start(t).Addr}, operator{t, harness.Start(t).Addr}
+	from, to := operator{t, harness.Start(t, "--start-paused").Addr}, operator{t, harness.Start(t).Addr}
 	orders := numberedOrders(1, 1100) // More than a page.
 	for range 2 {
 		if output := from.run(0, "import", importFile(t, orders)).prints(`^1100 accepted, 0 bad\.$`); output.stderr != "" {
@@ -134,27 +136,28 @@ func TestOrderctlExportReportsAFullDisk(t *testing.T) {
 	}
 }
 
-func TestOrderctlImportWarnsOfFinishedOrdersAndRunsDry(t *testing.T) {
+func TestOrderctlImportSkipsFinishedOrdersAndRunsDry(t *testing.T) {
 	t.Parallel()
 	ctl := operator{t, harness.Start(t).Addr}
 	const orders = `{"orderId":1,"account":"a","status":"STATUS_CANCELLED"}
-{"orderId":2,"account":"a","status":"STATUS_CONFIRMED"}
+{"orderId":2,"account":"a","status":"STATUS_PROCESSING","undoing":true}
 {"orderId":3,"account":"a","status":"STATUS_PROCESSING"}
 `
-	const warning = `\AWarning: .* on 2 of the lines.*orderd copy\.\n\z`
-	ctl.run(0, "import", "--dry-run", importFile(t, orders)).prints("3 would be submitted, 0 bad").warns(warning)
+	const note = `\ASkipped 2 because the order has finished.*orderd copy\.\n\z`
+	ctl.run(0, "import", "--dry-run", importFile(t, orders)).prints("1 would be submitted, 0 bad, 2 skipped").warns(note)
 	ctl.run(2, "import", "--dry-run", importFile(t, orders+`{"orderId":4}`)).warns("^line 4: .*account")
 	ctl.run(2, "import", importFile(t, "[\n"+orders+"]")).warns("jq -c")
 	ctl.exportsExactly("")
-	ctl.run(0, "import", importFile(t, orders)).prints("3 accepted").warns(warning)
+	ctl.run(0, "import", importFile(t, orders), "--json").prints(`"accepted":1,"bad":0,"skipped":2,`).warns(note)
+	ctl.run(0, "export").lists("orderId", "3")
 }
 
 func TestOrderctlExportKeepsNumbersPayloadsAndTimes(t *testing.T) {
 	t.Parallel()
-	from, to := operator{t, harness.Start(t).Addr}, operator{t, harness.Start(t).Addr}
+	from, to := operator{t, harness.Start(t, "--start-paused").Addr}, operator{t, harness.Start(t).Addr}
 	const orders = `{"orderNumber":"EU-2026-000123","account":"a","payload":{"to":{"city":"Köln","floor":3},"gift":null,"tags":["<b>",1.5]}}
 {"orderId":123,"orderNumber":"000000123","account":"a","startTime":"2200-01-01T00:00:00.000000001Z","expireTime":"2200-01-02T00:00:00+01:00"}
-{"orderId":124,"account":"a","metadata":{"orderNumber":""}}
+{"orderId":124,"account":"a","customer":"Zoë@example.com","priority":"PRIORITY_HIGH","metadata":{"orderNumber":""}}
 `
 	from.run(0, "import", "--dry-run", importFile(t, orders)).prints("3 would be submitted")
 	from.run(0, "import", importFile(t, orders))
@@ -195,14 +198,14 @@ func TestOrderctlImportNamesOrdersThatComeTooLate(t *testing.T) {
 	ctl := operator{t, harness.Start(t).Addr}
 	file := importFile(t, `{"orderId":1,"account":"a","expireTime":"2200-01-01T00:00:00Z"}
 {"orderId":2,"account":"a","expireTime":"2020-01-01T00:00:00Z"}`)
-	ctl.run(4, "import", file, "--dry-run").prints(`^1 would be submitted, 0 bad, 1 expired\.$`)
-	ctl.run(4, "import", file).prints(`^1 accepted, 0 bad, 1 expired\.$`).warns(`\Aline 2: order 2 is past its expiry time`)
+	ctl.run(2, "import", file, "--dry-run").prints(`^1 would be submitted, 1 bad\.$`)
+	ctl.run(2, "import", file).prints(`^1 accepted, 1 bad\.$`).warns(`\Aline 2: order 2 is past its expiry time`)
+	ctl.run(5, "get", "2")
 
 	// An order that came in time is a repeat like any other.
 	ctl.run(0, "pool", "pause")
-	ctl.run(0, "order", "3", "--account=a")
-	ctl.run(0, "amend", "3", "--expire-time=0s")
+	ctl.run(0, "import", importFile(t, `{"orderId":3,"account":"a"}`))
+	expiry := ctl.run(0, "amend", "3", "--expire-time=0s", "--json").column("expireTime")
 	ctl.await(`Status +cancelled`, "get", "3")
-	exported, _, _ := strings.Cut(ctl.run(0, "export").stdout, "\n")
-	ctl.run(0, "import", importFile(t, exported)).prints(`^1 accepted, 0 bad\.$`)
+	ctl.run(0, "import", importFile(t, `{"orderId":3,"account":"a","expireTime":"`+expiry+`"}`)).prints(`^1 accepted, 0 bad\.$`)
 }

@@ -66,7 +66,11 @@ func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
 		"--key is empty":                  {"ticket", "list", "--key", ""},
 		"such as 90m":                     {"retry", "--failed", "--since=01/02/2026"},
 		`"confirmed"`:                     {"list", "--status=done"},
-		"--column is for CSV":             {"import", "-", "--column=sku=Item"},
+		"is not metadata.KEY":             {"export", "--csv", "--column=gift"},
+		"is not HEADER=VALUE":             {"import", "-", "--only=open"},
+		`"A" is given twice`:              {"import", "-", "--only=a=1", "--only=A=2"},
+		"not a known encoding":            {"import", "-", "--encoding=ansi"},
+		"not one of [shopify]":            {"import", "-", "--from=etsy"},
 		"is not FIELD=HEADER":             {"import", "-", "--csv", "--column=colour=Item"},
 		"sku is given twice":              {"import", "-", "--csv", "--column=sku=a", "--column=SKU=b"},
 		"--until must be after":           {"export", "--since=today", "--until=today"},
@@ -187,18 +191,19 @@ func TestEscape(t *testing.T) {
 }
 
 func TestCSVCellsStayText(t *testing.T) {
-	var out strings.Builder
-	(&console{stdout: &out}).printCSV([]string{"=1+1", "+1", "-1", "@a", " =1", "\t=1", "＝1", "a=1", "two\r\n\"lines\"", "\x1b[2J\r=1"})
-	if want := `'=1+1,'+1,'-1,'@a,' =1,'\t=1,'＝1,a=1,"two` + "\n" + `""lines""",\x1b[2J\r=1` + "\n"; out.String() != want {
-		t.Errorf("got %q, want %q", &out, want)
-	}
-}
-
-func TestCSVCellsStayTextWhenSplitOnSemicolons(t *testing.T) {
-	var out strings.Builder
-	(&console{stdout: &out}).printCSV([]string{"x;=1+1;", "a; b", `;"@a`, "x;\n=1"})
-	if want := `x;'=1+1;,a; b,";'""@a","x;` + "\n'=1\"\n"; out.String() != want {
-		t.Errorf("got %q, want %q", &out, want)
+	for want, cells := range map[string][]string{
+		`'=1+1,'+1,'-1,'@a,' =1,'\t=1,'＝1,a=1,"two` + "\n" + `""lines""",\x1b[2J\r=1`: {"=1+1", "+1", "-1", "@a", " =1", "\t=1", "＝1", "a=1", "two\r\n\"lines\"", "\x1b[2J\r=1"},
+		// A spreadsheet may split the line on semicolons.
+		`x;'=1+1;,a; b,";'""@a","x;` + "\n'=1\"":                   {"x;=1+1;", "a; b", `;"@a`, "x;\n=1"},
+		`"=""007""","=""123456789012""","=""12E3""",12345678901,0`: {"007", "123456789012", "12E3", "12345678901", "0"},
+	} {
+		for i, cell := range cells {
+			cells[i] = textCell(cell)
+		}
+		var out strings.Builder
+		if (&console{stdout: &out}).printCSV(cells); out.String() != want+"\n" {
+			t.Errorf("got %q, want %q", &out, want)
+		}
 	}
 }
 

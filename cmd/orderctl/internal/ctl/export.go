@@ -14,14 +14,18 @@ import (
 
 type exportCommand struct {
 	orderFilter
-	CSV bool `help:"Write CSV for a spreadsheet, one row per order. It has no items, so it cannot be imported."`
+	CSV    bool             `help:"Write CSV for a spreadsheet, one row per order. It has no items, so it cannot be imported."`
+	Column []metadataColumn `sep:"none" placeholder:"metadata.KEY" help:"Add a column to the CSV. Repeatable."`
 }
 
 func (c *exportCommand) Run(ctx context.Context, a app) error {
 	if c.CSV && a.json {
 		return &failure{exit: exitUsage, message: "give --csv or --json, not both"}
 	} else if c.CSV {
-		a.printCSV(financeHeading)
+		a.write("\ufeff") // Without this mark, Excel reads the file in the system's code page.
+		a.printCSV(financeHeading(c.Column))
+	} else if len(c.Column) > 0 {
+		return &failure{exit: exitUsage, message: "--column is for CSV; add --csv"}
 	}
 	for order, err := range a.allOrders(ctx, c.request(largestPage)) {
 		if err != nil {
@@ -29,7 +33,7 @@ func (c *exportCommand) Run(ctx context.Context, a app) error {
 			return err
 		}
 		if c.CSV {
-			a.printCSV(financeRow(order))
+			a.printCSV(financeRow(order, c.Column))
 		} else {
 			a.printJSON(exportLine(order))
 		}
@@ -48,7 +52,7 @@ const lastFixedField = 15
 // and what concerns only the work in hand. It clears those fields in the order.
 func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
 	_, order.OrderNumber = orderspec.NumberFields(order.GetOrderNumber())
-	order.WaitingFor, order.WorkId = activev1.Wait_WAIT_UNSPECIFIED, ""
+	order.WaitingFor, order.WorkId, order.UndoesWorkId, order.Backend, order.Progress = activev1.Wait_WAIT_UNSPECIFIED, "", "", "", ""
 	whole, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(order)
 	if err != nil {
 		return nil, err

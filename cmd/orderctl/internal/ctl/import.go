@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
-	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/orderd/orderd/cmd/orderctl/internal/orderfile"
@@ -15,36 +14,30 @@ import (
 )
 
 type importCommand struct {
-	File        string            `arg:"" help:"A JSON or CSV file, or - for standard input. Exported orders are submitted whatever their status."`
-	CSV         bool              `help:"Read CSV, one row per item. A name that ends in .csv or .tsv implies it."`
-	Column      orderfile.Columns `placeholder:"FIELD=HEADER" help:"Read a field from the CSV column with this header, as in sku='Lineitem sku'. Repeatable."`
-	Account     string            `help:"The account of the orders that name none."`
-	Currency    string            `placeholder:"CODE" help:"The currency of the orders that name none."`
-	Concurrency int               `default:"1000" help:"How many orders to have in flight, as one batch."`
-	DryRun      bool              `help:"Check each order as the server would, print the totals, and send nothing."`
+	File string `arg:"" help:"A JSON or CSV file, or - for standard input."`
+	orderfile.Options
+	Concurrency int  `default:"1000" help:"How many orders to have in flight, as one batch."`
+	DryRun      bool `help:"Check each order as the server would, print the totals, and send nothing."`
 }
 
 func (importCommand) Help() string {
-	return "The CSV columns are order_number (or order_id), account, currency, sku, quantity, price (as 19.99), start_time, expire_time and metadata.KEY."
+	return "The CSV fields are order_number (or order_id), account, customer, currency, priority, start_time, expire_time, metadata.KEY and payload.KEY; " +
+		"sku, fallback_sku, quantity and price (as 19.99) or line_total; and shipping, tax, discount and total."
 }
 
 func (c *importCommand) Validate() error {
-	switch {
-	case c.Concurrency < 1 || c.Concurrency > orderspec.MaxBatch:
+	if c.Concurrency < 1 || c.Concurrency > orderspec.MaxBatch {
 		return fmt.Errorf("--concurrency must be from 1 to %d", orderspec.MaxBatch)
-	case len(c.Column) > 0 && !c.readsCSV():
-		return errors.New("--column is for CSV; add --csv")
 	}
 	return nil
 }
 
-func (c *importCommand) readsCSV() bool {
-	extension := strings.ToLower(filepath.Ext(c.File))
-	return c.CSV || extension == ".csv" || extension == ".tsv"
-}
+// importMemory is a soft limit. A CSV file is held whole, and garbage would otherwise grow to its size again.
+const importMemory = 350 << 20
 
 func (c *importCommand) Run(ctx context.Context, a app) error {
-	source, size := a.stdin, int64(-1)
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), importMemory))
+	source := orderfile.File{Reader: a.stdin, Name: c.File, Size: -1}
 	if c.File != "-" {
 		file, err := os.Open(c.File)
 		if err != nil {
@@ -52,18 +45,23 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 		}
 		defer file.Close()
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			size = info.Size()
+			source.Size = info.Size()
 		}
-		source = file
+		source.Reader = file
 	}
 
-	job := importer{app: a}
+	job := importer{app: a, skippedFor: map[string]int{}}
 	if c.DryRun {
 		job.dryRun = newDryRun()
 	}
-	stopProgress := a.showProgress("importing", size)
-	stopped, unreadable := inBatches(ctx, c.entries(source, a.console), c.Concurrency, job.submit)
+	stopProgress := a.showProgress("importing", source.Size)
+	stopped, unreadable := inBatches(ctx, orderfile.Read(source, c.Options, a.note), c.Concurrency, job.submit)
 	stopProgress()
+	if undecided, ok := errors.AsType[*orderfile.UndecidedError](unreadable); ok {
+		for _, column := range undecided.Columns {
+			a.note("The column %q has %s. Add %s.", column.Header, column.Values, decisionsFor(column))
+		}
+	}
 	if unreadable != nil {
 		if job.importCounts == (importCounts{}) {
 			return &failure{exitUsage, unreadable.Error(), "Nothing was imported."}
@@ -74,12 +72,13 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 	return job.conclude(stopped)
 }
 
-func (c *importCommand) entries(source io.Reader, terminal *console) iter.Seq2[orderfile.Entry, error] {
-	defaults := orderfile.Defaults{Account: c.Account, Currency: c.Currency}
-	if !c.readsCSV() {
-		return orderfile.JSON(source, defaults)
+// decisionsFor returns the flags that would say what to do with a column, safe to paste into a shell.
+func decisionsFor(column orderfile.Undecided) string {
+	use := "--only " + shellWord(column.Header+"=VALUE,…")
+	if column.Field != "" {
+		use = "--column " + shellWord(column.Field+"="+column.Header)
 	}
-	return orderfile.CSV(source, defaults, c.Column, terminal.note)
+	return use + " or --ignore " + shellWord(strings.ReplaceAll(column.Header, ",", `\,`))
 }
 
 // inBatches hands on the entries that have been read so far, so a slow pipe never waits

@@ -2,8 +2,8 @@ package ctl
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"math/big"
 	"slices"
@@ -18,13 +18,14 @@ import (
 
 // A dryRun answers valid orders as a server with an empty store would, and adds them up.
 type dryRun struct {
-	digests map[string][sha256.Size]byte // By the order's key.
-	orders  map[string]int               // By currency, as are the sums.
+	seed    maphash.Seed
+	digests map[uint64]uint64 // Of each order, by that of its key. Millions must fit in memory.
+	orders  map[string]int    // By currency, as are the sums.
 	sums    map[string]*big.Int
 }
 
 func newDryRun() *dryRun {
-	return &dryRun{digests: map[string][sha256.Size]byte{}, orders: map[string]int{}, sums: map[string]*big.Int{}}
+	return &dryRun{seed: maphash.MakeSeed(), digests: map[uint64]uint64{}, orders: map[string]int{}, sums: map[string]*big.Int{}}
 }
 
 func (d *dryRun) orderBatch(orders []*ordersv1.OrderRequest) []client.OrderResult {
@@ -41,17 +42,17 @@ func (d *dryRun) order(order *ordersv1.OrderRequest) error {
 		return err
 	}
 	orderspec.Normalize(order)
-	order.OrderId, order.OrderNumber = 0, "" // A repeat may spell them differently.
+	order.OrderId, order.OrderNumber, order.Priority = 0, "", 0 // A repeat may differ in these.
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(order)
 	if err != nil {
 		return err
 	}
-	digest := sha256.Sum256(encoded)
-	if first, repeated := d.digests[key]; repeated && first != digest {
+	name, digest := maphash.String(d.seed, key), maphash.Bytes(d.seed, encoded)
+	if first, repeated := d.digests[name]; repeated && first != digest {
 		return fmt.Errorf("an earlier order in the file has the number %s, and differs from this one", key)
 	} else if !repeated {
 		currency, sum := order.GetCurrency(), orderspec.Total(order.GetItems())
-		d.digests[key], d.sums[currency] = digest, sum.Add(sum, cmp.Or(d.sums[currency], new(big.Int)))
+		d.digests[name], d.sums[currency] = digest, sum.Add(sum, cmp.Or(d.sums[currency], new(big.Int)))
 		d.orders[currency]++
 	}
 	return nil

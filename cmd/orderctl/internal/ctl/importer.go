@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/big"
+	"slices"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/orderd/orderd/client"
@@ -22,39 +25,51 @@ import (
 type importCounts struct {
 	Accepted int `json:"accepted"`
 	Bad      int `json:"bad"`
+	Skipped  int `json:"skipped,omitempty"`
 	Erased   int `json:"erased,omitempty"`
-	Expired  int `json:"expired,omitempty"`
-
-	parsed   int // Entries that were orders, valid or not.
-	foreign  int // Lines that look like another format than JSON.
-	finished int // Accepted ones that carry a final status.
 }
 
 // An importer submits the entries of a file in their order, and counts what becomes of them.
 type importer struct {
 	app
 	importCounts
-	dryRun *dryRun // It answers in place of the server during a dry run.
+	skippedFor map[string]int // By reason.
+	dryRun     *dryRun        // It answers in place of the server during a dry run.
 }
 
 // submit returns only an error that every later order would meet as well.
 func (m *importer) submit(ctx context.Context, entries []orderfile.Entry) error {
 	var orders []*ordersv1.OrderRequest
-	for _, entry := range entries {
-		if entry.Problem == nil && !entry.Erased {
+	for i, entry := range entries {
+		if !isToSend(entry) {
+			continue
+		}
+		// A late order is not sent, so that its number stays free for a corrected one.
+		switch err := m.checkInTime(ctx, entry.Order); {
+		case errors.Is(err, errExpired):
+			entries[i].Problem = err
+		case err != nil:
+			return err
+		default:
 			orders = append(orders, entry.Order)
 		}
 	}
 	results, stopped := m.send(ctx, orders)
 	for _, entry := range entries {
-		if entry.Problem == nil && !entry.Erased {
-			entry.Problem, results = results[0].Err, results[1:]
+		if isToSend(entry) {
+			if entry.Problem, results = results[0].Err, results[1:]; entry.Problem == nil {
+				entry.Problem = m.checkInTime(ctx, entry.Order) // It may have expired while the queue was full.
+			}
 		}
 		if stopped == nil || !errors.Is(entry.Problem, stopped) {
 			m.count(ctx, entry)
 		}
 	}
 	return stopped
+}
+
+func isToSend(entry orderfile.Entry) bool {
+	return entry.Problem == nil && entry.Skipped == "" && !entry.Erased
 }
 
 // send is OrderBatch with no end to its patience for a full queue, since a file may be far longer than the queue.
@@ -78,11 +93,6 @@ func (m *importer) send(ctx context.Context, orders []*ordersv1.OrderRequest) ([
 
 func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
 	m.advance(entry.Bytes)
-	if entry.Order != nil {
-		m.parsed++
-	} else if entry.Foreign {
-		m.foreign++
-	}
 	if client.Reason(entry.Problem) == orderErased {
 		entry.Erased, entry.Problem = true, m.compareWithErased(ctx, entry.Order)
 	}
@@ -93,26 +103,28 @@ func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
 	case entry.Erased:
 		m.Erased++
 		m.note("%s: order %s has been erased, and is skipped", entry.Place, numberOf(entry.Order))
-	case m.cameTooLate(ctx, entry.Order):
-		m.Expired++
-		m.note("%s: order %s is past its expiry time, so it is cancelled and not sent", entry.Place, numberOf(entry.Order))
+	case entry.Skipped != "":
+		m.Skipped++
+		m.skippedFor[entry.Skipped]++
 	default:
 		m.Accepted++
-		if entry.Finished {
-			m.finished++
-		}
 	}
 }
 
-// cameTooLate asks the server about an order whose expiry time has passed, since an
+var errExpired = errors.New("is past its expiry time")
+
+// checkInTime asks the server about an order whose expiry time has passed, since an
 // earlier import may have been in time.
-func (m *importer) cameTooLate(ctx context.Context, order *ordersv1.OrderRequest) bool {
-	past := order.GetExpireTime() != nil && time.Now().After(order.GetExpireTime().AsTime())
-	if !past || m.dryRun != nil {
-		return past
+func (m *importer) checkInTime(ctx context.Context, order *ordersv1.OrderRequest) error {
+	if order.GetExpireTime() == nil || time.Now().Before(order.GetExpireTime().AsTime()) {
+		return nil
 	}
-	stored, err := m.getOrder(ctx, numberOf(order))
-	return err == nil && expiredOnArrival(stored)
+	if m.dryRun == nil {
+		if stored, err := m.getOrder(ctx, numberOf(order)); status.Code(err) != codes.NotFound && !expiredOnArrival(stored) {
+			return err
+		}
+	}
+	return fmt.Errorf("order %s %w", numberOf(order), errExpired)
 }
 
 // compareWithErased keeps a new order that reuses an erased one's number from being
@@ -143,11 +155,11 @@ func (m *importer) printCounts(complete bool) {
 	if m.dryRun != nil {
 		verb = "would be submitted"
 	}
-	if m.Erased > 0 {
-		others = fmt.Sprintf(", %d skipped as erased", m.Erased)
+	if m.Skipped > 0 {
+		others = fmt.Sprintf(", %d skipped", m.Skipped)
 	}
-	if m.Expired > 0 {
-		others += fmt.Sprintf(", %d expired", m.Expired)
+	if m.Erased > 0 {
+		others += fmt.Sprintf(", %d skipped as erased", m.Erased)
 	}
 	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, others)
 	m.printTable(totalsTable(totals))
@@ -155,12 +167,8 @@ func (m *importer) printCounts(complete bool) {
 
 // conclude gives the warnings that the counts call for, and the command's error.
 func (m *importer) conclude(stopped error) error {
-	if m.finished > 0 {
-		m.note("Warning: a final status is ignored, on %d of the lines. A store that lacks such an order fulfils it afresh, "+
-			"even a cancelled or rejected one. To move a store with its history, use orderd copy.", m.finished)
-	}
-	if m.foreign > 0 && m.parsed == 0 {
-		m.note("The input was read as JSON. If it is CSV, add --csv. If it is compressed, unpack it first.")
+	for _, reason := range slices.Sorted(maps.Keys(m.skippedFor)) {
+		m.note("Skipped %d because %s.", m.skippedFor[reason], reason)
 	}
 	switch {
 	case stopped != nil:
@@ -170,9 +178,7 @@ func (m *importer) conclude(stopped error) error {
 		return &failure{exit: exitUsage, message: "the orders named above would not be imported"}
 	case m.Bad > 0:
 		return &failure{exitUsage, "the orders named above were not imported", "Correct them and import the file again: no order is stored twice."}
-	case m.Expired > 0:
-		return &failure{exit: exitFailed, message: "the orders named above have expired"}
-	case m.parsed == 0:
+	case m.importCounts == importCounts{}:
 		m.note("The input holds no orders.")
 	}
 	return nil

@@ -3,6 +3,9 @@ package orderfile
 import (
 	"errors"
 	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/orderd/orderd/internal/orderspec"
 )
@@ -13,18 +16,25 @@ var (
 	// formulaError matches what a spreadsheet saves for a formula that failed, or a column that is too narrow.
 	formulaError = regexp.MustCompile(`^#(N/A|(REF|VALUE|DIV/0|NUM|NULL|SPILL|ERROR)!|NAME\?|##+)$`)
 	// reformatted matches the order number 1001 after it was taken for an amount: 1001.0 or 1,001.
-	reformatted = regexp.MustCompile(`^(\d+[.,]0+|[1-9]\d{0,2}([.,'’\pZs]\d{3})+([.,]00?)?)$`)
+	reformatted = regexp.MustCompile(`^(\d+[.,]0+|[1-9]\d{0,2}([.,'’\p{Zs}]\d{3})+([.,]00?)?)$`)
 )
 
-func unwrapped(cell string) string { return protected.ReplaceAllString(cell, "$1$2") }
+func unwrapped(cell string) string {
+	if parts := protected.FindStringSubmatch(cell); parts != nil {
+		return parts[1] + parts[2]
+	}
+	return cell
+}
 
 // checkIntact refuses a cell whose text a spreadsheet has replaced. It takes the cell
 // as it is written, so one that is protected passes.
 func checkIntact(f field, cell string) error {
 	switch {
+	case strings.ContainsRune(cell, utf8.RuneError):
+		return errors.New("has lost a character to a wrong encoding; check --encoding, or how the file was saved")
 	case formulaError.MatchString(cell):
 		return errors.New("is a spreadsheet's error, and not a value")
-	case orderspec.LooksRounded(cell) && (f == price || f == quantity):
+	case orderspec.LooksRounded(cell) && (f == quantity || slices.Contains(amountFields, f)):
 		return errors.New("has an exponent, so a spreadsheet may have rounded it; give the column a plain number format")
 	case orderspec.LooksRounded(cell):
 		return errors.New("is a long number that a spreadsheet has rounded; format the column as text, and fill it in again")

@@ -5,134 +5,150 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"slices"
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
 )
 
-// CSV yields the orders of a file with one row per item, in the order of their first
+// readCSV yields the orders of a file with one row per item, in the order of their first
 // rows. It reads the whole file first, because an order's rows may lie apart. An
-// error comes before any order, and so does each note on how the file was read.
-func CSV(file io.Reader, defaults Defaults, columns Columns, note func(format string, args ...any)) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		s, err := readSheet(file, columns, defaults)
-		var rows []row
-		var groups []*group
-		if err == nil {
-			rows, err = s.rows(columns, defaults)
-		}
-		if err == nil {
-			groups, err = s.grouped(rows)
-		}
-		if err != nil {
-			yield(Entry{}, err)
-			return
-		}
-		if len(s.ignored) > 0 {
-			note("Ignoring these columns: %s.", strings.Join(s.ignored, ", "))
-		}
-		if slices.ContainsFunc(rows, s.hasLocalTime) {
-			note("Times without a zone are read as local time, which is now %s.", time.Now().Format("MST (-07:00)"))
-		}
-		for _, g := range groups {
-			if !yield(s.entryOf(g, defaults), nil) {
-				return
-			}
+// error comes before any order, and so does each note.
+func readCSV(file io.Reader, size int64, options Options, note func(format string, args ...any), yield func(Entry) bool) error {
+	text, err := readText(file, size)
+	if err != nil {
+		return err
+	}
+	s, err := findHeader(text, mappingOf(options))
+	if err != nil {
+		return err
+	}
+	if err := s.takeSurvey(); err != nil {
+		return err
+	}
+	if err := s.checkDecided(); err != nil {
+		return err
+	}
+	if len(s.unread) > 0 {
+		note("Ignoring these columns: %s.", strings.Join(s.unread, ", "))
+	}
+	if s.localTimes {
+		note("Times without a zone are read as local time, which is now %s.", time.Now().Format("MST (-07:00)"))
+	}
+	for _, first := range s.firsts {
+		if !yield(s.entryAt(first)) {
+			break
 		}
 	}
-}
-
-func (s sheet) hasLocalTime(r row) bool {
-	return slices.ContainsFunc([]field{startTime, expireTime}, func(f field) bool {
-		_, zoned, err := parseTime(s.cell(r, f))
-		return err == nil && !zoned
-	})
-}
-
-// A group is the rows of one order.
-type group struct {
-	rows    []row
-	account string     // The first that its rows name.
-	doubt   *cellError // A row elsewhere may belong to the order too.
+	return nil
 }
 
 // A cellError is a problem with its place. Without a field, it is about the whole row.
 type cellError struct {
-	row   row
+	row   int32
 	field field
 	err   error
 }
 
-func (s sheet) numberField() field {
+func (s *sheet) placeOf(bad *cellError) string {
+	if s.has(bad.field) {
+		return fmt.Sprintf("row %d, column %q", bad.row, s.names[s.index[bad.field]])
+	}
+	return fmt.Sprintf("row %d", bad.row)
+}
+
+// mostRows bounds the memory for one order, which the wrong column for its number could give every row.
+const mostRows = 10_000
+
+func (s *sheet) entryAt(first int32) Entry {
+	var (
+		entry = Entry{Place: fmt.Sprintf("row %d", s.links[first].number)}
+		rows  []row
+		owner string
+		bad   *cellError
+	)
+	for i := first; bad == nil && (rows == nil || i != 0); i = s.links[i].next {
+		r, _ := s.rowAt(s.links[i].position) // The survey has read it before.
+		rows, owner, bad = append(rows, r), cmp.Or(owner, s.cell(r, account)), cmp.Or(s.checkWidth(r), s.checkNumber(r))
+		if entry.Bytes += len(r.text); len(rows) > mostRows {
+			bad = &cellError{r.number, s.numberField(), fmt.Errorf("is the same in more than %d rows", mostRows)}
+		}
+	}
+	number := s.numberIn(rows[0])
+	if bad == nil {
+		entry.Skipped, bad = s.applyFilters(rows)
+	}
+	if bad == nil && entry.Skipped == "" {
+		entry.Order, bad = s.orderAcrossSeams(rows)
+		bad = cmp.Or(bad, s.doubtedOrders[keyOf(number)], s.doubtedAccounts[owner])
+	}
+	if bad != nil {
+		entry.Order, entry.Place, entry.Problem = nil, s.placeOf(bad), bad.err
+		if number != "" {
+			entry.Problem = fmt.Errorf("%w (order %.40s is left out)", bad.err, number)
+		}
+	}
+	return entry
+}
+
+// applyFilters says why an order is not wanted, if so. An empty cell counts only if all
+// the order's rows have one, as shops fill in a status on the first row alone.
+func (s *sheet) applyFilters(rows []row) (skipped string, mixed *cellError) {
+	for column, name := range s.names {
+		f, filtered := s.filtered[column]
+		if !filtered {
+			continue
+		}
+		filled := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.at(column) == "" })
+		unwanted := slices.DeleteFunc(slices.Clone(filled), func(r row) bool { return f.wants(unwrapped(r.at(column))) })
+		switch {
+		case len(filled) == 0 && f.wants(""):
+		case len(unwanted) == len(filled):
+			return fmt.Sprintf("%q is not among %q", name, f.values), nil
+		case len(unwanted) > 0:
+			mixed = &cellError{row: unwanted[0].number, err: fmt.Errorf("%q is %.40q, so only a part of the order is wanted", name, unwanted[0].at(column))}
+		}
+	}
+	return "", mixed
+}
+
+// orderAcrossSeams takes an order once if joined files each have it. If they differ, there
+// is no telling an order that has changed from one that a page break has cut in two.
+func (s *sheet) orderAcrossSeams(rows []row) (order *ordersv1.OrderRequest, _ *cellError) {
+	for start := rows[0].number; len(rows) > 0; {
+		n := len(rows)
+		if next, _ := slices.BinarySearch(s.seams, rows[0].offset); next < len(s.seams) {
+			n, _ = slices.BinarySearchFunc(rows, s.seams[next], func(r row, seam int32) int { return cmp.Compare(r.offset, seam) })
+		}
+		part, bad := s.orderOf(rows[:n])
+		if order != nil && !proto.Equal(order, part) {
+			return nil, &cellError{row: rows[0].number, err: fmt.Errorf("the order is also in row %d, above a repeated header, and differs there; "+
+				"delete the outdated rows, or that header if all the rows are one order", start)}
+		} else if bad != nil {
+			return nil, bad
+		}
+		order, rows = part, rows[n:]
+	}
+	return order, nil
+}
+
+func (s *sheet) numberField() field {
 	if s.has(orderNumber) {
 		return orderNumber
 	}
 	return orderID
 }
 
-func (s sheet) numberIn(r row) string { return cmp.Or(s.cell(r, orderNumber), s.cell(r, orderID)) }
-
-// grouped sorts rows into orders. Where it is not sure whose a row is, it casts doubt on
-// each order that the row may be part of, so that none is sent with an item missing.
-func (s sheet) grouped(rows []row) (groups []*group, _ error) {
-	strays, err := s.strayItems(rows)
-	if err != nil {
-		return nil, err
-	}
-	byKey := map[string]*group{}
-	for _, r := range rows {
-		key := orderspec.KeyOfNumber(s.numberIn(r))
-		g := byKey[key]
-		if g == nil || key == "" {
-			g = new(group)
-			byKey[key], groups = g, append(groups, g)
-		}
-		g.rows, g.account = append(g.rows, r), cmp.Or(g.account, s.cell(r, account))
-	}
-	for _, g := range groups {
-		g.doubt = strays[g.account]
-	}
-	for _, r := range rows {
-		for shift := 1; shift <= s.surplus(r); shift++ {
-			if g := byKey[orderspec.KeyOfNumber(s.numberIn(row{cells: r.cells[shift:]}))]; g != nil && s.index[s.numberField()] > 0 {
-				g.doubt = s.checkWidth(r)
-			}
-		}
-	}
-	return groups, nil
-}
-
-// strayItems finds the items without a usable order number, by the account of the orders
-// that they may be part of. A file may be sorted in any way, so a row's place tells
-// nothing. If such an item names no account either, no order of the file is safe to send.
-func (s sheet) strayItems(rows []row) (map[string]*cellError, error) {
-	strays := map[string]*cellError{}
-	for _, r := range rows {
-		bad := s.checkNumber(r)
-		if bad == nil || !s.holdsItem(r) {
-			continue
-		}
-		owner := s.cell(r, account)
-		if owner == "" || checkIntact(account, s.written(r, account)) != nil {
-			return nil, fmt.Errorf("%s: %w. The row's item may be part of any order; correct the row, or delete it if it is a total", s.placeOf(bad), bad.err)
-		}
-		bad.err = fmt.Errorf("%w. The row's item may be part of any order of its account", bad.err)
-		strays[owner], strays[""] = bad, bad // An order that names no account may be of this one.
-	}
-	return strays, nil
-}
-
-func (s sheet) holdsItem(r row) bool {
-	return s.cell(r, sku)+s.cell(r, quantity)+s.cell(r, price) != ""
-}
+func (s *sheet) numberIn(r row) string { return cmp.Or(s.cell(r, orderNumber), s.cell(r, orderID)) }
 
 // checkNumber refuses a row that does not say which order it is part of.
-func (s sheet) checkNumber(r row) *cellError {
+func (s *sheet) checkNumber(r row) *cellError {
 	if s.numberIn(r) == "" {
-		return &cellError{r, s.numberField(), errors.New("is empty")}
+		return s.badCell(r, s.numberField(), nil)
 	}
 	for _, f := range []field{orderNumber, orderID} {
 		if err := checkIntact(f, s.written(r, f)); err != nil {
@@ -149,33 +165,19 @@ func (s sheet) checkNumber(r row) *cellError {
 	return nil
 }
 
-func (s sheet) placeOf(bad *cellError) string {
-	if s.has(bad.field) {
-		return fmt.Sprintf("row %d, column %q", bad.row.number, s.names[s.index[bad.field]])
+func (s *sheet) checkWidth(r row) *cellError {
+	switch surplus := s.surplus(r); {
+	case surplus > 0:
+		return &cellError{row: r.number, err: fmt.Errorf("has more cells than the header has names; put a cell that holds a %q in quotes", s.delimiter)}
+	case surplus < 0:
+		return &cellError{row: r.number, err: errors.New("has fewer cells than the header has names, so it may be cut off")}
 	}
-	return fmt.Sprintf("row %d", bad.row.number)
+	return nil
 }
 
-func (s sheet) checkWidth(r row) *cellError {
-	if s.surplus(r) == 0 {
-		return nil
+func (s *sheet) badCell(r row, f field, err error) *cellError {
+	if s.cell(r, f) == "" {
+		return &cellError{r.number, f, errors.New("is empty")}
 	}
-	return &cellError{row: r, err: fmt.Errorf("has more cells than the header has names; put a cell that holds a %q in quotes", s.delimiter)}
-}
-
-func (s sheet) entryOf(g *group, defaults Defaults) Entry {
-	entry := Entry{Place: fmt.Sprintf("row %d", g.rows[0].number)}
-	for _, r := range g.rows {
-		entry.Bytes += r.bytes
-	}
-	order, bad := s.orderOf(g.rows, defaults)
-	if bad = cmp.Or(bad, g.doubt); bad == nil {
-		entry.Order = order
-		return entry
-	}
-	entry.Place, entry.Problem = s.placeOf(bad), bad.err
-	if number := s.numberIn(g.rows[0]); number != "" {
-		entry.Problem = fmt.Errorf("%w (order %.40s is left out)", bad.err, number)
-	}
-	return entry
+	return &cellError{r.number, f, fmt.Errorf("%.40q %w", s.cell(r, f), err)}
 }

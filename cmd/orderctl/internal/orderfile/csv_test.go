@@ -16,8 +16,12 @@ import (
 
 const itemHeader = "order_number,account,currency,sku,quantity,price\n"
 
-func readCSV(file string, columns Columns) ([]Entry, error) {
-	return collect(CSV(strings.NewReader(file), Defaults{}, columns, func(string, ...any) {}))
+func readSheet(file string, options Options, note func(string, ...any)) ([]Entry, error) {
+	return collect(Read(File{Reader: strings.NewReader(file), Name: "orders.csv"}, options, note))
+}
+
+func readMapped(file string, mapped columns) ([]Entry, error) {
+	return readSheet(file, Options{Column: mapped}, func(string, ...any) {})
 }
 
 func TestSheetsAsPeopleSaveThem(t *testing.T) {
@@ -54,31 +58,28 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 		"formatted":           with(",2,", ",2.0,", "1299.50", `"€1,299.50"`, "007", `"=""007"""`, "2030-03-25", "3/25/2030 12:00 AM"),
 		"month by name":       with("2030-03-25", "25-Mar-2030"),
 		"month first by name": with("2030-03-25", `"March 25, 2030 0:00"`),
-		"short rows":          with(",,\n", "\n"),
 		"trailing delimiter":  with("\n", ",\n"),
-		"joined":              "\ufeff" + heading + first + "\ufeff" + heading + second,
-		"joined, respelled":   heading + first + strings.Replace(heading, "order_number", "Order Number", 1) + second,
+		"joined":              "\ufeff" + clean + "\ufeff" + clean,
+		"joined, respelled":   clean + with("order_number", "Order Number"),
 		"title with fields":   "Account,shop,Currency,EUR\n" + clean,
 		"repeated cells":      with("#1001,,,book,2,19.99,,", "#1001,Zoë,eur,book,2,19.99,2030-03-25 00:00,yes"),
 		"other columns":       "n,notes," + heading + "0,\"a\nb\"," + strings.Replace(first, "\n", "\n1,,", 1) + "2,," + second,
 	} {
-		if got, err := readCSV(file, nil); err != nil || !holds(got, want) {
+		if got, err := readMapped(file, nil); err != nil || !holds(got, want) {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
 }
 
 func TestAShopsExportIsMappedAndFilledIn(t *testing.T) {
-	var columns Columns
-	for _, pair := range []string{"order_number=Name", "sku=Lineitem sku", "quantity=lineitem Quantity", "price=Lineitem price", "metadata.name=Name"} {
-		if err := columns.UnmarshalText([]byte(pair)); err != nil {
-			t.Fatal(err)
-		}
+	options := Options{
+		Account: "shop", Currency: "EUR", Ignore: []string{"total"},
+		Column: columns{orderNumber: "Name", sku: "Lineitem sku", quantity: "lineitem Quantity", price: "Lineitem price", "metadata.name": "Name"},
 	}
 	const file = "Name,Order ID,Currency,Total,Lineitem quantity,Lineitem price,Lineitem sku\n#1,55,USD,9.00,1,5.00,a\n#2,56,,1.00,1,1.00,b\n"
 	var notes []string
 	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
-	got, err := collect(CSV(strings.NewReader(file), Defaults{"shop", "EUR"}, columns, note))
+	got, err := readSheet(file, options, note)
 	if err != nil || !slices.Equal(notes, []string{"Ignoring these columns: Order ID, Total."}) || !holds(got, []*ordersv1.OrderRequest{
 		{OrderNumber: "#1", Account: "shop", Currency: "USD", Metadata: map[string]string{"name": "#1"}, Items: []*ordersv1.Item{{Sku: "a", Quantity: 1, UnitPrice: 500}}},
 		{OrderNumber: "#2", Account: "shop", Currency: "EUR", Metadata: map[string]string{"name": "#2"}, Items: []*ordersv1.Item{{Sku: "b", Quantity: 1, UnitPrice: 100}}},
@@ -91,7 +92,7 @@ func TestABadRowHoldsBackItsWholeOrder(t *testing.T) {
 	// The bad row is row 5: the title counts, and the line break inside a cell does not.
 	const start = "Orders\nnote,order_id,account,currency,sku,quantity,Price,expire_time\n\"a\nb\",2,bo,EUR,a,1,1.00,\n,1,ada,EUR,a,1,1.00,\n"
 	for bad, want := range map[string]string{
-		`,1,,,b,1,"1,299",`:                  `row 5, column "Price": "1,299" is ambiguous`,
+		`,1,,,b,1,1.299,`:                    `row 5, column "Price": "1.299" is ambiguous`,
 		`,1,,,b,1,0.999,`:                    `row 5, column "Price": "0.999" has more decimals than the 2 of EUR (order 1 is left out)`,
 		`,1,,,b,1,,`:                         `row 5, column "Price": is empty`,
 		`,01,,,b,1.5,1,`:                     `row 5, column "quantity": "1.5" is not a whole number`,
@@ -109,7 +110,7 @@ func TestABadRowHoldsBackItsWholeOrder(t *testing.T) {
 		`one, two,1,,,b,1,1,`:                `row 5: has more cells`,
 		`,,ada,,b,1,1,`:                      `row 5, column "order_id": is empty. The row's item may be part of any order of its account`,
 	} {
-		got, err := readCSV(start+bad, nil)
+		got, err := readMapped(start+bad, nil)
 		if err != nil || len(got) < 2 || got[0].Problem != nil || slices.ContainsFunc(got[1:], func(e Entry) bool { return e.Problem == nil }) {
 			t.Errorf("%s: got %v, %v; want order 2 alone", bad, got, err)
 		} else if said := fmt.Sprintf("%s: %v", got[1].Place, got[1].Problem); !strings.HasPrefix(said, want) {
@@ -121,7 +122,7 @@ func TestABadRowHoldsBackItsWholeOrder(t *testing.T) {
 func TestDefaultsMakeNoOrderOfAFooter(t *testing.T) {
 	const file = "order_id,sku,quantity,start_time\n1,a,1,2030-03-25\nTotal,,1,\nExported by ada\n"
 	var notes string
-	got, err := collect(CSV(strings.NewReader(file), Defaults{"shop", "EUR"}, nil, func(format string, _ ...any) { notes += format }))
+	got, err := readSheet(file, Options{Account: "shop", Currency: "EUR"}, func(format string, _ ...any) { notes += format })
 	if err != nil || len(got) != 3 || got[0].Problem != nil || got[1].Problem == nil || got[2].Problem == nil {
 		t.Errorf("got %v, %v; want order 1 alone", got, err)
 	}
@@ -132,7 +133,7 @@ func TestDefaultsMakeNoOrderOfAFooter(t *testing.T) {
 
 func TestAChangedOrderNumberIsRefused(t *testing.T) {
 	for _, number := range []string{"1.23457E+15", "1,23457E+15", "1E+15", "1.23457E15", "1e+15", "12E+14", "1001.0", "1001.000", "1,001", "#REF!", "0", ""} {
-		got, err := readCSV("order_number;account\n"+number+";ada\n", nil)
+		got, err := readMapped("order_number;account\n"+number+";ada\n", nil)
 		if err != nil || len(got) != 1 || got[0].Problem == nil || got[0].Place != `row 2, column "order_number"` {
 			t.Errorf("%s: got %v, %v", number, got, err)
 		}
@@ -142,7 +143,7 @@ func TestAChangedOrderNumberIsRefused(t *testing.T) {
 func TestAnUnclearSheetYieldsNoOrder(t *testing.T) {
 	for _, test := range []struct {
 		want, file string
-		columns    Columns
+		columns    columns
 	}{
 		{"no header", "Name,Email\n1,a\n", nil},
 		{"no header", "", nil},
@@ -151,23 +152,22 @@ func TestAnUnclearSheetYieldsNoOrder(t *testing.T) {
 		{"no column currency", "order_id,account,sku,quantity,price\n", nil},
 		{"no column quantity", "order_id,account,sku,qty\n", nil},
 		{"every order would be free", "order_id,account,sku,quantity,cost\n1,a,b,1,5\n", nil},
-		{"every order would be free", "order_number,account,status,currency,total\n1,a,confirmed,EUR,20.86\n", nil},
 		{"every order would be free", "order_number,account,currency,product,qty,amount\n1,a,EUR,b,1,5\n", nil},
 		{"--column price= ", "order_number;account;Artikel;Menge;Preis\n1;a;b;1;5\n", nil},
 		{"row 3: is a second header", itemHeader + "1,a,EUR,b,1,5\norder_number,account,currency,sku,quantity,price,metadata.gift\n3,a,EUR,b,1,5,yes\n", nil},
 		{"row 3: is a second header", itemHeader + "1,a,EUR,b,1,5\norder_number,account,currency,sku,price,quantity\n3,a,EUR,b,5,1\n", nil},
 		{"row 3: is a second header", itemHeader + "1,a,EUR,b,1,5\nOrder Number;account;currency;sku;quantity;price\n1;a;EUR;c;1;5\n", nil},
-		{"row 3: is a second header", "Name,account\n1,a\naccount,Name\n7,2\n", Columns{orderNumber: "Name"}},
+		{"row 3: is a second header", "Name,account\n1,a\naccount,Name\n7,2\n", columns{orderNumber: "Name"}},
 		{"no column quantity", "order_number,account,currency,sku,qty,price\n1,a,EUR,b,1,5\n" + itemHeader + "3,a,EUR,b,1,5\n", nil},
-		{`no column "Item" for sku`, "order_id,account,Items\n", Columns{sku: "Item"}},
-		{"line 3: not UTF-8", "order_id,account\n1,a\n2,Zo\xeb\n", nil},
+		{`no column "Item" among`, "order_id,account,Items\n", columns{sku: "Item"}},
+		{`row 3, column "account": not UTF-8`, "order_id,account\n1,a\n2,Zo\xeb\n", nil},
 		{"row 3: ", "order_id,account\n1,a\n2,\"b\n1,c\n", nil},
 	} {
-		if got, err := readCSV(test.file, test.columns); len(got) > 0 || !strings.Contains(fmt.Sprint(err), test.want) {
+		if got, err := readMapped(test.file, test.columns); len(got) > 0 || !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("%q: got %v and %v, want %s", test.file, got, err, test.want)
 		}
 	}
-	if got, err := readCSV("order_id,account,sku,quantity,cost\n1,a,b,1,5\n", Columns{price: ""}); err != nil || len(got) != 1 || got[0].Problem != nil {
+	if got, err := readMapped("order_id,account,sku,quantity,cost\n1,a,b,1,5\n", columns{price: ""}); err != nil || len(got) != 1 || got[0].Problem != nil {
 		t.Errorf("a file that is said to have no prices: got %v, %v", got, err)
 	}
 }
@@ -187,7 +187,7 @@ func TestAnItemWithoutANumberHoldsBackTheOrdersThatItMayBelongTo(t *testing.T) {
 		"Total,,,,4,20.00":        "sent 1001 1002 1003",
 		",Exported by ada":        "sent 1001 1002 1003",
 	} {
-		entries, err := collect(CSV(strings.NewReader(start+row+end), Defaults{Account: "shop"}, nil, t.Logf))
+		entries, err := readSheet(start+row+end, Options{Account: "shop"}, t.Logf)
 		got := "sent"
 		for _, entry := range entries {
 			if entry.Problem == nil {
@@ -202,7 +202,7 @@ func TestAnItemWithoutANumberHoldsBackTheOrdersThatItMayBelongTo(t *testing.T) {
 
 func TestAnOrderNumberThatIsTextIsKept(t *testing.T) {
 	for cell, want := range map[string]string{"12E14": "12E14", `"=""10.234"""`: "10.234", "'10.234": "10.234"} {
-		if got, err := readCSV("order_number,account\n"+cell+",ada\n", nil); err != nil || !holds(got, []*ordersv1.OrderRequest{{OrderNumber: want, Account: "ada"}}) {
+		if got, err := readMapped("order_number,account\n"+cell+",ada\n", nil); err != nil || !holds(got, []*ordersv1.OrderRequest{{OrderNumber: want, Account: "ada"}}) {
 			t.Errorf("%s: got %v, %v", cell, got, err)
 		}
 	}
@@ -210,7 +210,7 @@ func TestAnOrderNumberThatIsTextIsKept(t *testing.T) {
 
 func TestOnlyCommasAndSemicolonsImplyADecimalMark(t *testing.T) {
 	for delimiter, ambiguous := range map[string]bool{",": false, ";": true, "\t": true, "|": true} {
-		got, err := readCSV(strings.ReplaceAll(itemHeader+"1,a,KWD,b,1,1.299\n", ",", delimiter), nil)
+		got, err := readMapped(strings.ReplaceAll(itemHeader+"1,a,KWD,b,1,1.299\n", ",", delimiter), nil)
 		if err != nil || len(got) != 1 || strings.Contains(fmt.Sprint(got[0].Problem), "is ambiguous") != ambiguous {
 			t.Errorf("%q: got %v, %v", delimiter, got, err)
 		}
@@ -233,7 +233,7 @@ func TestALocalTimeMustOccurExactlyOnce(t *testing.T) {
 		"2027-10-31 02:30+02:00": "2027-10-31 00:30:00",
 		"2027-10-31 03:00":       "2027-10-31 02:00:00",
 	} {
-		at, _, err := parseTime(text)
+		at, _, err := parseTime(text, "")
 		if err == nil && at.UTC().Format(time.DateTime) != want || err != nil && !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, %v; want %s", text, at, err, want)
 		}

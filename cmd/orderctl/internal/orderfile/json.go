@@ -7,27 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 )
 
 // longestLine holds the largest order that export can write, with every
 // character of it escaped.
 const longestLine = 4 << 20
-
-// JSON yields the orders of a file that has one on each line, or holds arrays of
-// them or pretty-printed ones. It ends after an error.
-func JSON(file io.Reader, defaults Defaults) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		reader := bufio.NewReaderSize(decoded(file), longestLine)
-		read := readLines
-		if startsDocument(reader) {
-			read = readDocument
-		}
-		if err := read(reader, defaults, func(entry Entry) bool { return yield(entry, nil) }); err != nil {
-			yield(Entry{}, err)
-		}
-	}
-}
 
 // startsDocument reports whether a file begins with an array, or with an object that goes
 // on past its line. To peek any further could keep the first order of a pipe waiting for the next.
@@ -48,13 +32,16 @@ func startsDocument(reader *bufio.Reader) bool {
 	}
 }
 
-// readLines yields each line that is not blank as soon as it has arrived.
-func readLines(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) error {
-	for number := 1; ; number++ {
+// readLines yields each line that is not blank as soon as it has arrived. The lines above
+// the first object wait for it, so that a file in another format gets one error.
+func readLines(reader *bufio.Reader, options Options, yield func(Entry) bool) error {
+	var held []Entry
+	for number, isJSON := 1, false; ; number++ {
 		line, err := reader.ReadSlice('\n')
 		entry := Entry{Place: fmt.Sprintf("line %d", number), Bytes: len(line)}
 		// Files that were joined have a byte-order mark at each seam.
 		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
+		isJSON = isJSON || bytes.HasPrefix(line, []byte("{"))
 		for errors.Is(err, bufio.ErrBufferFull) {
 			entry.Problem = fmt.Errorf("longer than %d MiB; put each order on a line of its own", longestLine>>20)
 			_, err = reader.ReadSlice('\n')
@@ -63,10 +50,20 @@ func readLines(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) 
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 		if entry.Problem == nil && len(line) > 0 {
-			entry.Problem = entry.parseObject(line, defaults)
-			entry.Foreign = line[0] != '{'
+			entry.Problem = entry.parseObject(line, options)
 		}
-		if (entry.Order != nil || entry.Problem != nil) && !yield(entry) || err != nil {
+		if entry.Problem != nil || len(line) > 0 {
+			held = append(held, entry)
+		}
+		if !isJSON && (len(held) > longestTitle || len(held) > 0 && err != nil) {
+			return errors.New("the input is not JSON. If it is CSV, add --csv. If it is compressed, unpack it first")
+		}
+		for ; isJSON && len(held) > 0; held = held[1:] {
+			if !yield(held[0]) {
+				return nil
+			}
+		}
+		if err != nil {
 			return nil
 		}
 	}
@@ -74,10 +71,12 @@ func readLines(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) 
 
 // readDocument yields nothing unless the whole file is well formed. After a missing
 // bracket or quote, there is no telling where the next order begins.
-func readDocument(reader *bufio.Reader, defaults Defaults, yield func(Entry) bool) error {
-	content, err := readWhole(reader)
+func readDocument(reader *bufio.Reader, options Options, yield func(Entry) bool) error {
+	content, err := io.ReadAll(io.LimitReader(reader, largestFile+1))
 	if err != nil {
 		return err
+	} else if len(content) > largestFile {
+		return errTooLarge
 	}
 	objects, err := splitDocument(content)
 	if err != nil {
@@ -87,7 +86,7 @@ func readDocument(reader *bufio.Reader, defaults Defaults, yield func(Entry) boo
 	for i, object := range objects {
 		line += bytes.Count(content[counted:object.start], []byte("\n"))
 		entry := Entry{Place: fmt.Sprintf("line %d, entry %d", line, i+1), Bytes: object.start - counted}
-		entry.Problem, counted = entry.parseObject(content[object.start:object.end], defaults), object.start
+		entry.Problem, counted = entry.parseObject(content[object.start:object.end], options), object.start
 		if !yield(entry) {
 			break
 		}

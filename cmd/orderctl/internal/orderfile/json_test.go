@@ -27,7 +27,7 @@ func collect(entries iter.Seq2[Entry, error]) (all []Entry, _ error) {
 
 func readJSON(t *testing.T, file string) []Entry {
 	t.Helper()
-	entries, err := collect(JSON(strings.NewReader(file), Defaults{}))
+	entries, err := collect(Read(File{Reader: strings.NewReader(file)}, Options{}, t.Logf))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +77,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"pretty objects":           pretty.Replace(clean),
 		"first field by the brace": strings.ReplaceAll(clean, `,"`, ",\n  \""),
 		"first break in the items": strings.Replace(clean, "[", "[\n", 1),
-		"exported":                 strings.Replace(clean, "{", `{"total":"100","status":"STATUS_CONFIRMED","receipt":"ok",`, 1),
+		"exported":                 strings.Replace(clean, "{", `{"total":"100","status":"STATUS_PROCESSING","reason":"busy",`, 1),
 	} {
 		got := readJSON(t, file)
 		if !holds(got, want) {
@@ -151,7 +151,7 @@ func TestABrokenDocumentYieldsNoOrder(t *testing.T) {
 		"[" + order + "]\n\nDone.":                  "line 3: bad JSON",
 		"{\n\"orderId\": 1}\n{\n\"orderId\": 2,\n}": "line 5: bad JSON",
 	} {
-		if got, err := collect(JSON(strings.NewReader(file), Defaults{})); len(got) > 0 || !strings.HasPrefix(fmt.Sprint(err), want) {
+		if got, err := collect(Read(File{Reader: strings.NewReader(file)}, Options{}, t.Logf)); len(got) > 0 || !strings.HasPrefix(fmt.Sprint(err), want) {
 			t.Errorf("%q: got %v and %v, want %s", file, got, err, want)
 		}
 	}

@@ -7,10 +7,15 @@
 package orderfile
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"path/filepath"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -26,35 +31,67 @@ type Entry struct {
 	Order   *ordersv1.OrderRequest
 	Problem error
 
-	Foreign  bool // It is a line that does not even begin as a JSON object does.
-	Finished bool // It was exported with a final status.
-	Erased   bool // It was exported after its erasure, so Order has little but its number.
+	Skipped string // Why it is not wanted, though nothing is wrong with it. It has no Order.
+	Erased  bool   // It was exported after its erasure, so Order has little but its number.
 }
 
-// Defaults stand in for what an order of the file lacks.
-type Defaults struct{ Account, Currency string }
+// A File is what orders are read from.
+type File struct {
+	io.Reader
+	Name string
+	Size int64 // Not positive if it is unknown.
+}
 
-func (d Defaults) fillIn(order *ordersv1.OrderRequest) {
-	order.Account, order.Currency = cmp.Or(order.GetAccount(), d.Account), cmp.Or(order.GetCurrency(), d.Currency)
+// Read yields the entries of a file, and ends after an error. It calls note with
+// what a user should know about how the file was read.
+func Read(file File, options Options, note func(format string, args ...any)) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		each := func(entry Entry) bool { return yield(entry, nil) }
+		reader := bufio.NewReaderSize(text.Decoder(cmp.Or(options.Encoding.charset, encoding.Nop)).Reader(file), longestLine)
+		var err error
+		switch {
+		case isWorkbook(file.Name, reader):
+			err = errors.New("this is a workbook or an archive, and not text; open it, and save the orders' sheet as CSV UTF-8")
+		case options.CSV || isCSV(file.Name, reader):
+			err = readCSV(reader, file.Size, options, note, each)
+		case options.From != "" || len(options.Column)+len(options.Only)+len(options.Ignore) > 0:
+			err = errors.New("--from, --column, --only and --ignore are for CSV; add --csv")
+		case startsDocument(reader):
+			err = readDocument(reader, options, each)
+		default:
+			err = readLines(reader, options, each)
+		}
+		if err != nil {
+			yield(Entry{}, err)
+		}
+	}
+}
+
+func isCSV(name string, reader *bufio.Reader) bool {
+	extension := strings.ToLower(filepath.Ext(name))
+	if extension == ".txt" { // People give this name to both formats.
+		start, _ := reader.Peek(longestLine)
+		return bytes.IndexAny(bytes.TrimSpace(start), "{[") != 0
+	}
+	return extension == ".csv" || extension == ".tsv"
+}
+
+// isWorkbook knows Excel's old format by its name, and the newer ones by being zip archives.
+func isWorkbook(name string, reader *bufio.Reader) bool {
+	const zip = "PK\x03\x04"
+	start, _ := reader.Peek(len(zip))
+	return string(start) == zip || strings.EqualFold(filepath.Ext(name), ".xls")
 }
 
 // largestFile bounds the files that must be read to their end before any order is sent.
 const largestFile = 256 << 20
 
+var errTooLarge = fmt.Errorf("the file is larger than %d MiB; split it, or give one JSON object a line", largestFile>>20)
+
 const byteOrderMark = "\ufeff"
 
-// decoded reads UTF-8, or UTF-16 with a byte-order mark, as UTF-8. Bytes in
-// another encoding pass unchanged, to be refused rather than replaced.
-func decoded(r io.Reader) io.Reader {
-	return text.Decoder(encoding.Nop).Reader(r)
-}
+var errNotText = errors.New("not UTF-8 text; name the file's encoding, as in --encoding windows-1252, or save it as UTF-8")
 
-func readWhole(file io.Reader) ([]byte, error) {
-	content, err := io.ReadAll(io.LimitReader(file, largestFile+1))
-	if len(content) > largestFile {
-		return nil, fmt.Errorf("the file is larger than %d MiB; split it, or give one JSON object a line", largestFile>>20)
-	}
-	return content, err
+func isText(content string) bool {
+	return utf8.ValidString(content) && !strings.Contains(content, "\x00")
 }
-
-func isText(content []byte) bool { return utf8.Valid(content) && bytes.IndexByte(content, 0) < 0 }

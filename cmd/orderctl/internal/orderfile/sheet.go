@@ -1,147 +1,157 @@
 package orderfile
 
 import (
+	"bufio"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 )
 
-// longestTitle is how many lines may stand above the header.
+// longestTitle is how many lines may stand above the header, or above the first order of JSON Lines.
 const longestTitle = 50
 
-// A sheet is the text of a CSV file, from its header on.
+// A sheet is the text of a CSV file, and what is known of it. Its rows are parsed
+// again whenever they are needed, since their cells take several times the room.
 type sheet struct {
 	header
-	text      string
-	firstRow  int
+	survey
+	text      string // Every line ends in \n alone.
 	delimiter rune
+	top       position      // Of the header.
+	buffer    *bufio.Reader // Saves each row's parser from allocating its own.
 }
 
-// A row is numbered as a spreadsheet shows it. That is its line, unless a cell above has several.
+// A position numbers a row as a spreadsheet shows it. That is its line, unless a cell above has several.
+type position struct{ offset, number int32 }
+
 type row struct {
-	number, bytes int
-	cells         []string
+	position
+	text  string
+	cells []string
 }
+
+func (r row) next() position { return position{r.offset + int32(len(r.text)), r.number + 1} }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", byteOrderMark, "")
 
-// readSheet takes the first line that is a header, and the lines above it for a title.
-// If there is none, the line that names the most fields shows best what is missing.
-func readSheet(file io.Reader, columns Columns, defaults Defaults) (sheet, error) {
-	content, err := readWhole(decoded(file))
-	if err != nil {
-		return sheet{}, err
-	}
-	text, number := lineEnds.Replace(string(content)), 0
-	for line := range strings.Lines(text) {
-		if number++; !isText([]byte(line)) {
-			return sheet{}, fmt.Errorf("line %d: not UTF-8 text; save the file as CSV UTF-8", number)
+// readText holds a file only once, if its size is known.
+func readText(file io.Reader, size int64) (string, error) {
+	var text strings.Builder
+	text.Grow(int(min(max(size+size/8, 0), largestFile))) // Text in a code page grows a little.
+	limited := &io.LimitedReader{R: file, N: largestFile + 1}
+	for lines := bufio.NewReader(limited); ; {
+		line, err := lines.ReadString('\n')
+		text.WriteString(lineEnds.Replace(line))
+		switch {
+		case limited.N == 0:
+			return "", errTooLarge
+		case errors.Is(err, io.EOF):
+			text.WriteByte('\n')
+			return text.String(), nil
+		case err != nil:
+			return "", err
 		}
 	}
-	var best sheet
-	for number := 1; number <= longestTitle+1; number++ {
-		if !strings.HasPrefix(text, "\n") { // The reader would skip an empty line, and miscount the rows.
-			s := sheetFrom(text, columns)
-			if s.firstRow = number; s.isHeader(columns, defaults) {
-				return s, s.check(columns, defaults)
-			} else if len(s.index) > len(best.index) {
-				best = s
-			}
-		}
-		_, text, _ = strings.Cut(text, "\n")
-	}
-	if len(best.index) == 0 {
-		return best, errNoHeader
-	}
-	return best, best.check(columns, defaults)
 }
 
-// sheetFrom reads the start of a text as a header, with the delimiter that makes it name the most fields.
-func sheetFrom(text string, columns Columns) (best sheet) {
-	for _, delimiter := range ",;\t|" {
-		s := sheet{text: text, delimiter: delimiter}
-		names, _ := s.reader().Read() // A title need not be well formed.
-		if s.header = columns.headerOf(trimmed(names)); len(s.index) > len(best.index) {
+// findHeader takes the first line that is a header, and the lines above it for a title.
+// If there is none, the line that names the most fields shows best what is missing.
+func findHeader(text string, m mapping) (*sheet, error) {
+	best := &sheet{header: header{mapping: &m}, text: text, buffer: bufio.NewReader(nil)}
+	var at position
+	for line := range strings.Lines(text) {
+		if at.number++; at.number > longestTitle+1 {
+			break
+		}
+		if s := best.startingAt(at); s.isHeader() {
 			best = s
+			break
+		} else if len(s.index) > len(best.index) {
+			best = s
+		}
+		at.offset += int32(len(line))
+	}
+	err := errNoHeader
+	if len(best.index) > 0 {
+		err = best.check()
+	}
+	if err != nil && !isText(text[:at.offset]+strings.Join(best.names, "")) { // That may be why a name was not found.
+		return nil, fmt.Errorf("%w. The file is %w", err, errNotText)
+	}
+	return best, err
+}
+
+// startingAt reads a row as a header, with the delimiter that makes it name the most fields.
+func (s *sheet) startingAt(top position) *sheet {
+	var best *sheet
+	for _, delimiter := range ",;\t|" {
+		other := &sheet{text: s.text, delimiter: delimiter, top: top, buffer: s.buffer}
+		// A header has one line or a few, but a quote in a title can run on to the file's end.
+		names := other.parse(top, s.text[top.offset:min(int(top.offset)+longestHeader, len(s.text))]).cells
+		if other.header = s.headerOf(trimmed(names)); best == nil || len(other.index) > len(best.index) {
+			best = other
 		}
 	}
 	return best
 }
 
-func (s sheet) reader() *csv.Reader {
-	reader := csv.NewReader(strings.NewReader(s.text))
-	reader.Comma, reader.FieldsPerRecord = s.delimiter, -1
-	reader.TrimLeadingSpace = s.delimiter != '\t' // With tabs, that would swallow empty cells.
-	return reader
+const longestHeader = 64 << 10
+
+// parse reads the first row of a text, and takes a quote that neither begins nor ends a cell for a character.
+func (s *sheet) parse(at position, text string) row {
+	if text[0] == '\n' { // The parser would skip the line, and miscount the rows.
+		return row{position: at, text: "\n"}
+	}
+	s.buffer.Reset(strings.NewReader(text))
+	parser := csv.NewReader(s.buffer)
+	parser.Comma, parser.LazyQuotes = s.delimiter, true
+	parser.TrimLeadingSpace = s.delimiter != '\t' // With tabs, that would swallow empty cells.
+	cells, _ := parser.Read()                     // With lazy quotes, any text is a row.
+	return row{at, text[:parser.InputOffset()], cells}
 }
 
-// rows returns those that are neither empty nor the header, which joined files repeat.
-func (s sheet) rows(columns Columns, defaults Defaults) (rows []row, err error) {
-	reader := s.reader()
-	for offset, linesInCells := 0, 0; ; offset = int(reader.InputOffset()) {
-		cells, err := reader.Read()
-		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			// An open quote swallows the rows after it, which may belong to any order.
-			return nil, fmt.Errorf("row %d: %w; put the cell in quotes, and double each quote inside it", s.firstRow+bad.StartLine-1-linesInCells, bad.Err)
-		} else if err != nil {
-			return rows, nil // Reading a string fails only at its end.
-		}
-		line, _ := reader.FieldPos(0)
-		r := row{number: s.firstRow + line - 1 - linesInCells, bytes: int(reader.InputOffset()) - offset}
-		for _, cell := range cells {
-			linesInCells += strings.Count(cell, "\n")
-		}
-		if text := s.text[offset:][:r.bytes]; columns.mayNameNumber(text) {
-			if other := sheetFrom(text, columns); other.delimiter == s.delimiter && maps.Equal(other.index, s.index) && slices.Equal(other.ignored, s.ignored) {
-				continue
-			} else if other.isHeader(columns, defaults) {
-				return nil, fmt.Errorf("row %d: is a second header, which differs from the one in row %d; import each part as a file of its own", r.number, s.firstRow)
-			}
-		}
-		if r.cells = trimmed(cells); !blank(r.cells) {
-			rows = append(rows, r)
+// rowAt refuses a quote that stays open. It swallows the rows after it, which may belong to any order.
+func (s *sheet) rowAt(at position) (r row, err error) {
+	r = s.parse(at, s.text[at.offset:])
+	for _, cell := range r.cells {
+		if strings.Contains(cell, "\n") && !strings.Contains(r.text, `"`+strings.ReplaceAll(cell, `"`, `""`)+`"`) {
+			err = fmt.Errorf("row %d: a cell begins with a quote and does not end with one; put the cell in quotes, and double each quote inside it", at.number)
 		}
 	}
+	r.cells = trimmed(r.cells)
+	return r, err
 }
 
 // cell returns a value without what protects it from a spreadsheet.
-func (s sheet) cell(r row, f field) string { return unwrapped(s.written(r, f)) }
+func (s *sheet) cell(r row, f field) string { return unwrapped(s.written(r, f)) }
 
-// written returns "" for a column that the file or the row lacks.
-func (s sheet) written(r row, f field) string {
-	if i, has := s.index[f]; has && i < len(r.cells) {
-		return r.cells[i]
+// written returns "" for a column that the file lacks.
+func (s *sheet) written(r row, f field) string {
+	if i, has := s.index[f]; has {
+		return r.at(i)
 	}
 	return ""
 }
 
-// surplus is how many cells a row has past the last named column. A delimiter inside
-// a cell without quotes causes that, and shifts all the cells after it.
-func (s sheet) surplus(r row) int {
-	named := len(s.names)
-	for s.names[named-1] == "" {
-		named--
+// at returns "" for a column that the row lacks.
+func (r row) at(column int) string {
+	if column < 0 || column >= len(r.cells) {
+		return ""
 	}
-	if len(r.cells) <= named || len(r.cells) <= len(s.names) && blank(r.cells[named:]) {
+	return r.cells[column]
+}
+
+// surplus is how many cells a row has past the last named column, and negative if it ends before
+// that. A delimiter too many or too few shifts all the cells after it.
+func (s *sheet) surplus(r row) int {
+	named := len(s.names)
+	if len(r.cells) > named && len(r.cells) <= s.width && blank(r.cells[named:]) {
 		return 0
 	}
 	return len(r.cells) - named
-}
-
-// decimalMark is the one that goes with the delimiter: spreadsheets separate by
-// semicolons where the comma is taken. Tabs and bars go with either mark, so it is 0 for them.
-func (s sheet) decimalMark() rune {
-	switch s.delimiter {
-	case ',':
-		return '.'
-	case ';':
-		return ','
-	}
-	return 0
 }
 
 func trimmed(cells []string) []string {

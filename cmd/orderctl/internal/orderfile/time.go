@@ -11,24 +11,51 @@ import (
 // dateAndClock splits a time whose date has three parts, of which the month may be a name.
 var dateAndClock = regexp.MustCompile(`^(\d+|\pL+)[-/. ]+(\d+|\pL+)[-/., ]+(\d+)(?:[T\s,]+(.+))?$`)
 
+// These two layouts can both fit one date.
+const dayFirst, monthFirst = "2 1 2006", "1 2 2006"
+
 // dateLayouts leave out years of two digits, which could be taken for the day.
-var dateLayouts = []string{"2006 1 2", "1 2 2006", "2 1 2006", "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"}
+var dateLayouts = []string{"2006 1 2", monthFirst, dayFirst, "2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006"}
+
+// readingsOf returns the date of a time by each layout that fits it, and the text after it.
+func readingsOf(text string) (dates map[string]time.Time, clock string) {
+	parts := dateAndClock.FindStringSubmatch(text)
+	if parts == nil {
+		return nil, ""
+	}
+	dates = map[string]time.Time{}
+	for _, layout := range dateLayouts {
+		if date, err := time.Parse(layout, strings.Join(parts[1:4], " ")); err == nil {
+			dates[layout] = date
+		}
+	}
+	return dates, parts[4]
+}
+
+// layoutOf returns dayFirst or monthFirst if a time fits only that layout, and otherwise "".
+func layoutOf(text string) string {
+	dates, _ := readingsOf(text)
+	for _, layout := range []string{dayFirst, monthFirst} {
+		if _, fits := dates[layout]; fits && len(dates) == 1 {
+			return layout
+		}
+	}
+	return ""
+}
 
 // parseTime reads a date with or without a time of day. If it names no zone, it is local.
-func parseTime(text string) (at time.Time, zoned bool, err error) {
-	var readings []time.Time
-	if parts := dateAndClock.FindStringSubmatch(text); parts != nil {
-		for _, layout := range dateLayouts {
-			if date, err := time.Parse(layout, strings.Join(parts[1:4], " ")); err == nil {
-				readings = append(readings, date)
-			}
-		}
-		if len(readings) == 2 && !readings[0].Equal(readings[1]) {
-			return at, false, fmt.Errorf("is ambiguous, as the month or the day may come first; write %s or %s",
-				readings[0].Format(time.DateOnly), readings[1].Format(time.DateOnly))
-		} else if len(readings) > 0 {
-			return timeOn(readings[0], parts[4])
-		}
+// If either its day or its month may come first, it needs the layout of its column.
+func parseTime(text, layout string) (at time.Time, zoned bool, err error) {
+	dates, clock := readingsOf(text)
+	if date, fits := dates[layout]; fits {
+		return timeOn(date, clock)
+	}
+	if len(dates) == 2 && !dates[monthFirst].Equal(dates[dayFirst]) {
+		return at, false, fmt.Errorf("is ambiguous, as the month or the day may come first; write %s or %s",
+			dates[monthFirst].Format(time.DateOnly), dates[dayFirst].Format(time.DateOnly))
+	}
+	for _, date := range dates { // They are all the same.
+		return timeOn(date, clock)
 	}
 	return at, false, errNoTime
 }
