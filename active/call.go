@@ -12,6 +12,7 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 // State is where a call stands. Unlike a ticket's, it tells two ways to fail apart.
@@ -61,12 +62,25 @@ type Call struct {
 type Query struct {
 	Method string // the full gRPC name
 	Group  string
-	States []State
+	// Person is matched in any letter case; see [Fields].
+	Person string
+	// Backend selects the unfinished calls that are at it.
+	Backend string
+	States  []State
+	// WaitingFor selects the calls that are scheduled, retrying or awaiting a later answer.
+	WaitingFor activev1.Wait
 	// Until, if not nil, leaves out the calls accepted at that time or later.
 	Until *timestamppb.Timestamp
 	// FinishedSince and FinishedUntil select a once method's calls that finished at
 	// or after the one, and before the other. Either may be nil.
 	FinishedSince, FinishedUntil *timestamppb.Timestamp
+}
+
+// waitingStates holds the waits that are stored, and so can be listed. The others are worked out when a call is read.
+var waitingStates = map[activev1.Wait]call.State{
+	activev1.Wait_WAIT_START_TIME: call.Scheduled,
+	activev1.Wait_WAIT_RETRY:      call.Retrying,
+	activev1.Wait_WAIT_CALLBACK:   call.Awaiting,
 }
 
 // Find returns the call of a once method with a key, or NOT_FOUND. Like those
@@ -82,9 +96,11 @@ func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 // List returns a page of calls, newest first, and the token of the next page if
 // there is one.
 func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Call, next string, err error) {
-	filter := store.Filter{Method: query.Method, Group: query.Group}
+	filter := store.Filter{Method: query.Method, Group: query.Group, Person: foldCase(query.Person), Backend: query.Backend}
 	var until call.Time
 	if err := cmp.Or(
+		checkName("person", query.Person),
+		checkName("backend", query.Backend),
 		readBound(&until, "until", query.Until),
 		readBound(&filter.FinishedSince, "finished_since", query.FinishedSince),
 		readBound(&filter.FinishedUntil, "finished_until", query.FinishedUntil),
@@ -96,6 +112,16 @@ func (r *Runtime) List(ctx context.Context, query Query, page Page) (calls []Cal
 		if filter.States = storedStates(func(state State) bool { return slices.Contains(query.States, state) }); filter.States == nil {
 			return nil, "", nil
 		}
+	}
+	if query.WaitingFor != activev1.Wait_WAIT_UNSPECIFIED {
+		state, listed := waitingStates[query.WaitingFor]
+		if !listed {
+			return nil, "", fault.Field("waiting_for", "must be WAIT_START_TIME, WAIT_RETRY or WAIT_CALLBACK")
+		}
+		if filter.States != nil && !slices.Contains(filter.States, state) {
+			return nil, "", nil
+		}
+		filter.States = []call.State{state}
 	}
 	stored, next, err := r.list(ctx, filter, page)
 	for _, c := range stored {

@@ -28,7 +28,7 @@ type Redactor interface {
 }
 
 // Erase removes for good what a once method's finished call says about people: its
-// group, its request and result as a [Redactor] leaves them, and every message, note
+// request, result and group but for what a [Redactor] keeps, its person, and every message, note
 // and stack. The other calls on its object lose the same, and are cancelled if they
 // are unfinished. Those of subscribers are still delivered. The audit trail loses
 // its notes on every call with this key, even one of another service.
@@ -36,10 +36,15 @@ type Redactor interface {
 // The call's key, state and times stay, so it is never accepted or run again. An
 // unfinished call gets FAILED_PRECONDITION. After any other error, erase it again.
 func (r *Runtime) Erase(ctx context.Context, method, key string) (Call, error) {
+	return r.EraseFor(ctx, method, key, "")
+}
+
+// EraseFor is [Runtime.Erase] with a reason, which stays in the audit trail and so must name nobody.
+func (r *Runtime) EraseFor(ctx context.Context, method, key, reason string) (Call, error) {
 	if err := checkName("key", key); err != nil {
 		return Call{}, err
 	}
-	c, err := r.eraser.Erase(ctx, call.Name{Method: method, Key: key}, *actionOf(ctx, ""))
+	c, err := r.eraser.Erase(ctx, call.Name{Method: method, Key: key}, *actionOf(ctx, reason))
 	if errors.Is(err, erase.ErrUnfinished) {
 		err = fault.New(codes.FailedPrecondition, "NOT_FINISHED", "%s %s has not finished: wait for it or cancel it, and then erase it", r.nounOf(method), key)
 	}
@@ -81,17 +86,21 @@ func (r *Runtime) redact(c *call.Call) (remains call.Remains) {
 		return remains
 	}
 	redactor, redacts := p.servant.(Redactor)
-	encode := func(whole proto.Message) []byte {
-		if !redacts || whole == nil {
-			return nil
+	keep := func(whole proto.Message) (kept proto.Message, encoded []byte) {
+		if redacts && whole != nil {
+			kept = redactor.Redact(whole)
+			encoded, _ = proto.Marshal(kept)
 		}
-		encoded, _ := proto.Marshal(redactor.Redact(whole))
-		return encoded
+		return kept, encoded
 	}
-	remains.Request = encode(p.decode(c.Request))
+	var request proto.Message
+	if request, remains.Request = keep(p.decode(c.Request)); len(remains.Request) > 0 {
+		remains.Group, _ = nameIn(request, p.group)
+	}
 	if c.Result != nil {
 		result, _ := c.Result.UnmarshalNew()
-		remains.Result = &anypb.Any{TypeUrl: c.Result.GetTypeUrl(), Value: encode(result)}
+		remains.Result = &anypb.Any{TypeUrl: c.Result.GetTypeUrl()}
+		_, remains.Result.Value = keep(result)
 	}
 	return remains
 }

@@ -19,7 +19,7 @@ type method struct {
 	request       protoreflect.MessageType
 	returnsTicket bool
 	// Each of these is nil if the option names none.
-	key, alternateKey, group, start, expire, priority protoreflect.FieldDescriptor
+	key, alternateKey, group, start, expire, priority, person protoreflect.FieldDescriptor
 }
 
 // Annotator is a servant that names more of its requests' fields than the option of a method does.
@@ -33,12 +33,18 @@ type Fields struct {
 	// Priority is an enum in which 1 is low and 2 is high. Of a backend's waiting calls, those with a higher
 	// priority start first, but each lower one gets a tenth of the starts. A repeat may differ in it.
 	Priority string
+	// Person is a string that says whom a call is about. Calls can be listed by it, in any letter case.
+	Person string
 }
 
 func (m *method) annotate(fields Fields) error {
 	m.priority = m.request.Descriptor().Fields().ByName(protoreflect.Name(fields.Priority))
 	if fields.Priority != "" && (m.priority == nil || m.priority.Enum() == nil || m.priority.IsList()) {
 		return fmt.Errorf("its priority %q must be one enum of %s", fields.Priority, m.request.Descriptor().FullName())
+	}
+	m.person = m.request.Descriptor().Fields().ByName(protoreflect.Name(fields.Person))
+	if fields.Person != "" && (m.person == nil || !isString(m.person)) {
+		return fmt.Errorf("its person %q must be one string of %s", fields.Person, m.request.Descriptor().FullName())
 	}
 	return nil
 }

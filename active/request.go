@@ -25,6 +25,10 @@ func (m *method) callFor(request proto.Message) (c *call.Call, err error) {
 	if c.Group, err = nameIn(request, m.group); err != nil {
 		return nil, err
 	}
+	if c.Person, err = nameIn(request, m.person); err != nil {
+		return nil, err
+	}
+	c.Person = foldCase(c.Person)
 	if c.Start, c.Expire, err = m.windowOf(request); err != nil {
 		return nil, err
 	}
@@ -63,6 +67,11 @@ func nameIn(request proto.Message, field protoreflect.FieldDescriptor) (string, 
 	name := request.ProtoReflect().Get(field).String()
 	return name, checkName(string(field.Name()), name)
 }
+
+// foldCase returns the form in which a person is stored and looked up. Going by way of upper case
+// joins letters that have two lower-case forms, such as σ and ς. It keeps ß apart from ss, since
+// those may be two people, and one must not be erased for the other.
+func foldCase(person string) string { return strings.ToLower(strings.ToUpper(person)) }
 
 func checkName(field, name string) error {
 	if len(name) > maxName || strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {

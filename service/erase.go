@@ -11,7 +11,9 @@ import (
 )
 
 func (s *servant) EraseOrder(ctx context.Context, request *ordersv1.EraseOrderRequest) (*ordersv1.OrderDetails, error) {
-	return reply(onOrder(request, func(key string) (active.Call, error) { return s.runtime.Erase(ctx, orderMethod, key) }))
+	return reply(onOrder(request, func(key string) (active.Call, error) {
+		return s.runtime.EraseFor(ctx, orderMethod, key, request.GetReason())
+	}))
 }
 
 // Retain has orders erased some time after they were confirmed, rejected or
@@ -25,12 +27,16 @@ func Retain(runtime *active.Runtime, after time.Duration) error {
 func (*servant) Redact(whole proto.Message) proto.Message {
 	switch whole := whole.(type) {
 	case *ordersv1.OrderRequest:
-		return &ordersv1.OrderRequest{
+		kept := &ordersv1.OrderRequest{
 			OrderId: whole.GetOrderId(), OrderNumber: whole.GetOrderNumber(), Currency: whole.GetCurrency(),
 			StartTime: whole.GetStartTime(), ExpireTime: whole.GetExpireTime(),
 			// A request has no field for its total, so one nameless item holds it.
 			Items: []*ordersv1.Item{{Quantity: 1, UnitPrice: detailsOf(whole).GetTotal()}},
 		}
+		if whole.GetCustomer() != "" { // The account is then a merchant, whose books need the order.
+			kept.Account = whole.GetAccount()
+		}
+		return kept
 	case *ordersv1.OrderDetails:
 		return &ordersv1.OrderDetails{
 			OrderId: whole.GetOrderId(), OrderNumber: whole.GetOrderNumber(), TicketId: whole.GetTicketId(), WorkId: whole.GetWorkId(), Erased: true,

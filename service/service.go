@@ -111,6 +111,7 @@ func (s *servant) HeartbeatOrder(ctx context.Context, request *ordersv1.Heartbea
 func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRequest) (*ordersv1.ListOrdersResponse, error) {
 	query := active.Query{
 		Method: orderMethod, Group: request.GetAccount(), States: statesOf(request.GetStatus()),
+		Person: request.GetCustomer(), Backend: request.GetBackend(), WaitingFor: request.GetWaitingFor(),
 		Until: request.GetUntil(), FinishedSince: request.GetFinishedSince(), FinishedUntil: request.GetFinishedUntil(),
 	}
 	if query.States == nil && request.GetStatus() != ordersv1.Status_STATUS_UNSPECIFIED {
@@ -118,6 +119,11 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 	}
 	if query.Group != "" {
 		if err := orderspec.CheckName("account", query.Group); err != nil {
+			return nil, err
+		}
+	}
+	if request.Customer != nil { // An empty one must not select everybody's orders, which may be for an erasure.
+		if err := orderspec.CheckName("customer", query.Person); err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,7 @@ func (*servant) Annotate(method string) active.Fields {
 	if method != orderMethod {
 		return active.Fields{}
 	}
-	return active.Fields{Priority: "priority"}
+	return active.Fields{Priority: "priority", Person: "customer"}
 }
 
 // Validate implements active.Validator.

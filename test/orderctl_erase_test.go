@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 	"testing"
@@ -107,4 +108,41 @@ func TestOrderctlListsTheAuditTrail(t *testing.T) {
 	ctl.run(0, "audit", "--ticket", ctl.ticketOf("2"), "--json").lists("key", "2")
 	ctl.run(0, "audit", "--limit=1").warns("the newest 1")
 	ctl.run(5, "audit", "3")
+}
+
+func TestSupportFindsAndErasesACustomer(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(t *testing.T, store string) {
+		server := harness.Start(t, "--store", store, newMoodyBackend(t).flag, "--callback-timeout=1h", "--retry-min=1h", "--retry-max=1h",
+			"--notify-url", answering(t, http.StatusServiceUnavailable))
+		ctl := operator{t, server.Addr}
+		const customer = "--customer=ΟΔΥΣΣΕΥΣ.zanzibar@example.com"
+		ctl.run(0, "order", "1", "--account=bigco", "--customer=Οδυσσευς.Zanzibar@Example.com", "--wait")
+		ctl.run(0, "order", "2", "--account=bigco", "--customer=bo", "--start-time=2200-01-01")
+		ctl.run(0, "order", "3", "--account=later", customer)
+		ctl.run(0, "order", "4", "--account=unlucky", "--customer=bo")
+		ctl.run(0, "limit", "--account=bigco", "--running=1")
+		ctl.run(0, "find", "1")
+		ctl.run(0, "amend", "2", customer)
+		ctl.await(`\AORDER.*\n3 .*\n\z`, "list", "--waiting-for=callback")
+		ctl.await(`\AORDER.*\n4 .*\n\z`, "list", "--waiting-for=retry", "--status=accepted")
+		for want, filters := range map[string][]string{
+			"3 2 1": {customer}, "2 1": {customer, "--account=bigco"}, "4": {"--customer=BO"}, "2": {"--waiting-for=start-time"},
+			"4 3 2": {"--backend=default"}, "3 2": {customer, "--backend=default"}, "": {"--waiting-for=callback", "--status=accepted"},
+		} {
+			ctl.run(0, append([]string{"list", "--json"}, filters...)...).lists("orderNumber", want)
+		}
+
+		ctl.run(8, "erase", customer, "--reason=request 7").prints(`^1 erased, 2 still unfinished\.$`)
+		ctl.run(0, "cancel", "2", "3", "--force", "--reason=Zanzibar asked")
+		ctl.run(0, "erase", customer, "--account=later").prints("^1 erased")
+		ctl.run(0, "erase", "--account=bigco").prints("^1 erased").warns("The account stays")
+		ctl.run(5, "erase", customer).warns("the customer has no orders")
+		ctl.run(0, "list", "--account=bigco").prints(`^2 +bigco \(erased\) .*\n1 +bigco \(erased\) `)
+		ctl.run(0, "limit").prints("bigco")
+		ctl.run(0, "audit", "1", "--json").lists("note", "request 7")
+		if stored := bytes.ToLower(everythingStored(t, store)); bytes.Contains(stored, []byte("zanzibar@")) || !bytes.Contains(stored, []byte("bigco")) {
+			t.Error("the store still has the customer, or has lost the account")
+		}
+	})
 }

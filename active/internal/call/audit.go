@@ -15,4 +15,6 @@ type AuditEntry struct {
 	// Seq, Ticket and Key name the call that was changed. They are zero for an action on the pool.
 	Seq         int64
 	Ticket, Key string
+	// Erasure marks the entry of the action that erased the call. It alone keeps its note.
+	Erasure bool
 }

@@ -49,7 +49,8 @@ type Call struct {
 	Keyed   bool // False if the method has no key. Such a call is in no line.
 	Key     string
 	Group   string
-	Once    bool // True for a "once call": the only one with its method and key, kept for ever and reported in the feed.
+	Person  string // Whom the call is about, in lower case. Lists go by it.
+	Once    bool   // True for a "once call": the only one with its method and key, kept for ever and reported in the feed.
 	Request []byte
 	Trace   string // The caller's span.
 
@@ -122,5 +123,5 @@ func (c *Call) Worker() int64 { return c.Attempt(c.Attempts).GetWorker() }
 // bytes, and Go code detects that by adding up Size to the same limit.
 func (c *Call) Size() int {
 	const framing = 256
-	return framing + len(c.Method) + len(c.Key) + len(c.Group) + len(c.Request) + c.size()
+	return framing + len(c.Method) + len(c.Key) + len(c.Group) + len(c.Person) + len(c.Request) + c.size()
 }

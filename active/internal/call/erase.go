@@ -9,17 +9,18 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
-// Remains is what an erased call keeps in the place of its request and its result.
+// Remains is what an erased call keeps in the place of its group, its request and its result.
 type Remains struct {
+	Group   string
 	Request []byte
 	Result  *anypb.Any
 }
 
-// ErasedTo returns the call without its personal data, and with remains as its request and result.
+// ErasedTo returns the call without its personal data, but for the remains.
 func (c *Call) ErasedTo(remains Remains) *Call {
 	next := c.next()
 	next.Erased, next.Request, next.Result = true, remains.Request, remains.Result
-	next.Group, next.Trace, next.FirstDigest = "", "", nil
+	next.Group, next.Person, next.Trace, next.FirstDigest = remains.Group, "", "", nil
 	return next.Redacted()
 }
 

@@ -208,11 +208,12 @@ func (c *Call) Cancelled(reason string, now Time) *Call {
 	return next
 }
 
-// Amended returns the call with the request, priority, start time and expiry time of by.
+// Amended returns the call with the request, person, priority, start time and expiry time of by.
 // The digest identifies the request that is being replaced.
 func (c *Call) Amended(by *Call, digest []byte) *Call {
 	next := c.next()
 	next.Request, next.Priority, next.Start, next.Expire = by.Request, by.Priority, by.Start, by.Expire
+	next.Person = by.Person
 	if next.Amendments++; c.Amendments == 0 {
 		next.FirstDigest = digest
 	}

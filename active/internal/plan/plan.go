@@ -92,7 +92,8 @@ type Writes struct {
 type Update struct{ Old, New *call.Call }
 
 // Erases reports whether the update erases the call. The store must then also drop the
-// notes of all audit entries about calls with its key, those in the same writes included.
+// notes of all audit entries about calls with its key, those in the same writes included,
+// but for the entries of erasures.
 // It goes by the key because an entry outlives a call that the retention has deleted.
 func (u Update) Erases() bool { return u.New.Erased && !u.Old.Erased }
 
@@ -210,22 +211,23 @@ func (p *planner) edit(edit Edit, target target) Answer {
 	changed := err == nil && next != c
 	if changed {
 		if edit.Action != nil {
-			p.audit(next, *edit.Action)
+			p.audit(c, next, *edit.Action)
 		}
 		if event, action, resumed := next.Resumption(c); resumed {
 			p.plan.Events = append(p.plan.Events, event)
-			p.audit(next, action)
+			p.audit(c, next, action)
 		}
 		c = p.change(c, p.routed(next.AsOf(p.now)))
 	}
 	return Answer{Call: c, Changed: changed, EndsAttempt: inAttempt && !c.State.InAttempt(), Err: err}
 }
 
-func (p *planner) audit(c *call.Call, action call.Action) {
+func (p *planner) audit(c, next *call.Call, action call.Action) {
 	if c.Erased {
 		action.Note = ""
 	}
-	p.plan.Audit = append(p.plan.Audit, call.AuditEntry{Time: p.now, Action: action, Seq: c.Seq, Ticket: c.ID, Key: c.Key})
+	erasure := Update{c, next}.Erases()
+	p.plan.Audit = append(p.plan.Audit, call.AuditEntry{Time: p.now, Action: action, Seq: c.Seq, Ticket: c.ID, Key: c.Key, Erasure: erasure})
 }
 
 // change replaces c with next. If that finishes or reopens the call, it also updates the line and adds an event.

@@ -26,10 +26,10 @@ func (f AuditFilter) Where() (string, []any) {
 }
 
 // AuditColumns is the order in which ScanAuditEntry reads a row.
-const AuditColumns = `number, time, actor, rpc, note, seq, ticket, key`
+const AuditColumns = `number, time, actor, rpc, note, seq, ticket, key, erasure`
 
 // ScanAuditEntry reads a row of AuditColumns, and any further columns into more.
 func ScanAuditEntry(row interface{ Scan(...any) error }, more ...any) (e call.AuditEntry, err error) {
-	err = row.Scan(append([]any{&e.Number, &e.Time, &e.Actor, &e.RPC, &e.Note, &e.Seq, &e.Ticket, &e.Key}, more...)...)
+	err = row.Scan(append([]any{&e.Number, &e.Time, &e.Actor, &e.RPC, &e.Note, &e.Seq, &e.Ticket, &e.Key, &e.Erasure}, more...)...)
 	return e, err
 }

@@ -17,6 +17,8 @@ const MaxPageBytes = 3 << 20
 // Filter selects calls. Fields that are set must all match.
 type Filter struct {
 	Method, Key, Group string
+	Person             string
+	Backend            string // Only unfinished calls are at one.
 	States             []call.State
 	Since              call.Time
 	Before             int64 // A sequence number.
@@ -37,16 +39,18 @@ func (f Filter) Parts() (parts []Filter) {
 	if f.Before == 0 {
 		f.Before = math.MaxInt64
 	}
+	if f.Backend != "" {
+		if f.States = f.statesIf(false); len(f.States) == 0 {
+			return nil
+		}
+	}
 	if f.FinishedSince == 0 && f.FinishedUntil == 0 {
 		return []Filter{f}
 	}
 	if f.FinishedUntil != 0 && f.FinishedUntil <= f.FinishedSince {
 		return nil
 	}
-	if f.States == nil {
-		f.States = call.States
-	}
-	if f.States = slices.DeleteFunc(slices.Clone(f.States), func(state call.State) bool { return !state.Final() }); len(f.States) == 0 {
+	if f.States = f.statesIf(true); len(f.States) == 0 {
 		return nil
 	}
 	later, within, earlier := f, f, f
@@ -64,6 +68,14 @@ func (f Filter) Parts() (parts []Filter) {
 		}
 	}
 	return parts
+}
+
+// statesIf returns the states that the filter allows, and that are final or are not.
+func (f Filter) statesIf(final bool) []call.State {
+	if f.States == nil {
+		f.States = call.States
+	}
+	return slices.DeleteFunc(slices.Clone(f.States), func(state call.State) bool { return state.Final() != final })
 }
 
 // Page is a run of calls, newest first.
@@ -87,18 +99,22 @@ func (p *Page) Add(c *call.Call, limit int) bool {
 type Index int
 
 const (
-	BySeq    Index = iota
-	ByKey          // key, once
-	ByGroup        // grp
-	ByState        // state, method
-	ByFinish       // SkipRetention, finished; it is the one that is not in list order
+	BySeq     Index = iota
+	ByKey           // key, once
+	ByGroup         // grp
+	ByPerson        // person
+	ByState         // state, method
+	ByBackend       // method, backend, state; it holds the unfinished calls that are not Running
+	ByFinish        // SkipRetention, finished; it is the one that is not in list order
 )
 
 // Scan is one backward walk along an index.
 type Scan struct {
 	Index Index
-	State call.State // Set for a walk ByState.
-	Where string
+	// These two are set for a walk ByState or ByBackend.
+	Method string
+	State  call.State
+	Where  string
 }
 
 // Scans turns one of a filter's Parts into index walks whose merged results are the list.
@@ -111,11 +127,10 @@ func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 		return "$" + strconv.Itoa(len(args))
 	}
 	where := fmt.Sprintf("seq >= %s AND seq < %s", arg(call.FirstSeq(f.Since)), arg(f.Before))
-	if f.Key != "" {
-		where += " AND key = " + arg(f.Key)
-	}
-	if f.Group != "" {
-		where += " AND grp = " + arg(f.Group)
+	for _, test := range []struct{ column, value string }{{"key", f.Key}, {"grp", f.Group}, {"person", f.Person}, {"backend", f.Backend}} {
+		if test.value != "" {
+			where += " AND " + test.column + " = " + arg(test.value)
+		}
 	}
 	if f.FinishedSince != 0 {
 		where += " AND finished >= " + arg(int64(f.FinishedSince))
@@ -136,7 +151,11 @@ func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 		for _, method := range methods {
 			ofMethod := where + " AND method = " + arg(method)
 			for _, state := range states {
-				scans = append(scans, Scan{ByState, state, fmt.Sprintf("%s AND state = %d", ofMethod, state)})
+				scan := Scan{ByState, method, state, fmt.Sprintf("%s AND state = %d", ofMethod, state)}
+				if f.Backend != "" && state != call.Running {
+					scan.Index = ByBackend
+				}
+				scans = append(scans, scan)
 			}
 		}
 		return scans, args
@@ -162,12 +181,16 @@ func (f Filter) Scans(tally call.Tally) (scans []Scan, args []any) {
 func (f Filter) index(tally call.Tally) Index {
 	const longBacklog = 2000
 	var backlog int64
-	for _, counts := range tally {
-		backlog += counts.Total() - counts.Running
+	for at, counts := range tally {
+		if f.Backend == "" || f.Backend == at.Name {
+			backlog += counts.Total() - counts.Running
+		}
 	}
 	waiting := slices.ContainsFunc(f.States, func(state call.State) bool { return !state.Final() && state != call.Running })
 	commonState := f.States == nil || slices.Contains(f.States, call.Succeeded) || (waiting && backlog > longBacklog)
 	switch {
+	case f.Person != "":
+		return ByPerson
 	case f.Key != "":
 		return ByKey
 	case f.FinishedSince != 0 && (f.Since < f.FinishedSince || (f.FinishedUntil != 0 && f.Since >= f.FinishedUntil)):

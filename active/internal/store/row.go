@@ -7,7 +7,7 @@ import (
 
 // Columns is the order in which ScanCall reads a row.
 const Columns = `seq, id, method, keyed, key, grp, once, request, trace,
-	state, revision, attempts, spent, position, due, suspect, owner, finished, detail, backend, priority`
+	state, revision, attempts, spent, position, due, suspect, owner, finished, detail, backend, priority, person`
 
 // HeadColumns is the order in which ScanHead reads a row.
 const HeadColumns = `seq, id, method, keyed, key, once, ` + RowBytes
@@ -39,7 +39,7 @@ func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, err
 	columns := []any{
 		&c.Seq, &c.ID, &c.Method, &c.Keyed, &c.Key, &c.Group, &c.Once, &c.Request, &c.Trace,
 		&c.State, &c.Revision, &c.Attempts, &c.Spent, &c.Position, &c.Due, &c.Suspect, &c.Owner, &c.Finished, &detail,
-		&c.Backend, &c.Priority,
+		&c.Backend, &c.Priority, &c.Person,
 	}
 	if err := row.Scan(append(columns, more...)...); err != nil {
 		return nil, err

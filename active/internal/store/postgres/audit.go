@@ -21,8 +21,9 @@ func (s *script) audit(entries []call.AuditEntry) {
 	if len(entries) > 0 {
 		s.Queue(`
 			INSERT INTO orderd_audit (`+store.AuditColumns+`)
-			SELECT coalesce(nullif(number, 0), nextval('orderd_audit_number_seq')), time, actor, rpc, note, seq, ticket, key
-			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[]) entry(`+store.AuditColumns+`)
+			SELECT coalesce(nullif(number, 0), nextval('orderd_audit_number_seq')), time, actor, rpc, note, seq, ticket, key, erasure
+			FROM unnest($1::bigint[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[], $9::boolean[])
+				entry(`+store.AuditColumns+`)
 			WHERE `+guessHolds,
 			column(entries, func(e call.AuditEntry) int64 { return e.Number }),
 			column(entries, func(e call.AuditEntry) int64 { return int64(e.Time) }),
@@ -31,6 +32,7 @@ func (s *script) audit(entries []call.AuditEntry) {
 			column(entries, func(e call.AuditEntry) string { return e.Note }),
 			column(entries, func(e call.AuditEntry) int64 { return e.Seq }),
 			column(entries, func(e call.AuditEntry) string { return e.Ticket }),
-			column(entries, func(e call.AuditEntry) string { return e.Key }))
+			column(entries, func(e call.AuditEntry) string { return e.Key }),
+			column(entries, func(e call.AuditEntry) bool { return e.Erasure }))
 	}
 }

@@ -28,7 +28,7 @@ func TestNoStatementReadsTheBacklog(t *testing.T) {
 	exercise(d, s, "before")
 
 	testenv.Exec(t, url, `
-		INSERT INTO orderd_calls SELECT n, true, true, n, '`+storetest.Put+`', n, n % 2, '', '' FROM generate_series(1, 2 * `+strconv.Itoa(backlog)+`) n;
+		INSERT INTO orderd_calls SELECT n, true, true, n, '`+storetest.Put+`', n, n % 2, '', '', n FROM generate_series(1, 2 * `+strconv.Itoa(backlog)+`) n;
 		INSERT INTO orderd_live SELECT seq, 1, 1, 9e18, 1, 1, 3, false, method, key, '', '', 9e18 FROM orderd_calls WHERE seq % 4 = 0 AND seq < 1e9;
 		INSERT INTO orderd_live SELECT seq, 1, 1, 1, 0, 0, 1, false, method, key, '', '', 0, grp FROM orderd_calls WHERE seq % 4 = 2 AND seq < 1e9;
 		INSERT INTO orderd_outcomes SELECT seq, 1, 1, 9e18, 1, 1, 4, false, false, method, '' FROM orderd_calls WHERE seq % 2 = 1 AND seq < 1e9;
@@ -79,6 +79,7 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	check(s.Entries(ctx, last.Number, 10))
 	for _, filter := range []store.Filter{
 		{}, {Key: "7"}, {Key: "7", Group: "1"}, {Group: "1"}, {Group: "nobody"}, {Method: storetest.Put}, {Method: storetest.Get},
+		{Person: "nobody"}, {Method: storetest.Put, Person: "7", Group: "1"}, {Method: storetest.Put, Backend: "idle"}, {Backend: call.DefaultBackend},
 		{States: []call.State{call.Retrying}}, {States: []call.State{call.Rejected, call.Running}}, {Since: s.Now()},
 		{Method: storetest.Put, Group: "1", States: []call.State{call.Succeeded}},
 		{Method: storetest.Put, Group: "1", States: []call.State{call.Exhausted}},

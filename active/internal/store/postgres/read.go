@@ -63,7 +63,7 @@ func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page,
 
 func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page) (err error) {
 	var stats store.Stats
-	if filter.States != nil && (filter.Method == "" || filter.Group != "") {
+	if filter.States != nil && filter.Person == "" && (filter.Method == "" || filter.Group != "") {
 		if stats, err = s.Stats(ctx); err != nil {
 			return err
 		}
@@ -75,6 +75,10 @@ func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page)
 	args = append(args, filter.Limit+1)
 	newest := fmt.Sprintf(`ORDER BY seq DESC LIMIT $%d::bigint`, len(args))
 	walks := column(scans, func(scan store.Scan) string {
+		if scan.Index == store.ByBackend { // Its index holds the method and the backend as one text.
+			args = append(args, call.Backend{Method: scan.Method, Name: filter.Backend}.String())
+			scan.Where += fmt.Sprintf(` AND place = $%d::text`, len(args))
+		}
 		return fmt.Sprintf(`(SELECT seq FROM %s WHERE %s %s)`, source(scan), scan.Where, newest)
 	})
 	// Large calls are not sent only to be dropped: the rows end just past a full page.
@@ -98,13 +102,14 @@ func (s *Store) list(ctx context.Context, filter store.Filter, page *store.Page)
 func source(scan store.Scan) string {
 	const (
 		calls = `(
-			SELECT seq + 0 AS seq, method, key, grp, once, coalesce(
+			SELECT seq + 0 AS seq, method, key, grp, once, person, coalesce(
 				(SELECT state FROM orderd_live WHERE seq = call.seq),
 				(SELECT state FROM orderd_outcomes WHERE seq = call.seq)) AS state,
-				(SELECT finished FROM orderd_outcomes WHERE seq = call.seq) AS finished
+				(SELECT finished FROM orderd_outcomes WHERE seq = call.seq) AS finished,
+				(SELECT backend FROM orderd_live WHERE seq = call.seq) AS backend
 			FROM orderd_calls call %s) calls`
 		standings = `(
-			SELECT %s, method, (SELECT grp FROM orderd_calls WHERE seq = standing.seq) AS grp FROM %s standing %s) calls`
+			SELECT %s, (SELECT grp FROM orderd_calls WHERE seq = standing.seq) AS grp FROM %s standing %s) calls`
 	)
 	switch {
 	case scan.Index == store.BySeq:
@@ -113,12 +118,16 @@ func source(scan store.Scan) string {
 		return fmt.Sprintf(calls, ``)
 	case scan.Index == store.ByGroup:
 		return fmt.Sprintf(calls, `WHERE grp <> ''`)
+	case scan.Index == store.ByPerson:
+		return fmt.Sprintf(calls, `WHERE person <> ''`)
+	case scan.Index == store.ByBackend: // Spelled so, the method fits no other index.
+		return fmt.Sprintf(standings, `seq - 0 AS seq, state, method || '' AS method, backend, method || ' ' || backend AS place`, `orderd_live`, `WHERE state <> 2`)
 	case scan.Index == store.ByFinish:
-		return fmt.Sprintf(standings, `seq - 0 AS seq, state + 0 AS state, finished`, `orderd_outcomes`, `WHERE once AND `+store.SkipRetention+` IN (0, 1)`)
+		return fmt.Sprintf(standings, `seq - 0 AS seq, state + 0 AS state, method, finished`, `orderd_outcomes`, `WHERE once AND `+store.SkipRetention+` IN (0, 1)`)
 	case scan.State.Final():
-		return fmt.Sprintf(standings, `seq + 0 AS seq, state, finished`, `orderd_outcomes`, ``)
+		return fmt.Sprintf(standings, `seq + 0 AS seq, state, method, finished`, `orderd_outcomes`, ``)
 	default:
-		return fmt.Sprintf(standings, `seq + 0 AS seq, state`, `orderd_live`, ``)
+		return fmt.Sprintf(standings, `seq + 0 AS seq, state, method, backend`, `orderd_live`, ``)
 	}
 }
 

@@ -53,7 +53,7 @@ func (s *script) execute(writes plan.Writes) {
 	s.updateCalls(rewritten)
 	s.audit(writes.Audit)
 	if len(erased) > 0 {
-		s.Queue(`UPDATE orderd_audit SET note = '' WHERE key = ANY($1::text[]) AND note <> '' AND seq + 0 <> 0 AND `+guessHolds, column(erased, keyOf))
+		s.Queue(`UPDATE orderd_audit SET note = '' WHERE key = ANY($1::text[]) AND note <> '' AND seq + 0 <> 0 AND NOT erasure AND `+guessHolds, column(erased, keyOf))
 	}
 	s.insertCalls(writes.Inserts)
 	s.insertLive(live, writes.Now)
@@ -111,17 +111,18 @@ func (s *script) updateLive(calls []*call.Call, now call.Time) {
 func (s *script) updateCalls(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
-			UPDATE orderd_calls SET (request, grp, trace) = (
-				SELECT ($2::bytea[])[i], ($3::text[])[i], ($4::text[])[i] FROM array_position($1::bigint[], seq) i)
-			WHERE seq = ANY($1::bigint[]) AND `+guessHolds, column(calls, seqOf), column(calls, requestOf), column(calls, groupOf), column(calls, traceOf))
+			UPDATE orderd_calls SET (request, grp, trace, person) = (
+				SELECT ($2::bytea[])[i], ($3::text[])[i], ($4::text[])[i], ($5::text[])[i] FROM array_position($1::bigint[], seq) i)
+			WHERE seq = ANY($1::bigint[]) AND `+guessHolds,
+			column(calls, seqOf), column(calls, requestOf), column(calls, groupOf), column(calls, traceOf), column(calls, personOf))
 	}
 }
 
 func (s *script) insertCalls(calls []*call.Call) {
 	if len(calls) > 0 {
 		s.Queue(`
-			INSERT INTO orderd_calls (seq, id, method, keyed, key, grp, once, request, trace)
-			SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::boolean[], $5::text[], $6::text[], $7::boolean[], $8::bytea[], $9::text[])
+			INSERT INTO orderd_calls (seq, id, method, keyed, key, grp, once, request, trace, person)
+			SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::boolean[], $5::text[], $6::text[], $7::boolean[], $8::bytea[], $9::text[], $10::text[])
 			WHERE `+guessHolds,
 			column(calls, seqOf),
 			column(calls, func(c *call.Call) string { return c.ID }),
@@ -131,7 +132,8 @@ func (s *script) insertCalls(calls []*call.Call) {
 			column(calls, groupOf),
 			column(calls, onceOf),
 			column(calls, requestOf),
-			column(calls, traceOf))
+			column(calls, traceOf),
+			column(calls, personOf))
 	}
 }
 
@@ -191,6 +193,7 @@ func requestOf(c *call.Call) []byte { return c.Request }
 func traceOf(c *call.Call) string   { return c.Trace }
 func keyOf(c *call.Call) string     { return c.Key }
 func groupOf(c *call.Call) string   { return c.Group }
+func personOf(c *call.Call) string  { return c.Person }
 func ownerOf(c *call.Call) string   { return c.Owner }
 func methodOf(c *call.Call) string  { return c.Method }
 func onceOf(c *call.Call) bool      { return c.Once }

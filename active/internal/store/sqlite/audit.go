@@ -21,6 +21,6 @@ func (s *Store) Audit(ctx context.Context, filter store.AuditFilter) (entries []
 
 // audit appends an entry, which gets the next number unless it has one.
 func (w *writer) audit(e call.AuditEntry) {
-	w.exec(`INSERT INTO audit (`+store.AuditColumns+`) VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?)`,
-		e.Number, int64(e.Time), e.Actor, e.RPC, e.Note, e.Seq, e.Ticket, e.Key)
+	w.exec(`INSERT INTO audit (`+store.AuditColumns+`) VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)`,
+		e.Number, int64(e.Time), e.Actor, e.RPC, e.Note, e.Seq, e.Ticket, e.Key, e.Erasure)
 }

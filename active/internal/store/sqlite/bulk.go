@@ -51,8 +51,8 @@ func (s standing) changing() []any {
 // OR ROLLBACK spares SQLite a journal for undoing the statement alone.
 var (
 	inserts = newBulk(`
-		INSERT OR ROLLBACK INTO calls (`+changingColumns+`, method, keyed, once, erased, key, seq, id, grp, request, trace, detail)
-		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || column1, ?, ?, ?, ?, * FROM (VALUES `, `(?, ?, ?, ?, ?, ?, ?)`, `)`)
+		INSERT OR ROLLBACK INTO calls (`+changingColumns+`, method, keyed, once, erased, key, seq, id, grp, person, request, trace, detail)
+		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || column1, ?, ?, ?, ?, * FROM (VALUES `, `(?, ?, ?, ?, ?, ?, ?, ?)`, `)`)
 	updates = newBulk(`
 		UPDATE OR ROLLBACK calls SET (`+changingColumns+`, detail) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || key, column2)
 		FROM (VALUES `, `(?, ?)`, `) WHERE seq = column1`)
@@ -60,9 +60,9 @@ var (
 
 func (w *writer) insert(calls []*call.Call, now call.Time) {
 	for common, chunk := range chunks(calls, now) {
-		values := slices.Grow(append(common.changing(), common.method, common.keyed, common.once, common.erased), 7*len(chunk))
+		values := slices.Grow(append(common.changing(), common.method, common.keyed, common.once, common.erased), 8*len(chunk))
 		for _, c := range chunk {
-			values = append(values, c.Key, c.Seq, c.ID, c.Group, c.Request, c.Trace, c.Encode())
+			values = append(values, c.Key, c.Seq, c.ID, c.Group, c.Person, c.Request, c.Trace, c.Encode())
 		}
 		w.put(inserts, chunk, values)
 	}

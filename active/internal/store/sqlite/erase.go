@@ -21,7 +21,10 @@ func (w *writer) erase(calls []*call.Call, now call.Time) {
 	}
 	w.exec(`DELETE FROM calls WHERE seq IN (SELECT value FROM json_each(?))`, toJSON(seqs))
 	w.insert(calls, now)
-	w.exec(`UPDATE audit SET note = '' WHERE key IN (SELECT value FROM json_each(?)) AND note <> '' AND seq <> 0`, toJSON(keys))
+	w.exec(`
+		INSERT INTO groups SELECT grp, seq FROM calls
+		WHERE seq IN (SELECT value FROM json_each(?)) AND grp <> '' AND seq + 0 <= (SELECT grouped FROM settings)`, toJSON(seqs))
+	w.exec(`UPDATE audit SET note = '' WHERE key IN (SELECT value FROM json_each(?)) AND note <> '' AND seq <> 0 AND NOT erasure`, toJSON(keys))
 	w.exec(`UPDATE settings SET unscrubbed = 1`)
 }
 

@@ -38,6 +38,7 @@ func TestErasedTextIsInNoFileOfABusyStore(t *testing.T) {
 			word := []string{"MARKER", "keeper"}[random.IntN(2)]
 			arrivals[i] = storetest.Call(storetest.Put, strconv.Itoa(100*round+i))
 			arrivals[i].Group = fmt.Sprint(random.IntN(500), word)
+			arrivals[i].Person = fmt.Sprint(random.IntN(500), word)
 			arrivals[i].Request = bytes.Repeat([]byte(word), 1+random.IntN(1<<random.IntN(11)))
 		}
 		all = append(all, d.Add(arrivals...)...)

@@ -10,19 +10,33 @@ import (
 	"github.com/orderd/orderd/active/internal/store/storetest"
 )
 
-func TestAListByGroupScansNothing(t *testing.T) {
+func TestAListByGroupOrPersonScansNothing(t *testing.T) {
 	d, s := drive(t)
-	query, args := listQuery(store.Filter{Method: "m", Group: "g", Limit: 5}.Parts()[0], nil)
-	plan := explain(d, s, query, args)
-	for step, want := range map[string]int{
-		"SEARCH groups USING PRIMARY KEY (grp=? AND seq>? AND seq<?)": 1,
-		"SEARCH calls USING INTEGER PRIMARY KEY (rowid>?)":            1,
-		"TEMP B-TREE": 1, // for the last second's calls
-		"SCAN calls":  0,
+	for search, filter := range map[string]store.Filter{
+		"SEARCH groups USING PRIMARY KEY (grp=? AND seq>? AND seq<?)":    {Method: "m", Group: "g", Limit: 5},
+		"SEARCH people USING PRIMARY KEY (person=? AND seq>? AND seq<?)": {Method: "m", Group: "g", Person: "p", Limit: 5},
 	} {
-		if strings.Count(plan, step) != want {
-			t.Errorf("want %d of %q in:\n%s", want, step, plan)
+		query, args := listQuery(filter.Parts()[0], nil)
+		plan := explain(d, s, query, args)
+		for step, want := range map[string]int{
+			search: 1,
+			"SEARCH calls USING INTEGER PRIMARY KEY (rowid>?)": 1,
+			"TEMP B-TREE": 1, // for the last second's calls
+			"SCAN calls":  0,
+		} {
+			if strings.Count(plan, step) != want {
+				t.Errorf("want %d of %q in:\n%s", want, step, plan)
+			}
 		}
+	}
+}
+
+func TestAListByBackendReadsOnlyItsPage(t *testing.T) {
+	d, s := drive(t)
+	query, args := listQuery(store.Filter{Method: "m", Backend: "b", Limit: 5}.Parts()[0], nil)
+	const want = "calls_by_backend (method=? AND backend=? AND state=? AND rowid>? AND rowid<?)"
+	if plan := explain(d, s, query, args); !strings.Contains(plan, want) || strings.Contains(plan, "TEMP B-TREE") || strings.Contains(plan, "SCAN calls") {
+		t.Errorf("want %q, and no sort or scan, in:\n%s", want, plan)
 	}
 }
 

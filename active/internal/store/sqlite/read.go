@@ -47,17 +47,21 @@ func (s *Store) GetMany(ctx context.Context, seqs []int64, bytes int) (calls []*
 
 // walks are the relations that make up each index.
 var walks = map[store.Index][]string{
-	store.BySeq:    {`calls NOT INDEXED`},
-	store.ByKey:    {`calls INDEXED BY calls_by_key`},
-	store.ByState:  {`calls INDEXED BY calls_by_state`},
-	store.ByFinish: {`(SELECT seq, grp, method, state, finished` + fromFinished + `IN (0, 1))`},
-	store.ByGroup: {
-		`(SELECT groups.seq, groups.grp, method, state, finished FROM groups CROSS JOIN calls USING (seq))`,
-		// The calls since the index was last filled. `seq + 0` makes SQLite scan from
-		// `grouped`, and not from the filter's wider range.
-		`(SELECT seq + 0 AS seq, grp, method, state, finished FROM calls NOT INDEXED WHERE calls.seq > (SELECT grouped FROM settings))`,
-	},
+	store.BySeq:     {`calls NOT INDEXED`},
+	store.ByKey:     {`calls INDEXED BY calls_by_key`},
+	store.ByState:   {`calls INDEXED BY calls_by_state`},
+	store.ByFinish:  {`(SELECT seq, grp, method, state, finished` + fromFinished + `IN (0, 1))`},
+	store.ByBackend: {`(SELECT * FROM calls INDEXED BY calls_by_backend WHERE finished = 0 AND state <> 2)`},
+	store.ByGroup:   {`(SELECT groups.seq, groups.grp, ` + testedColumns + ` FROM groups CROSS JOIN calls USING (seq))`, notYetIndexed},
+	store.ByPerson:  {`(SELECT people.seq, people.person, key, grp, ` + testedColumns + ` FROM people CROSS JOIN calls USING (seq))`, notYetIndexed},
 }
+
+const (
+	testedColumns = `method, backend, state, finished`
+	// notYetIndexed is the calls since the indexes by group and by person were last filled.
+	// `seq + 0` makes SQLite scan from `grouped`, and not from the filter's wider range.
+	notYetIndexed = `(SELECT seq + 0 AS seq, key, grp, person, ` + testedColumns + ` FROM calls NOT INDEXED WHERE calls.seq > (SELECT grouped FROM settings))`
+)
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, filter store.Filter) (page store.Page, err error) {

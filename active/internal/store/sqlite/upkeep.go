@@ -39,10 +39,10 @@ func (s *Store) Maintain(ctx context.Context) error {
 	return errors.Join(s.group(ctx), s.trimWAL(ctx))
 }
 
-// groupBatch bounds how long commits wait for the index by group.
+// groupBatch bounds how long commits wait for the indexes by group and by person.
 const groupBatch = 16_000
 
-// group brings the index by group up to date.
+// group brings the indexes by group and by person up to date.
 func (s *Store) group(ctx context.Context) error {
 	for {
 		var count int
@@ -53,6 +53,7 @@ func (s *Store) group(ctx context.Context) error {
 				FROM (SELECT seq FROM calls NOT INDEXED WHERE seq > (SELECT grouped FROM settings) ORDER BY seq LIMIT ? + 0)`, groupBatch)
 			if count > 0 {
 				w.exec(`INSERT OR ROLLBACK INTO groups SELECT grp, seq FROM calls WHERE seq BETWEEN ? AND ? AND grp <> '' ORDER BY grp, seq`, first, last)
+				w.exec(`INSERT OR ROLLBACK INTO people SELECT person, seq FROM calls WHERE seq BETWEEN ? AND ? AND person <> '' ORDER BY person, seq`, first, last)
 				w.exec(`UPDATE settings SET grouped = ?`, last)
 			}
 		})

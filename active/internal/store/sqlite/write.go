@@ -16,7 +16,7 @@ func (w *writer) execute(writes plan.Writes) {
 			continue
 		}
 		if updated = append(updated, update.New); !bytes.Equal(update.Old.Request, update.New.Request) {
-			w.exec(`UPDATE calls SET request = ? WHERE seq = ?`, update.New.Request, update.New.Seq)
+			w.exec(`UPDATE calls SET request = ?, person = ? WHERE seq = ?`, update.New.Request, update.New.Person, update.New.Seq)
 		}
 	}
 	for _, entry := range writes.Audit {

@@ -125,7 +125,8 @@ func erasure(d *Driver) {
 	if c := d.Stored(erased); !c.Erased || c.Group+c.Trace+c.Progress+string(c.Request) != "" {
 		d.Errorf("the erased call is %+v", c)
 	}
-	d.expectAudit("", "after:0: eraser:0: with:0: other:2:note before:0: swept:0:")
+	d.Edits(plan.Edit{Name: d.Add(Call(Get, "0"))[0].Name(), Transition: Erase})
+	d.expectAudit("", "after:0: eraser:0:note with:0: other:2:note before:0: swept:0:")
 	d.Expect(d.all(store.Filter{Group: "ann", Limit: 9}), finished[3], finished[2], finished[1])
 	got, err = d.Store.Search(d.Context(), store.Erasable{Method: Put, Before: finished[3].Finished + 1, Limit: 1})
 	expect(got, err, finished[2].Seq)

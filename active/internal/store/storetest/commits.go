@@ -30,6 +30,7 @@ func (d *Driver) expectStored(want *call.Call) {
 func roundTrip(d *Driver) {
 	arrival := Call(Put, `k'"\{é},NULL`)
 	arrival.Group, arrival.Trace, arrival.Request = "NULL", "trace", []byte{0, 0xff, '\\', 0}
+	arrival.Person = "zoë"
 	added := d.Add(arrival, Call(Get, ""))
 	d.expectStored(added[0])
 	d.expectStored(added[1])

@@ -42,6 +42,7 @@ func (d *Driver) fill() (calls []*call.Call) {
 	for i := range 42 {
 		arrival := Call([]string{Put, Get}[i%2], strconv.Itoa(i))
 		arrival.Group = []string{"", "a", "b"}[i%3]
+		arrival.Person = []string{"", "p", "q", "p", ""}[i%5]
 		c := d.Edit(d.Add(arrival)[0], func(c *call.Call, now call.Time) (*call.Call, error) {
 			return c.Started(call.Claimant{Owner: d.Owner}, 1, now), nil
 		})
@@ -124,6 +125,60 @@ func filters(d *Driver) {
 				}
 			}
 		}
+	}
+}
+
+func personAndBackendFilters(d *Driver) {
+	calls := d.fill()
+	for i, c := range calls {
+		if i%4 < 2 {
+			calls[i] = d.Edit(c, func(c *call.Call, _ call.Time) (*call.Call, error) {
+				next := c.WithProgress("moved")
+				next.Backend = "other"
+				return next, nil
+			})
+		}
+	}
+	matches := func(want, got string) bool { return want == "" || want == got }
+	for _, f := range []store.Filter{{Person: "p"}, {Person: "p", Backend: "other"}, {Backend: "other"}, {Backend: call.DefaultBackend}, {Backend: "none"}} {
+		for _, f.Method = range []string{"", Put} {
+			for _, f.Group = range []string{"", "a"} {
+				for _, f.States = range [][]call.State{nil, {call.Running, call.Retrying}, {call.Succeeded}, {call.Scheduled, call.Awaiting}} {
+					for _, f.FinishedSince = range []call.Time{0, call.TimeOf(calls[20].Seq)} {
+						f.Limit = 3
+						d.Expect(d.all(f), slices.DeleteFunc(slices.Clone(calls), func(c *call.Call) bool {
+							return !matches(f.Method, c.Method) || !matches(f.Group, c.Group) || !matches(f.Person, c.Person) || !matches(f.Backend, c.Backend) ||
+								(f.Backend != "" && c.State.Final()) || (f.States != nil && !slices.Contains(f.States, c.State)) || c.Finished < f.FinishedSince
+						})...)
+					}
+				}
+			}
+		}
+	}
+}
+
+func changedPerson(d *Driver) {
+	var calls []*call.Call
+	for i := range 4 {
+		arrival := Call(Put, strconv.Itoa(i))
+		arrival.Group, arrival.Person = "shop", "ann"
+		if calls = append(calls, d.Add(arrival)...); i == 1 { // so that housekeeping has seen some and not others
+			d.Check(d.Store.Maintain(d.Context()))
+		}
+	}
+	for i, c := range calls {
+		d.Edit(c, func(c *call.Call, now call.Time) (*call.Call, error) {
+			if i%2 == 0 {
+				return c.Amended(&call.Call{Request: []byte("bo's"), Person: "bo"}, nil), nil
+			}
+			return c.Cancelled("", now).ErasedTo(call.Remains{Group: c.Group}), nil
+		})
+	}
+	for range 2 {
+		d.Expect(d.all(store.Filter{Person: "ann", Limit: 9}))
+		d.Expect(d.all(store.Filter{Person: "bo", Limit: 9}), calls[2], calls[0])
+		d.Expect(d.all(store.Filter{Group: "shop", Limit: 9}), calls[3], calls[2], calls[1], calls[0])
+		d.Check(d.Store.Maintain(d.Context()))
 	}
 }
 
@@ -243,6 +298,7 @@ func load(d *Driver) {
 	}
 	target.expectStats(calls)
 	target.Expect(target.all(store.Filter{Group: "a", Limit: 5}), d.all(store.Filter{Group: "a", Limit: 5})...)
+	target.Expect(target.all(store.Filter{Person: "p", Limit: 5}), d.all(store.Filter{Person: "p", Limit: 5})...)
 	target.expectArrived(target.Commit(target.Batch(0, Call(Put, "2"))), errRepeated)
 
 	// The last call stored waits behind the first, which is running.

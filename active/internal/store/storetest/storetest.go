@@ -63,6 +63,8 @@ func Run(t *testing.T, place Place) {
 		"stats follow every change":                          stats,
 		"a sweep takes only what has expired":                sweep,
 		"every filter agrees with a plain search":            filters,
+		"lists by person and backend agree with a plain one": personAndBackendFilters,
+		"a person's list follows amendments and erasures":    changedPerson,
 		"a period of finishing agrees with a plain search":   finishFilters,
 		"a call that finished before the time in its number": finishedBeforeItsNumber,
 		"only actions that change something are audited":     audited,

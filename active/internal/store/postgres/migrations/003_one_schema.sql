@@ -65,6 +65,9 @@ FOREACH step IN ARRAY ARRAY[
         ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
         ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
     $$ALTER TABLE orderd_tallies ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default'$$,
+    $$ALTER TABLE orderd_calls ADD COLUMN IF NOT EXISTS person text COLLATE "C" NOT NULL DEFAULT ''$$,
+    -- The entry of an erasure keeps its note.
+    $$ALTER TABLE orderd_audit ADD COLUMN IF NOT EXISTS erasure boolean NOT NULL DEFAULT false$$,
     $$DROP FUNCTION IF EXISTS orderd_refuse_schema_1$$,
     $$DROP SEQUENCE IF EXISTS orderd_slots$$
 ] LOOP
@@ -121,6 +124,7 @@ CREATE INDEX IF NOT EXISTS orderd_live_turns ON orderd_live (
 -- It leaves out the running calls, so one that starts as it arrives never enters it. It spells
 -- method as no other index does, so that a query of the lanes cannot use it.
 CREATE INDEX IF NOT EXISTS orderd_live_by_backend ON orderd_live ((method || ' ' || backend), state, (seq - 0)) WHERE state <> 2;
+CREATE INDEX IF NOT EXISTS orderd_calls_by_person ON orderd_calls (person, (seq + 0)) WHERE person <> '';
 
 UPDATE orderd_settings SET oldest_schema = 3;
 -- +goose StatementEnd

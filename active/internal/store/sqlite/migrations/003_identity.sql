@@ -41,6 +41,27 @@ CREATE INDEX calls_in_turn ON calls (
 -- It leaves out the running calls, so one that starts as it arrives never enters it.
 CREATE INDEX calls_by_backend ON calls (method, backend, state) WHERE finished = 0 AND state <> 2;
 
+-- The index by person is filled in bulk, along with the one by group.
+ALTER TABLE calls ADD COLUMN person TEXT NOT NULL DEFAULT '';
+CREATE TABLE people (
+    person TEXT NOT NULL,
+    seq    INTEGER NOT NULL,
+    PRIMARY KEY (person, seq)
+) STRICT, WITHOUT ROWID;
+
+-- +goose StatementBegin
+CREATE TRIGGER calls_leave_people AFTER DELETE ON calls WHEN old.person <> '' BEGIN
+    DELETE FROM people WHERE person = old.person AND seq = old.seq;
+END;
+CREATE TRIGGER calls_change_people AFTER UPDATE OF person ON calls WHEN old.person <> new.person BEGIN
+    DELETE FROM people WHERE person = old.person AND seq = old.seq;
+    INSERT INTO people SELECT new.person, new.seq FROM settings WHERE new.person <> '' AND new.seq <= grouped;
+END;
+-- +goose StatementEnd
+
+-- The entry of an erasure keeps its note.
+ALTER TABLE audit ADD COLUMN erasure INTEGER NOT NULL DEFAULT 0;
+
 -- Only schema 1 read these.
 DROP INDEX IF EXISTS calls_ready;
 DROP INDEX IF EXISTS calls_in_line;
