@@ -41,7 +41,7 @@ func (*servant) Redact(whole proto.Message) proto.Message {
 		return &ordersv1.OrderDetails{
 			OrderId: whole.GetOrderId(), OrderNumber: whole.GetOrderNumber(), TicketId: whole.GetTicketId(), WorkId: whole.GetWorkId(), Erased: true,
 			Status: whole.GetStatus(), Total: whole.GetTotal(), Currency: whole.GetCurrency(),
-			AttemptCount: whole.GetAttemptCount(), AmendCount: whole.GetAmendCount(),
+			AttemptCount: whole.GetAttemptCount(), AmendCount: whole.GetAmendCount(), Backend: whole.GetBackend(),
 			CreateTime: whole.GetCreateTime(), FinishTime: whole.GetFinishTime(), StartTime: whole.GetStartTime(), ExpireTime: whole.GetExpireTime(),
 		}
 	default:

@@ -119,6 +119,7 @@ func TestNothingOfAnErasedOrderIsLeft(t *testing.T) {
 		erased, err := s.EraseOrder(s.ctx, &ordersv1.EraseOrderRequest{OrderId: 1})
 		noError(t, err)
 		before.Erased, before.Account, before.Items, before.Metadata, before.Payload, before.Receipt = true, "", nil, nil, nil, ""
+		before.Progress = ""
 		if !proto.Equal(erased, before) || erased.GetTotal() != 2086 {
 			t.Errorf("the erased order is {%v}, want {%v}", erased, before)
 		}

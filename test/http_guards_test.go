@@ -30,7 +30,7 @@ func TestHTTPRefusesWhatWouldBeMisread(t *testing.T) {
 		api.call("POST /v1/orders", order).refused(400, "INVALID_FIELD", words)
 	}
 	api.call("GET /v1/orders?customer=", "").refused(400, "INVALID_FIELD", "customer is required")
-	api.call("POST /v1/orders", `{"account": "hello", "orderId": 4, "priority": "urgent"}`).refused(400, "INVALID_FIELD", "priority")
+	api.call("POST /v1/orders", `{"account": "hello", "orderId": 4, "priority": "urgent"}`).refused(400, "MALFORMED_REQUEST", "priority")
 	api.call("POST /v1/orders/1:amend", `{"updateMask": "priority", "order": {"priority": 7}}`).refused(400, "INVALID_FIELD", "priority is 7")
 	if stored := decodeAnswer(api.call("GET /v1/orders", ""), new(ordersv1.ListOrdersResponse)).GetOrders(); len(stored) != 1 || stored[0].GetAmendCount() != 0 {
 		t.Errorf("the store holds %v", stored)

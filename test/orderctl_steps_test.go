@@ -35,8 +35,7 @@ steps:
   - {name: ship, backend: warehouse, undo: send}
 `, shop.URL))).Addr}
 
-	ctl.run(0, "limit", "--backend=payment", "--running=1").warns(`no backend "payment"`)
-	ctl.run(0, "limit", "--backend=payment", "--lift").prints("No limits")
+	ctl.run(2, "limit", "--backend=payment", "--running=1").warns("not one that this server knows")
 	ctl.run(0, "limit", "--backend=payments", "--rate=50/s").warns(`\A\z`).showsLimits(`orders at backend "payments"|50/s|-|-|-`)
 	ctl.run(0, "pool", "pause", "--backend=warehouse")
 	ctl.run(0, "order", "1", "--account=a")

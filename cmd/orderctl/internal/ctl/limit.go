@@ -69,15 +69,11 @@ func (a app) changeLimit(ctx context.Context, s scope, settings *activev1.Limit,
 	if client.Reason(err) == "TOO_MANY_LIMITS" {
 		return nil, advised(err, "Lift one with --lift. A limit with --each-account covers any number of accounts.")
 	}
-	// A misspelt name must not look like an account or a backend that is now held back.
 	if err == nil && s.Account != "" {
+		// A misspelt name must not look like an account that is now held back.
 		if known, err := a.hasOrders(ctx, s.Account); err == nil && !known {
 			a.note("Account %q has no orders so far. Its name must match exactly.", s.Account)
 		}
-	}
-	isNamed := func(b *activev1.Backend) bool { return b.GetMethod() == orderMethod && b.GetName() == s.Backend }
-	if err == nil && s.Backend != "" && !slices.ContainsFunc(pool.GetBackends(), isNamed) {
-		a.note("The server has no backend %q so far. Its name must match exactly; orderctl pool lists them.", s.Backend)
 	}
 	return pool, err
 }
