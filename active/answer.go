@@ -3,6 +3,7 @@ package active
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"google.golang.org/grpc/status"
@@ -52,6 +53,9 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 	var tooLate bool // It is read only once the commit has answered, and so has returned a call.
 	c, err := r.change(ctx, name, func(c *call.Call, now call.Time) (*call.Call, error) {
 		next, err := given.Apply(c, now)
+		if errors.Is(err, call.ErrWorkUnnamed) { // It may be a repeat, so it raises no alarm.
+			return nil, err
+		}
 		if action.Note, tooLate = end.Failure.GetMessage(), given.TooLate(c, next); tooLate {
 			action.Note = late.Note
 		}

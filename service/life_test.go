@@ -126,7 +126,7 @@ func TestAnAmendedOrderReachesTheBackendWithItsCount(t *testing.T) {
 	s.check(err)
 	wantOrder(t, s.expect("Fulfill", 1).order, &ordersv1.OrderDetails{
 		OrderId: 1, OrderNumber: "1", Account: "ann", Items: wanted.GetItems(), Currency: "USD", Total: 300, WorkId: s.get(1).GetWorkId(),
-		Status: processing, TicketId: ticket, CreateTime: held.GetCreateTime(), AttemptCount: 1, AmendCount: 1,
+		Status: processing, TicketId: ticket, CreateTime: held.GetCreateTime(), AttemptCount: 1, AmendCount: 1, Backend: "default",
 	})
 }
 

@@ -36,7 +36,7 @@ func TestOrderFromAcceptedToConfirmed(t *testing.T) {
 	want := &ordersv1.OrderDetails{
 		OrderId: 1, Account: "ann", Items: request.GetItems(), Currency: "EUR", Metadata: request.GetMetadata(),
 		Total: 2598, Status: accepted, TicketId: s.place(request), CreateTime: s.get(1).GetCreateTime(),
-		OrderNumber: "1", WaitingFor: activev1.Wait_WAIT_PAUSE, WorkId: s.get(1).GetWorkId(),
+		OrderNumber: "1", WaitingFor: activev1.Wait_WAIT_PAUSE, WorkId: s.get(1).GetWorkId(), Backend: "default",
 	}
 	wantOrder(t, s.get(1), want)
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -85,6 +86,13 @@ func (s featureShop) contents() map[string]proto.Message {
 	noError(s.t, err)
 	pool, err := s.GetPool(s.ctx, nil)
 	noError(s.t, err)
+	all := slices.Clone(orders.GetOrders())
+	for _, event := range events.GetEvents() {
+		all = append(all, event.GetOrder())
+	}
+	for _, order := range all {
+		order.Backend, order.Progress = "", "" // The releases of schema 2 had neither field.
+	}
 	return map[string]proto.Message{
 		"orders": orders, "tickets": tickets, "events": events, "audit": audit,
 		"pool": &activev1.Pool{Paused: pool.GetPaused(), Limits: pool.GetLimits()},

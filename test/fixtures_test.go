@@ -150,7 +150,7 @@ func serveFixture(t *testing.T, store, recorded string) {
 		}
 	}
 	for _, order := range slices.Concat(gotOrders.GetOrders(), orders.GetOrders()) {
-		order.OrderNumber, order.WaitingFor = "", 0
+		order.OrderNumber, order.WaitingFor, order.Backend = "", 0, ""
 	}
 	for _, ticket := range slices.Concat(gotTickets.GetTickets(), tickets.GetTickets()) {
 		ticket.WaitingFor = 0

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/orderd/orderd/test/internal/harness"
@@ -54,5 +55,8 @@ steps:
 	ctl.run(8, "complete", "1", "--receipt=recalled").warns("for undoing charge too, add --work-id")
 	for range 2 {
 		ctl.run(0, "complete", "1", "--receipt=refund 7").prints(`^Status +cancelled$`, `undone: +refund 7$`)
+	}
+	if trail := ctl.run(0, "audit", "1").stdout; strings.Contains(trail, "after the cancel") {
+		t.Errorf("the repeat was taken for a late answer:\n%s", trail)
 	}
 }

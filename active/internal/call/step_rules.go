@@ -54,10 +54,10 @@ func (a Answer) applyToSteps(c *Call, now Time) (*Call, error) {
 		return a.applyToUndo(c, i, now)
 	case i >= 0 && c.Steps[i].gave(a.End):
 		return c, nil
-	case c.State == Cancelled:
-		return refuseCancelled()
 	case i < 0 && a.ID == "":
 		return nil, ErrWorkUnnamed
+	case c.State == Cancelled:
+		return refuseCancelled()
 	case i < 0:
 		return refuseOtherWork()
 	}
