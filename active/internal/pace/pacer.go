@@ -4,7 +4,7 @@
 //
 //   - While the backend fails everything, retries go one a second.
 //   - A group that is throttled starts, for a while, a little more often than it succeeds.
-//   - A group whose attempts time out together gets half as many in flight, and successes win them back.
+//   - A group whose attempts time out together gets a quarter as many in flight, and successes win them back.
 //
 // The last two hold for the whole backend once several groups are in such trouble.
 package pace
@@ -108,16 +108,13 @@ func (p *Pacer) End(a Attempt, outcome Outcome, others Loads) {
 			p.whole.brake.throttle(now)
 		}
 	case TimedOut:
-		if !group.window.overtook(a) {
-			group.window.timeOut(a, others.Groups[a.Group].All+1, now)
-		}
+		own, crowd := others.Groups[a.Group].All+1, others.All+1 >= several && !p.whole.window.overtook(a)
+		group.window.timeOut(a, own, crowd || own >= several, now)
 		maps.DeleteFunc(p.timedOut, func(_ string, at time.Time) bool { return now.Sub(at) > 2*a.Took })
 		if _, listed := p.timedOut[a.Group]; listed || len(p.timedOut) < several {
 			p.timedOut[a.Group] = now
 		}
-		if (len(p.timedOut) >= several || p.whole.window.engaged(now)) && !p.whole.window.overtook(a) {
-			p.whole.window.timeOut(a, others.All+1, now)
-		}
+		p.whole.window.timeOut(a, others.All+1, crowd && len(p.timedOut) >= several, now)
 	}
 	if group.engaged(now) && len(p.slowed) < maxGroups/2 {
 		p.slowed[a.Group] = group

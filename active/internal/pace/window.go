@@ -35,15 +35,17 @@ func (w *window) overtook(a Attempt) bool {
 	return !w.latest.Started.Before(a.Started) && w.latest.Took < a.Took/2
 }
 
-// timeOut halves the window, once for all the attempts that were in flight together. It lapses some
-// time after its last cut, since timeouts that go on even one at a time are not caused by load.
-func (w *window) timeOut(a Attempt, inFlight int, now time.Time) {
-	if !w.engaged(now) && inFlight >= several {
+// timeOut cuts the window to a quarter, once for all the attempts that were in flight together. Only a crowd engages it.
+// It lapses some time after its last cut, since timeouts that go on even one at a time are not caused by load.
+func (w *window) timeOut(a Attempt, inFlight int, crowd bool, now time.Time) {
+	if w.overtook(a) {
+		return
+	} else if !w.engaged(now) && crowd && inFlight > 1 {
 		w.size, w.ceiling = float64(inFlight), float64(inFlight)
 	} else if !w.engaged(now) || a.Started.Before(w.cut) || w.size < 2 {
 		return
 	}
-	w.size, w.timeout, w.cut, w.until = w.size/2, a.Took, now, now.Add(longRun*a.Took)
+	w.size, w.timeout, w.cut, w.until = max(w.size/4, 1), a.Took, now, now.Add(longRun*a.Took)
 }
 
 // room always lets one first attempt be in flight, so that retries which hang cannot shut new calls out.
