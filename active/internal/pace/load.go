@@ -20,6 +20,8 @@ func (l *Loads) Add(group string, retry bool, n int) {
 	}
 }
 
+func (l Load) min(m Load) Load { return Load{min(l.All, m.All), min(l.Retries, m.Retries)} }
+
 func (l Load) plus(retry bool, n int) Load {
 	if l.All += n; retry {
 		l.Retries += n

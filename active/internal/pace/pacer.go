@@ -11,6 +11,7 @@ package pace
 
 import (
 	"maps"
+	"math"
 	"time"
 )
 
@@ -108,13 +109,7 @@ func (p *Pacer) End(a Attempt, outcome Outcome, others Loads) {
 			p.whole.brake.throttle(now)
 		}
 	case TimedOut:
-		own, crowd := others.Groups[a.Group].All+1, others.All+1 >= several && !p.whole.window.overtook(a)
-		group.window.timeOut(a, own, crowd || own >= several, now)
-		maps.DeleteFunc(p.timedOut, func(_ string, at time.Time) bool { return now.Sub(at) > 2*a.Took })
-		if _, listed := p.timedOut[a.Group]; listed || len(p.timedOut) < several {
-			p.timedOut[a.Group] = now
-		}
-		p.whole.window.timeOut(a, others.All+1, crowd && len(p.timedOut) >= several, now)
+		p.timeOut(a, group, others, now)
 	}
 	if group.engaged(now) && len(p.slowed) < maxGroups/2 {
 		p.slowed[a.Group] = group
@@ -123,6 +118,20 @@ func (p *Pacer) End(a Attempt, outcome Outcome, others Loads) {
 		if p.failed[a.Seq] = true; len(p.failed) >= longRun {
 			p.downSince = now
 		}
+	}
+}
+
+// timeOut tells the group's window and, if other groups time out too, the one that they share.
+func (p *Pacer) timeOut(a Attempt, group *governor, others Loads, now time.Time) {
+	group.window.timeOut(a, others.Groups[a.Group].All+1, now)
+	if !p.whole.window.engaged(now) {
+		maps.DeleteFunc(p.timedOut, func(_ string, at time.Time) bool { return now.Sub(at) > a.Took })
+	}
+	if len(p.timedOut) < several && !p.whole.window.overtook(a) {
+		p.timedOut[a.Group] = now
+	}
+	if len(p.timedOut) > 1 {
+		p.whole.window.timeOut(a, others.All+1, now)
 	}
 }
 
@@ -148,13 +157,18 @@ func (p *Pacer) Allow(inFlight Loads, now time.Time) (a Allowance) {
 			a.Again = wait
 		}
 	}
-	room := func(g *governor, inFlight Load) Load {
-		starts, wait := g.brake.room(now)
-		soonest(wait)
-		room := g.window.room(inFlight, now)
-		return Load{min(room.All, starts), room.Retries}
+	starts, wait := p.whole.brake.room(now)
+	soonest(wait)
+	a.Load, a.Groups = Load{starts, math.MaxInt}, map[string]Load{}
+	if shared := p.whole.window.room(inFlight.Load, now); len(p.timedOut) >= several {
+		a.Load = a.min(shared)
+	} else if p.whole.window.engaged(now) { // The few groups that time out divide its room, and the others go free.
+		left := len(p.timedOut)
+		for name := range p.timedOut {
+			part := (shared.All + left - 1) / left
+			a.Groups[name], shared.All, left = Load{part, shared.Retries}, shared.All-part, left-1
+		}
 	}
-	a.Load = room(&p.whole, inFlight.Load)
 	if wait := p.lastRetry.Add(time.Second).Sub(now); p.Down() && wait > 0 {
 		a.Retries = 0
 		soonest(wait)
@@ -162,11 +176,14 @@ func (p *Pacer) Allow(inFlight Loads, now time.Time) (a Allowance) {
 		a.Retries = min(a.Retries, 1)
 	}
 	maps.DeleteFunc(p.slowed, func(_ string, group *governor) bool { return !group.engaged(now) })
-	if len(p.slowed) > 0 {
-		a.Groups = make(map[string]Load, len(p.slowed))
-	}
 	for name, group := range p.slowed {
-		a.Groups[name] = room(group, inFlight.Groups[name])
+		starts, wait := group.brake.room(now)
+		soonest(wait)
+		room := group.window.room(inFlight.Groups[name], now).min(Load{starts, starts})
+		if part, shares := a.Groups[name]; shares {
+			room = room.min(part)
+		}
+		a.Groups[name] = room
 	}
 	return a
 }
@@ -182,7 +199,9 @@ func (p *Pacer) Recovered() (recovered bool) {
 
 // Slows reports whether a call of a group may be held back.
 func (p *Pacer) Slows(group string, retry bool, now time.Time) bool {
-	return (retry && p.Down()) || p.whole.engaged(now) || (p.slowed[group] != nil && p.slowed[group].engaged(now))
+	shares := len(p.timedOut) >= several || !p.timedOut[group].IsZero()
+	return (retry && p.Down()) || p.whole.brake.engaged(now) || (shares && p.whole.window.engaged(now)) ||
+		(p.slowed[group] != nil && p.slowed[group].engaged(now))
 }
 
 // Recent reports whether any calls have been held back within a time. A brake is

@@ -37,10 +37,10 @@ func (w *window) overtook(a Attempt) bool {
 
 // timeOut cuts the window to a quarter, once for all the attempts that were in flight together. Only a crowd engages it.
 // It lapses some time after its last cut, since timeouts that go on even one at a time are not caused by load.
-func (w *window) timeOut(a Attempt, inFlight int, crowd bool, now time.Time) {
+func (w *window) timeOut(a Attempt, inFlight int, now time.Time) {
 	if w.overtook(a) {
 		return
-	} else if !w.engaged(now) && crowd && inFlight > 1 {
+	} else if !w.engaged(now) && inFlight >= several {
 		w.size, w.ceiling = float64(inFlight), float64(inFlight)
 	} else if !w.engaged(now) || a.Started.Before(w.cut) || w.size < 2 {
 		return
