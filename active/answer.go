@@ -91,14 +91,17 @@ func (r *Runtime) endOf(method string, answer Answer) (end call.End, err error) 
 type Pulse struct {
 	// WorkID, unless it is empty, must be the call's; see [Attempt].
 	WorkID string
+	// Attempt, unless it is zero, must be the number of the attempt in progress.
+	Attempt int32
 	// Note, unless it is empty, becomes the ticket's progress.
 	Note string
 }
 
 // Beat is [Heartbeat] from outside the handler, for a once method's call that is
-// running or whose answer was deferred. Any other gets FAILED_PRECONDITION.
+// running, was fetched, or whose answer was deferred. Any other gets FAILED_PRECONDITION,
+// and so does fetched work that has been cancelled.
 func (r *Runtime) Beat(ctx context.Context, method, key string, pulse Pulse) (Call, error) {
-	beat := call.Heartbeat{Work: call.Work{ID: pulse.WorkID, Identity: r.identity()}, Note: text.Clip(pulse.Note, text.MaxNote)}
+	beat := call.Heartbeat{Work: call.Work{ID: pulse.WorkID, Identity: r.identity(), Attempt: pulse.Attempt}, Note: text.Clip(pulse.Note, text.MaxNote)}
 	c, err := r.change(ctx, call.Name{Method: method, Key: key}, beat.Apply, nil, len(beat.Note))
 	return r.reply(ctx, c, err)
 }

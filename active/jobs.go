@@ -55,6 +55,7 @@ func (r *Runtime) standardJobs() []upkeep.Job {
 
 // observe tells each part that follows the commits of one that has ended.
 func (r *Runtime) observe(result commit.Result) {
+	defer r.runner.EndLook()
 	planned := result.Plan
 	if r.metrics.Committed(planned, result.Took); planned == nil {
 		return

@@ -29,7 +29,7 @@ func (s *servant) AmendOrder(ctx context.Context, request *ordersv1.AmendOrderRe
 			Request: named, Force: request.GetForce(), Amendments: request.AmendCount,
 			// They may have been charged for.
 			Binding: []protoreflect.Name{"items", "currency"},
-			Merge: func(stored proto.Message) (proto.Message, string, error) { return amended(stored, request) },
+			Merge:   func(stored proto.Message) (proto.Message, string, error) { return amended(stored, request) },
 		})
 	}))
 }

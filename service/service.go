@@ -96,15 +96,18 @@ func (s *servant) CompleteOrder(ctx context.Context, request *ordersv1.CompleteO
 	case *ordersv1.CompleteOrderRequest_Rejection:
 		reason := cmp.Or(request.GetRejection(), "rejected by the backend")
 		answer.Rejection, answer.Summary = status.Error(codes.FailedPrecondition, reason), "rejected with the reason "+reason
+	case *ordersv1.CompleteOrderRequest_Failure:
+		failure := active.Failure{Attempt: request.GetAttemptCount(), WorkID: request.GetWorkId(), Reason: cmp.Or(request.GetFailure(), "the backend failed")}
+		return reply(onOrder(request, func(key string) (active.Call, error) { return s.runtime.Fail(ctx, orderMethod, key, failure) }))
 	default:
-		return nil, fault.Field("answer", "is required: set receipt or rejection")
+		return nil, fault.Field("answer", "is required: set receipt, rejection or failure")
 	}
 	return reply(onOrder(request, func(key string) (active.Call, error) { return s.runtime.Complete(ctx, orderMethod, key, answer) }))
 }
 
 func (s *servant) HeartbeatOrder(ctx context.Context, request *ordersv1.HeartbeatOrderRequest) (*ordersv1.OrderDetails, error) {
 	return reply(onOrder(request, func(key string) (active.Call, error) {
-		return s.runtime.Beat(ctx, orderMethod, key, active.Pulse{WorkID: request.GetWorkId(), Note: request.GetProgress()})
+		return s.runtime.Beat(ctx, orderMethod, key, active.Pulse{WorkID: request.GetWorkId(), Attempt: request.GetAttemptCount(), Note: request.GetProgress()})
 	}))
 }
 

@@ -176,7 +176,7 @@ func (c *Call) cancelSteps(cause *activev1.Failure, refusable bool, now Time) {
 func (c *Call) withdraw(cause *activev1.Failure, refusable bool, now Time) {
 	c.cancelSteps(cause, refusable, now)
 	switch c.State {
-	case Running:
+	case Running, Held:
 		return
 	case Awaiting:
 		c.record(End{Outcome: activev1.Outcome_OUTCOME_CANCELLED}, now)

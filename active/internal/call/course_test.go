@@ -28,7 +28,7 @@ func routeOf(undos ...Undo) (route Route) {
 // workOf names a step's work as "b", and its undoing as "-b".
 func workOf(c *Call, name string) Work {
 	name, undo := strings.CutPrefix(name, "-")
-	return Work{c.stepWorkID(identity, int(name[0]-'a'), undo), identity}
+	return Work{ID: c.stepWorkID(identity, int(name[0]-'a'), undo), Identity: identity}
 }
 
 // stepEdits are the changes in a story that may be refused.

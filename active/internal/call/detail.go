@@ -22,9 +22,11 @@ type Detail struct {
 	// Start and Expire bound when an attempt may start. Either may be zero.
 	Start, Expire Time
 	// Heard is the time of the last heartbeat from outside the handler, or of the
-	// handler deferring its answer. An Awaiting call stalls CallbackTimeout after Heard.
+	// handler deferring its answer. An Awaiting or Held call stalls CallbackTimeout after Heard.
 	Heard           Time
 	CallbackTimeout time.Duration
+	// Timeout is how long the attempt of a Held call may take in all.
+	Timeout time.Duration
 	// NotBefore is the earliest time for a retry, if the last attempt's handler asked for a pause.
 	NotBefore Time
 	// Amendments counts the times that the request was replaced. FirstDigest
@@ -78,6 +80,7 @@ func (d *Detail) Encode() []byte {
 		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
 		CancelRequested: d.CancelRequested, CancelReason: d.CancelReason, Accepted: int64(d.accepted),
 		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.CallbackTimeout.Microseconds(),
+		Timeout:    d.Timeout.Microseconds(),
 		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore), Erased: d.Erased,
 		Round: d.Round, Unsent: d.unsent, EarlierSendings: d.earlierSendings, SentAmendments: d.sentAmendments,
 		PastEvents: past, PastEventCount: d.pastEventCount, LateAnswer: d.lateAnswer,
@@ -104,6 +107,7 @@ func DecodeDetail(encoded []byte) Detail {
 		CancelRequested: stored.GetCancelRequested(), CancelReason: stored.GetCancelReason(), accepted: Time(stored.GetAccepted()),
 		Start: Time(stored.GetStart()), Expire: Time(stored.GetExpire()),
 		Heard: Time(stored.GetHeard()), CallbackTimeout: time.Duration(stored.GetPatience()) * time.Microsecond,
+		Timeout:    time.Duration(stored.GetTimeout()) * time.Microsecond,
 		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), NotBefore: Time(stored.GetNotBefore()),
 		Erased: stored.GetErased(), Round: stored.GetRound(), unsent: stored.GetUnsent(), earlierSendings: stored.GetEarlierSendings(),
 		sentAmendments: stored.GetSentAmendments(), pastEvents: past, pastEventCount: stored.GetPastEventCount(), lateAnswer: stored.GetLateAnswer(),

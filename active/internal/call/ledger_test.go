@@ -103,7 +103,7 @@ func (w *world) attempt(peace bool) {
 		return
 	case c.AtUndo() && c.Reason() == "gone" && w.oneIn(2):
 		w.books[c.UndoesWorkID(identity)] = ledger.Entry{}
-		w.apply("by hand", Answer{End: receipt("by hand"), Work: Work{c.WorkID(identity), identity}}.Apply)
+		w.apply("by hand", Answer{End: receipt("by hand"), Work: Work{ID: c.WorkID(identity), Identity: identity}}.Apply)
 		return
 	case c.State == Awaiting:
 		w.store("no callback", c.Ended(failure, w.now))
@@ -142,7 +142,7 @@ func (w *world) land(r request, willing bool) End {
 		end = receipt(r.work)
 	}
 	w.log = append(w.log, fmt.Sprintf("%s (undo %t) lands: %t", r.step, r.undoes != "", done))
-	w.said = append(w.said, Answer{End: end, Work: Work{r.work, identity}})
+	w.said = append(w.said, Answer{End: end, Work: Work{ID: r.work, Identity: identity}})
 	return end
 }
 

@@ -105,6 +105,22 @@ func (how Amend) Apply(c *Call, _ Time) (*Call, error) {
 type Work struct {
 	ID       string // Empty if the sender does not say.
 	Identity string // The store's.
+	Attempt  int32  // Zero if the sender does not say. An answer counts whatever its attempt.
+}
+
+// checkCurrent refuses a message about anything but the attempt that is in progress.
+func (w Work) checkCurrent(c *Call) (err error) {
+	switch {
+	case w.isOther(c) && w.ID == c.UndoesWorkID(w.Identity):
+		_, err = refuse("CANCELLED", "", "is undoing this work")
+	case w.isOther(c):
+		_, err = refuseOtherWork()
+	case !c.State.InAttempt():
+		_, err = refuse("NOT_RUNNING", "", "has no attempt in progress")
+	case w.Attempt != 0 && w.Attempt != c.Attempts:
+		_, err = refuse("NOT_RUNNING", "", "is at attempt %d, not %d", c.Attempts, w.Attempt)
+	}
+	return err
 }
 
 func (w Work) isOther(c *Call) bool { return w.ID != "" && w.ID != c.WorkID(w.Identity) }
@@ -208,16 +224,14 @@ type Heartbeat struct {
 }
 
 func (h Heartbeat) Apply(c *Call, now Time) (*Call, error) {
-	switch {
-	case h.isOther(c) && h.ID == c.UndoesWorkID(h.Identity):
-		return refuse("CANCELLED", "", "is undoing this work")
-	case h.isOther(c):
-		return refuseOtherWork()
-	case !c.State.InAttempt():
-		return refuse("NOT_RUNNING", "", "has no attempt in progress")
-	default:
-		return c.HeardFrom(h.Note, now), nil
+	if err := h.checkCurrent(c); err != nil {
+		return nil, err
 	}
+	// A fetcher has no other way to learn of a cancel.
+	if c.State == Held && (c.CancelRequested || (c.Undoing() && !c.AtUndo())) {
+		return refuse("CANCELLED", "", "was cancelled: stop, and answer with what was done")
+	}
+	return c.HeardFrom(h.Note, now), nil
 }
 
 // Retry ends the pause of a retrying call or the wait for a later answer, or reopens a finished call.

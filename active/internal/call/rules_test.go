@@ -138,7 +138,7 @@ func TestWhatMayBeAmended(t *testing.T) {
 }
 
 func TestWhatMayBeAnswered(t *testing.T) {
-	first, second := Work{after("").WorkID(identity), identity}, Work{after("reject retry").WorkID(identity), identity}
+	first, second := Work{ID: after("").WorkID(identity), Identity: identity}, Work{ID: after("reject retry").WorkID(identity), Identity: identity}
 	yes, no := Answer{End: receipt("a")}.Apply, Answer{End: rejection("a")}.Apply
 	check(t, []rule{
 		{"", yes, "NOT_STARTED"},
@@ -181,7 +181,7 @@ func TestWhatMayBeAnswered(t *testing.T) {
 }
 
 func TestWhatMayBeHeardFrom(t *testing.T) {
-	first := Heartbeat{Work: Work{after("").WorkID(identity), identity}}.Apply
+	first := Heartbeat{Work: Work{ID: after("").WorkID(identity), Identity: identity}}.Apply
 	check(t, []rule{
 		{"start", first, "running"},
 		{"defer", Heartbeat{}.Apply, "awaiting"},

@@ -89,6 +89,8 @@ func (c *Call) Alarm(now Time) Time {
 		return min(c.Heard.Add(c.CallbackTimeout), expire+1)
 	case c.State == Awaiting:
 		return c.Heard.Add(c.CallbackTimeout)
+	case c.State == Held:
+		return min(c.Heard.Add(c.CallbackTimeout), c.Deadline())
 	case c.State == Scheduled:
 		return c.Start // The start time is never after the expiry time, so it comes first.
 	case c.Resting(now) && !c.Expired(c.Due):

@@ -190,7 +190,7 @@ func (c *Call) HeardFrom(note string, now Time) *Call {
 	return next
 }
 
-// Cancelled returns a call without steps cancelled or, if its handler is running, asked to stop.
+// Cancelled returns a call without steps cancelled or, if somebody works on it, asked to stop.
 // It returns c itself if either has already happened. The reason may be empty.
 func (c *Call) Cancelled(reason string, now Time) *Call {
 	if c.State == Cancelled || c.CancelRequested {
@@ -198,7 +198,7 @@ func (c *Call) Cancelled(reason string, now Time) *Call {
 	}
 	next := c.next()
 	switch c.State {
-	case Running:
+	case Running, Held:
 		next.CancelRequested, next.CancelReason = true, reason
 		return next
 	case Awaiting:

@@ -147,7 +147,7 @@ func (p *planner) start(c *call.Call) (started *call.Call) {
 	if fetcher == nil {
 		started = c.Started(p.batch.Claimant, worker, p.now)
 	} else {
-		started = c.Fetched(fetcher.Node, fetcher.HeartbeatTimeout, p.now)
+		started = c.Fetched(fetcher.Node, fetcher.HeartbeatTimeout, fetcher.Timeout, p.now)
 	}
 	p.plan.Started, p.plan.Claims = append(p.plan.Started, started), append(p.plan.Claims, Claim{LaneOf(c), fetcher})
 	return started

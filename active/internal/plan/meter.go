@@ -109,7 +109,7 @@ func (p *planner) meter() {
 	}
 	for _, update := range p.plan.Updates {
 		old, limits := update.Old, p.batch.Limits.Of(update.Old.Method)
-		freesRoom := (old.State == call.Running || old.State == call.Held) && (update.New.State != old.State || update.New.Attempts != old.Attempts)
+		freesRoom := old.State.Working() && (update.New.State != old.State || update.New.Attempts != old.Attempts)
 		p.plan.More = p.plan.More || (freesRoom && (limits.Metered("") || limits.Metered(old.Backend)))
 	}
 }

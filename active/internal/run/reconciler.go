@@ -58,13 +58,16 @@ func (r *Runner) recovery(seq int64, orphan call.Claim) *commit.Request {
 	}, call.Unchanged)
 }
 
-// Alarm returns the edit for a call whose alarm is due. If the call awaits an overdue answer,
+// Alarm returns the edit for a call whose alarm is due. If an answer to the call is overdue,
 // the edit ends its attempt. Any other call only needs to be stored again, since the planner
 // applies start and expiry times to every call that it edits.
 func (r *Runner) Alarm(seq int64) *commit.Request {
 	return r.ending(seq, func(c *call.Call, now call.Time) (call.End, bool) {
-		if c.State != call.Awaiting || c.Alarm(now) > now {
+		if (c.State != call.Awaiting && c.State != call.Held) || c.Alarm(now) > now {
 			return call.End{}, false
+		}
+		if c.State == call.Held && c.Deadline() <= now {
+			return r.failed(c, overdue(activev1.Outcome_OUTCOME_TIMED_OUT, "still running after", c.Timeout)), true
 		}
 		return r.failed(c, overdue(activev1.Outcome_OUTCOME_STALLED, "no answer or heartbeat for", c.CallbackTimeout)), true
 	}, call.Refile)

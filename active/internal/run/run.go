@@ -43,14 +43,17 @@ type Runner struct {
 	registry    atomic.Pointer[registry]
 	registering sync.Mutex
 	attempts    attempts
+	fetchers    fetchers
 
 	// These belong to the committer.
-	offered  *registry // What the commit that is under way goes by.
-	served   int64     // It counts the claims.
-	nextPoll time.Time // When a rate or a pace lets another call start.
+	offered  *registry       // What the commit that is under way goes by.
+	looks    []chan struct{} // For EndLook to close.
+	served   int64           // It counts the claims.
+	nextPoll time.Time       // When a rate or a pace lets another call start.
 
 	succeeded atomic.Int64
 	stopping  atomic.Bool
+	stopped   chan struct{} // It is closed once stopping is set.
 	leaseLost atomic.Bool
 	settled   chan struct{} // It is closed once the runner is stopping and every attempt's end is stored.
 	settle    func()
@@ -62,6 +65,8 @@ func New(config Config) *Runner {
 		config:   config,
 		claimant: call.Claimant{Owner: rand.Text(), Node: config.Node},
 		attempts: attempts{bySeq: map[int64]*Attempt{}},
+		fetchers: fetchers{waiting: map[call.Backend][]*plan.Fetcher{}, replies: map[*plan.Fetcher]chan []*call.Call{}},
+		stopped:  make(chan struct{}),
 		settled:  make(chan struct{}),
 	}
 	r.registry.Store(&registry{map[call.Backend]*backend{}, map[string]call.Route{}})
@@ -82,17 +87,25 @@ func (r *Runner) Observe(batch *plan.Batch, planned *plan.Plan) {
 		r.follow(batch.Edits[i].Name, answer)
 	}
 	for i, c := range planned.Started {
-		r.start(c, planned.Claims[i].Lane)
+		if c.State == call.Running {
+			r.start(c, planned.Claims[i].Lane)
+		}
 	}
+	for _, update := range planned.Updates {
+		r.countFetched(update)
+	}
+	r.deliver(planned)
 	r.advanceTurns(planned)
-	if planned.More || len(planned.Started) == store.MaxCalls {
+	if planned.More || len(planned.Started) >= store.MaxCalls {
 		r.config.Inbox.Poll() // There may be more of both work and workers.
 	}
 }
 
 // StopClaiming lets no further attempt start.
 func (r *Runner) StopClaiming() {
-	r.stopping.Store(true)
+	if !r.stopping.Swap(true) {
+		close(r.stopped)
+	}
 	r.config.Inbox.Poll()
 }
 

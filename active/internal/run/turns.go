@@ -25,17 +25,16 @@ func (r *Runner) Idle() int {
 func (r *Runner) Offer(batch *plan.Batch) {
 	r.offered = r.registry.Load()
 	batch.Claimant, batch.Routes = r.claimant, r.offered.routes
-	if r.stopping.Load() {
-		if r.attempts.count() == 0 { // No commit is under way, so none can add one.
-			r.settle()
-		}
-		return
+	fetching, looked := r.fetchers.look()
+	if looked != nil {
+		r.looks = append(r.looks, looked)
 	}
-	if !r.attempts.mayStart() {
-		return
+	if r.stopping.Load() && r.attempts.count() == 0 { // No commit is under way, so none can add one.
+		r.settle()
 	}
 	workers, backends := r.config.Pool.Idle(store.MaxCalls), r.offered.backends
-	if len(workers) == 0 {
+	if r.stopping.Load() || !r.attempts.mayStart() || (len(workers) == 0 && !fetching) {
+		r.EndLook()
 		return
 	}
 	batch.Workers, batch.Probation = workers, r.attempts.onProbation()
@@ -43,18 +42,26 @@ func (r *Runner) Offer(batch *plan.Batch) {
 		batch.Idle = r.config.Pool.IdleCount()
 	}
 	batch.Offers = func(at call.Backend) *plan.Offer {
-		if b := backends[at]; b != nil && !b.Fetch {
-			return b.offer()
+		b := backends[at]
+		if b == nil {
+			return nil
 		}
-		return nil
+		var fetchers []*plan.Fetcher
+		if b.Fetch {
+			fetchers = r.fetchers.at(at)
+		}
+		if (b.Fetch && fetchers == nil) || (!b.Fetch && len(workers) == 0) {
+			return nil
+		}
+		return b.offer(fetchers)
 	}
 }
 
 // offer holds a copy of the traffic, which goes on changing while the store reads it.
-func (b *backend) offer() *plan.Offer {
+func (b *backend) offer(fetchers []*plan.Fetcher) *plan.Offer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	offer := &plan.Offer{Allowed: b.pacer.Allow(b.inFlight, time.Now()), InFlight: b.inFlight, Turns: b.turns}
+	offer := &plan.Offer{Allowed: b.pacer.Allow(b.inFlight, time.Now()), InFlight: b.inFlight, Fetchers: fetchers, Turns: b.turns}
 	offer.InFlight.Groups, offer.Places = maps.Clone(b.inFlight.Groups), maps.Clone(b.turns.Places)
 	if b.MaxWorkers > 0 {
 		offer.Allowed.All = min(offer.Allowed.All, b.MaxWorkers-b.inFlight.All)
