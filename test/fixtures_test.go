@@ -237,7 +237,7 @@ func recall(t *testing.T, recorded, name string, into proto.Message) {
 		}
 	}
 	for _, order := range orders {
-		order.WorkId = cmp.Or(order.GetWorkId(), order.GetTicketId())
+		order.WorkId, order.Backend = cmp.Or(order.GetWorkId(), order.GetTicketId()), cmp.Or(order.GetBackend(), "default")
 	}
 }
 

@@ -50,7 +50,7 @@ func after(steps string) *Call {
 		case "overruled": // Its attempt is rejected after it was asked to stop.
 			c = c.Started(Claimant{}, 1, noon).Cancelled("", noon).Ended(rejection(text), noon)
 		case "late": // A rejection comes after the cancel. It names its work unless the step says otherwise.
-			c, _ = LateAnswer{Answer{End: rejection("a"), Work: Work{cmp.Or(text, c.WorkID(identity)), identity}}, "no"}.Apply(c, noon)
+			c, _ = LateAnswer{Answer{End: rejection("a"), Work: Work{ID: cmp.Or(text, c.WorkID(identity)), Identity: identity}}, "no"}.Apply(c, noon)
 		case "amend":
 			c = c.Amended(c, nil)
 		case "retry":
