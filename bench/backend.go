@@ -58,7 +58,7 @@ func (b *slowBackend) steadyRate(ctx context.Context, window time.Duration, load
 	errMeasured := errors.New("measured")
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		_, err := drive(ctx, load.callers, func() bool { return true }, func(ctx context.Context) error {
+		_, err := drive(ctx, load.callers, always, func(ctx context.Context) error {
 			select {
 			case b.unanswered <- struct{}{}:
 				return load.send(ctx)

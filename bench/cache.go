@@ -12,8 +12,17 @@ import (
 // cachePrefix starts the name of every cached file and template database.
 const cachePrefix = "orderd_bench_"
 
-// fill makes the big stores that the cache lacks.
+// fill makes the big stores of --shapes and --rows that the cache lacks.
 func (l *lab) fill(ctx context.Context) error {
+	for _, on := range l.engines {
+		if _, err := l.prepareTrials(ctx, on); err != nil {
+			return err
+		}
+	}
+	return l.fillShapes(ctx)
+}
+
+func (l *lab) fillShapes(ctx context.Context) error {
 	for _, on := range l.engines {
 		for _, sh := range l.shapes() {
 			for _, sh := range []shape{sh.tenth(), sh} {
@@ -32,6 +41,9 @@ func (l *lab) template(ctx context.Context, on engine, sh shape) (string, error)
 	schema, err := l.schemaHash(on)
 	if err != nil {
 		return "", err
+	}
+	if sh.old {
+		schema = l.olderHash
 	}
 	name := fmt.Sprintf("%s%s_%d_%s", cachePrefix, sh.name, sh.n, schema)
 	if on == postgres {
@@ -71,7 +83,7 @@ func (l *lab) cacheDatabase(ctx context.Context, name string, sh shape) error {
 		return err
 	}
 	defer st.drop() // nothing, once it is renamed
-	if _, err := output(ctx, "", l.Orderd, "copy", "--from", file, "--to", st.location); err != nil {
+	if _, err := output(ctx, "", l.binary(sh.old), "copy", "--from", file, "--to", st.location); err != nil {
 		return err
 	}
 	// What autovacuum would have done while the store grew.
@@ -104,14 +116,14 @@ func (l *lab) databases(ctx context.Context, pattern string) ([]string, error) {
 	return query(ctx, l.Postgres, "SELECT quote_ident(datname) FROM pg_database WHERE datname ~ '^"+pattern+"'")
 }
 
-// clean deletes the big stores of every size and schema.
+// clean deletes the big stores of every size and schema, and the baselines.
 func (l *lab) clean(ctx context.Context) error {
 	files, err := filepath.Glob(filepath.Join(l.Cache, cachePrefix+"*"))
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		if err := os.Remove(file); err != nil {
+		if err := os.RemoveAll(file); err != nil {
 			return err
 		}
 	}

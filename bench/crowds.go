@@ -112,7 +112,7 @@ func largeChanges(ctx context.Context, start func(...string) (*server, error)) (
 	// The callbacks go over HTTP, so that they do not share a connection with the crowd's replies.
 	var completed atomic.Int64
 	return drive(ctx, 1, times(small), func(context.Context) error {
-		url := fmt.Sprintf("%s/v1/orders/%d:complete", strings.TrimSuffix(s.metricsURL, "/metrics"), orderID(large+completed.Add(1)))
+		url := fmt.Sprintf("%s/v1/orders/%d:complete", s.httpURL, orderID(large+completed.Add(1)))
 		for changing.Err() == nil {
 			response, err := http.Post(url, "application/json", strings.NewReader(`{"receipt": "shipped"}`))
 			if err != nil {

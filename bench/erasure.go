@@ -23,7 +23,7 @@ type erasureRun struct {
 
 // erasure checks that --order-retention gives way to new orders, and frees space for them.
 func (l *lab) erasure(ctx context.Context) error {
-	sh := shape{kindNamed("addressed"), int64(l.Size)}
+	sh := l.shapeOf(kindNamed("addressed"))
 	t := newTable("Erasing "+sh.String(), "store", "new orders/s meanwhile", "share of the rate without", "erased/s when idle", "next stop, s",
 		"MB whole", "MB erased", "MB after a quarter as many new")
 	defer t.print()
@@ -55,11 +55,11 @@ func (l *lab) eraseHistory(ctx context.Context, on engine, sh shape) (run erasur
 	}
 
 	// Each start makes the orders from before this moment old enough. The new ones age as it runs.
-	history, sent := time.Now(), sh.n
+	began, sent := time.Now(), sh.n
 	serve := func(erasing bool, work func(*server) error) error {
 		flags := noBackend
 		if erasing {
-			flags = append([]string{"--order-retention", time.Since(history).String()}, flags...)
+			flags = append([]string{"--order-retention", time.Since(began).String()}, flags...)
 		}
 		s, err := l.startReplica(ctx, on, st, flags...)
 		if err != nil {
@@ -102,7 +102,7 @@ func (l *lab) eraseHistory(ctx context.Context, on engine, sh shape) (run erasur
 			if err := s.resume(ctx); err != nil {
 				return err
 			}
-			return s.sendOrders(ctx, shape{sh.kind, sh.n / 4})
+			return s.sendOrders(ctx, shape{kind: sh.kind, n: sh.n / 4})
 		})
 	})
 	return run, err

@@ -26,7 +26,7 @@ func (l *lab) makeShape(ctx context.Context, sh shape) (st store, err error) {
 		fill = l.fillRetrying
 	case "callbacks":
 		fill = l.fillAwaiting
-	case "finished", "addressed":
+	case "finished", "addressed", "real", "large":
 		fill = l.fillFinished
 	}
 	if st, err = l.newStore(ctx, sqlite, ""); err != nil {
@@ -36,8 +36,8 @@ func (l *lab) makeShape(ctx context.Context, sh shape) (st store, err error) {
 }
 
 // session runs orderd on the store for some steps, and leaves its pool paused.
-func (l *lab) session(ctx context.Context, st store, flags []string, steps func(*server) error) error {
-	s, err := l.startReplica(ctx, sqlite, st, append([]string{roomForAll}, flags...)...)
+func (l *lab) session(ctx context.Context, st store, sh shape, flags []string, steps func(*server) error) error {
+	s, err := l.startBinary(ctx, l.binary(sh.old), sqlite, st, append([]string{roomForAll}, flags...)...)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (s *server) sendOrders(ctx context.Context, sh shape) error {
 }
 
 func (l *lab) fillWaiting(ctx context.Context, st store, sh shape) error {
-	return l.session(ctx, st, noBackend, func(s *server) error {
+	return l.session(ctx, st, sh, noBackend, func(s *server) error {
 		if err := s.confirmOrderZero(ctx); err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func (l *lab) fillWaiting(ctx context.Context, st store, sh shape) error {
 }
 
 func (l *lab) fillFinished(ctx context.Context, st store, sh shape) error {
-	return l.session(ctx, st, []string{"--no-backend", "--workers=1024"}, func(s *server) error {
+	return l.session(ctx, st, sh, []string{"--no-backend", "--workers=1024"}, func(s *server) error {
 		if err := s.confirmOrderZero(ctx); err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (l *lab) answered(ctx context.Context, st store, sh shape, status int, flag
 	}))
 	defer backend.Close()
 
-	return l.session(ctx, st, append(webhookFlags(backend.URL, 256), flags...), func(s *server) error {
+	return l.session(ctx, st, sh, append(webhookFlags(backend.URL, workers), flags...), func(s *server) error {
 		if err := s.confirmOrderZero(ctx); err != nil {
 			return err
 		}

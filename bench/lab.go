@@ -2,32 +2,29 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/procfs"
-
-	"github.com/orderd/orderd/internal/testenv/released"
 )
 
 // lab is what the parts of one run share.
 type lab struct {
 	options
-	engines  []engine
-	checkout string // of orderd
-	older    string // the baseline's orderd, once it is built
-	nats     string // the NATS server, once it is built
-	scratch  string // deleted at the end
-	part     string // the one that runs
-	launched int    // processes so far
-	targets  *table
+	engines   []engine
+	checkout  string // of orderd
+	older     string // the baseline's orderd, once it is built
+	olderHash string // of that binary
+	nats      string // the NATS server, once it is built
+	scratch   string // deleted at the end
+	label     string // names profiles: the part or row that runs
+	launched  int    // processes so far
+	targets   *table
 }
 
 func newLab(ctx context.Context, o options) (*lab, error) {
@@ -38,6 +35,11 @@ func newLab(ctx context.Context, o options) (*lab, error) {
 	// Not the temporary folder, which may be memory and so make fsync free.
 	if err := os.MkdirAll(o.Cache, 0o755); err != nil {
 		return nil, err
+	}
+	if o.Profile != "" {
+		if err := os.MkdirAll(o.Profile, 0o755); err != nil {
+			return nil, err
+		}
 	}
 	scratch, err := os.MkdirTemp(o.Cache, "run-")
 	if err != nil {
@@ -61,71 +63,6 @@ func newLab(ctx context.Context, o options) (*lab, error) {
 }
 
 func (l *lab) close() { os.RemoveAll(l.scratch) }
-
-func (l *lab) build(ctx context.Context) error {
-	log.Print("building orderd")
-	l.Orderd = filepath.Join(l.scratch, "orderd")
-	args := []string{"build", "-o", l.Orderd}
-	if l.Profile != "" {
-		overlay, err := l.profileOverlay()
-		if err != nil {
-			return err
-		}
-		args = append(args, "-tags=profile", "-overlay", overlay)
-	}
-	_, err := output(ctx, l.checkout, "go", append(args, "./cmd/orderd")...)
-	return err
-}
-
-// buildBaseline takes --baseline for a binary if there is such a file, and otherwise for a revision.
-func (l *lab) buildBaseline(ctx context.Context) (err error) {
-	if l.older != "" {
-		return nil
-	}
-	if file, statErr := os.Stat(l.Baseline); statErr == nil && file.Mode().IsRegular() {
-		l.older, err = filepath.Abs(l.Baseline)
-		return err
-	}
-	log.Print("building the baseline")
-	source, err := os.MkdirTemp(l.scratch, "baseline-")
-	if err != nil {
-		return err
-	}
-	if err := released.Unpack(ctx, l.checkout, l.Baseline, source); err != nil {
-		return fmt.Errorf("--baseline is no file, so it %w", err)
-	}
-	binary := filepath.Join(source, "orderd")
-	if _, err := output(ctx, source, "go", "build", "-o", binary, "./cmd/orderd"); err != nil {
-		return err
-	}
-	l.older = binary
-	return nil
-}
-
-// firstRelease is what the targets for a lead over the baseline were set against.
-const firstRelease = "b1c7809"
-
-// judgeLead is judge for such a target. Against another baseline it gives no verdict.
-func (l *lab) judgeLead(on engine, measure string, lead sample, want target) {
-	if strings.HasPrefix(l.Baseline, firstRelease) {
-		l.judge(on, measure, lead, want)
-	}
-}
-
-// profileOverlay writes the file that makes the compiler add the hook to orderd.
-func (l *lab) profileOverlay() (string, error) {
-	if err := os.MkdirAll(l.Profile, 0o755); err != nil {
-		return "", err
-	}
-	overlay, err := json.Marshal(struct{ Replace map[string]string }{
-		map[string]string{"cmd/orderd/bench_profile.go": "bench/hook/profile.go"},
-	})
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(l.scratch, "overlay.json")
-	return path, os.WriteFile(path, overlay, 0o600)
-}
 
 // describe prints what the figures depend on.
 func (l *lab) describe(ctx context.Context) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -21,37 +20,13 @@ const (
 	patience = time.Minute
 )
 
-// orderID gives every order an id of the same length, however full the store.
-func orderID(n int64) int64 { return 1_000_000_000 + n }
-
-// accounts is how many accounts a run's orders are spread over.
-type accounts int64
-
-const (
-	merchants accounts = 1000
-	// customers are so many that each order has its own.
-	customers accounts = 1_000_000_000
-)
-
-// of returns the account of an order. Multiplying by a big number that is coprime to
-// the count gives orders that are sent together accounts far apart in an index.
-func (a accounts) of(order int64) string {
-	return "account-" + strconv.FormatInt(order*618_033_991%int64(a), 10)
-}
-
-var items = []*ordersv1.Item{
-	{Sku: "coffee-1kg", Quantity: 2, UnitPrice: 1299},
-	{Sku: "filter-100", Quantity: 1, UnitPrice: 450},
-}
-
-func newOrder(n int64, among accounts) *ordersv1.OrderRequest {
-	return &ordersv1.OrderRequest{OrderId: orderID(n), Account: among.of(n), Items: items, Currency: "EUR"}
-}
-
 func (s *server) order(ctx context.Context) error {
 	_, err := s.Order(ctx, newOrder(s.sent.Add(1), cmp.Or(s.accounts, merchants)))
 	return err
 }
+
+// taken counts the orders that this process was sent.
+func (s *server) taken() int64 { return s.sent.Load() - s.inherited }
 
 func (s *server) lookUp(ctx context.Context, n int64) (*activev1.Ticket, error) {
 	return s.FindOrderDetails(ctx, &ordersv1.FindOrderDetailsRequest{OrderId: orderID(n)})
@@ -85,6 +60,8 @@ func during(d time.Duration) func() bool {
 	first, end := times(1), time.Now().Add(d)
 	return func() bool { return first() || time.Now().Before(end) }
 }
+
+func always() bool { return true }
 
 func times(n int64) func() bool {
 	var made atomic.Int64

@@ -1,5 +1,5 @@
 // Bench measures orderd against its targets and its peers, and prints Markdown
-// tables. It runs on Linux. The method is described in docs/performance.md.
+// tables. It runs on Linux. The method is described in README.md.
 package main
 
 import (
@@ -24,11 +24,14 @@ import (
 type options struct {
 	Parts      []string      `default:"${parts}" enum:"${parts},fill,clean" help:"What to measure. Also: fill only makes the big stores, and clean deletes them."`
 	Stores     []string      `default:"sqlite,postgres" enum:"sqlite,postgres" help:"The stores to measure on."`
-	Contenders []string      `default:"${contenders}" enum:"${contenders}" help:"Who runs beside the no-op server in the throughput part."`
-	Shapes     []string      `default:"${shapes}" enum:"${shapes}" help:"The big stores of the size part."`
-	Rounds     int           `default:"5" help:"How often each measurement is taken."`
-	Duration   time.Duration `default:"2s" help:"How long a round sends orders."`
+	Contenders []string      `default:"${contenders}" enum:"${contenders}" help:"Who runs beside the no-op server in the throughput part. Without baseline, the features part leaves that out too."`
+	Rows       []string      `default:"${rows}" enum:"${rows}" help:"The rows of the features part."`
+	Shapes     []string      `default:"waiting,many,paused" enum:"${shapes}" help:"The big stores of the size part."`
+	Rounds     int           `default:"3" help:"How often each measurement is taken."`
+	Duration   time.Duration `default:"1s" help:"How long a round sends orders."`
 	Size       int           `default:"1000000" help:"Orders in the biggest stores. The others scale with it."`
+
+	SnapshotAge time.Duration `default:"20s" help:"How old the snapshot is when the rounds of the snapshot part begin."`
 
 	Postgres string `env:"TEST_POSTGRES_URL" placeholder:"URL" help:"A PostgreSQL superuser. Without one, only SQLite is measured."`
 	Cache    string `default:"${cache}" type:"path" help:"Keeps the big stores between runs, and holds every SQLite file under test."`
@@ -42,14 +45,13 @@ type options struct {
 }
 
 var parts = map[string]func(*lab, context.Context) error{
+	"features":   (*lab).features,
 	"throughput": (*lab).throughput,
 	"latency":    (*lab).latency,
 	"webhook":    (*lab).webhook,
 	"size":       (*lab).size,
 	"retention":  (*lab).retention,
 	"erasure":    (*lab).erasure,
-	"batch":      (*lab).batch,
-	"distance":   (*lab).distance,
 	"upgrade":    (*lab).upgrade,
 	"snapshot":   (*lab).snapshot,
 	"replicas":   (*lab).replicas,
@@ -71,8 +73,9 @@ func main() {
 		JetStream peer.JetStream `cmd:"" hidden:"" name:"jetstream"`
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
-		"parts":      "throughput,distance,batch,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas,crowds",
+		"parts":      "features,throughput,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas,crowds",
 		"contenders": "orderd,baseline,river-batched,river,jetstream,jetstream-synced",
+		"rows":       strings.Join(featureNames(), ","),
 		"shapes":     strings.Join(kindNames(), ","),
 		"release":    released.Commit,
 		"cache":      filepath.Join(cache, "orderd-bench"),
@@ -107,7 +110,7 @@ func (o options) Run(ctx context.Context) error {
 	var failures []error
 	for _, name := range o.Parts {
 		start := time.Now()
-		l.part = name
+		l.label = name
 		if err := parts[name](l, ctx); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", name, err))
 			log.Printf("%s failed: %v", name, err)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -29,19 +30,22 @@ type server struct {
 	activev1.TicketServiceClient
 	activev1.PoolServiceClient
 
-	name       string
-	pid        int
-	store      store
-	metricsURL string       // orderd only
-	tail       int64        // orders that may be unfinished when a round's clock stops
-	sent       atomic.Int64 // orders, and so the number of the last one
-	accounts   accounts     // of the orders that it is sent; merchants by default
-	cleanups   []func()
+	name      string
+	pid       int
+	store     store
+	address   string       // of gRPC
+	httpURL   string       // orderd only
+	old       bool         // It is the baseline.
+	inherited int64        // orders that its store held at the start
+	tail      int64        // orders that may be unfinished when a round's clock stops
+	sent      atomic.Int64 // orders, and so the number of the last one
+	accounts  accounts     // of the orders that it is sent; merchants by default
+	cleanups  []func()
 }
 
 func (s *server) String() string { return s.name }
 
-func (s *server) isOrderd() bool { return s.metricsURL != "" }
+func (s *server) isOrderd() bool { return s.httpURL != "" }
 
 // stop ends the process, and drops the store if the server has it to itself.
 func (s *server) stop() {
@@ -51,8 +55,11 @@ func (s *server) stop() {
 	s.cleanups = nil
 }
 
+// workers is the size of the pool, unless a part says otherwise.
+const workers = 256
+
 // noBackend is the configuration that throughput is measured in.
-var noBackend = []string{"--workers=256", "--no-backend"}
+var noBackend = []string{"--workers", strconv.Itoa(workers), "--no-backend"}
 
 // startOrderd runs orderd on a store of its own: empty, or a copy of the template.
 func (l *lab) startOrderd(ctx context.Context, on engine, template string, flags ...string) (*server, error) {
@@ -90,10 +97,10 @@ func (l *lab) startBinary(ctx context.Context, binary string, on engine, st stor
 	stopSignal := syscall.SIGTERM
 	if l.Profile != "" && binary == l.Orderd {
 		l.launched++
-		cmd.Env = append(cmd.Env, "BENCH_PROFILE="+filepath.Join(l.Profile, fmt.Sprintf("%s-%s-%d", l.part, string(on), l.launched)))
+		cmd.Env = append(cmd.Env, "BENCH_PROFILE="+filepath.Join(l.Profile, fmt.Sprintf("%s-%s-%d", l.label, string(on), l.launched)))
 		stopSignal = syscall.SIGUSR1
 	}
-	s := &server{name: "orderd on " + on.String(), metricsURL: "http://" + addresses.http + "/metrics"}
+	s := &server{name: "orderd on " + on.String(), httpURL: "http://" + addresses.http, old: binary == l.older}
 	return s, s.launch(ctx, cmd, addresses.grpc, stopSignal)
 }
 
@@ -128,7 +135,7 @@ func (s *server) launch(ctx context.Context, cmd *exec.Cmd, address string, stop
 	if err := cmd.Start(); err != nil {
 		return errors.Join(err, conn.Close())
 	}
-	s.pid = cmd.Process.Pid
+	s.pid, s.address = cmd.Process.Pid, address
 	running, exited := context.WithCancel(context.Background())
 	go func() {
 		defer exited()

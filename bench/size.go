@@ -21,7 +21,7 @@ type sized struct {
 
 // size checks that cost does not grow with what the store holds.
 func (l *lab) size(ctx context.Context) error {
-	if err := l.fill(ctx); err != nil {
+	if err := l.fillShapes(ctx); err != nil {
 		return err
 	}
 	for _, on := range l.engines {

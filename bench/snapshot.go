@@ -2,30 +2,33 @@ package main
 
 import (
 	"context"
-	"strconv"
+	"errors"
+	"fmt"
+	"log"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// snapshot runs two databases side by side. In one, a transaction that stays open
-// keeps PostgreSQL from removing any dead row.
+// snapshot drains the same backlog in two databases. In one, a transaction that
+// stays open keeps PostgreSQL from removing any dead row.
 func (l *lab) snapshot(ctx context.Context) error {
 	if !l.onPostgres() {
 		return nil
 	}
-	var servers []*server
-	for range 2 {
-		s, err := l.startOrderd(ctx, postgres, "", noBackend...)
-		if err != nil {
-			return err
-		}
-		defer s.stop()
-		if _, err := s.round(ctx, l.warmUp()); err != nil {
-			return err
-		}
-		servers = append(servers, s)
+	backlog := l.shapeOf(kindNamed("waiting"))
+	free, err := l.startBig(ctx, postgres, backlog)
+	if err != nil {
+		return err
 	}
-	holder, err := pgx.Connect(ctx, servers[1].store.location)
+	defer free.stop()
+	held, err := l.startBig(ctx, postgres, backlog)
+	if err != nil {
+		return err
+	}
+	defer held.stop()
+
+	holder, err := pgx.Connect(ctx, held.store.location)
 	if err != nil {
 		return err
 	}
@@ -34,15 +37,24 @@ func (l *lab) snapshot(ctx context.Context) error {
 	if _, err := holder.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"); err != nil {
 		return err
 	}
+	log.Printf("draining behind a snapshot for %s", l.SnapshotAge)
+	oldEnough := time.Now().Add(l.SnapshotAge)
+	// A quarter of the backlog is left for the rounds.
+	behind, err := held.drain(ctx, func(drained int64) bool { return drained < backlog.n*3/4 && time.Now().Before(oldEnough) })
+	if err != nil {
+		return err
+	}
+	if _, err := free.drain(ctx, func(drained int64) bool { return drained < behind }); err != nil {
+		return err
+	}
+	if err := sleep(ctx, time.Until(oldEnough)); err != nil {
+		return err
+	}
 
-	before := servers[1].sent.Load()
-	var orders sample // since the snapshot, after each round
-	results, err := interleave(l.Rounds, servers, func(s *server) (round, error) {
-		result, err := s.round(ctx, 2*l.Duration)
-		if s == servers[1] {
-			orders = append(orders, float64(s.sent.Load()-before))
-		}
-		return result, err
+	rates, err := interleave(l.Rounds, []*bigStore{free, held}, func(b *bigStore) (float64, error) {
+		start := time.Now()
+		drained, err := b.drain(ctx, func(int64) bool { return time.Since(start) < l.Duration })
+		return float64(drained) / time.Since(start).Seconds(), err
 	})
 	if err != nil {
 		return err
@@ -51,13 +63,41 @@ func (l *lab) snapshot(ctx context.Context) error {
 		return err // it was not held to the end
 	}
 
-	free, held := sampleOf(results[0], rate), sampleOf(results[1], rate)
-	shares := held.over(free)
-	t := newTable("PostgreSQL with an old snapshot held open", "round", "orders since the snapshot", "orders/s without", "orders/s with", "share")
-	for i := range shares {
-		t.add(strconv.Itoa(i+1), number(orders[i]), number(free[i]), number(held[i]), number(shares[i]))
-	}
+	without, with := sample(rates[0]), sample(rates[1])
+	title := fmt.Sprintf("%s, drained behind a snapshot that is %s old", backlog, l.SnapshotAge)
+	t := newTable(title, "drained before the rounds", "orders/s without", "orders/s with", "share")
+	t.add(count(behind), without.String(), with.String(), with.over(without).String())
 	t.print()
-	l.targets.add("PostgreSQL: share of throughput left under an old snapshot", "none", shares.String(), "")
+	l.judge(postgres, title+", share of the rate without", with.over(without), atLeast(0.5))
 	return nil
+}
+
+// drain runs the pool for as long as more says so, and returns how many orders it finished.
+func (b *bigStore) drain(ctx context.Context, more func(drained int64) bool) (int64, error) {
+	before, err := b.count(ctx, succeeded)
+	if err != nil {
+		return 0, err
+	}
+	if err := b.resume(ctx); err != nil {
+		return 0, err
+	}
+	for finished, moved := before, time.Now(); ; {
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			return 0, err
+		}
+		now, err := b.count(ctx, succeeded)
+		if now > finished {
+			finished, moved = now, time.Now()
+		}
+		switch {
+		case err != nil:
+			return 0, err
+		case finished >= b.shape.n:
+			return 0, errors.New("the backlog ran out: raise --size, or lower --rounds or --duration")
+		case time.Since(moved) > patience:
+			return 0, fmt.Errorf("stuck after %d orders", finished)
+		case !more(finished - before):
+			return finished - before, b.pause(ctx)
+		}
+	}
 }

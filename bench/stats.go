@@ -26,7 +26,7 @@ func interleave[Subject, Result any](rounds int, subjects []Subject, measure fun
 	return results, nil
 }
 
-// sample holds repeated measurements of one thing. It is never empty.
+// sample holds repeated measurements of one thing.
 type sample []float64
 
 func sampleOf[T any](results []T, figure func(T) float64) sample {
@@ -58,7 +58,10 @@ func (s sample) over(base sample) sample {
 
 // String gives the median and the spread.
 func (s sample) String() string {
-	if len(s) == 1 {
+	switch len(s) {
+	case 0:
+		return ""
+	case 1:
 		return number(s[0])
 	}
 	return fmt.Sprintf("%s (%s–%s)", number(s.median()), number(slices.Min(s)), number(slices.Max(s)))

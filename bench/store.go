@@ -10,8 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/orderd/orderd/internal/testenv"
 )
 
 type engine string
@@ -70,6 +73,18 @@ func (l *lab) newDatabase(ctx context.Context, name, template string) (store, er
 		}
 	}
 	return store{name: name, location: location.String(), drop: drop}, execute(ctx, l.Postgres, create)
+}
+
+// atDistance returns the same database behind a relay, with the round trip to another zone of a cloud.
+func (s store) atDistance() (_ store, stop func(), _ error) {
+	const roundTrip = 2 * time.Millisecond
+	relay, stop, err := testenv.StartRelay(s.location)
+	if err != nil {
+		return store{}, nil, err
+	}
+	relay.Delay(roundTrip / 2)
+	s.location = relay.URL
+	return s, stop, nil
 }
 
 // copyFile syncs the copy, so that writing it out disturbs no measurement.

@@ -60,7 +60,7 @@ func (s *server) commits(ctx context.Context) (float64, error) {
 }
 
 func (s *server) scrape(ctx context.Context) ([]byte, error) {
-	return fetch(ctx, http.DefaultClient, http.MethodGet, s.metricsURL, nil)
+	return fetch(ctx, http.DefaultClient, http.MethodGet, s.httpURL+"/metrics", nil)
 }
 
 // fetch returns the body of a successful reply.
@@ -68,6 +68,9 @@ func fetch(ctx context.Context, client *http.Client, method, url string, body io
 	request, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
 		return nil, err
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := client.Do(request)
 	if err != nil {

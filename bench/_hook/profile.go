@@ -1,7 +1,3 @@
-//go:build profile
-
-// With --profile, the benchmark compiles this file into cmd/orderd through an
-// overlay, so that the real program is profiled and still ships no profiler.
 package main
 
 import (
@@ -12,7 +8,7 @@ import (
 	"syscall"
 )
 
-// init profiles until SIGUSR1, and then shuts the server down.
+// init serves --profile. It profiles until SIGUSR1, and then shuts the server down.
 func init() {
 	prefix := os.Getenv("BENCH_PROFILE")
 	if prefix == "" {
