@@ -12,7 +12,6 @@ import (
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
-	"github.com/orderd/orderd/internal/testenv"
 )
 
 // modelBudget is also what RunWatched allows.
@@ -22,12 +21,7 @@ const modelBudget = 2
 func TestRuntimeFollowsItsModel(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		rapid.Check(t, func(run *rapid.T) {
-			if isPostgres(store) {
-				testenv.Exec(t, store, `DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
-			} else {
-				store = sqliteFile(t)
-			}
-			config := Config{Store: store, MaxAttempts: modelBudget, CallbackTimeout: time.Hour}
+			config := Config{Store: emptied(t, store), MaxAttempts: modelBudget, CallbackTimeout: time.Hour}
 			m := &model{rig: start(run, config, unhurried), lines: map[string][]*modelCall{}}
 			actions := map[string]func(*rapid.T){"": m.compare, "restart": m.restart, "stall": m.submitStalling, "pause": m.switchPause}
 			actions["pass time"] = m.passTime

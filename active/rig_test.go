@@ -94,6 +94,7 @@ type setup struct {
 	subscribed, relaying bool
 	deliver              func(context.Context, Event) error
 	retention            Retention
+	steps                []Step
 }
 
 type option func(*setup)
@@ -104,6 +105,16 @@ func handledBy(handle func(context.Context, *jobsv1.Job) error) option {
 
 func retaining(retention Retention) option {
 	return func(s *setup) { s.retention = retention }
+}
+
+// inSteps gives RunOnce the steps a, b, c and so on, each at a backend of its name.
+func inSteps(undos ...Undo) option {
+	return func(s *setup) {
+		for i, undo := range undos {
+			name := string(rune('a' + i))
+			s.steps = append(s.steps, Step{Name: name, Backend: name, Undo: undo})
+		}
+	}
 }
 
 func withServer(options ...grpc.ServerOption) option {
@@ -139,6 +150,13 @@ func start(t tester, config Config, options ...option) *rig {
 		r.check(r.runtime.Subscribe(ctx, subscriberMethod, onceMethod, r.serveEvent))
 	} else if r.relaying {
 		r.check(r.runtime.Subscribe(ctx, subscriberMethod, onceMethod, nil))
+	}
+	if r.steps != nil {
+		routes := Routes{Steps: r.steps, Backends: map[string]Backend{}}
+		for _, step := range r.steps {
+			routes.Backends[step.Backend] = Backend{}
+		}
+		r.check(r.runtime.Route(onceMethod, routes))
 	}
 	if r.retention.After > 0 {
 		r.check(r.runtime.Retain(onceMethod, r.retention))

@@ -33,6 +33,8 @@ type shop struct {
 	ctx     context.Context
 	tickets activev1.TicketServiceClient
 	pool    activev1.PoolServiceClient
+	audit   activev1.AuditServiceClient
+	runtime *active.Runtime
 	asked   chan *question // of the backend, unless the test brought its own
 }
 
@@ -81,11 +83,16 @@ func openShopOn(t *testing.T, store string, backend service.Backend) *shop {
 	})
 	s.OrderServiceClient = ordersv1.NewOrderServiceClient(conn)
 	s.tickets, s.pool = activev1.NewTicketServiceClient(conn), activev1.NewPoolServiceClient(conn)
+	s.audit, s.runtime = activev1.NewAuditServiceClient(conn), runtime
 	return s
 }
 
 func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
 	return s.ask(ctx, "Fulfill", order)
+}
+
+func (s *shop) Undo(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
+	return s.ask(ctx, "Undo", order)
 }
 
 func (s *shop) Details(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
