@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -25,10 +26,12 @@ func (m *method) callFor(request proto.Message) (c *call.Call, err error) {
 	if c.Group, err = nameIn(request, m.group); err != nil {
 		return nil, err
 	}
-	if c.Person, err = nameIn(request, m.person); err != nil {
-		return nil, err
+	if m.person != nil {
+		c.Person = foldCase(request.ProtoReflect().Get(m.person).String())
+		if err := checkName(string(m.person.Name()), c.Person); err != nil {
+			return nil, err
+		}
 	}
-	c.Person = foldCase(c.Person)
 	if c.Start, c.Expire, err = m.windowOf(request); err != nil {
 		return nil, err
 	}
@@ -68,10 +71,10 @@ func nameIn(request proto.Message, field protoreflect.FieldDescriptor) (string, 
 	return name, checkName(string(field.Name()), name)
 }
 
-// foldCase returns the form in which a person is stored and looked up. Going by way of upper case
-// joins letters that have two lower-case forms, such as σ and ς. It keeps ß apart from ss, since
-// those may be two people, and one must not be erased for the other.
-func foldCase(person string) string { return strings.ToLower(strings.ToUpper(person)) }
+// foldCase returns the form in which a person is stored and looked up. It joins the two encodings of
+// an accent and, by way of upper case, letters that have two lower-case forms, such as σ and ς. It keeps
+// ß apart from ss, since those may be two people, and one must not be erased for the other.
+func foldCase(person string) string { return strings.ToLower(strings.ToUpper(norm.NFC.String(person))) }
 
 func checkName(field, name string) error {
 	if len(name) > maxName || strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {

@@ -96,7 +96,7 @@ func (d *Detail) Encode() []byte {
 func DecodeDetail(encoded []byte) Detail {
 	var stored storedv1.Detail
 	if err := proto.Unmarshal(encoded, &stored); err != nil || uint32(stored.GetStep()) >= uint32(max(len(stored.GetSteps()), 1)) {
-		return Detail{Progress: "the stored history of this call is damaged", damaged: len(encoded)}
+		return Detail{Progress: "its stored history is damaged", damaged: len(encoded)}
 	}
 	var past []pastEvent
 	for _, event := range stored.GetPastEvents() {
