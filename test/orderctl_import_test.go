@@ -202,9 +202,9 @@ func TestOrderctlImportNamesOrdersThatComeTooLate(t *testing.T) {
 	ctl.run(2, "import", file).prints(`^1 accepted, 1 bad\.$`).warns(`\Aline 2: order 2 is past its expiry time`)
 	ctl.run(5, "get", "2")
 
-	// An order that came in time is a repeat like any other.
+	// An order that came in time is a repeat like any other, though the import gives it another priority.
 	ctl.run(0, "pool", "pause")
-	ctl.run(0, "import", importFile(t, `{"orderId":3,"account":"a"}`))
+	ctl.run(0, "order", "3", "--account=a")
 	expiry := ctl.run(0, "amend", "3", "--expire-time=0s", "--json").column("expireTime")
 	ctl.await(`Status +cancelled`, "get", "3")
 	ctl.run(0, "import", importFile(t, `{"orderId":3,"account":"a","expireTime":"`+expiry+`"}`)).prints(`^1 accepted, 0 bad\.$`)

@@ -126,9 +126,6 @@ func (d *draft) amount(r row, f field) (int64, *cellError) {
 	if code == "" && strings.Trim(cell, "0.,") != "" {
 		return 0, &cellError{r.number, currency, errors.New("is empty on every row of an order with prices; fill it in, or give --currency")}
 	}
-	if style.looksSplit(cell, next) && strings.Contains(r.text, cell+","+next) {
-		return 0, d.badCell(r, f, fmt.Errorf("lacks the decimals that others have, and a comma may have cut %q off it; write its decimals, with a point", next))
-	}
 	// With three decimals every amount could be read in two ways, so the delimiter counts too:
 	// spreadsheets separate by semicolons where the comma is taken.
 	mark := style.mark.value
@@ -138,6 +135,9 @@ func (d *draft) amount(r row, f field) (int64, *cellError) {
 	amount, err := orderspec.ParsePrice(cell, code, mark)
 	if err != nil {
 		return 0, d.badCell(r, f, err)
+	}
+	if style.looksSplit(cell, next) && strings.Contains(r.text, cell+","+next) {
+		return 0, d.badCell(r, f, fmt.Errorf("lacks the decimals that others have, and a comma may have cut %q off it; write its decimals, with a point", next))
 	}
 	return amount, nil
 }

@@ -16,7 +16,7 @@ import (
 
 // Options say how to read a file. They are flags of orderctl import.
 type Options struct {
-	CSV      bool     `help:"Read CSV, one row per item. A name that ends in .csv, .tsv or .txt implies it."`
+	CSV      bool     `help:"Read CSV, one row per item. A name that ends in .csv or .tsv implies it, as does a .txt that is not JSON."`
 	Encoding codePage `placeholder:"NAME" help:"The file's code page, such as windows-1252, if it is not in UTF-8."`
 	From     shop     `placeholder:"shopify" help:"Take the open orders of this shop's CSV export. The next three flags adjust it."`
 	Column   columns  `placeholder:"FIELD=HEADER" help:"Read a field from the CSV column with this header, as in sku='Lineitem sku'. Repeatable."`

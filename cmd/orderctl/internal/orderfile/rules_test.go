@@ -163,6 +163,7 @@ func TestTheRulesOfASheet(t *testing.T) {
 
 		// A comma that splits an amount, and a whole amount that merely stands before a number.
 		{item + ",note\nA,a,1,5.00,\nB,a,1,1,299.00", "", `A 1×a@500 EUR; bad row 3, column "price": "1" lacks…`},
+		{item + ",note\nA,a,1,5.00,\nB,a,1,NaN,99", "", `A 1×a@500 EUR; bad row 3, column "price": "NaN" is not a price…`},
 		{"order_number,sku,price,quantity,note\nA,a,5.00,1,\nB,a,19,99,1", "", `A 1×a@500 EUR; bad row 3, column "price": "19" lacks…`},
 		{"order_number,sku,price,quantity\nA,a,4.5,1\nB,a,19,12\nC,a,3,1", "", "A 1×a@450 EUR; B 12×a@1900 EUR; C 1×a@300 EUR"},
 		{item + ",note\nA,a,1,5,\nB,a,1,19,99", "", "A 1×a@500 EUR; B 1×a@1900 EUR"},
