@@ -57,6 +57,8 @@ type Call struct {
 	// Backend names the backend that the call is at, or was last at.
 	Backend  string
 	Priority Priority
+	// Newcomer has a new call wait in the common queue. It is not read back, so any later change puts the call into that of its group.
+	Newcomer bool
 
 	State    State
 	Revision int64
@@ -85,6 +87,14 @@ func (c *Call) Object() string {
 		return ""
 	}
 	return ServiceOf(c.Method) + c.Key
+}
+
+// Queue names the queue of its lane in which the call waits. The common one has no name.
+func (c *Call) Queue() string {
+	if c.Newcomer && c.State == Queued && c.Attempts == 0 {
+		return ""
+	}
+	return c.Group
 }
 
 // ServiceOf returns the part of a full method name that names its service, with the slash after it.

@@ -56,10 +56,11 @@ type Committer struct {
 
 	outage atomic.Pointer[error]
 	// The rest belong to Run.
-	counts   groupCounts
-	gatherer gatherer
-	budget   store.Budget
-	intake   intake
+	counts    groupCounts
+	gatherer  gatherer
+	budget    store.Budget
+	intake    intake
+	newcomers newcomers
 }
 
 // Outage returns why the store is down, or nil if it is not.
@@ -130,7 +131,9 @@ func (m *Committer) batchOf(requests []*Request) *plan.Batch {
 		batch.Edits[i] = r.Edit
 	}
 	for i, r := range requests[edits:] {
-		batch.Arrivals[i] = r.Arrival
+		c, limited := r.Arrival, batch.Limits.Of(r.Arrival.Method)
+		c.Newcomer = m.newcomers.is(c.Group) && limited.Each == nil && limited.Groups[c.Group] == nil // Limits go by the queues.
+		batch.Arrivals[i] = c
 		if r.Advance != nil {
 			batch.Advances[r.Arrival] = *r.Advance
 		}

@@ -75,7 +75,11 @@ func candidatesOf(of Lane, turns []Turn) *candidates {
 	for round, more := 0, true; more; round++ {
 		more = false
 		for i, turn := range turns {
-			if round < len(turn.Calls) {
+			if turn.Group == "" && round == 0 {
+				for _, c := range turn.Calls {
+					lane.stored = append(lane.stored, candidate{c, &turns[i]})
+				}
+			} else if turn.Group != "" && round < len(turn.Calls) {
 				lane.stored, more = append(lane.stored, candidate{turn.Calls[round], &turns[i]}), true
 			}
 		}
@@ -95,12 +99,13 @@ func (p *planner) startNext(lane *candidates) bool {
 		if _, changed := p.updated[c.Seq]; changed {
 			continue
 		}
-		if routed := p.routed(c); routed.Backend != c.Backend {
-			p.update(c, routed)
-			p.plan.More = true
-		} else if p.mayStart(routed) {
+		switch routed := p.routed(c); {
+		case routed.Backend == c.Backend && p.mayStart(routed):
 			p.update(c, p.start(routed))
 			return true
+		case routed.Backend != c.Backend || turn.Group != c.Group: // It moves out of the way, to its new backend or its own queue.
+			p.update(c, routed.DueAt(c.Due))
+			p.plan.More = true
 		}
 	}
 	if p.cutShort(lane.Lane) {

@@ -7,7 +7,8 @@ import (
 )
 
 // Lane is the due calls of one backend and kind. Within a lane each group has a queue
-// of its own, sorted by due time, and the groups take turns in order of name.
+// of its own, sorted by due time, and the groups take turns in order of name. The first queue,
+// which has no name, is common to newcomers and to calls without a group. Each call in it has a turn.
 type Lane struct {
 	call.Backend
 	Kind Kind
@@ -139,6 +140,9 @@ func (r Reading) Turns(heads func(from string) iter.Seq2[string, call.Time]) (tu
 	}
 	for i, turn := range turns {
 		turns[i].Depth = min(r.Of(turn.Group), (r.Total+len(turns)-1)/len(turns))
+		if turn.Group == "" {
+			turns[i].Depth = r.Of("")
+		}
 	}
 	return turns
 }
@@ -148,9 +152,8 @@ func (p Place) after(turn Turn, now call.Time) Place {
 	if turn.NewLap {
 		p.LapStart = now
 	}
-	p.From = NameAfter(turn.Group)
+	if p.From = turn.Group; turn.Group != "" { // The common queue keeps its turn while its first call is older than the lap.
+		p.From += "\x01" // No name lies in between, since none holds a NUL.
+	}
 	return p
 }
-
-// NameAfter returns the first name that can follow a group's, given that no name holds a NUL.
-func NameAfter(group string) string { return group + "\x01" }

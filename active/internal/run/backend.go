@@ -77,7 +77,7 @@ func (r *Runner) Register(m Method) {
 	r.registering.Lock()
 	defer r.registering.Unlock()
 	old := r.registry.Load()
-	next, metrics := &registry{maps.Clone(old.backends), maps.Clone(old.routes)}, r.config.Metrics.Of(m.Name)
+	next, metrics := &registry{maps.Clone(old.backends), maps.Clone(old.routes)}, r.config.Metrics.Of(m.Name, maps.Keys(m.Backends))
 	maps.DeleteFunc(next.backends, func(at call.Backend, _ *backend) bool { return at.Method == m.Name })
 	for name, terms := range m.Backends {
 		b := &backend{call.Backend{Method: m.Name, Name: name}, terms, &m, metrics, &traffic{learned: time.Now()}}

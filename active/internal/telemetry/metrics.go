@@ -2,6 +2,7 @@
 package telemetry
 
 import (
+	"iter"
 	"strings"
 	"time"
 
@@ -73,13 +74,16 @@ type Method struct {
 }
 
 // Of starts a method's series at zero, so that an alert sees the first rise.
-func (m *Metrics) Of(method string) *Method {
+func (m *Metrics) Of(method string, backends iter.Seq[string]) *Method {
 	m.lateAnswers.WithLabelValues(method)
 	for _, outcome := range outcomeNames {
 		m.attempts.WithLabelValues(method, outcome)
 	}
 	for _, cause := range []Cause{Rejected, Throttled, Unreachable, TimedOut, OtherError} {
 		m.errors.WithLabelValues(method, string(cause))
+		for backend := range backends {
+			m.backendErrors.WithLabelValues(method, backend, string(cause))
+		}
 	}
 	for _, cause := range failureCauses {
 		m.failures.WithLabelValues(method, cause)

@@ -47,8 +47,9 @@ func searchQuery(search store.Search) (query string, args []any) {
 	case store.Misrouted:
 		groups, places := search.Exceptions()
 		return `
-			SELECT seq FROM orderd_live WHERE method = $1::text AND attempts = 0 AND CASE WHEN grp IN (SELECT unnest($2::text[]))
-				THEN backend || ' ' || grp NOT IN (SELECT unnest($3::text[])) ELSE backend <> $4::text END`,
+			SELECT seq FROM orderd_live live, coalesce(nullif(grp, ''), (SELECT grp FROM orderd_calls WHERE seq = live.seq)) name
+			WHERE method = $1::text AND attempts = 0 AND CASE WHEN name IN (SELECT unnest($2::text[]))
+				THEN backend || ' ' || name NOT IN (SELECT unnest($3::text[])) ELSE backend <> $4::text END`,
 			[]any{search.Method, groups, places, search.First.Backend}
 	default:
 		panic("unknown search")

@@ -22,7 +22,7 @@ const (
 // readLanes. It passes over a group whose calls other transactions have all locked.
 // The rows are made only as they are needed, so the limit ends the walk.
 const selectTurns = `
-	SELECT new_lap, turn_group, least(room, (wanted - 1) / count(*) OVER () + 1) AS depth FROM (
+	SELECT new_lap, turn_group, CASE turn_group WHEN '' THEN room ELSE least(room, (wanted - 1) / count(*) OVER () + 1) END AS depth FROM (
 		SELECT new_lap, turn_group, room FROM (VALUES (false, place), (true, '')) lap(new_lap, first),
 		LATERAL (
 			WITH RECURSIVE heads(turn_group, head_due, seen) AS (
@@ -177,7 +177,7 @@ func (s *script) countGroups(snapshot *plan.Snapshot, enough map[plan.Group]int6
 func (s *Store) Backlogs(ctx context.Context, method string, n int) (backlogs []store.Backlog, err error) {
 	err = s.turns.Take(ctx, func() (err error) {
 		rows, _ := s.readers.Query(ctx, `
-		SELECT grp, count(*) FROM orderd_live WHERE state <> 2 AND method = $1::text AND `+store.LaneKind+` < 3
+		SELECT grp, count(*) FROM orderd_live WHERE state <> 2 AND method = $1::text AND `+store.LaneKind+` < 3 AND grp <> ''
 		GROUP BY grp ORDER BY 2 DESC, 1 LIMIT $2::bigint`, method, n)
 		backlogs, err = pgx.CollectRows(rows, pgx.RowToStructByPos[store.Backlog])
 		return err

@@ -104,7 +104,7 @@ func (s *script) updateLive(calls []*call.Call, now call.Time) {
 					($7::bytea[])[i], ($8::bigint[])[i], ($9::text[])[i], ($10::smallint[])[i],
 					($11::bigint[])[i], ($12::text[])[i], ($13::bigint[])[i], ($14::text[])[i]
 				FROM array_position($1::bigint[], seq) i)
-			WHERE seq = ANY($1::bigint[]) AND `+guessHolds, standing(calls, column(calls, dueOf), column(calls, ownerOf), alarms(calls, now), column(calls, groupOf))...)
+			WHERE seq = ANY($1::bigint[]) AND `+guessHolds, standing(calls, column(calls, dueOf), column(calls, ownerOf), alarms(calls, now), column(calls, (*call.Call).Queue))...)
 	}
 }
 
@@ -146,7 +146,7 @@ func (s *script) insertLive(calls []*call.Call, now call.Time) {
 				call(`+standingColumns+`, method, due, owner, line, alarm, grp)
 			WHERE `+guessHolds,
 			standing(calls, column(calls, methodOf), column(calls, dueOf), column(calls, ownerOf), column(calls, (*call.Call).Object),
-				alarms(calls, now), column(calls, groupOf))...)
+				alarms(calls, now), column(calls, (*call.Call).Queue))...)
 	}
 }
 

@@ -36,10 +36,11 @@ func searchQuery(search store.Search) (query string, args []any) {
 		return `SELECT seq` + fromWaiting + `AND due > min(?1, ?2) AND due > iif(state = 1, ?1, ?2) AND ?3 IN ('', method || ' ' || backend)`,
 			[]any{int64(search.Queued), int64(search.Retrying), search.At.String()}
 	case store.Misrouted:
+		const group = `coalesce(nullif(` + queue + `, ''), grp)` // It spares most calls the reading of their row.
 		groups, places := search.Exceptions()
 		return `
-			SELECT seq` + fromWaiting + `AND method = ? AND iif(grp IN (SELECT value FROM json_each(?)),
-				backend || ' ' || grp NOT IN (SELECT value FROM json_each(?)), backend <> ?) AND attempts = 0`,
+			SELECT seq` + fromWaiting + `AND method = ? AND iif(` + group + ` IN (SELECT value FROM json_each(?)),
+				backend || ' ' || ` + group + ` NOT IN (SELECT value FROM json_each(?)), backend <> ?) AND attempts = 0`,
 			[]any{search.Method, toJSON(groups), toJSON(places), search.First.Backend}
 	default:
 		panic("unknown search")

@@ -21,20 +21,20 @@ type standing struct {
 	revision, position   int64
 	attempts, spent      int32
 	due, finished, alarm call.Time
-	suspect              bool
+	suspect, newcomer    bool
 	owner                string
 }
 
 func standingOf(c *call.Call, now call.Time) standing {
 	return standing{
-		method: c.Method, backend: c.Backend, priority: c.Priority,
+		method: c.Method, backend: c.Backend, priority: c.Priority, newcomer: c.Queue() != c.Group,
 		keyed: c.Keyed, once: c.Once, erased: c.Erased, state: c.State, revision: c.Revision, position: c.Position,
 		attempts: c.Attempts, spent: c.Spent, due: c.Due, finished: c.Finished, alarm: c.Alarm(now), suspect: c.Suspect, owner: c.Owner,
 	}
 }
 
 // changingColumns are those of a standing that change as a call goes its way.
-const changingColumns = `state, revision, position, attempts, spent, due, finished, alarm, suspect, owner, backend, priority, line`
+const changingColumns = `state, revision, position, attempts, spent, due, finished, alarm, suspect, owner, backend, priority, newcomer, line`
 
 // changing returns the values of changingColumns. For line it gives the service, to which the
 // statement adds each call's key, or null for calls that are in no line and so in no index of lines.
@@ -42,7 +42,7 @@ func (s standing) changing() []any {
 	service := sql.NullString{String: call.ServiceOf(s.method), Valid: s.keyed && !s.state.Final()}
 	return []any{
 		int64(s.state), s.revision, s.position, int64(s.attempts), int64(s.spent),
-		int64(s.due), int64(s.finished), int64(s.alarm), s.suspect, s.owner, s.backend, int64(s.priority), service,
+		int64(s.due), int64(s.finished), int64(s.alarm), s.suspect, s.owner, s.backend, int64(s.priority), s.newcomer, service,
 	}
 }
 
@@ -52,9 +52,9 @@ func (s standing) changing() []any {
 var (
 	inserts = newBulk(`
 		INSERT OR ROLLBACK INTO calls (`+changingColumns+`, method, keyed, once, erased, key, seq, id, grp, person, request, trace, detail)
-		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || column1, ?, ?, ?, ?, * FROM (VALUES `, `(?, ?, ?, ?, ?, ?, ?, ?)`, `)`)
+		SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || column1, ?, ?, ?, ?, * FROM (VALUES `, `(?, ?, ?, ?, ?, ?, ?, ?)`, `)`)
 	updates = newBulk(`
-		UPDATE OR ROLLBACK calls SET (`+changingColumns+`, detail) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || key, column2)
+		UPDATE OR ROLLBACK calls SET (`+changingColumns+`, detail) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? || key, column2)
 		FROM (VALUES `, `(?, ?)`, `) WHERE seq = column1`)
 )
 

@@ -59,9 +59,9 @@ func TestAListByFinishTimeReadsOnlyItsPeriod(t *testing.T) {
 func TestTurnsAreFoundByTheirIndexAlone(t *testing.T) {
 	d, s := drive(t)
 	for query, want := range map[string]string{
-		selectHeads: "calls_in_turn (method=? AND backend=? AND <expr>=? AND grp>?)",
-		selectTurn:  "calls_in_turn (method=? AND backend=? AND <expr>=? AND grp=?)",
-		countGroup:  "calls_in_turn (method=? AND backend=? AND <expr>=? AND grp=?)",
+		selectHeads: "calls_in_turn (method=? AND backend=? AND <expr>=? AND <expr>>?)",
+		selectTurn:  "calls_in_turn (method=? AND backend=? AND <expr>=? AND <expr>=?)",
+		countGroup:  "calls_in_turn (method=? AND backend=? AND <expr>=? AND <expr>=?)",
 	} {
 		args := make([]any, strings.Count(query, "?")) // The driver ignores those that are too many.
 		if plan := explain(d, s, query, args); !strings.Contains(plan, want) || strings.Contains(plan, "TEMP B-TREE") {

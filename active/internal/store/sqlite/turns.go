@@ -12,19 +12,22 @@ import (
 )
 
 const (
+	// queue is call.Queue, spelled as the index of turns has it.
+	queue = `(CASE WHEN newcomer THEN '' ELSE grp END)`
+
 	fromWaiting = ` FROM calls INDEXED BY calls_in_turn WHERE finished = 0 AND state <> 2 `
 	fromLane    = fromWaiting + `AND method = ? AND backend = ? AND ` + store.LaneKind + ` = ? `
 	// fromBackend is followed by a condition on the state.
 	fromBackend = ` FROM calls INDEXED BY calls_by_backend WHERE finished = 0 AND state <> 2 AND method = +?1 AND backend = +?2 AND `
 
-	selectTurn  = `SELECT ` + store.Columns + fromLane + `AND grp = ? ORDER BY due, seq LIMIT ? + 0`
+	selectTurn  = `SELECT ` + store.Columns + fromLane + `AND ` + queue + ` = ? ORDER BY due, seq LIMIT ? + 0`
 	selectKinds = `
 		SELECT column1 FROM (VALUES (-2), (-1), (0), (1), (2))
 		WHERE (SELECT 1` + fromWaiting + `AND method = +?1 AND backend = +?2 AND ` + store.LaneKind + ` = column1)`
 	countGroup = `
 		SELECT count(*) FROM (
 			SELECT 1` + fromWaiting + `AND method = ? AND backend IN (SELECT value FROM json_each(?))
-				AND ` + store.LaneKind + ` IN (-2, -1, 0, 1, 2, 3) AND grp = ? LIMIT ? + 0)`
+				AND ` + store.LaneKind + ` IN (-2, -1, 0, 1, 2, 3) AND ` + queue + ` = ? LIMIT ? + 0)`
 )
 
 // selectHeads hops from group to group, and finds the first call of each. SQLite
@@ -32,11 +35,12 @@ const (
 // which would otherwise compile the statement anew at each use.
 const (
 	fromHeadsLane = fromWaiting + `AND method = +?1 AND backend = +?2 AND ` + store.LaneKind + ` = +?3 `
+	firstInTurn   = ` ORDER BY ` + queue + `, due LIMIT 1`
 	selectHeads   = `
 		WITH RECURSIVE heads(name, since, head) AS (
-			SELECT grp, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND grp >= +?4 ORDER BY grp, due LIMIT 1)
+			SELECT ` + queue + `, due, seq FROM calls WHERE seq = (SELECT seq` + fromHeadsLane + `AND ` + queue + ` >= +?4` + firstInTurn + `)
 			UNION ALL
-			SELECT grp, due, seq FROM heads CROSS JOIN calls ON seq = (SELECT seq` + fromHeadsLane + `AND grp > name ORDER BY grp, due LIMIT 1))
+			SELECT ` + queue + `, due, seq FROM heads CROSS JOIN calls ON seq = (SELECT seq` + fromHeadsLane + `AND ` + queue + ` > name` + firstInTurn + `))
 		SELECT * FROM heads`
 )
 
@@ -148,7 +152,7 @@ func (w *writer) countGroups(snapshot *plan.Snapshot, groups map[plan.Group]int6
 // Backlogs implements store.Store.
 func (s *Store) Backlogs(ctx context.Context, method string, n int) (backlogs []store.Backlog, err error) {
 	err = s.query(ctx, `
-		SELECT grp, count(*)`+fromWaiting+`AND method = ? AND `+store.LaneKind+` < 3 GROUP BY grp ORDER BY 2 DESC, 1 LIMIT ?`,
+		SELECT `+queue+`, count(*)`+fromWaiting+`AND method = ? AND `+store.LaneKind+` < 3 AND `+queue+` <> '' GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?`,
 		[]any{method, n}, func(row *sql.Rows) error {
 			var backlog store.Backlog
 			err := row.Scan(&backlog.Group, &backlog.Calls)

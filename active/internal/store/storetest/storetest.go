@@ -39,6 +39,7 @@ func Run(t *testing.T, place Place) {
 		"a lower priority gets a tenth of the starts":        priorities,
 		"a call follows the route until its first attempt":   rerouted,
 		"groups take turns, each in its own order":           groupTurns,
+		"newcomers start in order of arrival":                commonQueue,
 		"new groups starve nobody":                           newGroups,
 		"a lap passes over only so many new groups":          lapPatience,
 		"a retry waits for its alarm, in a lane of its own":  retryLane,

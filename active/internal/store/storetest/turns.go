@@ -129,6 +129,29 @@ func rerouted(d *Driver) {
 	}
 }
 
+func commonQueue(d *Driver) {
+	addNewcomers := func(groups string) {
+		arrivals := Of(groups)
+		for _, c := range arrivals {
+			c.Newcomer = true
+		}
+		d.Add(arrivals...)
+	}
+	d.Add(Of("big big big")...)
+	addNewcomers("z y off x w")
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "off"}, Paused: true})
+	moved := store.Misrouted{Method: Put, First: call.RouteStep{Backend: call.DefaultBackend, Groups: map[string]string{"y": "new"}}}
+	if got, err := d.Store.Search(d.Context(), moved); err != nil || len(got) != 1 {
+		d.Errorf("misrouted: %v (%v), want one newcomer", got, err)
+	}
+	d.ExpectGroups(d.Claim(2), "z y")
+	addNewcomers("late later")
+	d.ExpectGroups(d.Claim(2), "x big") // The paused one has moved to its own queue.
+	d.ExpectGroups(d.Claim(9), "w late later big big")
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "off"}})
+	d.ExpectGroups(d.Claim(9), "off")
+}
+
 func newGroups(d *Driver) {
 	d.Add(Of("a a m z")...)
 	var started []*call.Call

@@ -30,12 +30,14 @@ CREATE INDEX calls_by_alarm ON calls (state, alarm) WHERE alarm > 0;
 -- Another state, -3: a fetcher holds the call's work. Priorities: 0 normal, 1 low, 2 high.
 ALTER TABLE calls ADD COLUMN backend TEXT NOT NULL DEFAULT 'default';
 ALTER TABLE calls ADD COLUMN priority INTEGER NOT NULL DEFAULT 0;
+-- Set while the call waits in the common queue of its lane.
+ALTER TABLE calls ADD COLUMN newcomer INTEGER NOT NULL DEFAULT 0;
 DROP INDEX calls_in_turn;
 CREATE INDEX calls_in_turn ON calls (
     method,
     backend,
     (CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN suspect THEN 2 WHEN state = 3 THEN 1 ELSE -priority END),
-    grp,
+    (CASE WHEN newcomer THEN '' ELSE grp END),
     due
 ) WHERE finished = 0 AND state <> 2;
 -- It leaves out the running calls, so one that starts as it arrives never enters it.
