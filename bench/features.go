@@ -163,11 +163,11 @@ func (l *lab) tabulate(t *table, trials []*trial) {
 		}
 		lead := times(ours.name, true)
 		t.add(ours.on.String(), ours.name, ours.times, holds, number(ours.rates.median()), times(plain, false).String(), lead.String())
-		if lead != nil && ours.lead > 0 {
+		if ours.lead > 0 {
 			l.judge(ours.on, ours.times+", times the baseline", lead, atLeast(ours.lead))
 		}
-		if share := times(ours.of, false); share != nil {
-			l.judge(ours.on, ours.times+", times the row "+ours.of, share, atLeast(ours.share))
+		if ours.share > 0 {
+			l.judge(ours.on, ours.times+", times the row "+ours.of, times(ours.of, false), atLeast(ours.share))
 		}
 	}
 }

@@ -86,6 +86,9 @@ func (s *server) count(ctx context.Context, figure func(*activev1.Pool) int64) (
 // succeeded counts the calls that have succeeded in this process.
 var succeeded = (*activev1.Pool).GetSucceeded
 
+// confirmed counts the orders that have succeeded in this process.
+func (s *server) confirmed(pool *activev1.Pool) int64 { return pool.GetSucceeded() / max(1, s.steps) }
+
 // await returns once a figure of the pool has risen to want.
 func (s *server) await(ctx context.Context, figure func(*activev1.Pool) int64, want int64) error {
 	var last int64

@@ -42,6 +42,8 @@ type options struct {
 	RiverWorkers  int           `default:"2000" help:"River's MaxWorkers."`
 	RiverBatchers int           `default:"1" help:"How many batches River inserts side by side on PostgreSQL."`
 	RiverCooldown time.Duration `default:"1ms" help:"River's FetchCooldown."`
+
+	DBOSConnections []int `name:"dbos-connections" default:"8,20,72" help:"Sizes of DBOS's pool of connections. Each is a contender, and the best counts."`
 }
 
 var parts = map[string]func(*lab, context.Context) error{
@@ -70,11 +72,12 @@ func main() {
 		Run       options        `cmd:"" default:"withargs" help:"Run the benchmark (the default)."`
 		Noop      peer.Noop      `cmd:"" hidden:""`
 		River     peer.River     `cmd:"" hidden:""`
+		DBOS      peer.DBOS      `cmd:"" hidden:"" name:"dbos"`
 		JetStream peer.JetStream `cmd:"" hidden:"" name:"jetstream"`
 	}
 	command := kong.Parse(&cli, kong.BindFor(ctx), kong.Vars{
 		"parts":      "features,throughput,latency,webhook,size,retention,erasure,upgrade,snapshot,replicas,crowds",
-		"contenders": "orderd,baseline,river-batched,river,jetstream,jetstream-synced",
+		"contenders": "orderd,baseline,river-batched,river,jetstream,jetstream-synced,steps,dbos",
 		"rows":       strings.Join(featureNames(), ","),
 		"shapes":     strings.Join(kindNames(), ","),
 		"release":    released.Commit,

@@ -54,7 +54,10 @@ func (t target) verdict(result sample) string {
 	return "**missed**"
 }
 
-// judge adds a line to the closing table.
+// judge adds a line to the closing table, if the result was measured.
 func (l *lab) judge(on engine, measure string, result sample, want target) {
+	if len(result) == 0 {
+		return
+	}
 	l.targets.add(on.String()+": "+measure, want.String(), result.String(), want.verdict(result))
 }

@@ -76,14 +76,14 @@ func toNotification(t *trial) (route, error) {
 	}, nil
 }
 
-const threeSteps = `steps:
+const stepsFile = `steps:
   - {name: charge,  backend: empty-1, undo: skip}
   - {name: reserve, backend: empty-2, undo: skip}
   - {name: ship,    backend: empty-3}
 `
 
 func toThreeSteps(t *trial) (route, error) {
-	flags, err := t.lab.backendsFlags(threeSteps)
+	flags, err := t.lab.backendsFlags(stepsFile)
 	return route{flags: flags, finished: func(pool *activev1.Pool) int64 { return pool.GetSucceeded() / 3 }}, err
 }
 

@@ -102,6 +102,14 @@ func orders(from sender, open func(*trial) (route, error)) func(context.Context,
 				}
 				return s.sent.Load() - before, s.await(ctx, finished, s.taken())
 			})
+			if err != nil {
+				return err
+			}
+			// Anything else that was counted would have stopped the clock early.
+			total, err := s.count(ctx, finished)
+			if err == nil && total != s.taken() {
+				err = fmt.Errorf("%d orders were sent, but %d counted as finished", s.taken(), total)
+			}
 			return err
 		})
 		err = group.Wait()

@@ -37,6 +37,7 @@ type server struct {
 	httpURL   string       // orderd only
 	old       bool         // It is the baseline.
 	inherited int64        // orders that its store held at the start
+	steps     int64        // of each order, if it has several and each counts as a success
 	tail      int64        // orders that may be unfinished when a round's clock stops
 	sent      atomic.Int64 // orders, and so the number of the last one
 	accounts  accounts     // of the orders that it is sent; merchants by default
@@ -115,7 +116,9 @@ func startPeer(ctx context.Context, command string, flags ...string) (*server, e
 		return nil, err
 	}
 	s := &server{name: command}
-	return s, s.launch(ctx, exec.Command(self, append([]string{command, "--listen", addresses.grpc}, flags...)...), addresses.grpc, syscall.SIGTERM)
+	cmd := exec.Command(self, append([]string{command, "--listen", addresses.grpc}, flags...)...)
+	cmd.Env = cleanEnvironment()
+	return s, s.launch(ctx, cmd, addresses.grpc, syscall.SIGTERM)
 }
 
 // launch returns once the process answers.
@@ -160,10 +163,10 @@ func (s *server) launch(ctx context.Context, cmd *exec.Cmd, address string, stop
 	return nil
 }
 
-// cleanEnvironment leaves out what would configure orderd behind the flags' back.
+// cleanEnvironment leaves out what would configure a server behind the flags' back.
 func cleanEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "ORDERD_") || strings.HasPrefix(variable, "OTEL_")
+		return strings.HasPrefix(variable, "ORDERD_") || strings.HasPrefix(variable, "OTEL_") || strings.HasPrefix(variable, "DBOS_")
 	})
 }
 

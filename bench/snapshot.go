@@ -38,16 +38,20 @@ func (l *lab) snapshot(ctx context.Context) error {
 		return err
 	}
 	log.Printf("draining behind a snapshot for %s", l.SnapshotAge)
-	oldEnough := time.Now().Add(l.SnapshotAge)
-	// A quarter of the backlog is left for the rounds.
-	behind, err := held.drain(ctx, func(drained int64) bool { return drained < backlog.n*3/4 && time.Now().Before(oldEnough) })
+	taken := time.Now()
+	behind, err := held.drain(ctx, func(drained int64) bool {
+		// The other database may be faster, so leave the rounds twice what they need at this rate.
+		age := time.Since(taken)
+		reserve := 2 * float64(drained) / age.Seconds() * float64(l.Rounds) * l.Duration.Seconds()
+		return age < l.SnapshotAge && drained+int64(reserve) < backlog.n
+	})
 	if err != nil {
 		return err
 	}
 	if _, err := free.drain(ctx, func(drained int64) bool { return drained < behind }); err != nil {
 		return err
 	}
-	if err := sleep(ctx, time.Until(oldEnough)); err != nil {
+	if err := sleep(ctx, l.SnapshotAge-time.Since(taken)); err != nil {
 		return err
 	}
 

@@ -26,7 +26,7 @@ func interleave[Subject, Result any](rounds int, subjects []Subject, measure fun
 	return results, nil
 }
 
-// sample holds repeated measurements of one thing.
+// sample holds repeated measurements of one thing. It is empty if that was not measured.
 type sample []float64
 
 func sampleOf[T any](results []T, figure func(T) float64) sample {
@@ -49,6 +49,9 @@ func (s sample) median() float64 { return s.quantile(0.5) }
 
 // over divides round by round, which cancels what the two runs of a round share.
 func (s sample) over(base sample) sample {
+	if len(s) == 0 || len(base) == 0 {
+		return nil
+	}
 	ratios := make(sample, len(s))
 	for i := range s {
 		ratios[i] = s[i] / base[i]

@@ -14,8 +14,9 @@ import (
 
 // contender is a queue on a store. The zero value is the no-op server.
 type contender struct {
-	queue string
-	on    engine
+	queue       string
+	on          engine
+	connections int // DBOS only
 }
 
 // untuned is the no-op server with the defaults of grpc-go and the collector.
@@ -23,6 +24,9 @@ const untuned = "untuned"
 
 // baseline is the older orderd that --baseline names.
 const baseline = "baseline"
+
+// The contenders whose orders have three steps: orderd, and DBOS.
+const withSteps, dbos = "steps", "dbos"
 
 func (c contender) String() string {
 	switch c.queue {
@@ -36,6 +40,10 @@ func (c contender) String() string {
 		return "JetStream, synced"
 	case baseline:
 		return fmt.Sprintf("the baseline on %s", c.on)
+	case withSteps:
+		return fmt.Sprintf("orderd on %s, three steps", c.on)
+	case dbos:
+		return fmt.Sprintf("DBOS on %s, three steps, %d connections", c.on, c.connections)
 	case "river":
 		return fmt.Sprintf("River on %s, one insert per call", c.on)
 	case "river-batched":
@@ -56,6 +64,20 @@ func (l *lab) start(ctx context.Context, c contender) (*server, error) {
 	case "orderd", baseline:
 		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
 			return l.startBinary(ctx, l.binary(c.queue == baseline), c.on, st, noBackend...)
+		})
+	case withSteps:
+		flags, err := l.backendsFlags(stepsFile)
+		if err != nil {
+			return nil, err
+		}
+		s, err := l.startOrderd(ctx, c.on, "", flags...)
+		if err == nil {
+			s.steps = 3
+		}
+		return s, err
+	case dbos:
+		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
+			return startPeer(ctx, dbos, "--store", st.location, "--connections", strconv.Itoa(c.connections))
 		})
 	default:
 		return l.withStore(ctx, c.on, "", func(st store) (*server, error) {
@@ -85,9 +107,15 @@ func (l *lab) againstNoop(queues ...string) []contender {
 	contenders := []contender{{}}
 	for i, on := range l.engines {
 		for _, queue := range queues {
-			if !strings.HasPrefix(queue, jetStream) {
+			switch {
+			case queue == dbos && on == postgres:
+				for _, connections := range l.DBOSConnections {
+					contenders = append(contenders, contender{queue, on, connections})
+				}
+			case queue == dbos: // It is measured on PostgreSQL only.
+			case !strings.HasPrefix(queue, jetStream):
 				contenders = append(contenders, contender{queue: queue, on: on})
-			} else if i == 0 { // It has a store of its own.
+			case i == 0: // It has a store of its own.
 				contenders = append(contenders, contender{queue: queue})
 			}
 		}
@@ -113,7 +141,7 @@ func (s *server) round(ctx context.Context, d time.Duration) (round, error) {
 	if err != nil {
 		return round{}, err
 	}
-	if err := s.await(ctx, succeeded, s.sent.Load()-s.tail); err != nil {
+	if err := s.await(ctx, s.confirmed, s.sent.Load()-s.tail); err != nil {
 		return round{}, err
 	}
 	if s.isOrderd() {
@@ -125,7 +153,7 @@ func (s *server) round(ctx context.Context, d time.Duration) (round, error) {
 		}
 	}
 	elapsed := time.Since(start)
-	if err := s.await(ctx, succeeded, s.sent.Load()); err != nil {
+	if err := s.await(ctx, s.confirmed, s.sent.Load()); err != nil {
 		return round{}, err
 	}
 	after, err := s.usage(ctx)
@@ -175,45 +203,39 @@ func (l *lab) throughput(ctx context.Context) error {
 
 	t := newTable("Throughput", "server", "orders/s", "share of no-op", "of untuned", "accept median, ms", "accept p99, ms", "CPU per order, µs", "peak memory, MB")
 	limit := sampleOf(results[0], rate)
-	bestRiver := map[engine]sample{}
 	for i, c := range contenders {
 		rates := sampleOf(results[i], rate)
 		median := func(figure func(round) float64) string { return number(sampleOf(results[i], figure).median()) }
 		t.add(c.String(), rates.String(), rates.over(limit).String(), number(rates.over(sampleOf(results[1], rate)).median()),
 			median(func(r round) float64 { return r.acceptMedian }), median(func(r round) float64 { return r.acceptP99 }),
 			median(func(r round) float64 { return r.cpuMicros }), median(func(r round) float64 { return r.peakMB }))
-		if best := bestRiver[c.on]; strings.HasPrefix(c.queue, "river") && (best == nil || rates.median() > best.median()) {
-			bestRiver[c.on] = rates
-		}
 	}
 	t.print()
 
-	ratios := newTable("orderd against its peers", "store", "times the baseline", "times River's best", "times synced JetStream", "times unsynced JetStream", "commits per order")
-	defer ratios.print()
-	ratesOf := func(c contender) sample {
-		if i := slices.Index(contenders, c); i >= 0 {
-			return sampleOf(results[i], rate)
-		}
-		return nil
-	}
-	for i, c := range contenders {
-		if c.queue != "orderd" {
-			continue
-		}
-		rates, older := ratesOf(c), ratesOf(contender{queue: baseline, on: c.on})
-		commits := sampleOf(results[i], func(r round) float64 { return r.commits })
-		times := func(peer sample) string {
-			if peer == nil {
-				return ""
+	// best returns the rates of the fastest way that a queue was run on a store, or nil.
+	best := func(on engine, queues ...string) (fastest sample) {
+		for i, c := range contenders {
+			rates := sampleOf(results[i], rate)
+			if c.on == on && slices.Contains(queues, c.queue) && (fastest == nil || rates.median() > fastest.median()) {
+				fastest = rates
 			}
-			return rates.over(peer).String()
 		}
-		ratios.add(c.on.String(), times(older), times(bestRiver[c.on]),
-			times(ratesOf(contender{queue: jetStreamSynced})), times(ratesOf(contender{queue: jetStream})), number(commits.median()))
-		if older != nil {
-			l.judge(c.on, "times the baseline", rates.over(older), atLeast(0.9))
-		}
-		l.judge(c.on, "commits per order", commits, atMost(0.2))
+		return fastest
 	}
+	ratios := newTable("orderd against its peers", "store", "times the baseline", "times River's best", "times synced JetStream", "times unsynced JetStream",
+		"three steps, times one", "three steps, times DBOS's best")
+	for _, on := range l.engines {
+		ours, steps := best(on, "orderd"), best(on, withSteps)
+		lead, stepsShare, stepsLead := ours.over(best(on, baseline)), steps.over(ours), steps.over(best(on, dbos))
+		ratios.add(on.String(), lead.String(), ours.over(best(on, "river", "river-batched")).String(),
+			ours.over(best("", jetStreamSynced)).String(), ours.over(best("", jetStream)).String(), stepsShare.String(), stepsLead.String())
+		l.judge(on, "times the baseline", lead, atLeast(0.9))
+		l.judge(on, "three steps, times one step", stepsShare, atLeast(0.4))
+		l.judge(on, "three steps, times DBOS's best", stepsLead, atLeast(5))
+		if i := slices.Index(contenders, contender{queue: "orderd", on: on}); i >= 0 {
+			l.judge(on, "commits per order", sampleOf(results[i], func(r round) float64 { return r.commits }), atMost(0.2))
+		}
+	}
+	ratios.print()
 	return nil
 }

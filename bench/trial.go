@@ -72,7 +72,9 @@ func (t *trial) round(ctx context.Context) (_ float64, err error) {
 	if t.holds == nil {
 		t.atEnd(t.dropStore)
 	}
+	part := t.lab.label
 	t.lab.label = t.name
+	t.atEnd(func() { t.lab.label = part })
 	return t.run(ctx, t)
 }
 
