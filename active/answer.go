@@ -51,7 +51,7 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 	given := call.Answer{End: end, Work: work, Amendments: answer.Amendments, Retries: r.config.retries()}
 	action, late := actionOf(ctx, ""), actionOf(ctx, strings.TrimSuffix("answered after the cancel: "+answer.Summary, ": "))
 	var tooLate bool // It is read only once the commit has answered, and so has returned a call.
-	c, err := r.change(ctx, name, func(c *call.Call, now call.Time) (*call.Call, error) {
+	c, err := r.changeWork(ctx, name, work, func(c *call.Call, now call.Time) (*call.Call, error) {
 		next, err := given.Apply(c, now)
 		if errors.Is(err, call.ErrWorkUnnamed) { // It may be a repeat, so it raises no alarm.
 			return nil, err
@@ -67,7 +67,7 @@ func (r *Runtime) Complete(ctx context.Context, method, key string, answer Answe
 		telemetry.Logger(r.config.Logger, c, telemetry.CallerSpan(c)).
 			Error("an answer came for a call that was cancelled, so its work may have been done", "succeeded", end.Next == call.Succeeded)
 		if err != nil {
-			_, unkept := r.change(ctx, c.Name(), call.LateAnswer{Answer: given, Summary: late.Note}.Apply, late, len(late.Note))
+			_, unkept := r.changeWork(ctx, c.Name(), work, call.LateAnswer{Answer: given, Summary: late.Note}.Apply, late, len(late.Note))
 			err = cmp.Or(unkept, err)
 		}
 	}
@@ -102,6 +102,6 @@ type Pulse struct {
 // and so does fetched work that has been cancelled.
 func (r *Runtime) Beat(ctx context.Context, method, key string, pulse Pulse) (Call, error) {
 	beat := call.Heartbeat{Work: call.Work{ID: pulse.WorkID, Identity: r.identity(), Attempt: pulse.Attempt}, Note: text.Clip(pulse.Note, text.MaxNote)}
-	c, err := r.change(ctx, call.Name{Method: method, Key: key}, beat.Apply, nil, len(beat.Note))
+	c, err := r.changeWork(ctx, call.Name{Method: method, Key: key}, beat.Work, beat.Apply, nil, len(beat.Note))
 	return r.reply(ctx, c, err)
 }

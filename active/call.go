@@ -90,7 +90,7 @@ func (r *Runtime) Find(ctx context.Context, method, key string) (Call, error) {
 		return Call{}, err
 	}
 	c, err := r.store.Get(ctx, call.Name{Method: method, Key: key})
-	return r.reply(ctx, c, err)
+	return r.reply(ctx, c, unlessHidden(ctx, c, err))
 }
 
 // List returns a page of calls, newest first, and the token of the next page if

@@ -38,6 +38,8 @@ func (r *Runtime) statusOf(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, call.ErrNotFound):
 		return fault.New(codes.NotFound, "TICKET_NOT_FOUND", "no such ticket: the id is wrong, or the ticket finished over %v ago and was deleted", r.config.Retention)
+	case errors.Is(err, call.ErrOtherBackend):
+		return fault.New(codes.PermissionDenied, "WRONG_BACKEND", "that work is another backend's: give the work_id that this one was sent")
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case errors.Is(err, commit.ErrClosed):

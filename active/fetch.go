@@ -81,7 +81,7 @@ func (r *Runtime) Fail(ctx context.Context, method, key string, failure Failure)
 		return Call{}, fault.Field("attempt_count", "is required with a failure")
 	}
 	reason := text.Clip(failure.Reason, text.MaxNote)
-	fail := r.runner.Failure(call.Work{ID: failure.WorkID, Identity: r.identity(), Attempt: failure.Attempt}, reason)
-	c, err := r.change(ctx, call.Name{Method: method, Key: key}, fail, nil, len(reason))
+	work := call.Work{ID: failure.WorkID, Identity: r.identity(), Attempt: failure.Attempt}
+	c, err := r.changeWork(ctx, call.Name{Method: method, Key: key}, work, r.runner.Failure(work, reason), nil, len(reason))
 	return r.reply(ctx, c, err)
 }

@@ -73,7 +73,7 @@ func (s *ticketService) WatchTicket(request *activev1.WatchTicketRequest, stream
 	}
 	ctx := stream.Context()
 	for c, err := range s.watches.Watch(ctx, request.GetId()) {
-		if err != nil {
+		if err := unlessHidden(ctx, c, err); err != nil {
 			return s.rpcError(ctx, err)
 		}
 		if err := stream.Send(s.ticketOf(ctx, c)); err != nil {
@@ -138,7 +138,8 @@ func (s *ticketService) get(ctx context.Context, id string) (*call.Call, error) 
 	if id == "" {
 		return nil, errNoID
 	}
-	return store.GetTicket(ctx, s.store, id)
+	c, err := store.GetTicket(ctx, s.store, id)
+	return c, unlessHidden(ctx, c, err)
 }
 
 func (s *ticketService) answer(ctx context.Context, c *call.Call, err error) (*activev1.Ticket, error) {

@@ -8,6 +8,7 @@
 //   - [Future], the typed outcome of a call that runs in the background.
 //   - [Client.OrderBatch], which submits any number of orders in sequence.
 //   - [Client.Events], which follows the orders as they finish, through restarts.
+//   - [Client.Work], the loop of a backend that fetches its work.
 //   - [Client.Amend], [Client.Confirm] and [Client.Reject], which never act on
 //     contents that someone else has just replaced.
 //

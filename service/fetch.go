@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/event"
 )
 
 func (s *servant) FetchWork(ctx context.Context, request *ordersv1.FetchWorkRequest) (*ordersv1.FetchWorkResponse, error) {
@@ -15,9 +16,9 @@ func (s *servant) FetchWork(ctx context.Context, request *ordersv1.FetchWorkRequ
 	}
 	response := &ordersv1.FetchWorkResponse{}
 	for _, piece := range held {
-		work := &ordersv1.Work{Type: "order.fulfill", Data: orderOf(piece.Call), HeartbeatTimeout: durationpb.New(piece.HeartbeatTimeout)}
+		work := &ordersv1.Work{Type: event.Fulfill, Data: orderOf(piece.Call), HeartbeatTimeout: durationpb.New(piece.HeartbeatTimeout)}
 		if work.GetData().GetUndoesWorkId() != "" {
-			work.Type = "order.undo"
+			work.Type = event.Undo
 		}
 		response.Work = append(response.Work, work)
 	}

@@ -109,6 +109,9 @@ func (c *Caller) actIn(ctx context.Context) context.Context {
 			ctx = active.AllowForce(ctx)
 		}
 	}
+	if c.backends != nil {
+		ctx = active.Confine(ctx, c.backends...)
+	}
 	return active.WithActor(ctx, c.Name)
 }
 

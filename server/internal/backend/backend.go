@@ -20,6 +20,7 @@ import (
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/event"
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/service"
 )
@@ -58,7 +59,7 @@ type Backend struct {
 
 // A Destination takes one event, and returns the reply to it.
 type Destination interface {
-	deliver(ctx context.Context, e event) (reply string, err error)
+	deliver(ctx context.Context, e event.Event) (reply string, err error)
 	// close closes the connections that were kept alive. Left alone, they close after a short idleness.
 	close()
 }
@@ -116,12 +117,12 @@ func (b *Backend) Use(named map[string]Destination) { b.named.Store(&named) }
 
 // Fulfill delivers an order.fulfill event and returns the receipt.
 func (b *Backend) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
-	return b.dispatch(ctx, fulfillEvent, order)
+	return b.dispatch(ctx, event.Fulfill, order)
 }
 
 // Undo delivers an order.undo event and returns its receipt.
 func (b *Backend) Undo(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
-	return b.dispatch(ctx, undoEvent, order)
+	return b.dispatch(ctx, event.Undo, order)
 }
 
 func (b *Backend) dispatch(ctx context.Context, eventType string, order *ordersv1.OrderDetails) (string, error) {
@@ -130,12 +131,12 @@ func (b *Backend) dispatch(ctx context.Context, eventType string, order *ordersv
 	if to == nil { // It was removed after the attempt had been claimed.
 		return "", failure(fault.Unsent, 0, "this replica has no address for the backend %s", name)
 	}
-	return to.deliver(ctx, event{Type: eventType, Timestamp: active.Current(ctx).Accepted, order: order})
+	return to.deliver(ctx, event.Event{Type: eventType, Timestamp: active.Current(ctx).Accepted, Order: order})
 }
 
 // Details delivers an order.details event and returns the details.
 func (b *Backend) Details(ctx context.Context, order *ordersv1.OrderDetails) (string, error) {
-	return b.details.deliver(ctx, event{Type: detailsEvent, Timestamp: active.Current(ctx).Accepted, order: order})
+	return b.details.deliver(ctx, event.Event{Type: event.Details, Timestamp: active.Current(ctx).Accepted, Order: order})
 }
 
 var notificationTypes = map[ordersv1.Status]string{
@@ -148,8 +149,8 @@ var notificationTypes = map[ordersv1.Status]string{
 
 // Notify delivers an order event. It needs Config.NotifyURL.
 func (b *Backend) Notify(ctx context.Context, change *ordersv1.OrderEvent) error {
-	_, err := b.notify.deliver(ctx, event{
-		Type: notificationTypes[change.GetStatus()], Reason: &change.Reason, Timestamp: change.GetTime().AsTime(), order: change.GetOrder(),
+	_, err := b.notify.deliver(ctx, event.Event{
+		Type: notificationTypes[change.GetStatus()], Reason: &change.Reason, Timestamp: change.GetTime().AsTime(), Order: change.GetOrder(),
 	})
 	return err
 }

@@ -62,6 +62,7 @@ func newGateway(t *testing.T, mistreat http.HandlerFunc) *gateway {
 }
 
 // fill has this many orders answered at the same moment, so that each takes a connection.
+// One account cannot have all the workers of a large pool, so that needs more workers than orders.
 func (g *gateway) fill(r *rig, firstOrder, orders int64) {
 	var crowd sync.WaitGroup
 	crowd.Add(int(orders))
@@ -80,13 +81,13 @@ func (g *gateway) spoilOpenConnections() { g.spoiled.Store(g.opened.Load()) }
 
 func TestEachWorkerKeepsItsConnection(t *testing.T) {
 	t.Parallel()
-	const workers = 120 // more than net/http keeps by default
+	const crowd = 120 // more than net/http keeps by default
 	g := newGateway(t, nil)
-	r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: workers})
-	g.fill(r, 1, workers)
-	g.fill(r, 1+workers, workers)
-	if opened := g.opened.Load(); opened != workers {
-		t.Errorf("%d requests took %d connections, want %d", 2*workers, opened, workers)
+	r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: 2 * crowd})
+	g.fill(r, 1, crowd)
+	g.fill(r, 1+crowd, crowd)
+	if opened := g.opened.Load(); opened != crowd {
+		t.Errorf("%d requests took %d connections, want %d", 2*crowd, opened, crowd)
 	}
 }
 
@@ -112,10 +113,10 @@ func TestADeadConnectionCostsNoAttempt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const workers = 64
+			const crowd = 64
 			g := newGateway(t, test.death)
-			r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: workers})
-			g.fill(r, 1, workers)
+			r := newRig(t, Config{FulfillURL: g.url, idleTimeout: patience}, active.Config{Workers: 2 * crowd})
+			g.fill(r, 1, crowd)
 			g.spoilOpenConnections()
 			r.expect(&ordersv1.OrderRequest{Account: "hello", OrderId: 100, Metadata: map[string]string{"note": test.note}}, confirmed("fine"))
 			r.expect(plain(101), confirmed("fine"))

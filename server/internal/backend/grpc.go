@@ -26,6 +26,7 @@ import (
 
 	"github.com/orderd/orderd/active"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/event"
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/internal/text"
 )
@@ -75,7 +76,7 @@ type performer struct {
 	channels
 }
 
-func (p *performer) deliver(ctx context.Context, e event) (string, error) {
+func (p *performer) deliver(ctx context.Context, e event.Event) (string, error) {
 	channel, err := p.acquire()
 	if err != nil {
 		return "", failure(fault.Unsent, 0, "the gRPC backend could not be reached: %v", err)
@@ -86,7 +87,7 @@ func (p *performer) deliver(ctx context.Context, e event) (string, error) {
 		reached peer.Peer   // set once the request has a stream on a connection
 		trailer metadata.MD // set if the status came from the other side
 	)
-	work := &ordersv1.Work{Type: e.Type, Data: e.order, HeartbeatTimeout: durationpb.New(p.HeartbeatTimeout)}
+	work := &ordersv1.Work{Type: e.Type, Data: e.Order, HeartbeatTimeout: durationpb.New(p.HeartbeatTimeout)}
 	response, err := ordersv1.NewBackendServiceClient(channel).Perform(ctx, &ordersv1.PerformRequest{Work: work}, grpc.Peer(&reached), grpc.Trailer(&trailer))
 	// The connection may be dead, or lead to an instance that is going away.
 	code := status.Code(err)

@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 
+	"github.com/orderd/orderd/internal/event"
 	"github.com/orderd/orderd/internal/fault"
 	"github.com/orderd/orderd/service"
 )
@@ -33,14 +34,14 @@ func InProcess(backend service.Backend) Destination { return inProcess{backend} 
 
 type inProcess struct{ backend service.Backend }
 
-func (p inProcess) deliver(ctx context.Context, e event) (string, error) {
+func (p inProcess) deliver(ctx context.Context, e event.Event) (string, error) {
 	switch undoer, canUndo := p.backend.(service.Undoer); {
-	case e.Type == fulfillEvent:
-		return p.backend.Fulfill(ctx, e.order)
-	case e.Type == detailsEvent:
-		return p.backend.Details(ctx, e.order)
-	case e.Type == undoEvent && canUndo:
-		return undoer.Undo(ctx, e.order)
+	case e.Type == event.Fulfill:
+		return p.backend.Fulfill(ctx, e.Order)
+	case e.Type == event.Details:
+		return p.backend.Details(ctx, e.Order)
+	case e.Type == event.Undo && canUndo:
+		return undoer.Undo(ctx, e.Order)
 	default:
 		return "", failure(fault.Unsent, 0, "the Go backend has no method for %s", e.Type)
 	}

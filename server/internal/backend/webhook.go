@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/orderd/orderd/active"
+	"github.com/orderd/orderd/internal/event"
 	"github.com/orderd/orderd/internal/fault"
 )
 
@@ -49,13 +50,13 @@ func newWebhook(address string, rules rules, keys Keyring, over *connections) (*
 	return &webhook{url: address, rules: rules, keys: keys, connections: over, redactor: redactor}, nil
 }
 
-func (w *webhook) deliver(ctx context.Context, e event) (string, error) {
-	body, err := e.encode()
+func (w *webhook) deliver(ctx context.Context, e event.Event) (string, error) {
+	body, err := e.Encode()
 	if err != nil {
 		return "", err
 	}
 	response, sent, err := w.connections.roundTrip(ctx, func(ctx context.Context, transport http.RoundTripper) (*http.Response, error) {
-		request, err := w.request(ctx, e.id(ctx), body)
+		request, err := w.request(ctx, webhookID(ctx, e), body)
 		if err != nil {
 			return nil, err
 		}
@@ -140,6 +141,16 @@ func (w *webhook) request(ctx context.Context, id string, body []byte) (*http.Re
 	}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
 	return request, w.keys.sign(request.Header, id, body)
+}
+
+// webhookID is the work id for an order with steps. They share a ticket, so a
+// receiver that went by the ticket id would take a later step for a repeat.
+func webhookID(ctx context.Context, e event.Event) string {
+	attempt := active.Current(ctx)
+	if len(e.Order.GetSteps()) > 0 {
+		return attempt.WorkID
+	}
+	return attempt.TicketID
 }
 
 // redirectTarget says which site a redirect leads to. The rest of its URL often

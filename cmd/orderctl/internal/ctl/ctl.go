@@ -34,6 +34,7 @@ type commandLine struct {
 	Amend         amendCommand         `cmd:"" help:"Change an order's items, customer, priority, payload or times. It keeps its ticket."`
 	Complete      completeCommand      `cmd:"" help:"Give the backend's answer to an order that waits for it, or has failed."`
 	Heartbeat     heartbeatCommand     `cmd:"" help:"Say that the backend is still working on an order."`
+	Work          workCommand          `cmd:"" help:"Fetch a backend's work, and run a command for each piece."`
 	Events        eventsCommand        `cmd:"" help:"Print the orders that finished or were reopened, oldest first."`
 	Retry         retryCommand         `cmd:"" help:"Recover the orders that an outage held up."`
 	Import        importCommand        `cmd:"" help:"Submit the orders in a JSON or CSV file. Safe to repeat."`

@@ -1,6 +1,6 @@
 //go:build unix && !linux
 
-package backend
+package command
 
 import "syscall"
 

@@ -1,6 +1,6 @@
 //go:build unix
 
-package backend
+package command
 
 import (
 	"bytes"
