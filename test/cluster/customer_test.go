@@ -25,13 +25,16 @@ type customer struct {
 	dice    *rand.Rand
 }
 
-// visit places an order. Most customers leave at once; the seed picks those who
-// go on to repeat it, cancel it, retry it, look it up, erase it or contest it.
-func (l *load) visit(ctx context.Context, id int64) error {
+func (l *load) serve(ctx context.Context, id int64) error {
 	// Far longer than any run of faults holds a call up: past this it is wedged.
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
-	c := customer{l, id, fmt.Sprint("account-", id%1000), rand.New(rand.NewPCG(l.seed, uint64(id)))}
+	return l.visit(customer{l, id, fmt.Sprint("account-", id%1000), rand.New(rand.NewPCG(l.seed, uint64(id)))}, ctx)
+}
+
+// visitWithoutSteps places an order. Most customers leave at once; the seed picks those who
+// go on to repeat it, cancel it, retry it, look it up, erase it or contest it.
+func (c customer) visitWithoutSteps(ctx context.Context) error {
 	kind := c.dice.IntN(100)
 	switch {
 	case kind < 5:

@@ -9,6 +9,8 @@ x-replica: &replica
   dns: 127.0.0.1
   build:
     context: ${SOURCE}
+  volumes:
+    - ./test/cluster/steps.yml:/steps.yml:ro
 
 x-settings: &settings
   ORDERD_STORE: postgres://orderd@postgres,postgres-2/orderd?sslmode=disable

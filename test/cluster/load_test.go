@@ -31,11 +31,14 @@ type load struct {
 	client   *client.Client
 	seed     uint64
 	rate     int // The most customers in a second.
+	visit    func(customer, context.Context) error
+	cursor   string // after the events that have been read
 	begun    atomic.Int64
 	finished atomic.Int64 // as far as the feed has told
 
 	mu      sync.Mutex
 	history history.History // The clients' part of it.
+	visits  []history.Visit // The same, for orders with steps.
 }
 
 // run sends customers until enough returns true, and waits for them. Their
@@ -54,7 +57,7 @@ func (l *load) run(ctx context.Context, enough func() bool) error {
 		for range batch {
 			id := l.begun.Add(1)
 			customers.Go(func() error {
-				if err := l.visit(ctx, id); err != nil {
+				if err := l.serve(ctx, id); err != nil {
 					return fmt.Errorf("order %d: %w", id, err)
 				}
 				return nil
@@ -101,7 +104,7 @@ func (l *load) erased(ticket string) {
 	l.history.Erased = append(l.history.Erased, ticket)
 }
 
-// followFeed reads the feed from its beginning, through whichever replica the client
+// followFeed reads the feed from where it was last left, through whichever replica the client
 // picks for each page. The function that it returns reads on to the end of the feed.
 func (l *load) followFeed(ctx context.Context) (finish func() ([]*ordersv1.OrderEvent, error)) {
 	var (
@@ -110,18 +113,18 @@ func (l *load) followFeed(ctx context.Context) (finish func() ([]*ordersv1.Order
 		atRest atomic.Bool
 	)
 	reader.Go(func() error {
-		finished := map[string]bool{} // by ticket id
-		for request := (&ordersv1.ListOrderEventsRequest{PageSize: 100, Wait: durationpb.New(time.Second)}); ; {
+		earlier, finished := l.finished.Load(), map[string]bool{} // by ticket id
+		for request := (&ordersv1.ListOrderEventsRequest{Cursor: l.cursor, PageSize: 100, Wait: durationpb.New(time.Second)}); ; {
 			last := atRest.Load()
 			page, err := l.client.Orders.ListOrderEvents(ctx, request)
 			if err != nil || last && len(page.Events) == 0 {
 				return err
 			}
-			events, request.Cursor = append(events, page.Events...), page.NextCursor
+			events, request.Cursor, l.cursor = append(events, page.Events...), page.NextCursor, page.NextCursor
 			for _, event := range page.Events {
 				finished[event.Order.GetTicketId()] = true
 			}
-			l.finished.Store(int64(len(finished)))
+			l.finished.Store(earlier + int64(len(finished)))
 		}
 	})
 	return func() ([]*ordersv1.OrderEvent, error) {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/client"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -43,18 +44,40 @@ func TestFaults(t *testing.T) {
 	}
 	s := newStack(t)
 	witness := s.upWithWitness()
-	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed, rate: *orderRate}
+	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed, rate: *orderRate, visit: customer.visitWithoutSteps}
+	faultCount := cmp.Or(*faultCount, len(deck))
+	feed := s.harm(l, schedule(deck, *seed, faultCount), *orderCount)
+	h := l.history
+	h.Feed, h.Stored, h.Orders, h.Audit = feed, tickets(t, l.client), orders(t, l.client, nil), auditTrail(t, l.client)
+	testimony(t, witness+"/deliveries", &h.Deliveries)
+	violations := h.Check()
+	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d events, %d violations",
+		*seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(h.Feed), len(violations))
+	for _, violation := range violations[:min(len(violations), 20)] {
+		t.Error(violation)
+	}
+	checkFaultsStruck(t, h.Stored)
+	checkChangesWereMade(t, h)
 
+	if *only == "" && faultCount <= len(deck) { // A short run has time for few more, so it takes the hardest.
+		deck = slices.Concat(faultsNamed("kill both"), faultsNamed("kill the primary"))
+	}
+	s.checkSteps(l, schedule(deck, *seed, max(faultCount/5, 2)), witness)
+}
+
+// harm deals the blows under load, until the load has begun so many orders. It returns the events of that time, once the stack is at rest.
+func (s *stack) harm(l *load, blows []blow, orders int64) []*ordersv1.OrderEvent {
+	t := s.t
 	ctx, stopLoad := context.WithCancel(t.Context())
 	defer stopLoad()
 	finishFeed := l.followFeed(ctx)
 	var calm atomic.Bool
 	loaded := make(chan error, 1)
 	s.loaded = loaded
-	go func() { loaded <- l.run(ctx, func() bool { return calm.Load() && l.begun.Load() >= *orderCount }) }()
+	go func() { loaded <- l.run(ctx, func() bool { return calm.Load() && l.begun.Load() >= orders }) }()
 
 	start := time.Now()
-	for i, blow := range schedule(deck, *seed, cmp.Or(*faultCount, len(deck))) {
+	for i, blow := range blows {
 		s.awaitWork()
 		t.Logf("%4.0f s, %6d orders: fault %d, %v", time.Since(start).Seconds(), l.begun.Load(), i+1, blow)
 		blow.inject(s, blow.replica, func() { time.Sleep(blow.hold) })
@@ -71,17 +94,7 @@ func TestFaults(t *testing.T) {
 	if err != nil || len(feed) == 0 {
 		t.Fatalf("read %d events from the feed: %v", len(feed), err)
 	}
-	h := l.history
-	h.Feed, h.Deliveries, h.Stored, h.Orders = feed, deliveries(t, witness), tickets(t, l.client), orders(t, l.client)
-	h.Audit = auditTrail(t, l.client)
-	violations := h.Check()
-	t.Logf("seed %d: %d tickets, %d sightings, %d deliveries, %d events, %d violations",
-		*seed, len(h.Stored), len(h.Sightings), len(h.Deliveries), len(h.Feed), len(violations))
-	for _, violation := range violations[:min(len(violations), 20)] {
-		t.Error(violation)
-	}
-	checkFaultsStruck(t, h.Stored)
-	checkChangesWereMade(t, h)
+	return feed
 }
 
 // upWithWitness starts the stack, and returns the address of its backend.
@@ -161,16 +174,16 @@ func (s *stack) pool(c *client.Client) *activev1.Pool {
 	return pool
 }
 
-func deliveries(t *testing.T, witness string) (all []history.Delivery) {
-	response, err := http.Get("http://" + witness + "/deliveries")
+// testimony reads one of the witness's records.
+func testimony[Record any](t *testing.T, address string, into *Record) {
+	response, err := http.Get("http://" + address)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if err := json.NewDecoder(response.Body).Decode(&all); err != nil {
+	if err := json.NewDecoder(response.Body).Decode(into); err != nil {
 		t.Fatal(err)
 	}
-	return all
 }
 
 func tickets(t *testing.T, c *client.Client) (all []*activev1.Ticket) {
@@ -186,8 +199,8 @@ func tickets(t *testing.T, c *client.Client) (all []*activev1.Ticket) {
 	}
 }
 
-func orders(t *testing.T, c *client.Client) (all []*ordersv1.OrderDetails) {
-	for request := (&ordersv1.ListOrdersRequest{PageSize: 1000}); ; {
+func orders(t *testing.T, c *client.Client, since *timestamppb.Timestamp) (all []*ordersv1.OrderDetails) {
+	for request := (&ordersv1.ListOrdersRequest{Since: since, PageSize: 1000}); ; {
 		page, err := c.Orders.ListOrders(t.Context(), request)
 		if err != nil {
 			t.Fatal(err)

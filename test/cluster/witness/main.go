@@ -2,6 +2,7 @@
 // seeded plan, and remembers every request.
 //
 // Each replica posts to /NODE. GET /deliveries returns the record.
+// Steps are posted to /steps, and GET /books returns what they have done.
 package main
 
 import (
@@ -20,6 +21,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/orderd/orderd/internal/testenv/ledger"
 	"github.com/orderd/orderd/test/cluster/history"
 )
 
@@ -29,6 +31,9 @@ func main() {
 	w := &witness{seed: *seed, requests: map[uint64]uint64{}, verdicts: map[string]int{}}
 	http.HandleFunc("POST /{node}", w.receive)
 	http.HandleFunc("GET /deliveries", w.testify)
+	b := &bookkeeper{dice: rand.New(rand.NewPCG(*seed, 0)), books: map[int64]ledger.Ledger{}}
+	http.HandleFunc("POST /steps", b.receive)
+	http.HandleFunc("GET /books", b.testify)
 	http.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	log.Fatal(http.ListenAndServe(":8090", nil))
 }
