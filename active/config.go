@@ -60,7 +60,8 @@ type Config struct {
 	// in the second case lets none run out of attempts. A method that sets its own
 	// max_attempts is never paced.
 	Pace bool
-	// StartPaused pauses the pool, on every replica, before any call can run.
+	// StartPaused pauses the pool, on every replica, before any call can run. It is for a restore that the
+	// runtime cannot recognise, so a cancel or an expiry takes every step of an older call for sent.
 	StartPaused bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger

@@ -128,7 +128,7 @@ func (r *Runtime) loadSettings(ctx context.Context) error {
 		return r.settings.Adjust(ctx, plan.PauseIfRestored(call.Action{Actor: "restore", RPC: pause, Note: "the store is a restored backup"}))
 	case r.config.StartPaused:
 		r.config.Logger.Warn("starting paused: no call runs until the pool is resumed")
-		return r.settings.Adjust(ctx, plan.Pause(true, call.Action{Actor: "--start-paused", RPC: pause}))
+		return r.settings.Adjust(ctx, plan.PauseAfterRestore(call.Action{Actor: "--start-paused", RPC: pause}))
 	default:
 		return nil
 	}

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 
 	jobsv1 "github.com/orderd/orderd/active/internal/gen/jobs/v1"
-	"github.com/orderd/orderd/internal/testenv"
 )
 
 // nextWork returns the next handler, which must be for a step, such as "b", or its undoing, such as "-b".
@@ -80,7 +79,7 @@ func TestARestoredCallCountsAsSentEveryStep(t *testing.T) {
 		r.pause()
 		id := r.once(&jobsv1.Job{Key: "old"})
 		if r.stop(); isPostgres(store) {
-			testenv.Exec(t, store, `UPDATE orderd_settings SET restored = true`)
+			r.config.StartPaused = true // as after a restore from archived WAL
 		} else {
 			r.config.Store = sqliteFile(t)
 			r.check(Backup(r.ctx, store, r.config.Store))
@@ -91,6 +90,7 @@ func TestARestoredCallCountsAsSentEveryStep(t *testing.T) {
 		r.check(err)
 		r.resume()
 
+		r.config.StartPaused = false
 		r = r.restart() // The doubt outlasts the pause and the process.
 		wantEqual(t, "a call from after the restore", r.must(r.withdraw("new")).State, Cancelled)
 		wantError(t, errorOf(r.withdraw("old")), codes.FailedPrecondition, "ALREADY_STARTED")

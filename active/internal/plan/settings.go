@@ -20,7 +20,7 @@ type Settings struct {
 	Identity string
 	// Restored is set from the discovery that the store is a restored backup until the pool is resumed.
 	Restored bool
-	// RestoredAt, unless it is zero, is when a process last started on the store while that was set.
+	// RestoredAt, unless it is zero, is when a process last started on the store as on a restored backup.
 	RestoredAt call.Time
 	Paused     bool
 	Limits     limit.Set
@@ -57,14 +57,21 @@ func Pause(paused bool, action call.Action) Adjustment {
 	}
 }
 
-// PauseIfRestored is Pause for a store that is a restored backup, and changes no other.
+// PauseAfterRestore is Pause for a store that may lack what has happened up to now.
+func PauseAfterRestore(action call.Action) Adjustment {
+	return func(stored Settings, now call.Time) (Adjusted, error) {
+		stored.RestoredAt = now
+		return Pause(true, action)(stored, now)
+	}
+}
+
+// PauseIfRestored is PauseAfterRestore for a store that is known to be a restored backup, and changes no other.
 func PauseIfRestored(action call.Action) Adjustment {
 	return func(stored Settings, now call.Time) (Adjusted, error) {
 		if !stored.Restored {
 			return Adjusted{Settings: stored}, nil
 		}
-		stored.RestoredAt = now
-		return Pause(true, action)(stored, now)
+		return PauseAfterRestore(action)(stored, now)
 	}
 }
 
