@@ -46,7 +46,7 @@ func (s *stack) checkSteps(l *load, blows []blow, witness string) {
 		"undone after a rejection": undone(ordersv1.Status_STATUS_REJECTED, ""),
 		"undone after a cancel":    undone(ordersv1.Status_STATUS_CANCELLED, "cancelled"),
 		"undone after its expiry":  undone(ordersv1.Status_STATUS_CANCELLED, "expired"),
-		"refused an undoing":       count(record.Visits, func(v history.Visit) bool { return history.Refused(record.Books[v.OrderID]) }),
+		"kept by a backend":        count(record.Visits, func(v history.Visit) bool { return history.Refused(record.Books[v.OrderID]) }),
 		"reopened":                 count(record.Visits, func(v history.Visit) bool { return v.Retried }),
 	} {
 		if t.Logf("%d orders were %s", times, what); times == 0 {
