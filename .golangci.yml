@@ -62,6 +62,7 @@ linters:
           list-mode: lax
           files: ["**/active/internal/store/**", "**/active/internal/commit/**", "!$test"]
           allow:
+            - github.com/orderd/orderd/active/internal/pace
             - github.com/orderd/orderd/active/internal/call
             - github.com/orderd/orderd/active/internal/limit
             - github.com/orderd/orderd/active/internal/plan

@@ -50,6 +50,7 @@ func (s *Store) Commit(ctx context.Context, batch *plan.Batch) (planned *plan.Pl
 		return nil, err
 	}
 	s.backlog.Merge(planned.Tally)
+	s.fronts.lower(planned.Writes)
 	if len(planned.Updates)+len(planned.Inserts) > 0 {
 		s.churn.Add(int64(len(planned.Updates)))
 		s.announce()
@@ -132,8 +133,8 @@ func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Ba
 	if s.due = nil; batch.Metered(snapshot) != nil {
 		read = nil
 	}
-	first.findDue(&s.due, snapshot, batch)
-	first.readLanes(snapshot, batch, read)
+	first.findDue(&s.due, snapshot, batch, &s.fronts)
+	first.readLanes(snapshot, batch, read, &s.fronts)
 	first.readSlot(s.holder, &s.sequence.Slot)
 	first.readClock(snapshot, batch)
 	if err := first.send(ctx, conn); err != nil {
@@ -141,7 +142,8 @@ func (s *Store) takeSnapshot(ctx context.Context, conn *pgx.Conn, batch *plan.Ba
 	}
 
 	var second script
-	second.readLanes(snapshot, batch, slices.DeleteFunc(slices.Clone(s.due), func(lane plan.Lane) bool { return slices.Contains(read, lane) }))
+	unread := slices.DeleteFunc(slices.Clone(s.due), func(lane plan.Lane) bool { return slices.Contains(read, lane) })
+	second.readLanes(snapshot, batch, unread, &s.fronts)
 	if second.Len() == 0 {
 		return snapshot, nil
 	}

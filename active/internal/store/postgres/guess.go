@@ -65,7 +65,7 @@ func (s *Store) commitGuess(ctx context.Context, conn *pgx.Conn, batch *plan.Bat
 	var refuted bool
 	var all script
 	all.begin(s.limits)
-	all.checkGuess(&refuted, batch, guess, planned)
+	all.checkGuess(&refuted, batch, guess, planned, &s.fronts)
 	all.execute(planned.Writes)
 	all.Queue(`COMMIT`)
 	if err := all.send(ctx, conn); err != nil || refuted {
@@ -80,7 +80,7 @@ func (s *Store) commitGuess(ctx context.Context, conn *pgx.Conn, batch *plan.Bat
 // checkGuess takes the locks that a snapshot would, and finds out whether that would
 // have been plain. The locks come in a statement of their own, so that the next one
 // sees all that was committed before they were taken.
-func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapshot, planned *plan.Plan) {
+func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapshot, planned *plan.Plan, f *fronts) {
 	running := guess.Check
 	s.Queue(`
 		SELECT set_config('orderd.refuted', (NOT pg_try_advisory_xact_lock_shared(`+pauseLock+`)
@@ -108,16 +108,16 @@ func (s *script) checkGuess(refuted *bool, batch *plan.Batch, guess *plan.Snapsh
 		SELECT set_config('orderd.refuted', CASE WHEN `+guessHolds+` THEN
 			`+halted+`
 			OR EXISTS (`+selectDue+`)
-			OR abs(`+clock+` - $6::bigint) > $7::bigint
-			OR coalesce((SELECT seq FROM orderd_calls ORDER BY seq DESC LIMIT 1), 0) >= $8::bigint
-			OR (SELECT count(*) FROM orderd_calls WHERE key = ANY($9::text[])) > 0
-			OR (SELECT count(*) FROM orderd_live WHERE line = ANY($10::text[])) > 0
-			OR (SELECT count(*) FROM unnest($11::bigint[], $12::bigint[], $13::bytea[]) expected(seq, revision, detail), LATERAL (
+			OR abs(`+clock+` - $7::bigint) > $8::bigint
+			OR coalesce((SELECT seq FROM orderd_calls ORDER BY seq DESC LIMIT 1), 0) >= $9::bigint
+			OR (SELECT count(*) FROM orderd_calls WHERE key = ANY($10::text[])) > 0
+			OR (SELECT count(*) FROM orderd_live WHERE line = ANY($11::text[])) > 0
+			OR (SELECT count(*) FROM unnest($12::bigint[], $13::bigint[], $14::bytea[]) expected(seq, revision, detail), LATERAL (
 					SELECT line FROM orderd_live WHERE (seq, revision, detail) = (expected.seq, expected.revision, expected.detail)
 					FOR UPDATE SKIP LOCKED) found
-				WHERE (SELECT true FROM orderd_live WHERE line = found.line AND seq <> expected.seq LIMIT 1) IS NULL) < $14::bigint
+				WHERE (SELECT true FROM orderd_live WHERE line = found.line AND seq <> expected.seq LIMIT 1) IS NULL) < $15::bigint
 		ELSE true END::text, true)::boolean`,
-		dueArgs(batch, guess.Lanes(), int64(guess.Now), clockTolerance.Microseconds(), firstSeq, onceKeys, objects,
+		dueArgs(batch, guess.Lanes(), f, int64(guess.Now), clockTolerance.Microseconds(), firstSeq, onceKeys, objects,
 			column(running, seqOf), column(running, revisionOf), column(running, (*call.Call).Encode), len(running))...,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(refuted) })
 }

@@ -37,6 +37,7 @@ type Store struct {
 	slot       int64  // The slot that it started with.
 	clock      atomic.Pointer[reading]
 	replicated horizon
+	fronts     fronts
 
 	news  wake.Signal // It is raised when other processes are owed a hint.
 	alone atomic.Bool // No other process held a lease at the last renewal.

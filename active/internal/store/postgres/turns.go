@@ -14,7 +14,10 @@ import (
 )
 
 const (
-	fromLane    = ` FROM orderd_live WHERE state <> 2 AND method = lane_method AND backend = lane_backend AND ` + store.LaneKind + ` = lane_kind `
+	fromLane  = ` FROM orderd_live WHERE state <> 2 AND method = lane_method AND backend = lane_backend AND ` + store.LaneKind + ` = lane_kind `
+	fromFront = fromLane + `AND due >= front `
+	// fromBackend needs a row called tally, and is followed by a condition on the state.
+	fromBackend = ` FROM orderd_live WHERE state <> 2 AND method || ' ' || backend = tally.method || ' ' || tally.backend AND `
 	inTurnOrder = ` ORDER BY grp, due, seq + 0 `
 )
 
@@ -26,21 +29,21 @@ const selectTurns = `
 		SELECT new_lap, turn_group, room FROM (VALUES (false, place), (true, '')) lap(new_lap, first),
 		LATERAL (
 			WITH RECURSIVE heads(turn_group, head_due, seen) AS (
-				(SELECT grp, due, 1` + fromLane + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
+				(SELECT grp, due, 1` + fromFront + `AND grp >= first AND (new_lap OR lap_start > 0)` + inTurnOrder + `LIMIT 1)
 				UNION ALL
-				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromLane + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
+				SELECT grp, due, seen + 1 FROM heads, LATERAL (SELECT grp, due` + fromFront + `AND grp > turn_group` + inTurnOrder + `LIMIT 1) next)
 			SELECT turn_group, coalesce(((SELECT jsonb_object($9::text[])) ->> (number || ' ' || turn_group))::bigint, others) AS room
 			FROM heads
 			WHERE (turn_group >= place AND head_due <= lap_start) <> new_lap OR (NOT new_lap AND seen > $10::integer)) head,
-		LATERAL (SELECT` + fromLane + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
+		LATERAL (SELECT` + fromFront + `AND grp = turn_group AND room > 0` + inTurnOrder + `LIMIT 1 FOR UPDATE SKIP LOCKED) free
 		LIMIT wanted) turns`
 
 // findDue finds those of the snapshot's lanes that hold a call. While nothing may start, it marks the
 // snapshot as halted and finds none, so that a paused pool accepts calls without reading its backlog.
-func (s *script) findDue(found *[]plan.Lane, snapshot *plan.Snapshot, batch *plan.Batch) {
+func (s *script) findDue(found *[]plan.Lane, snapshot *plan.Snapshot, batch *plan.Batch, f *fronts) {
 	if lanes := snapshot.Lanes(); len(lanes) > 0 {
 		// OFFSET 0 makes PostgreSQL evaluate halted only once, so that the two columns agree.
-		s.Queue(`SELECT halted, CASE WHEN NOT halted THEN ARRAY(`+selectDue+`) END FROM (SELECT `+halted+` AS halted OFFSET 0) pool`, dueArgs(batch, lanes)...).
+		s.Queue(`SELECT halted, CASE WHEN NOT halted THEN ARRAY(`+selectDue+`) END FROM (SELECT `+halted+` AS halted OFFSET 0) pool`, dueArgs(batch, lanes, f)...).
 			QueryRow(func(row pgx.Row) error {
 				// The snapshot stays halted even if the lease is renewed before it ends.
 				// Otherwise new calls would start ahead of those in the unread lanes.
@@ -55,16 +58,17 @@ func (s *script) findDue(found *[]plan.Lane, snapshot *plan.Snapshot, batch *pla
 
 // selectDue selects the number of each lane in dueArgs that holds a call.
 const selectDue = `
-	SELECT number FROM unnest($3::text[], $4::text[], $5::integer[]) WITH ORDINALITY lane(lane_method, lane_backend, lane_kind, number),
-	LATERAL (SELECT` + fromLane + inTurnOrder + `LIMIT 1) head`
+	SELECT number FROM unnest($3::text[], $4::text[], $5::integer[], $6::bigint[]) WITH ORDINALITY lane(lane_method, lane_backend, lane_kind, front, number),
+	LATERAL (SELECT` + fromFront + inTurnOrder + `LIMIT 1) head`
 
 // dueArgs returns the arguments of halted and selectDue, followed by more.
-func dueArgs(batch *plan.Batch, lanes []plan.Lane, more ...any) []any {
+func dueArgs(batch *plan.Batch, lanes []plan.Lane, f *fronts, more ...any) []any {
 	return append([]any{
 		batch.Claimant.Owner, batch.Limits.Tag(),
 		column(lanes, func(lane plan.Lane) string { return lane.Method }),
 		column(lanes, func(lane plan.Lane) string { return lane.Name }),
 		column(lanes, func(lane plan.Lane) int32 { return int32(lane.Kind) }),
+		column(lanes, f.ofLane),
 	}, more...)
 }
 
@@ -76,7 +80,7 @@ func dueArgs(batch *plan.Batch, lanes []plan.Lane, more ...any) []any {
 //
 // It does not check the lease. One that lapsed only for this statement would make
 // the lanes look empty in a snapshot that is not halted.
-func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []plan.Lane) {
+func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []plan.Lane, f *fronts) {
 	readings := batch.Readings(snapshot, lanes)
 	if len(readings) == 0 {
 		return
@@ -107,13 +111,13 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []p
 		return nil
 	}, `
 		SELECT `+store.Columns+`, number, turn_group, new_lap, depth
-		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $11::text[])
-			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, lane_backend, number),
+		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $11::text[], $12::bigint[])
+			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, lane_backend, front, number),
 		LATERAL (
 			SELECT *, `+bytesBefore(``)+` FROM (`+selectTurns+`) turn,
 			LATERAL (
 				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail, backend, priority
-				`+fromLane+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
+				`+fromFront+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
 			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
 			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
 		WHERE NOT `+haltedBySettings+` AND bytes_before < $1::bigint`,
@@ -123,7 +127,8 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []p
 		column(readings, func(r plan.Reading) int64 { return int64(r.Total) }),
 		column(readings, func(r plan.Reading) string { return r.From }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
-		others, rooms, plan.LapPatience, column(readings, func(r plan.Reading) string { return r.Name }))
+		others, rooms, plan.LapPatience, column(readings, func(r plan.Reading) string { return r.Name }),
+		column(readings, func(r plan.Reading) int64 { return f.ofLane(r.Lane) }))
 }
 
 // readMeters locks the meters that it can, and then reads those. It takes two

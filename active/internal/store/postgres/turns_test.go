@@ -19,7 +19,7 @@ func TestALeaseRegainedDuringASnapshotLeavesItHalted(t *testing.T) {
 
 	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
 	var found []plan.Lane
-	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.findDue(&found, snapshot, batch) }))
+	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.findDue(&found, snapshot, batch, &s.fronts) }))
 	d.Check(s.Renew(d.Context(), d.Owner, time.Hour))
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readClock(snapshot, batch) }))
 	if len(found) > 0 || !snapshot.Halted {
@@ -36,7 +36,7 @@ func TestALeaseThatLapsesDuringASnapshotHidesNoWaitingCall(t *testing.T) {
 	snapshot := batch.NewSnapshot(nil, s.backlog)
 
 	testenv.Exec(t, url, `DELETE FROM orderd_leases`)
-	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch, snapshot.Lanes()) }))
+	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readLanes(snapshot, batch, snapshot.Lanes(), &s.fronts) }))
 	d.Check(s.Renew(d.Context(), d.Owner, time.Hour))
 	d.Check(s.run(d.Context(), s.writer, func(q *script) { q.readClock(snapshot, batch) }))
 	if snapshot.Halted || len(snapshot.Ready) != 1 {

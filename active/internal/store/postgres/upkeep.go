@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -62,7 +63,7 @@ func (s *Store) Maintain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.vacuum(ctx)
+	return errors.Join(s.findFronts(ctx, slowFront), s.vacuum(ctx))
 }
 
 // vacuumAfter is how many dead row versions a process leaves before it vacuums.
