@@ -24,7 +24,7 @@ func TestOrderctlImportsAShopsCSV(t *testing.T) {
 		"import", file, "--currency=jpy", "--column=order_number=Name", "--column=account=Email",
 		"--column=sku=Lineitem sku", "--column=quantity=Lineitem quantity", "--column=price=Lineitem price",
 	}
-	ctl.run(2, args...).warns(`\AThe column "Paid, status" has "yes", "no"\. Add --only 'Paid, status=VALUE,…' or --ignore 'Paid\\, status'\.$`, "Nothing was imported")
+	ctl.run(2, args...).warns(`\AThe column "Paid, status" has values such as \["yes" "" "no"\]\. Add --only 'Paid, status=VALUE,…' or --ignore 'Paid\\, status'\.$`, "Nothing was imported")
 	ctl.run(2, append(args, "--dry-run", `--ignore=Paid\, status`)...).prints(`^3 would be submitted`)
 	args = append(args, "--only=Paid, status=yes")
 	const warnings = `\AIgnoring these columns: Vendor\.\nrow 5, column "Lineitem price": "1,299" is ambiguous.*#1002 is left out\)\n` +

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/currency"
 )
@@ -46,11 +47,12 @@ func ParsePrice(price, code string, mark rune) (int64, error) {
 func withoutSymbol(price, code string, unit currency.Unit) string {
 	for _, symbol := range []string{code, fmt.Sprint(currency.Symbol(unit)), fmt.Sprint(currency.NarrowSymbol(unit))} {
 		before, after, found := strings.Cut(price, symbol)
-		// In kr.50 the full stop ends an abbreviation, and in $.50 it is the decimal point. In USD.50 it may be either.
-		if symbol == code && strings.HasPrefix(after, ".") {
-			break
-		} else if !strings.ContainsAny(symbol, "$£€") {
-			after = strings.TrimPrefix(after, ".")
+		// In kr.50 the full stop ends an abbreviation, and in $.50 it is the decimal point. In USD.50 or ₹.50 it may be either.
+		if strings.HasPrefix(after, ".") && !strings.ContainsAny(symbol, "$£€") {
+			if !strings.ContainsFunc(symbol, unicode.IsLower) {
+				break
+			}
+			after = after[1:]
 		}
 		if found && (!strings.ContainsAny(before, "0123456789") || after == "") {
 			return strings.TrimSpace(before) + strings.TrimSpace(after)

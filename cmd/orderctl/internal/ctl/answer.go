@@ -10,6 +10,7 @@ import (
 	"github.com/orderd/orderd/client"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/text"
 )
 
 // workFlag ties what a backend says to the work that it got.
@@ -64,7 +65,7 @@ func (c *completeCommand) answerCurrentStep(ctx context.Context, a app, request 
 		work := stepText(order.GetStep(), order.GetUndoing())
 		// A command that is run twice must not settle the next step too.
 		if slices.ContainsFunc(order.GetSteps(), c.repeats) {
-			return nil, &failure{exitConflict, "a step of the order has this answer already", fmt.Sprintf("To give it for %s too, add --work-id %s.", work, shellWord(order.GetWorkId()))}
+			return nil, &failure{exitConflict, "a step of the order has this answer already", fmt.Sprintf("To give it for %s too, add --work-id %s.", work, text.ShellWord(order.GetWorkId()))}
 		}
 		a.note("The answer is for %s, at backend %s.", work, order.GetBackend())
 	}
@@ -89,7 +90,7 @@ func (c *completeCommand) repeats(step *ordersv1.Step) bool {
 func (c *completeCommand) adviceToOverride(ctx context.Context, a app) string {
 	flags := "its --amend-count and --work-id"
 	if order, err := a.getOrder(ctx, c.Number); err == nil {
-		flags = fmt.Sprintf("--amend-count %d --work-id %s", order.GetAmendCount(), shellWord(order.GetWorkId()))
+		flags = fmt.Sprintf("--amend-count %d --work-id %s", order.GetAmendCount(), text.ShellWord(order.GetWorkId()))
 	}
 	return fmt.Sprintf("If the answer is about the order as it is now, give %s. See the order with: %s", flags, commandFor("get", c.Number))
 }

@@ -2,12 +2,10 @@ package ctl
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"os"
 	"runtime/debug"
-	"strings"
 
 	"github.com/orderd/orderd/cmd/orderctl/internal/orderfile"
 	"github.com/orderd/orderd/internal/orderspec"
@@ -57,11 +55,6 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 	stopProgress := a.showProgress("importing", source.Size)
 	stopped, unreadable := inBatches(ctx, orderfile.Read(source, c.Options, a.note), c.Concurrency, job.submit)
 	stopProgress()
-	if undecided, ok := errors.AsType[*orderfile.UndecidedError](unreadable); ok {
-		for _, column := range undecided.Columns {
-			a.note("The column %q has %s. Add %s.", column.Header, column.Values, decisionsFor(column))
-		}
-	}
 	if unreadable != nil {
 		if job.importCounts == (importCounts{}) {
 			return &failure{exitUsage, unreadable.Error(), "Nothing was imported."}
@@ -70,15 +63,6 @@ func (c *importCommand) Run(ctx context.Context, a app) error {
 	}
 	job.printCounts(stopped == nil)
 	return job.conclude(stopped)
-}
-
-// decisionsFor returns the flags that would say what to do with a column, safe to paste into a shell.
-func decisionsFor(column orderfile.Undecided) string {
-	use := "--only " + shellWord(column.Header+"=VALUE,…")
-	if column.Field != "" {
-		use = "--column " + shellWord(column.Field+"="+column.Header)
-	}
-	return use + " or --ignore " + shellWord(strings.ReplaceAll(column.Header, ",", `\,`))
 }
 
 // inBatches hands on the entries that have been read so far, so a slow pipe never waits

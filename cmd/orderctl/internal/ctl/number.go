@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,6 +14,7 @@ import (
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/text"
 	"github.com/orderd/orderd/internal/textfile"
 )
 
@@ -38,19 +38,9 @@ func numberOf(order orderspec.Named) orderNumber {
 	return orderNumber(cmp.Or(order.GetOrderNumber(), number(order.GetOrderId())))
 }
 
-var plainWord = regexp.MustCompile(`^\w[\w./:-]*$`)
-
-// shellWord quotes text for a shell, where #1001 would begin a comment and $(…) would run.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
 // commandFor returns a command line about an order that is safe to paste into a shell.
 func commandFor(command string, order orderNumber) string {
-	argument := shellWord(string(order))
+	argument := text.ShellWord(string(order))
 	if strings.HasPrefix(string(order), "-") {
 		argument = "-- " + argument
 	}

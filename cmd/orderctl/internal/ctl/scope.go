@@ -10,6 +10,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/text"
 )
 
 // A scope is the flags that say what a limit or a pause is on.
@@ -91,9 +92,9 @@ func flagsFor(l *activev1.Limit) (_ string, ok bool) {
 	var flags []string
 	switch {
 	case l.GetBackend() != "":
-		flags = []string{"--backend=" + shellWord(l.GetBackend())}
+		flags = []string{"--backend=" + text.ShellWord(l.GetBackend())}
 	case l.GetGroup() != "":
-		flags = []string{"--account=" + shellWord(l.GetGroup())}
+		flags = []string{"--account=" + text.ShellWord(l.GetGroup())}
 	case l.GetEachGroup():
 		flags = []string{"--each-account"}
 	}

@@ -30,7 +30,7 @@ func readCSV(file io.Reader, size int64, options Options, note func(format strin
 	if err := s.takeSurvey(); err != nil {
 		return err
 	}
-	if err := s.checkDecided(); err != nil {
+	if err := s.checkDecided(note); err != nil {
 		return err
 	}
 	if len(s.unread) > 0 {

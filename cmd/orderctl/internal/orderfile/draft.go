@@ -92,7 +92,8 @@ func (d *draft) take(r row, f field) (err error) {
 	case startTime, expireTime:
 		var at time.Time
 		at, _, err = parseTime(value, d.styles[d.index[f]].dateLayout.value)
-		if value = at.UTC().Format(time.RFC3339Nano); f == startTime {
+		value = at.UTC().Format(time.RFC3339Nano)
+		if f == startTime {
 			d.order.StartTime = timestamppb.New(at)
 		} else {
 			d.order.ExpireTime = timestamppb.New(at)

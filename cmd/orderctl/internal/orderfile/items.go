@@ -11,6 +11,7 @@ import (
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/text"
 )
 
 func (s *sheet) holdsItem(r row) bool {
@@ -66,33 +67,45 @@ func (d *draft) addCharges() *cellError {
 		return totals != nil && orderspec.Total(d.order.GetItems()).Cmp(big.NewInt(totals[0].amount)) == 0
 	}
 	for _, f := range charges {
-		parts, bad := d.amountsOf(f)
-		if bad != nil {
-			return bad
-		}
-		// Some shops give each row its share of a charge, and others repeat the whole on every row.
-		if len(parts) > 1 && parts[0].amount != 0 && !slices.ContainsFunc(parts, func(p rowAmount) bool { return p.amount != parts[0].amount }) {
-			if totals == nil {
-				return d.badCell(parts[1].row, f, errors.New("is repeated, and may count once or for each row; keep it on one row, or map a total"))
-			}
-			parts = parts[:1]
-		}
 		if f == tax && addsUp() { // The prices include it.
 			break
 		}
-		for _, p := range parts {
-			if f == discount { // Shops write it with either sign.
-				p.amount = min(p.amount, -p.amount)
-			}
-			if p.amount != 0 {
-				d.add(p.row, string(f), 1, p.amount)
-			}
+		if bad := d.addCharge(f, totals != nil); bad != nil {
+			return bad
 		}
 	}
 	if totals != nil && !addsUp() {
 		sum := orderspec.FormatAmount(orderspec.Total(d.order.GetItems()), strings.ToUpper(d.order.GetCurrency()))
 		return d.badCell(totals[0].row, total, fmt.Errorf("disagrees with the items, which add up to %s; "+
 			"map what is missing, such as shipping, or line_total if the prices are for whole lines", sum))
+	}
+	return nil
+}
+
+// addCharge takes a charge that could be read in two ways only if a total will show up the wrong one.
+func (d *draft) addCharge(f field, hasTotal bool) *cellError {
+	parts, bad := d.amountsOf(f)
+	if bad != nil {
+		return bad
+	}
+	// Some shops give each row its share of a charge, and others repeat the whole on every row.
+	if len(parts) > 1 && parts[0].amount != 0 && !slices.ContainsFunc(parts, func(p rowAmount) bool { return p.amount != parts[0].amount }) {
+		if !hasTotal {
+			return d.badCell(parts[1].row, f, errors.New("is repeated, and may count once or for each row; keep it on one row, or map a total"))
+		}
+		parts = parts[:1]
+	}
+	for _, p := range parts {
+		switch {
+		case p.amount == 0:
+		case f != shipping && !hasTotal && d.Column[f] == "":
+			return d.badCell(p.row, f, fmt.Errorf("may be a rate or a part of the prices, and the order has no total to tell; "+
+				"if it is money that comes on top of them or off them, add --column %s", text.ShellWord(string(f)+"="+d.names[d.index[f]])))
+		case f == discount: // Shops write it with either sign.
+			d.add(p.row, string(f), 1, min(p.amount, -p.amount))
+		default:
+			d.add(p.row, string(f), 1, p.amount)
+		}
 	}
 	return nil
 }
@@ -128,11 +141,11 @@ func (d *draft) amount(r row, f field) (int64, *cellError) {
 	}
 	// With three decimals every amount could be read in two ways, so the delimiter counts too:
 	// spreadsheets separate by semicolons where the comma is taken.
-	mark := style.mark.value
-	if usual := map[rune]rune{',': '.', ';': ','}[d.delimiter]; orderspec.MinorDigits(code) == 3 && !style.mark.anyShown && strings.ContainsRune(cell, usual) {
-		mark = usual
+	mark := style.mark
+	if usual := map[rune]rune{',': '.', ';': ','}[d.delimiter]; orderspec.MinorDigits(code) == 3 && strings.ContainsRune(cell, usual) {
+		mark.add(usual)
 	}
-	amount, err := orderspec.ParsePrice(cell, code, mark)
+	amount, err := orderspec.ParsePrice(cell, code, mark.value)
 	if err != nil {
 		return 0, d.badCell(r, f, err)
 	}

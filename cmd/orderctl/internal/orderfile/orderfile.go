@@ -47,10 +47,11 @@ type File struct {
 func Read(file File, options Options, note func(format string, args ...any)) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		each := func(entry Entry) bool { return yield(entry, nil) }
-		reader := bufio.NewReaderSize(text.Decoder(cmp.Or(options.Encoding.charset, encoding.Nop)).Reader(file), longestLine)
+		raw := bufio.NewReader(file)
+		reader := bufio.NewReaderSize(text.Decoder(cmp.Or(options.Encoding.charset, encoding.Nop)).Reader(raw), longestLine)
 		var err error
 		switch {
-		case isWorkbook(file.Name, reader):
+		case isWorkbook(raw):
 			err = errors.New("this is a workbook or an archive, and not text; open it, and save the orders' sheet as CSV UTF-8")
 		case options.CSV || isCSV(file.Name, reader):
 			err = readCSV(reader, file.Size, options, note, each)
@@ -76,11 +77,11 @@ func isCSV(name string, reader *bufio.Reader) bool {
 	return extension == ".csv" || extension == ".tsv"
 }
 
-// isWorkbook knows Excel's old format by its name, and the newer ones by being zip archives.
-func isWorkbook(name string, reader *bufio.Reader) bool {
-	const zip = "PK\x03\x04"
-	start, _ := reader.Peek(len(zip))
-	return string(start) == zip || strings.EqualFold(filepath.Ext(name), ".xls")
+// isWorkbook goes by the first bytes, since some shops give tab-separated text a name that ends in .xls.
+func isWorkbook(raw *bufio.Reader) bool {
+	const zip, oldExcel = "PK\x03\x04", "\xd0\xcf\x11\xe0"
+	start, _ := raw.Peek(len(zip))
+	return string(start) == zip || string(start) == oldExcel
 }
 
 // largestFile bounds the files that must be read to their end before any order is sent.

@@ -1,10 +1,11 @@
 package orderfile
 
 import (
-	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,7 +23,13 @@ func readWith(t *testing.T, name, content string, flags ...string) ([]Entry, err
 	if _, err := kong.Must(&options).Parse(flags); err != nil {
 		t.Fatal(err)
 	}
-	return collect(Read(File{Reader: strings.NewReader(content), Name: name}, options, t.Logf))
+	var notes string
+	note := func(format string, args ...any) { notes += fmt.Sprintf(format, args...) + " " }
+	entries, err := collect(Read(File{Reader: strings.NewReader(content), Name: name}, options, note))
+	if err != nil {
+		err = fmt.Errorf("%s%w", notes, err)
+	}
+	return entries, err
 }
 
 // told puts what became of a file into one line, such as "A1 2×tea@450 EUR; skipped; bad".
@@ -45,9 +52,7 @@ func told(entries []Entry, err error) string {
 		}
 		parts = append(parts, part)
 	}
-	if undecided, ok := errors.AsType[*UndecidedError](err); ok {
-		parts = append(parts, fmt.Sprint("undecided ", undecided.Columns))
-	} else if err != nil {
+	if err != nil {
 		parts = append(parts, "refused: "+err.Error())
 	}
 	return strings.Join(parts, "; ")
@@ -78,11 +83,11 @@ func TestExportsMakeNoWrongOrder(t *testing.T) {
 		{"symbol-with-full-stop.csv", "", "K1 1×tea@5000 DKK"},
 		{"line-total.csv", "", `bad row 2, column "total": "30.00" disagrees with the items, which add up to 90.00…`},
 		{"line-total.csv", "--column=line_total=price", "L1 3×tea@1000 EUR"},
-		{"status.csv", "", `undecided [{Status "open", "cancelled" }]`},
+		{"status.csv", "", `refused: The column "Status" has values such as ["open" "cancelled"]. Add --only 'Status=VALUE,…' or --ignore Status. a column that can change…`},
 		{"status.csv", "--only=Status=open", "S1 1×tea@450 EUR; skipped"},
 		{"status.csv", "--ignore=status", "S1 1×tea@450 EUR; S2 1×tea@450 EUR"},
 		{"status.csv", "--only=State=open", `refused: there is no column "State"…`},
-		{"ignored-currency.csv", "--currency=EUR", `undecided [{Order Currency "JPY" currency}]`},
+		{"ignored-currency.csv", "--currency=EUR", `refused: The column "Order Currency" has values such as ["JPY"]. Add --column 'currency=Order Currency' or --ignore 'Order Currency'.…`},
 		{"ignored-currency.csv", "--currency=EUR|--column=currency=Order Currency", "J1 1×tea@450 JPY"},
 		{"cut-off.csv", "", "T1 1×tea@1999 EUR; bad row 3: has fewer cells…"},
 		{"split-number.csv", "", `C1 1×tea@500 EUR; bad row 3, column "price": "19" lacks the decimals…`},
@@ -123,14 +128,9 @@ func TestTheRulesOfASheet(t *testing.T) {
 	const item = "order_number,sku,quantity,price"
 	for _, test := range []struct{ file, flags, want string }{
 		// Columns that can change what an order means.
-		{item + ",ORDERSTATUS,Grand Total,Line-item total,Discount %,Starts,Expiry,Cancelled at,note\nA,a,1,1,x,1,1,1,1,1,,x", "",
-			`undecided [{ORDERSTATUS "x" } {Grand Total "1" total} {Line-item total "1" line_total} {Discount % "1" discount} ` +
-				`{Starts "1" start_time} {Expiry "1" expire_time} {Cancelled at only empty cells }]`},
-		{item + ",Status\nA,a,1,1,a\nA,a,1,1,a\nA,a,1,1,b\nA,a,1,1,c\nA,a,1,1,d\nA,a,1,1,e\nA,a,1,1,f\nA,a,1,1,g", "", `undecided [{Status "a", "b", "c", "d", "e", … }]`},
+		{item + ",Status\nA,a,1,1,a\nA,a,1,1,a\nA,a,1,1,b\nA,a,1,1,c\nA,a,1,1,d\nA,a,1,1,e\nA,a,1,1,f\nA,a,1,1,g", "", `refused: The column "Status" has values such as ["a" "b" "c" "d" "e"].…`},
 		{item + ",Status\nA,a,1,1,x", "--column=metadata.status=Status", "A 1×a@100 EUR"},
 		{item + ",total\nA,a,1,1,2", "--column=total=", "A 1×a@100 EUR"},
-		{item + ",Discount\nA,a,1,9.00,0.15\nB,a,1,90.00,10", "", `undecided [{Discount "0.15", "10" discount}]`},
-		{item + ",Discount\nA,a,1,9.00,0.15", "--column=discount=Discount", "A 1×a@900 1×discount@-15 EUR"},
 		{strings.Join(FinanceHeading, ",") + ",customer\nA,a,accepted,EUR,0,,,,,", "--ignore=status,total|--column=price=", "refused: this was written by export --csv…"},
 		{"Name,Lineitem name,Lineitem quantity,Lineitem price\nA,Mug,1,5", "--from=shopify", "A 1×Mug@500 EUR"},
 
@@ -140,12 +140,19 @@ func TestTheRulesOfASheet(t *testing.T) {
 		{item + ",Status\nA,a,1,1,open\nA,b,1,1,done", "--only=Status=open", `bad row 3: "Status" is "done", so only a part…`},
 		{item + ",Status\nA,a,1,1,99,open", "--only=Status=open", "bad row 2: has more cells…"},
 
+		// A discount or a tax may be a rate, unless the order's total or a flag says that it is money.
+		{item + ",Discount\nA,a,1,90.00,0\nB,a,1,90.00,10.00", "", `A 1×a@9000 EUR; bad row 3, column "Discount": "10.00" may be a rate…`},
+		{item + ",tax\nA,a,1,90.00,19.00", "", `bad row 2, column "tax": "19.00" may be a rate…`},
+		{item + ",discount,total\nA,a,1,90.00,10.00,80.00\nB,a,1,90.00,10.00,", "", `A 1×a@9000 1×discount@-1000 EUR; bad row 3, column "discount": "10.00" may be a rate…`},
+		{"Name,Lineitem name,Lineitem quantity,Lineitem price,Taxes\nA,Mug,1,5.00,0.80", "--from=shopify", `bad row 2, column "Taxes": "0.80" may be a rate…`},
+		{item + ",Discount\nA,a,1,9.00,0.15", "--column=discount=Discount", "A 1×a@900 1×discount@-15 EUR"},
+
 		// Amounts.
 		{"order_number,sku,quantity,line_total\nA,a,3,10.00\nA,b,3,-0.05", "", "A 2×a@333 1×a@334 1×b@-1 2×b@-2 EUR"},
 		{"order_number,sku,quantity,line_total\nA,a,0,10.00", "", `bad row 2, column "quantity": quantity must be positive…`},
 		{item + ",line_total\nA,a,2,1.00,2.00\nB,a,2,1.00,2.01", "", `A 2×a@100 EUR; bad row 3, column "line_total": "2.01" is not the price times…`},
-		{item + ",shipping,tax,discount\nA,a,1,9.00,2.00,0.00,-1.00\nA,b,1,1.00,,0.00,", "", "A 1×a@900 1×b@100 1×shipping@200 1×discount@-100 EUR"},
-		{item + ",tax\nA,a,1,9.00,0.90\nA,b,1,1.00,0.10", "", "A 1×a@900 1×b@100 1×tax@90 1×tax@10 EUR"},
+		{item + ",shipping,tax,discount\nA,a,1,9.00,2.00,0.00,-1.00\nA,b,1,1.00,,0.00,", "--column=discount=discount", "A 1×a@900 1×b@100 1×shipping@200 1×discount@-100 EUR"},
+		{item + ",tax\nA,a,1,9.00,0.90\nA,b,1,1.00,0.10", "--column=tax=tax", "A 1×a@900 1×b@100 1×tax@90 1×tax@10 EUR"},
 		{item + ",shipping\nA,a,1,9.00,2.00\nA,b,1,1.00,2.00", "", `bad row 3, column "shipping": "2.00" is repeated…`},
 		{item + ",shipping,total\nA,a,1,9.00,2.00,12.00\nA,b,1,1.00,2.00,12", "", "A 1×a@900 1×b@100 1×shipping@200 EUR"},
 		{item + ",total\nA,a,1,9.00,10.00\nA,b,1,1.00,11.00", "", `bad row 3, column "total": "11.00" disagrees with "10.00"…`},
@@ -155,6 +162,8 @@ func TestTheRulesOfASheet(t *testing.T) {
 		{item + "\nA,a,1,1.299\nB,a,1,\"4,50\"", "", "A 1×a@129900 EUR; B 1×a@450 EUR"},
 		{item + "\nA,a,1,4.50\nB,a,1,\"4,50\"\nC,a,1,1.00\nD,a,1,\"1,299\"", "", `A 1×a@450 EUR; B 1×a@450 EUR; C 1×a@100 EUR; bad row 5, column "price": "1,299" is ambiguous…`},
 		{item + "\nA,a,1,4.50\nB,a,1,1.000", "", `A 1×a@450 EUR; bad row 3, column "price": "1.000" is ambiguous…`},
+		{item + ",currency\nA,a,1,\"4,50\",EUR\nB,a,1,1.299,KWD", "", `A 1×a@450 EUR; bad row 3, column "price": "1.299" is ambiguous…`},
+		{"order_number;sku;quantity;price;currency\nA;a;1;4.50;USD\nB;a;1;1.299;KWD\nC;a;1;1,299;KWD", "", `A 1×a@450 USD; B 1×a@1299 KWD; bad row 4, column "price": "1,299" is ambiguous…`},
 		{item + ",currency\nA,a,1,\"kr.1,299\",DKK", "", `bad row 2, column "price": "kr.1,299" is ambiguous…`},
 		{item + "\nA,a,2.0,1\nB,a,\"1,000\",1", "", "A 2×a@100 EUR; B 1000×a@100 EUR"},
 		{"order_number,currency,start_time\nA,EUR,04.03.2030\nB,EUR,25.03.2030", "", "A EUR2030-03-04; B EUR2030-03-25"},
@@ -190,6 +199,21 @@ func TestTheRulesOfASheet(t *testing.T) {
 	}
 }
 
+func TestEachUndecidedColumnGetsAFlagThatSuitsIt(t *testing.T) {
+	flags := map[string]string{
+		"ORDERSTATUS": "--only '", "Cancelled at": "--only '", "Discount %": "--only '", "Percent discount": "--only '", "Discount Code": "--only '",
+		"Item discount": "--column 'discount=", "Grand Total": "--column 'total=", "Line-item total": "--column 'line_total=",
+		"Starts": "--column 'start_time=", "Expiry": "--column 'expire_time=",
+	}
+	file := "order_number,note," + strings.Join(slices.Collect(maps.Keys(flags)), ",") + "\nA,x" + strings.Repeat(",1", len(flags))
+	got := told(readWith(t, "orders.csv", file, "--account=a", "--column=price="))
+	for header, flag := range flags {
+		if !strings.Contains(got, "Add "+flag+header) || strings.Count(got, "Add ") != len(flags) {
+			t.Errorf("%s: got %s", header, got)
+		}
+	}
+}
+
 func TestAFileIsReadInItsFormatOrGetsOneError(t *testing.T) {
 	const order = `{"orderNumber":"A","account":"a","currency":"EUR"}`
 	for _, test := range []struct{ name, file, flags, want string }{
@@ -197,6 +221,8 @@ func TestAFileIsReadInItsFormatOrGetsOneError(t *testing.T) {
 		{"orders.xlsx", "PK\x03\x04\n{\n", "--from=shopify", "refused: this is a workbook…"},
 		{"orders.csv", "PK\x03\x04\n{\n", "", "refused: this is a workbook…"},
 		{"orders.xls", "\xd0\xcf\x11\xe0\n{\n", "", "refused: this is a workbook…"},
+		{"-", "\xd0\xcf\x11\xe0\n{\n", "--encoding=windows-1252", "refused: this is a workbook…"},
+		{"report.xls", "order_number\taccount\tcurrency\nA\ta\tEUR\n", "--csv", "A EUR"},
 		{"orders.xml", strings.Repeat("<row/>\n", 1000) + order, "", "refused: the input is not JSON…"},
 		{"-", "order_number,account\nA,a\n", "", "refused: the input is not JSON. If it is CSV, add --csv…"},
 		{"-", order, "--only=status=open", "refused: --from, --column, --only and --ignore are for CSV…"},

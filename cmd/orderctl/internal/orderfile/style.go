@@ -11,12 +11,11 @@ import (
 
 // A style is how the cells of a column are written. It settles those that could be read in two ways.
 type style struct {
-	mark         consensus[rune]   // The decimal mark.
-	dateLayout   consensus[string] // dayFirst or monthFirst.
-	beforeNumber bool              // A number follows a cell that has its decimals, so the next column holds numbers.
-	someWhole    bool              // A cell lacks decimals, and no comma can have cut them off.
-	money        bool              // A cell looks like an amount, and not like a rate.
-	samples      []string          // The first few different values.
+	mark             consensus[rune]   // The decimal mark.
+	dateLayout       consensus[string] // dayFirst or monthFirst.
+	nextHoldsNumbers bool              // A number follows an amount that has its decimals, so it is a cell of its own.
+	hasWholeAmounts  bool              // An amount lacks decimals, and no comma can have cut them off.
+	samples          []string          // The first few different values.
 }
 
 // A consensus is the value that all the cells which show one agree on.
@@ -36,15 +35,13 @@ func (c *consensus[T]) add(shown T) {
 
 const mostSamples = 5
 
-var (
-	// afterComma matches what is left of 19,99 or 1,299.00 after the comma.
-	afterComma = regexp.MustCompile(`^\d{1,3}(\.\d+)?\p{Zs}?\p{Sc}?$`)
-	likeMoney  = regexp.MustCompile(`[1-9]\d*[.,]\d\d(\D|$)`)
-)
+// afterComma matches what is left of 19,99 or 1,299.00 after the comma.
+var afterComma = regexp.MustCompile(`^\d{1,3}(\.\d+)?\p{Zs}?\p{Sc}?$`)
 
+// noteStyles adds a row to the style of each column, and refuses another encoding in a column that is read.
 func (s *sheet) noteStyles(r row) error {
 	for i := range s.styles {
-		if style := &s.styles[i]; len(style.samples) <= mostSamples && r.at(i) != "" && !slices.Contains(style.samples, r.at(i)) {
+		if style := &s.styles[i]; len(style.samples) < mostSamples && !slices.Contains(style.samples, r.at(i)) {
 			style.samples = append(style.samples, r.at(i))
 		}
 		if _, filtered := s.filtered[i]; filtered && !isText(r.at(i)) {
@@ -64,9 +61,8 @@ func (s *sheet) noteStyles(r row) error {
 		case f == quantity || slices.Contains(amountFields, f):
 			mark := orderspec.DecimalMark(cell)
 			style.mark.add(mark)
-			style.beforeNumber = style.beforeNumber || mark != 0 && afterComma.MatchString(r.at(i+1))
-			style.someWhole = style.someWhole || !mayBeSplit(cell, r.at(i+1)) && !strings.ContainsAny(cell, ".,")
-			style.money = style.money || likeMoney.MatchString(cell)
+			style.nextHoldsNumbers = style.nextHoldsNumbers || mark != 0 && afterComma.MatchString(r.at(i+1))
+			style.hasWholeAmounts = style.hasWholeAmounts || !mayBeSplit(cell, r.at(i+1)) && !strings.ContainsAny(cell, ".,")
 		}
 	}
 	return nil
@@ -78,10 +74,11 @@ func mayBeSplit(cell, next string) bool {
 }
 
 // looksSplit reports whether an amount without decimals and the number after it are out of place in
-// their columns. That is what a comma outside quotes leaves of 19,99.
+// their columns. That is what a comma outside quotes leaves of 19,99. Before a column of numbers,
+// such as quantities, that pair is ordinary, and counts only if all the other amounts have decimals.
 func (s style) looksSplit(cell, next string) bool {
-	if s.beforeNumber {
-		return !s.someWhole && mayBeSplit(cell, next)
+	if s.nextHoldsNumbers {
+		return !s.hasWholeAmounts && mayBeSplit(cell, next)
 	}
 	return s.mark.anyShown && !strings.ContainsAny(cell, ".,") && afterComma.MatchString(next)
 }

@@ -1,19 +1,23 @@
 package orderfile
 
 import (
-	"fmt"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/orderd/orderd/internal/text"
 )
 
-// telling has the words of the headers whose columns can change what an order means, with
-// the field that such a column may hold. A status has none, as it calls for a filter.
-var telling = []struct {
+// A topic matches the headers of columns that can change what an order means.
+type topic struct {
 	words *regexp.Regexp
-	field field
-}{
-	{regexp.MustCompile(`(?i)status|cancel|refund|shipped|fulfilled`), ""},
+	field field // What such a column may hold. If no field can, it calls for a filter.
+}
+
+// The first of the topics that matches a header counts.
+var topics = []topic{
+	{regexp.MustCompile(`(?i)status|cancel|refund|shipped|fulfilled|discount.*(%|percent|pct|rate|code)|(%|percent).*discount`), ""},
 	{regexp.MustCompile(`(?i)currency`), currency},
 	{regexp.MustCompile(`(?i)discount`), discount},
 	{regexp.MustCompile(`(?i)(line|item|row).*total`), lineTotal},
@@ -22,47 +26,20 @@ var telling = []struct {
 	{regexp.MustCompile(`(?i)expir`), expireTime},
 }
 
-// An UndecidedError lists the columns that can change what an order means, and that the options say nothing about.
-type UndecidedError struct{ Columns []Undecided }
-
-// An Undecided column may hold Field. If that is empty, it holds a status.
-type Undecided struct{ Header, Values, Field string }
-
-func (*UndecidedError) Error() string {
-	return "a column that can change what an order means must be mapped, filtered on or ignored"
-}
-
-func (s *sheet) checkDecided() error {
-	var undecided []Undecided
-	for i, name := range s.names {
-		// Many files have a rate under this header, which only a total would show up.
-		mayBeRate := fieldNamed(name) == discount && s.has(discount) && s.columns[discount] == "" && !s.has(total) && !s.styles[i].money
-		if !mayBeRate && (s.ignored[folded(name)] || !slices.Contains(s.unread, name)) {
+// checkDecided refuses a file if the options say nothing about such a column, and notes the flags that would.
+func (s *sheet) checkDecided(note func(format string, args ...any)) (err error) {
+	for column, name := range s.names {
+		i := slices.IndexFunc(topics, func(t topic) bool { return t.words.MatchString(name) })
+		if i < 0 || s.ignored[folded(name)] || !slices.Contains(s.unread, name) {
 			continue
 		}
-		for _, topic := range telling {
-			if topic.words.MatchString(name) {
-				undecided = append(undecided, Undecided{name, s.styles[i].values(), string(topic.field)})
-				break
-			}
+		use := "--only " + text.ShellWord(name+"=VALUE,…")
+		if f := topics[i].field; f != "" {
+			use = "--column " + text.ShellWord(string(f)+"="+name)
 		}
+		note("The column %q has values such as %.40q. Add %s or --ignore %s.",
+			name, s.styles[column].samples, use, text.ShellWord(strings.ReplaceAll(name, ",", `\,`)))
+		err = errors.New("a column that can change what an order means must be mapped, filtered on or ignored")
 	}
-	if undecided != nil {
-		return &UndecidedError{undecided}
-	}
-	return nil
-}
-
-func (s style) values() string {
-	if len(s.samples) == 0 {
-		return "only empty cells"
-	}
-	var shown []string
-	for _, sample := range s.samples {
-		shown = append(shown, fmt.Sprintf("%.40q", sample))
-	}
-	if len(shown) > mostSamples {
-		shown[mostSamples] = "…"
-	}
-	return strings.Join(shown, ", ")
+	return err
 }
