@@ -102,6 +102,7 @@ linters:
             - github.com/orderd/orderd/active/internal/call
             - github.com/orderd/orderd/active/internal/commit
             - github.com/orderd/orderd/active/internal/erase
+            - github.com/orderd/orderd/active/internal/limit
             - github.com/orderd/orderd/active/internal/plan
             - github.com/orderd/orderd/active/internal/store
             - github.com/orderd/orderd/active/internal/wake

@@ -2,6 +2,7 @@ package active
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -39,8 +40,9 @@ func (r *Runtime) runParts(ctx context.Context) {
 func (r *Runtime) standardJobs() []upkeep.Job {
 	sweeper := upkeep.Sweeper{Store: r.store, Clock: r.trustedClock, Calls: r.config.Retention, Events: r.config.EventRetention, Audit: r.config.AuditRetention}
 	sweeper.Relayed = r.feed.Relayed
+	once := slices.DeleteFunc(slices.Collect(maps.Keys(r.methods)), func(name string) bool { return !r.methods[name].option.GetOnce() })
 	return []upkeep.Job{
-		r.alarms.Job(), r.clock.Job(), sweeper.Job(),
+		r.alarms.Job(), r.clock.Job(), sweeper.Job(), r.surveyor.Job(once),
 		// A long transaction on PostgreSQL makes each pass of the reconciler slow.
 		{Name: "reconcile", Pass: upkeep.Whole(r.runner.Reconcile), Interval: wake.Tick, Share: upkeep.OneIn(5)},
 		{Name: "progress", Pass: upkeep.Whole(r.runner.StoreProgress), Interval: wake.Tick},

@@ -10,13 +10,19 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/telemetry"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // reading gathers what a scrape of the metrics shows of each part.
 func (r *Runtime) reading() telemetry.Reading {
 	reading := telemetry.Reading{
 		Pool: r.pool.Status(), StoreUp: r.committer.Outage() == nil, LeaseHeld: r.runner.LeaseError() == nil,
-		Failing: r.jobs.Failing(),
+		Failing: r.jobs.Failing(), Surveys: map[string]*activev1.Survey{},
+	}
+	for method := range r.runner.Routes() {
+		if survey := r.surveyor.Latest(method); survey != nil {
+			reading.Surveys[method] = survey
+		}
 	}
 	ctx, cancel := context.WithTimeout(store.WithClass(context.Background(), store.Urgent), store.Timeout/2)
 	defer cancel()

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -147,10 +148,24 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 		}
 		pool.Backends = append(pool.Backends, backend)
 	}
+	unfinished := stats.Tally.ByMethod()
+	for _, method := range slices.Sorted(maps.Keys(s.runner.Routes())) {
+		pool.Methods = append(pool.Methods, &activev1.MethodStatus{
+			Method: method, Totals: s.metrics.Totals(method), Survey: s.surveyor.Latest(method),
+			Full: unfinished[method].Total() >= stats.Limits.Of(method).Capacity(s.config.QueueLimit),
+		})
+	}
+	failing := s.jobs.Failing()
+	for _, name := range slices.Sorted(maps.Keys(failing)) {
+		if failing[name] > 0 {
+			pool.FailingJobs = append(pool.FailingJobs, &activev1.FailingJob{Name: name, Duration: durationpb.New(failing[name])})
+		}
+	}
 	for _, w := range status.Workers {
 		worker := &activev1.Worker{Number: w.Number, TicketId: w.Task}
 		if w.Task != "" {
 			worker.StartTime, worker.HeartbeatTime = timestamppb.New(w.Started), timestamppb.New(w.Heartbeat)
+			worker.Timeout, worker.HeartbeatTimeout = durationpb.New(w.Timeout), durationpb.New(w.HeartbeatTimeout)
 		}
 		pool.Workers = append(pool.Workers, worker)
 	}

@@ -48,6 +48,7 @@ type Runtime struct {
 	alarms       *upkeep.Alarms
 	clock        *upkeep.Clock
 	trustedClock *upkeep.TrustedClock
+	surveyor     *upkeep.Surveyor
 	metrics      *telemetry.Metrics
 	collector    *telemetry.Collector
 
@@ -94,6 +95,7 @@ func newRuntime(ctx context.Context, config Config, s store.Store) (*Runtime, er
 		watches:  watch.New(pager, inbox.Closed()),
 		clock:    upkeep.NewClock(s, inbox, log, config.RetryMax),
 		metrics:  telemetry.NewMetrics(),
+		surveyor: &upkeep.Surveyor{Store: s},
 	}
 	var tracer trace.Tracer
 	if config.Tracing != nil {

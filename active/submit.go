@@ -99,6 +99,9 @@ func (p *proxy) validate(ctx context.Context, request proto.Message) (err error)
 // error names the group, since refusals are logged and a group may be a person.
 func (p *proxy) judge(request proto.Message, c *call.Call, answer plan.Answer) (*call.Call, error) {
 	stored := answer.Call
+	if errors.Is(answer.Err, plan.ErrQueueFull) {
+		p.runtime.metrics.Refused(p.name)
+	}
 	switch full, isFull := errors.AsType[*plan.FullError](answer.Err); {
 	case isFull && full.OfGroup:
 		return nil, fault.Later(codes.ResourceExhausted, "QUEUE_FULL", fullPause,

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/feed"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
@@ -18,6 +19,14 @@ var ticketStates = map[State]activev1.State{
 	Rejected:  activev1.State_STATE_FAILED,
 	Exhausted: activev1.State_STATE_FAILED,
 	Cancelled: activev1.State_STATE_CANCELLED,
+}
+
+var eventTypes = map[State]activev1.EventType{
+	Succeeded: activev1.EventType_EVENT_TYPE_SUCCEEDED,
+	Rejected:  activev1.EventType_EVENT_TYPE_REJECTED,
+	Exhausted: activev1.EventType_EVENT_TYPE_FAILED,
+	Cancelled: activev1.EventType_EVENT_TYPE_CANCELLED,
+	Queued:    activev1.EventType_EVENT_TYPE_REOPENED,
 }
 
 // stateOf hides the stored states that callers see only in waiting_for.
@@ -64,6 +73,13 @@ func (r *Runtime) ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 	}
 	if c.State == call.Retrying {
 		ticket.RetryTime = timestampOf(c.Due)
+	}
+	if c.State == call.Awaiting {
+		ticket.StallTime = timestampOf(c.Heard.Add(c.CallbackTimeout))
+	}
+	if r.settings.Load().Subscribers[c.Method] != "" {
+		event, _ := feed.EventOf(c) // The ticket of a damaged one is still worth showing.
+		ticket.EventType, ticket.EventTime = eventTypes[stateOf(event.State)], timestampOf(event.Time)
 	}
 	for _, attempt := range c.History {
 		if attempt = proto.CloneOf(attempt); restricted(ctx) {

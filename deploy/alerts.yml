@@ -11,6 +11,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A replica of orderd does not answer, or there is none.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderddown
 
       - alert: OrderdStoreDown
         expr: orderd_store_up == 0
@@ -18,6 +19,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write to its store, and refuses calls."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdstoredown
 
       # While the store is down no lease can be renewed, and OrderdStoreDown says so.
       - alert: OrderdLeaseLost
@@ -26,6 +28,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot renew its lease, and runs no orders."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdleaselost
 
       # Probes pass meanwhile. The gauge is 0 while the whole store is down, which OrderdStoreDown reports.
       - alert: OrderdJobFailing
@@ -33,19 +36,52 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.name }} job of {{ $labels.instance }} has failed for {{ $value | humanizeDuration }}. The log says why."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdjobfailing
 
+      # A batch is answered OK whatever becomes of its orders, so a full queue shows only in the first counter.
       - alert: OrderdRefusingOrders
-        expr: sum by (job) (rate(grpc_server_handled_total{grpc_service="orders.v1.OrderService", grpc_method="Order", grpc_code="ResourceExhausted"}[2m])) > 0
+        expr: |
+          sum by (job) (rate(orderd_calls_refused_total{method="/orders.v1.OrderService/Order"}[2m])) > 0
+          or sum by (job) (rate(grpc_server_handled_total{grpc_service="orders.v1.OrderService", grpc_method=~"Order|OrderBatch", grpc_code="ResourceExhausted"}[2m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: New orders are refused. The queue is full, an account has all the unfinished orders that its limit allows, or the server is overloaded.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdrefusingorders
 
       - alert: OrderdOrdersFailed
         expr: sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[15m])) > 0
         labels: {severity: critical}
         annotations:
           summary: Orders ran out of attempts. Mend the backend, cancel those that must not ship, then run orderctl retry --failed.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersfailed
+
+      - alert: OrderdOrdersExpired
+        expr: sum by (job) (increase(orderd_calls_expired_total{method="/orders.v1.OrderService/Order"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Orders expired before they could be fulfilled, and were cancelled.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersexpired
+
+      # One silence is no news: sending the order again is what mends a lost callback.
+      - alert: OrderdOrdersUnanswered
+        expr: max by (job) (orderd_stuck_calls{method="/orders.v1.OrderService/Order", cause="silent"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A backend goes silent each time that it is sent the same order. Such orders: {{ $value }}."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersunanswered
+
+      # The counter names the backend. The gauge tells one undoing that keeps failing from many that fail once.
+      - alert: OrderdUndoFailing
+        expr: |
+          sum by (job, backend) (increase(orderd_undo_failures_total{method="/orders.v1.OrderService/Order"}[20m])) > 0
+          and on (job) orderd_stuck_calls{method="/orders.v1.OrderService/Order", cause="undo"} > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Backend {{ $labels.backend }} keeps failing to undo a step, so a customer may be left charged."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdundofailing
 
       # A rejection is final and nothing else reports it, so a fault in the backend's own rules,
       # such as an empty stock table, would lose orders quietly.
@@ -56,28 +92,40 @@ groups:
           (sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m])) >= 5)
           / sum by (job) (
             increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="rejected"}[30m])
-            or increase(orderd_attempts_total{method="/orders.v1.OrderService/Order", outcome="succeeded"}[30m])
+            or increase(orderd_calls_succeeded_total{method="/orders.v1.OrderService/Order"}[30m])
             or max by (job, state) (delta(orderd_calls{method="/orders.v1.OrderService/Order", state="awaiting"}[30m])) > 0
           ) > 0.5
         labels: {severity: critical}
         annotations:
           summary: "The backend rejected {{ $value | humanizePercentage }} of the orders that it answered in the last half hour."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersrejected
 
       - alert: OrderdCancelledOrderAnswered
         expr: sum by (job) (increase(orderd_late_answers_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: The backend answered an order that was cancelled, so its goods may have shipped. The log names it.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdcancelledorderanswered
 
-      # The age leaves out orders that wait for their start time or a callback. A lookup in line
-      # behind one of them grows old with nothing wrong, so the rule looks at orders only. Orders that a
-      # pause or a limit holds back do count, which is how a forgotten pause of one account comes to light.
+      # The wait leaves out orders that are scheduled, await a callback, or are held by a pause or a limit.
       - alert: OrderdOrdersLate
-        expr: max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.OrderService/Order"}) > 15 * 60
+        expr: max by (job) (orderd_unheld_wait_seconds{method="/orders.v1.OrderService/Order"}) > 15 * 60
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The oldest unfinished order has waited {{ $value | humanizeDuration }}."
+          summary: "An order that no pause or limit holds back has waited {{ $value | humanizeDuration }}."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdorderslate
+
+      # This is how a forgotten pause of one account or backend comes to light.
+      - alert: OrderdOrdersHeld
+        expr: |
+          max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.OrderService/Order"}) > 24 * 3600
+          unless max by (job) (orderd_unheld_wait_seconds{method="/orders.v1.OrderService/Order"}) > 24 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A pause or a limit has held an order back for over a day.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersheld
 
       - alert: OrderdNotificationsUndelivered
         expr: max by (job) (orderd_oldest_call_age_seconds{method="/orders.v1.Notifications/Deliver"}) > 15 * 60
@@ -85,6 +133,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The oldest undelivered notification has waited {{ $value | humanizeDuration }}."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdnotificationsundelivered
 
       # An attempt that awaits its callback has run but not ended, so failures must be most of the
       # runs as well as most of the ends. Notifications have the alert above.
@@ -98,6 +147,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Most attempts of {{ $labels.method }} fail, rejections aside."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdbackendfailing
 
       # Against a quota pacing comes and goes, so a short break does not restart the wait. Only a healthy
       # answer ends pacing, so it stays on if nothing is left to send. The rule therefore asks for errors too.
@@ -109,17 +159,43 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The backend of {{ $labels.method }} turns so many calls away that orderd has slowed down for it."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdpacing
 
-      # No order runs out of attempts in an outage, so OrderdOrdersFailed stays silent however long that lasts.
+      # This goes by silence and not by a rate, so it holds for a shop of any size. With fewer than three orders
+      # failing, those may be at fault themselves. The window for errors outlasts the longest pause before a retry.
       - alert: OrderdBackendDown
         expr: |
-          max by (job) (orderd_paced{method="/orders.v1.OrderService/Order"}) == 1
-          and sum by (job) (rate(orderd_attempt_errors_total{method="/orders.v1.OrderService/Order", cause!="rejected"}[5m]))
-            > 0.95 * sum by (job) (rate(orderd_attempt_run_seconds_count{method="/orders.v1.OrderService/Order"}[5m]))
-        for: 30m
+          min by (job, backend) (orderd_backend_silent_seconds{method="/orders.v1.OrderService/Order"}) > 5 * 60
+          and sum by (job, backend) (increase(orderd_backend_errors_total{method="/orders.v1.OrderService/Order", cause!="rejected"}[20m])) > 0
+          and sum by (job, backend) (max by (job, backend, state) (orderd_backend_calls{method="/orders.v1.OrderService/Order", state=~"retrying|running"})) >= 3
+        for: 10m
         labels: {severity: critical}
         annotations:
-          summary: The backend has taken next to no orders for half an hour. They wait, and go on by themselves once it is mended.
+          summary: "Backend {{ $labels.backend }} has failed every order for a quarter of an hour."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdbackenddown
+
+      - alert: OrderdBackendUnknown
+        expr: |
+          max by (job, backend) (orderd_backend_calls{method="/orders.v1.OrderService/Order", state=~"queued|retrying"}) > 0
+          unless max by (job, backend) (orderd_backend_known{method="/orders.v1.OrderService/Order"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Orders wait for backend {{ $labels.backend }}, which is in no replica's backends file."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdbackendunknown
+
+      # A fetcher that holds work has no need to fetch more.
+      - alert: OrderdNobodyFetching
+        expr: |
+          min by (job, backend) (orderd_backend_silent_seconds{method="/orders.v1.OrderService/Order"}) > 5 * 60
+          and max by (job, backend) (orderd_backend_fetches{method="/orders.v1.OrderService/Order"}) == 1
+          and max by (job, backend) (orderd_backend_calls{method="/orders.v1.OrderService/Order", state=~"queued|retrying"}) > 0
+          unless max by (job, backend) (orderd_backend_calls{method="/orders.v1.OrderService/Order", state=~"running|awaiting"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Orders wait for backend {{ $labels.backend }}, and nobody fetches them."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdnobodyfetching
 
       - alert: OrderdPaused
         expr: max by (job) (orderd_paused) == 1
@@ -127,6 +203,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The pool has been paused for half an hour. orderctl pool resume ends that.
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdpaused
 
       - alert: OrderdHandlersAbandoned
         expr: orderd_handlers_abandoned > 0
@@ -134,3 +211,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} handlers on {{ $labels.instance }} ignore their context. Past --max-abandoned it exits."
+          runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdhandlersabandoned

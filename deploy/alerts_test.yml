@@ -52,7 +52,9 @@ tests:
         alertname: OrderdJobFailing
         exp_alerts:
           - exp_labels: {job: orderd, instance: a, name: publish, severity: critical}
-            exp_annotations: {summary: The publish job of a has failed for 3m 0s. The log says why.}
+            exp_annotations:
+              summary: The publish job of a has failed for 3m 0s. The log says why.
+              runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdjobfailing
 
   - name: one order is refused, then a stream of them
     interval: 1m
@@ -68,7 +70,7 @@ tests:
     interval: 1m
     input_series:
       - *up
-      - {series: &confirmed 'orderd_attempts_total{job="orderd", method="/orders.v1.OrderService/Order", outcome="succeeded"}', values: 0+20x20}
+      - {series: &confirmed 'orderd_calls_succeeded_total{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0+20x20}
       - {series: &rejected 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="rejected"}', values: 0+5x20}
       - {series: 'orderd_calls_failed_total{job="orderd", method="/orders.v1.OrderService/Order", cause="exhausted"}', values: 0x10 1x10}
     promql_expr_test:
@@ -98,14 +100,16 @@ tests:
         alertname: OrderdOrdersRejected
         exp_alerts:
           - exp_labels: {job: orderd, severity: critical}
-            exp_annotations: {summary: "The backend rejected 100% of the orders that it answered in the last half hour."}
+            exp_annotations:
+              summary: "The backend rejected 100% of the orders that it answered in the last half hour."
+              runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersrejected
 
   - name: two replicas see one late order
     interval: 1m
     input_series:
       - *up
-      - {series: 'orderd_oldest_call_age_seconds{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
-      - {series: 'orderd_oldest_call_age_seconds{job="orderd", instance="b", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
+      - {series: 'orderd_unheld_wait_seconds{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
+      - {series: 'orderd_unheld_wait_seconds{job="orderd", instance="b", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
     promql_expr_test:
       - {eval_time: 15m, expr: *firing}
     alert_rule_test:
@@ -113,7 +117,9 @@ tests:
         alertname: OrderdOrdersLate
         exp_alerts:
           - exp_labels: {job: orderd, severity: warning}
-            exp_annotations: {summary: The oldest unfinished order has waited 25m 0s.}
+            exp_annotations:
+              summary: An order that no pause or limit holds back has waited 25m 0s.
+              runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdorderslate
 
   - name: the backend rejects most orders, then fails them
     interval: 1m
@@ -135,7 +141,7 @@ tests:
       - {series: &awaiting 'orderd_calls{job="orderd", instance="a", method="/orders.v1.OrderService/Order", state="awaiting"}', values: 20x40 19x19}
       - {series: 'orderd_calls{job="orderd", method="/orders.v1.OrderService/FindOrderDetails", state="queued"}', values: 3x60}
       - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/FindOrderDetails"}', values: 0+60x60}
-      - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x40 2460+60x19}
+      - {series: 'orderd_unheld_wait_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x40 2460+60x19}
     promql_expr_test:
       - {eval_time: 40m, expr: *firing}
       - {eval_time: 50m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersLate"}', value: 1}]}
@@ -209,9 +215,6 @@ tests:
     promql_expr_test:
       - {eval_time: 9m, expr: *firing}
       - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}]}
-      - eval_time: 35m
-        expr: *firing
-        exp_samples: [{labels: '{alertname="OrderdPacing"}', value: 1}, {labels: '{alertname="OrderdBackendDown"}', value: 1}]
       - {eval_time: 50m, expr: *firing}
 
   - name: a pause is forgotten
@@ -231,3 +234,105 @@ tests:
     promql_expr_test:
       - {eval_time: 5m, expr: *firing}
       - {eval_time: 25m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdHandlersAbandoned"}', value: 1}]}
+
+  - name: one batch finds the queue full, then all do, while each is answered OK
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_calls_refused_total{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0 300x10 400+100x10}
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing}
+      - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdRefusingOrders"}', value: 1}]}
+
+  - name: an order expires unsent
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_calls_expired_total{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x10 1x30}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing}
+      - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersExpired"}', value: 1}]}
+      - {eval_time: 30m, expr: *firing}
+
+  - name: an order is answered at its third sending, and another never
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_stuck_calls{job="orderd", method="/orders.v1.OrderService/Order", cause="silent"}', values: 0 1x2 0x10 1x30}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing}
+      - {eval_time: 25m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersUnanswered"}', value: 1}]}
+
+  - name: refunds fail once now and then, and then one keeps failing, with long pauses
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_undo_failures_total{job="orderd", method="/orders.v1.OrderService/Order", backend="payments"}', values: 0+1x24 25x16 26x16}
+      - {series: 'orderd_undo_failures_total{job="orderd", method="/orders.v1.OrderService/Order", backend="stock"}', values: 0x60}
+      - {series: 'orderd_stuck_calls{job="orderd", method="/orders.v1.OrderService/Order", cause="undo"}', values: 0x20 1x39}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 35m, expr: &firingAt 'count by (alertname, backend) (ALERTS{alertstate="firing"})', exp_samples: [{labels: '{alertname="OrderdUndoFailing", backend="payments"}', value: 1}]}
+      - {eval_time: 57m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdUndoFailing", backend="payments"}', value: 1}]}
+
+  - name: a paused account has old orders, and then an order of another is late
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 3600+60x60}
+      - {series: 'orderd_unheld_wait_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x30 60+60x29}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing}
+      - {eval_time: 55m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersLate"}', value: 1}]}
+
+  - name: an account is paused for a night, and then forgotten
+    interval: 5m
+    input_series:
+      - {series: 'up{job="orderd", instance="a"}', values: 1x400}
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0+300x400}
+      - {series: 'orderd_unheld_wait_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x400}
+    promql_expr_test:
+      - {eval_time: 20h, expr: *firing}
+      - {eval_time: 26h, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersHeld"}', value: 1}]}
+
+  - name: on a quiet night one order keeps failing, then one backend of two goes down at two orders a minute
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_backend_silent_seconds{job="orderd", method="/orders.v1.OrderService/Order", backend="warehouse"}', values: 0+60x60}
+      - {series: 'orderd_backend_errors_total{job="orderd", method="/orders.v1.OrderService/Order", backend="warehouse", cause="other"}', values: 0+1x20 25+5x39}
+      - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="warehouse", state="retrying"}', values: 1x20 3+2x39}
+      - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="warehouse"}', values: 1x60}
+      - {series: 'orderd_backend_silent_seconds{job="orderd", method="/orders.v1.OrderService/Order", backend="payments", instance="a"}', values: 0+60x60}
+      - {series: 'orderd_backend_silent_seconds{job="orderd", method="/orders.v1.OrderService/Order", backend="payments", instance="b"}', values: 20x60}
+      - {series: 'orderd_backend_errors_total{job="orderd", method="/orders.v1.OrderService/Order", backend="payments", cause="other"}', values: 0+9x60}
+      - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="payments", state="retrying"}', values: 9x60}
+      - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="payments"}', values: 1x60}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 33m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdBackendDown", backend="warehouse"}', value: 1}]}
+
+  - name: a deploy takes a backend from one replica, and then from the other
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="labels", state="queued"}', values: 4x40}
+      - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="labels", instance="a"}', values: 0x40}
+      - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="labels", instance="b"}', values: 1x20 0x19}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 28m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdBackendUnknown", backend="labels"}', value: 1}]}
+
+  - name: a till is off with nothing to do, then packs one order for long, and then is off while orders wait
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="till"}', values: 1x60}
+      - {series: 'orderd_backend_fetches{job="orderd", method="/orders.v1.OrderService/Order", backend="till"}', values: 1x60}
+      - {series: 'orderd_backend_silent_seconds{job="orderd", method="/orders.v1.OrderService/Order", backend="till"}', values: 0+60x19 0+60x40}
+      - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="till", state="queued"}', values: 0x19 2x40}
+      - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="till", state="running"}', values: 0x19 1x19 0x20}
+    promql_expr_test:
+      - {eval_time: 19m, expr: *firing}
+      - {eval_time: 39m, expr: *firing}
+      - {eval_time: 52m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdNobodyFetching", backend="till"}', value: 1}]}

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/server/internal/budget"
 )
 
@@ -75,7 +76,8 @@ func (s *server) grpcOptions() []grpc.ServerOption {
 		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler(
 			otelgrpc.WithTracerProvider(s.traces),
 			otelgrpc.WithPropagators(propagation.TraceContext{}),
-			otelgrpc.WithFilter(filters.Not(filters.HealthCheck())),
+			// Probes and the dashboard poll these all day.
+			otelgrpc.WithFilter(filters.None(filters.HealthCheck(), filters.FullMethodName(activev1.PoolService_GetPool_FullMethodName))),
 		)))
 	}
 	return options

@@ -43,15 +43,11 @@ func newRegistry() *prometheus.Registry {
 
 func (s *server) newDashboard(services grpc.ClientConnInterface) *dashboard.Dashboard {
 	return dashboard.New(dashboard.Config{
-		Services:         services,
-		Metrics:          s.runtimeMetrics,
-		Backlogs:         s.runtime.Backlogs,
-		Ready:            s.health.ready,
-		HeartbeatTimeout: s.config.HeartbeatTimeout,
-		Timeout:          s.config.Timeout,
-		Version:          version.String(),
-		Logger:           s.log,
-		Tokens:           s.tokens,
+		Services: services,
+		OwnToken: s.dashboardToken.Secret,
+		Version:  version.String(),
+		Logger:   s.log,
+		Tokens:   s.tokens,
 	})
 }
 
@@ -64,7 +60,7 @@ func (s *server) routes(board http.Handler, services grpc.ClientConnInterface) h
 	mux.HandleFunc("GET /openapi.json", gateway.ServeOpenAPI)
 	mux.HandleFunc("GET /healthz", serveAlive)
 	mux.HandleFunc("GET /readyz", s.health.serveReady)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{s.metrics, s.runtimeMetrics}, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{
 		// One collector's failure must not hide the metrics that explain it.
 		ErrorHandling:       promhttp.ContinueOnError,
 		ErrorLog:            slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),

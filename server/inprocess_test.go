@@ -50,8 +50,8 @@ func TestDashboardCallsAsItsOperatorUnderMutualTLS(t *testing.T) {
 	for _, want := range []string{
 		`grpc_server_handled_total{grpc_code="OK",grpc_method="ListOrders",grpc_service="orders.v1.OrderService",grpc_type="unary"} 2`,
 		`grpc_server_handled_total{grpc_code="OK",grpc_method="PausePool",grpc_service="active.v1.PoolService",grpc_type="unary"} 1`,
-		// The charts' sampler has run by now, and has made no call.
-		`grpc_server_started_total{grpc_method="GetPool",grpc_service="active.v1.PoolService",grpc_type="unary"} 0`,
+		// The charts' sampler has run by now, with a token of its own.
+		`grpc_server_handled_total{grpc_code="Unauthenticated",grpc_method="GetPool",grpc_service="active.v1.PoolService",grpc_type="unary"} 0`,
 		"orderd_paused 1",
 	} {
 		if !strings.Contains(metrics, want+"\n") {

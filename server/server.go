@@ -6,6 +6,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -109,9 +110,11 @@ type server struct {
 	routing       *routing
 	tokensInForce []auth.Token
 
-	metrics        *prometheus.Registry
-	runtimeMetrics *prometheus.Registry // kept apart, so that the dashboard can sample them cheaply
-	callMetrics    *grpcprom.ServerMetrics
+	metrics     *prometheus.Registry
+	callMetrics *grpcprom.ServerMetrics
+
+	// dashboardToken lets the dashboard sample the pool while nobody is signed in. It never leaves the process.
+	dashboardToken auth.Token
 }
 
 func newServer(config Config) *server {
@@ -121,7 +124,7 @@ func newServer(config Config) *server {
 		log:            cmp.Or(config.Logger, slog.Default()),
 		budget:         budget.New(metrics),
 		metrics:        metrics,
-		runtimeMetrics: prometheus.NewRegistry(),
+		dashboardToken: auth.Token{Secret: rand.Text(), Role: auth.Viewer, Name: "dashboard"},
 		callMetrics:    newCallMetrics(metrics),
 	}
 }
@@ -260,7 +263,7 @@ func (s *server) runtimeConfig() active.Config {
 		Pace:             onByDefault(c.Pace),
 		StartPaused:      c.StartPaused,
 		Logger:           s.log,
-		Metrics:          s.runtimeMetrics,
+		Metrics:          s.metrics,
 		Tracing:          s.traces,
 	}
 }

@@ -87,14 +87,15 @@ func (s *server) loadTokens(read func(tokenSource) ([]auth.Token, error)) (err e
 		}
 		fresh = append(fresh, tokens...)
 	}
-	if conflict := s.tokens.Replace(fresh); conflict != nil {
+	replace := func() error { return s.tokens.Replace(append(slices.Clip(fresh), s.dashboardToken)) }
+	if conflict := replace(); conflict != nil {
 		// Nobody can tell which line is the wrong one, so only the removals take effect.
 		fresh = slices.DeleteFunc(old, func(was auth.Token) bool {
 			return !slices.ContainsFunc(fresh, func(t auth.Token) bool {
 				return t.Secret == was.Secret && t.Role == was.Role && t.Backend == was.Backend
 			})
 		})
-		err = errors.Join(err, conflict, s.tokens.Replace(fresh))
+		err = errors.Join(err, conflict, replace())
 	}
 	s.tokensInForce = fresh
 	return err

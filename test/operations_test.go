@@ -66,7 +66,7 @@ func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
 			t.Errorf("an alert uses %s, which /metrics lacks", used)
 		}
 	}
-	if rules, explained := captures(`alert: (\w+)`, alerts), captures("(?m)^\\| `(Orderd\\w+)`", projectFile(t, "docs/runbooks.md")); !slices.Equal(rules, explained) {
+	if rules, explained := captures(`alert: (\w+)`, alerts), captures(`(?m)^### (Orderd\w+)`, projectFile(t, "docs/runbooks.md")); !slices.Equal(rules, explained) {
 		t.Errorf("the alerts are\n%q\nand the page has\n%q", rules, explained)
 	}
 }

@@ -103,15 +103,22 @@ func (r *Relay) deliveryOf(event Event) *call.Call {
 	return &call.Call{Method: r.Subscriber, Backend: call.DefaultBackend, Keyed: true, Key: event.Call.Key, Group: event.Call.Group, Request: request, Trace: event.Call.Trace}
 }
 
-// Delivered returns the event that a subscriber's call delivers.
-func (f *Feed) Delivered(ctx context.Context, c *call.Call) (event Event, err error) {
+// EventOf returns the event that a subscriber's call delivers, without the call that it is about.
+func EventOf(c *call.Call) (event Event, _ error) {
 	var delivery storedv1.Delivery
 	if err := proto.Unmarshal(c.Request, &delivery); err != nil {
 		return event, fmt.Errorf("the stored event is damaged: %w", err)
 	}
 	event.Event = call.Event{Seq: delivery.GetSeq(), State: call.State(delivery.GetState()), Index: delivery.GetIndex()}
 	event.Cursor, event.Time = call.Cursor(delivery.GetCursor()), call.Time(delivery.GetTime())
-	event.Call, err = f.store.Get(store.WithClass(ctx, store.Urgent), call.Name{Seq: event.Seq})
+	return event, nil
+}
+
+// Delivered is like EventOf, and reads that call too.
+func (f *Feed) Delivered(ctx context.Context, c *call.Call) (event Event, err error) {
+	if event, err = EventOf(c); err == nil {
+		event.Call, err = f.store.Get(store.WithClass(ctx, store.Urgent), call.Name{Seq: event.Seq})
+	}
 	return event, err
 }
 

@@ -178,6 +178,11 @@ func (m Method) MaxRunning(group string) int {
 	return int(cmp.Or(m.Groups[group].GetMaxRunning(), m.Each.GetMaxRunning()))
 }
 
+// Capacity is the most unfinished calls that the method may have, in a queue of a given size.
+func (m Method) Capacity(queueLimit int64) int64 {
+	return min(queueLimit, cmp.Or(m.Whole.GetMaxUnfinished(), queueLimit))
+}
+
 // MaxUnfinished is the most unfinished calls that a group may have, or zero for any number.
 func (m Method) MaxUnfinished(group string) int64 {
 	return cmp.Or(m.Groups[group].GetMaxUnfinished(), m.Each.GetMaxUnfinished())

@@ -62,7 +62,7 @@ func (p *planner) full(c *call.Call) error {
 		}
 	}
 	limits := p.batch.Limits.Of(c.Method)
-	most := min(p.batch.QueueLimit, cmp.Or(limits.Whole.GetMaxUnfinished(), p.batch.QueueLimit))
+	most := limits.Capacity(p.batch.QueueLimit)
 	if p.backlog[c.Method] >= most {
 		return &FullError{Limit: most}
 	}

@@ -134,9 +134,10 @@ type Status struct {
 
 // Worker is a worker at one moment. All but Number are zero while it is idle.
 type Worker struct {
-	Number             int64
-	Task               string
-	Started, Heartbeat time.Time
+	Number                    int64
+	Task                      string
+	Started, Heartbeat        time.Time
+	Timeout, HeartbeatTimeout time.Duration
 }
 
 // Status describes the pool.
@@ -147,6 +148,7 @@ func (p *Pool) Status() Status {
 		view := Worker{Number: w.number}
 		if j := w.job; j != nil {
 			view.Task, view.Started, view.Heartbeat = j.Name, j.started, j.pulse.last()
+			view.Timeout, view.HeartbeatTimeout = j.Timeout, j.HeartbeatTimeout
 		}
 		status.Workers = append(status.Workers, view)
 	}

@@ -3,7 +3,6 @@ package run
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -85,9 +84,7 @@ func (r *Runner) Register(m Method) {
 			b.traffic = known.traffic
 		}
 		next.backends[b.Backend] = b
-		if slices.ContainsFunc(m.Route, func(s call.RouteStep) bool { return s.Undo == call.Send }) {
-			r.config.Metrics.UndoFailures(b.Backend)
-		}
+		r.config.Metrics.UndoFailures(b.Backend) // Older calls may have steps to undo, whatever the route is now.
 	}
 	next.routes[m.Name] = m.Route
 	r.registry.Store(next)

@@ -32,6 +32,19 @@ const LaneKind = `(CASE WHEN due = 0 OR alarm BETWEEN 1 AND due THEN 3 WHEN susp
 // to step through them.
 const SkipRetention = `(CASE WHEN erased OR state = 6 THEN 1 ELSE 0 END)`
 
+// ScanOutline reads a row of seq, key, grp, backend, state, due and detail. That tells
+// how a call fares, without its request, which may be large.
+func ScanOutline(row interface{ Scan(...any) error }, visit func(*call.Call)) error {
+	var c call.Call
+	var detail []byte
+	if err := row.Scan(&c.Seq, &c.Key, &c.Group, &c.Backend, &c.State, &c.Due, &detail); err != nil {
+		return err
+	}
+	c.Detail = call.DecodeDetail(detail)
+	visit(&c)
+	return nil
+}
+
 // ScanCall reads a row of Columns, and any further columns into more.
 func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, error) {
 	var c call.Call

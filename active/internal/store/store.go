@@ -50,6 +50,9 @@ type Store interface {
 	// Backlogs returns the n groups of a method that have the most due calls, most
 	// first. It reads every due call.
 	Backlogs(ctx context.Context, method string, n int) ([]Backlog, error)
+	// Outlines visits some unfinished calls, oldest first, with only what [ScanOutline] reads.
+	// It reads every call that it passes over, and so has no timeout.
+	Outlines(ctx context.Context, which Oldest, visit func(*call.Call)) error
 
 	// Publish makes the events committed so far readable, and returns the number and tag of the last entry.
 	Publish(context.Context) (Entry, error)
@@ -136,6 +139,16 @@ type Version struct {
 type Backlog struct {
 	Group string
 	Calls int64
+}
+
+// Oldest selects the oldest calls of a method in one unfinished state.
+type Oldest struct {
+	Method   string
+	State    call.State
+	MinSpent int32
+	// The calls at these backends, and those of these groups, are passed over.
+	NotAt, NotOf []string
+	Limit        int
 }
 
 // Stats describes the unfinished calls.

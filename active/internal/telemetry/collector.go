@@ -7,6 +7,7 @@ import (
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/pool"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // What is read from the store and the pool at each scrape.
@@ -22,6 +23,8 @@ var (
 	replacedDesc  = describe("workers_replaced_total", "Workers that the watchdog replaced.")
 	abandonedDesc = describe("handlers_abandoned", "Handlers of replaced workers that have not returned.")
 	failingDesc   = describe("job_failing_seconds", "For how long every pass of a background job has failed. 0 while it works, or the whole store is down.", "name")
+	unheldDesc    = describe("unheld_wait_seconds", "The longest wait of a call that no pause or limit holds back, at the last survey.", "method")
+	stuckDesc     = describe("stuck_calls", "Calls whose backend keeps going silent, or keeps failing to undo a step, at the last survey.", "method", "cause")
 
 	backendCallsDesc   = describe("backend_calls", "Unfinished calls at a backend, over all replicas.", "method", "backend", "state")
 	backendOldestDesc  = describe("backend_oldest_call_age_seconds", "Age of a backend's oldest queued or retrying call.", "method", "backend")
@@ -40,7 +43,8 @@ type Reading struct {
 	Pool               pool.Status
 	StoreUp, LeaseHeld bool
 	Backends           []Backend
-	Failing            map[string]time.Duration // By job.
+	Failing            map[string]time.Duration    // By job.
+	Surveys            map[string]*activev1.Survey // By method.
 	// The rest is what only the store knows. Oldest is nil while that cannot be read.
 	Paused bool
 	Oldest map[string]time.Duration // By method.
@@ -67,6 +71,7 @@ type Collector struct {
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		callsDesc, oldestDesc, pausedDesc, pacedDesc, storeUpDesc, leaseDesc, workersDesc, busyDesc, replacedDesc, abandonedDesc, failingDesc,
+		unheldDesc, stuckDesc,
 		backendCallsDesc, backendOldestDesc, backendPacedDesc, backendKnownDesc, backendFetchesDesc, backendSilentDesc,
 	} {
 		out <- desc
@@ -93,6 +98,11 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	gauge(leaseDesc, oneIf(reading.LeaseHeld))
 	for job, long := range reading.Failing {
 		gauge(failingDesc, long.Seconds(), job)
+	}
+	for method, survey := range reading.Surveys {
+		gauge(unheldDesc, survey.GetUnheldWait().AsDuration().Seconds(), method)
+		gauge(stuckDesc, float64(len(survey.GetStallingKeys())), method, "silent")
+		gauge(stuckDesc, float64(len(survey.GetFailingUndoKeys())), method, "undo")
 	}
 	calls := func(desc *prometheus.Desc, counts call.Counts, labels ...string) {
 		for state, count := range map[string]int64{

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/plan"
@@ -29,6 +30,7 @@ type Metrics struct {
 	wait, run                               *prometheus.HistogramVec
 	attempts, errors, failures, lateAnswers *prometheus.CounterVec
 	backendErrors, undoFailures             *prometheus.CounterVec
+	successes, refusals, expiries           *prometheus.CounterVec
 	commitSize, commitSeconds               prometheus.Histogram
 	commitErrors                            prometheus.Counter
 }
@@ -49,6 +51,9 @@ func NewMetrics() *Metrics {
 		backendErrors: prometheus.NewCounterVec(counter("backend_errors_total", "Attempts at a backend that did not succeed, by what went wrong."), []string{"method", "backend", "cause"}),
 		undoFailures:  prometheus.NewCounterVec(counter("undo_failures_total", "Attempts at an undoing that failed or were rejected, and must be retried."), []string{"method", "backend"}),
 		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
+		successes:     prometheus.NewCounterVec(counter("calls_succeeded_total", "Calls that succeeded."), []string{"method"}),
+		refusals:      prometheus.NewCounterVec(counter("calls_refused_total", "Calls that found the queue full, those in batches too."), []string{"method"}),
+		expiries:      prometheus.NewCounterVec(counter("calls_expired_total", "Calls that were cancelled by their expiry time."), []string{"method"}),
 		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
 		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
 		commitSeconds: prometheus.NewHistogram(histogram("commit_seconds", "Latency of commits.", 0.00025, 2, 14)),
@@ -75,7 +80,9 @@ type Method struct {
 
 // Of starts a method's series at zero, so that an alert sees the first rise.
 func (m *Metrics) Of(method string, backends iter.Seq[string]) *Method {
-	m.lateAnswers.WithLabelValues(method)
+	for _, counter := range []*prometheus.CounterVec{m.successes, m.refusals, m.expiries, m.lateAnswers} {
+		counter.WithLabelValues(method)
+	}
 	for _, outcome := range outcomeNames {
 		m.attempts.WithLabelValues(method, outcome)
 	}
@@ -134,16 +141,47 @@ func (m *Metrics) UndoFailures(at call.Backend) prometheus.Counter {
 	return m.undoFailures.WithLabelValues(at.Method, at.Name)
 }
 
-// Finished counts a call if it has failed.
+// Refused counts a call that has found the queue full.
+func (m *Metrics) Refused(method string) { m.refusals.WithLabelValues(method).Inc() }
+
+// Finished counts a call, unless somebody has cancelled it.
 func (m *Metrics) Finished(c *call.Call) {
-	if cause, failed := failureCauses[c.State]; failed {
+	switch cause, failed := failureCauses[c.State]; {
+	case failed:
 		m.failures.WithLabelValues(c.Method, cause).Inc()
+	case c.State == call.Succeeded:
+		m.successes.WithLabelValues(c.Method).Inc()
+	case c.ExpiredUnsent():
+		m.expiries.WithLabelValues(c.Method).Inc()
 	}
 }
 
 // AnsweredLate counts an answer to a call that was cancelled.
 func (m *Metrics) AnsweredLate(method string) { m.lateAnswers.WithLabelValues(method).Inc() }
 
+// Totals returns what has been counted for a method.
+func (m *Metrics) Totals(method string) *activev1.Totals {
+	read := func(metric prometheus.Metric) *dto.Metric {
+		var value dto.Metric
+		_ = metric.Write(&value) // A counter or a histogram always can.
+		return &value
+	}
+	count := func(counter *prometheus.CounterVec, labels ...string) int64 {
+		return int64(read(counter.WithLabelValues(labels...)).GetCounter().GetValue())
+	}
+	errors := func(cause Cause) int64 { return count(m.errors, method, string(cause)) }
+	histogram, _ := m.run.WithLabelValues(method).(prometheus.Histogram)
+	runs := read(histogram).GetHistogram()
+	return &activev1.Totals{
+		Succeeded: count(m.successes, method), Refused: count(m.refusals, method), Expired: count(m.expiries, method), LateAnswers: count(m.lateAnswers, method),
+		Attempts: int64(runs.GetSampleCount()), RunSeconds: runs.GetSampleSum(),
+		Rejected: errors(Rejected), Throttled: errors(Throttled), Unreachable: errors(Unreachable), TimedOut: errors(TimedOut), OtherErrors: errors(OtherError),
+	}
+}
+
 func (m *Metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.wait, m.run, m.attempts, m.errors, m.backendErrors, m.undoFailures, m.failures, m.lateAnswers, m.commitSize, m.commitSeconds, m.commitErrors}
+	return []prometheus.Collector{
+		m.wait, m.run, m.attempts, m.errors, m.backendErrors, m.undoFailures, m.failures, m.successes, m.refusals, m.expiries, m.lateAnswers,
+		m.commitSize, m.commitSeconds, m.commitErrors,
+	}
 }

@@ -9,6 +9,7 @@ package activev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
@@ -42,7 +43,11 @@ type Pool struct {
 	Abandoned int64    `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	Limits    []*Limit `protobuf:"bytes,10,rep,name=limits,proto3" json:"limits,omitempty"`
 	// Every backend that this replica knows, or that unfinished calls are at.
-	Backends      []*Backend `protobuf:"bytes,11,rep,name=backends,proto3" json:"backends,omitempty"`
+	Backends []*Backend `protobuf:"bytes,11,rep,name=backends,proto3" json:"backends,omitempty"`
+	// Every method that this replica runs.
+	Methods []*MethodStatus `protobuf:"bytes,12,rep,name=methods,proto3" json:"methods,omitempty"`
+	// This replica's background jobs whose last pass failed.
+	FailingJobs   []*FailingJob `protobuf:"bytes,13,rep,name=failing_jobs,json=failingJobs,proto3" json:"failing_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +159,412 @@ func (x *Pool) GetBackends() []*Backend {
 	return nil
 }
 
+func (x *Pool) GetMethods() []*MethodStatus {
+	if x != nil {
+		return x.Methods
+	}
+	return nil
+}
+
+func (x *Pool) GetFailingJobs() []*FailingJob {
+	if x != nil {
+		return x.FailingJobs
+	}
+	return nil
+}
+
+// How the calls of one method fare.
+type MethodStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Full gRPC method name.
+	Method string `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// It has as many unfinished calls as it may, so new ones are refused.
+	Full   bool    `protobuf:"varint,2,opt,name=full,proto3" json:"full,omitempty"`
+	Totals *Totals `protobuf:"bytes,3,opt,name=totals,proto3" json:"totals,omitempty"`
+	// Only a once method has one, from shortly after the replica has started.
+	Survey        *Survey `protobuf:"bytes,4,opt,name=survey,proto3" json:"survey,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MethodStatus) Reset() {
+	*x = MethodStatus{}
+	mi := &file_active_v1_pool_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MethodStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MethodStatus) ProtoMessage() {}
+
+func (x *MethodStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MethodStatus.ProtoReflect.Descriptor instead.
+func (*MethodStatus) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *MethodStatus) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *MethodStatus) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+func (x *MethodStatus) GetTotals() *Totals {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+func (x *MethodStatus) GetSurvey() *Survey {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+// What has happened to a method's calls on this replica since that started.
+type Totals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Calls that succeeded.
+	Succeeded int64 `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	// Calls that found no room in the queue.
+	Refused int64 `protobuf:"varint,2,opt,name=refused,proto3" json:"refused,omitempty"`
+	// Calls that expired before they were sent.
+	Expired int64 `protobuf:"varint,3,opt,name=expired,proto3" json:"expired,omitempty"`
+	// Answers that came for calls that were cancelled.
+	LateAnswers int64 `protobuf:"varint,4,opt,name=late_answers,json=lateAnswers,proto3" json:"late_answers,omitempty"`
+	// Attempts whose handler has ended, and the sum of their run times.
+	Attempts   int64   `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	RunSeconds float64 `protobuf:"fixed64,6,opt,name=run_seconds,json=runSeconds,proto3" json:"run_seconds,omitempty"`
+	// Those of them that did not succeed, by cause.
+	Rejected      int64 `protobuf:"varint,7,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	Throttled     int64 `protobuf:"varint,8,opt,name=throttled,proto3" json:"throttled,omitempty"`
+	Unreachable   int64 `protobuf:"varint,9,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	TimedOut      int64 `protobuf:"varint,10,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	OtherErrors   int64 `protobuf:"varint,11,opt,name=other_errors,json=otherErrors,proto3" json:"other_errors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Totals) Reset() {
+	*x = Totals{}
+	mi := &file_active_v1_pool_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Totals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Totals) ProtoMessage() {}
+
+func (x *Totals) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Totals.ProtoReflect.Descriptor instead.
+func (*Totals) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Totals) GetSucceeded() int64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *Totals) GetRefused() int64 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *Totals) GetExpired() int64 {
+	if x != nil {
+		return x.Expired
+	}
+	return 0
+}
+
+func (x *Totals) GetLateAnswers() int64 {
+	if x != nil {
+		return x.LateAnswers
+	}
+	return 0
+}
+
+func (x *Totals) GetAttempts() int64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Totals) GetRunSeconds() float64 {
+	if x != nil {
+		return x.RunSeconds
+	}
+	return 0
+}
+
+func (x *Totals) GetRejected() int64 {
+	if x != nil {
+		return x.Rejected
+	}
+	return 0
+}
+
+func (x *Totals) GetThrottled() int64 {
+	if x != nil {
+		return x.Throttled
+	}
+	return 0
+}
+
+func (x *Totals) GetUnreachable() int64 {
+	if x != nil {
+		return x.Unreachable
+	}
+	return 0
+}
+
+func (x *Totals) GetTimedOut() int64 {
+	if x != nil {
+		return x.TimedOut
+	}
+	return 0
+}
+
+func (x *Totals) GetOtherErrors() int64 {
+	if x != nil {
+		return x.OtherErrors
+	}
+	return 0
+}
+
+// What only a reading of all of a method's unfinished calls can tell, over all replicas.
+// It is made every two seconds, and a second later for each 10,000 such calls.
+type Survey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The longest that a call had waited by then, of those that no pause or limit holds back.
+	UnheldWait *durationpb.Duration `protobuf:"bytes,2,opt,name=unheld_wait,json=unheldWait,proto3" json:"unheld_wait,omitempty"`
+	// The five groups with the most calls that are due, most first.
+	Backlogs []*Backlog `protobuf:"bytes,3,rep,name=backlogs,proto3" json:"backlogs,omitempty"`
+	// These two lists are drawn from the 100 oldest in each state, of the calls that are tried again and not paused.
+	// The keys of calls whose backend went silent in each of the last two attempts that ended.
+	StallingKeys []string `protobuf:"bytes,4,rep,name=stalling_keys,json=stallingKeys,proto3" json:"stalling_keys,omitempty"`
+	// The keys of calls whose last two attempts that ended failed to undo a step.
+	FailingUndoKeys []string `protobuf:"bytes,5,rep,name=failing_undo_keys,json=failingUndoKeys,proto3" json:"failing_undo_keys,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_active_v1_pool_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Survey) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Survey) GetUnheldWait() *durationpb.Duration {
+	if x != nil {
+		return x.UnheldWait
+	}
+	return nil
+}
+
+func (x *Survey) GetBacklogs() []*Backlog {
+	if x != nil {
+		return x.Backlogs
+	}
+	return nil
+}
+
+func (x *Survey) GetStallingKeys() []string {
+	if x != nil {
+		return x.StallingKeys
+	}
+	return nil
+}
+
+func (x *Survey) GetFailingUndoKeys() []string {
+	if x != nil {
+		return x.FailingUndoKeys
+	}
+	return nil
+}
+
+// The calls of one group that are due and have not started.
+type Backlog struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Calls         int64                  `protobuf:"varint,2,opt,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backlog) Reset() {
+	*x = Backlog{}
+	mi := &file_active_v1_pool_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backlog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backlog) ProtoMessage() {}
+
+func (x *Backlog) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backlog.ProtoReflect.Descriptor instead.
+func (*Backlog) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Backlog) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Backlog) GetCalls() int64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+type FailingJob struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// For how long every pass has failed.
+	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailingJob) Reset() {
+	*x = FailingJob{}
+	mi := &file_active_v1_pool_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailingJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailingJob) ProtoMessage() {}
+
+func (x *FailingJob) ProtoReflect() protoreflect.Message {
+	mi := &file_active_v1_pool_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailingJob.ProtoReflect.Descriptor instead.
+func (*FailingJob) Descriptor() ([]byte, []int) {
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FailingJob) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FailingJob) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
 // Whatever does the work of some calls of one method. Each has its own share of the
 // workers and its own pace, so one that fails or hangs holds up no other.
 type Backend struct {
@@ -187,7 +598,7 @@ type Backend struct {
 
 func (x *Backend) Reset() {
 	*x = Backend{}
-	mi := &file_active_v1_pool_proto_msgTypes[1]
+	mi := &file_active_v1_pool_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +610,7 @@ func (x *Backend) String() string {
 func (*Backend) ProtoMessage() {}
 
 func (x *Backend) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[1]
+	mi := &file_active_v1_pool_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +623,7 @@ func (x *Backend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backend.ProtoReflect.Descriptor instead.
 func (*Backend) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{1}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Backend) GetMethod() string {
@@ -337,7 +748,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_active_v1_pool_proto_msgTypes[2]
+	mi := &file_active_v1_pool_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +760,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[2]
+	mi := &file_active_v1_pool_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +773,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{2}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Limit) GetMethod() string {
@@ -457,13 +868,17 @@ type Worker struct {
 	TicketId      string                 `protobuf:"bytes,2,opt,name=ticket_id,json=ticketId,proto3" json:"ticket_id,omitempty"`
 	StartTime     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	HeartbeatTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=heartbeat_time,json=heartbeatTime,proto3" json:"heartbeat_time,omitempty"`
+	// The watchdog replaces it after this long without a heartbeat.
+	HeartbeatTimeout *durationpb.Duration `protobuf:"bytes,5,opt,name=heartbeat_timeout,json=heartbeatTimeout,proto3" json:"heartbeat_timeout,omitempty"`
+	// And once its attempt has run for this long.
+	Timeout       *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_active_v1_pool_proto_msgTypes[3]
+	mi := &file_active_v1_pool_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -475,7 +890,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[3]
+	mi := &file_active_v1_pool_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -488,7 +903,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{3}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Worker) GetNumber() int64 {
@@ -519,6 +934,20 @@ func (x *Worker) GetHeartbeatTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Worker) GetHeartbeatTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.HeartbeatTimeout
+	}
+	return nil
+}
+
+func (x *Worker) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
 type GetPoolRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -527,7 +956,7 @@ type GetPoolRequest struct {
 
 func (x *GetPoolRequest) Reset() {
 	*x = GetPoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[4]
+	mi := &file_active_v1_pool_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +968,7 @@ func (x *GetPoolRequest) String() string {
 func (*GetPoolRequest) ProtoMessage() {}
 
 func (x *GetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[4]
+	mi := &file_active_v1_pool_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +981,7 @@ func (x *GetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPoolRequest.ProtoReflect.Descriptor instead.
 func (*GetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{4}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{9}
 }
 
 type PausePoolRequest struct {
@@ -563,7 +992,7 @@ type PausePoolRequest struct {
 
 func (x *PausePoolRequest) Reset() {
 	*x = PausePoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[5]
+	mi := &file_active_v1_pool_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +1004,7 @@ func (x *PausePoolRequest) String() string {
 func (*PausePoolRequest) ProtoMessage() {}
 
 func (x *PausePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[5]
+	mi := &file_active_v1_pool_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +1017,7 @@ func (x *PausePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PausePoolRequest.ProtoReflect.Descriptor instead.
 func (*PausePoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{5}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{10}
 }
 
 type ResumePoolRequest struct {
@@ -599,7 +1028,7 @@ type ResumePoolRequest struct {
 
 func (x *ResumePoolRequest) Reset() {
 	*x = ResumePoolRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[6]
+	mi := &file_active_v1_pool_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +1040,7 @@ func (x *ResumePoolRequest) String() string {
 func (*ResumePoolRequest) ProtoMessage() {}
 
 func (x *ResumePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[6]
+	mi := &file_active_v1_pool_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +1053,7 @@ func (x *ResumePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePoolRequest.ProtoReflect.Descriptor instead.
 func (*ResumePoolRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{6}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{11}
 }
 
 type SetLimitRequest struct {
@@ -639,7 +1068,7 @@ type SetLimitRequest struct {
 
 func (x *SetLimitRequest) Reset() {
 	*x = SetLimitRequest{}
-	mi := &file_active_v1_pool_proto_msgTypes[7]
+	mi := &file_active_v1_pool_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +1080,7 @@ func (x *SetLimitRequest) String() string {
 func (*SetLimitRequest) ProtoMessage() {}
 
 func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_active_v1_pool_proto_msgTypes[7]
+	mi := &file_active_v1_pool_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +1093,7 @@ func (x *SetLimitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLimitRequest.ProtoReflect.Descriptor instead.
 func (*SetLimitRequest) Descriptor() ([]byte, []int) {
-	return file_active_v1_pool_proto_rawDescGZIP(), []int{7}
+	return file_active_v1_pool_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetLimitRequest) GetLimit() *Limit {
@@ -685,7 +1114,7 @@ var File_active_v1_pool_proto protoreflect.FileDescriptor
 
 const file_active_v1_pool_proto_rawDesc = "" +
 	"\n" +
-	"\x14active/v1/pool.proto\x12\tactive.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdf\x02\n" +
+	"\x14active/v1/pool.proto\x12\tactive.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x03\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
@@ -698,7 +1127,42 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\tabandoned\x18\t \x01(\x03R\tabandoned\x12(\n" +
 	"\x06limits\x18\n" +
 	" \x03(\v2\x10.active.v1.LimitR\x06limits\x12.\n" +
-	"\bbackends\x18\v \x03(\v2\x12.active.v1.BackendR\bbackends\"\x99\x03\n" +
+	"\bbackends\x18\v \x03(\v2\x12.active.v1.BackendR\bbackends\x121\n" +
+	"\amethods\x18\f \x03(\v2\x17.active.v1.MethodStatusR\amethods\x128\n" +
+	"\ffailing_jobs\x18\r \x03(\v2\x15.active.v1.FailingJobR\vfailingJobs\"\x90\x01\n" +
+	"\fMethodStatus\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
+	"\x04full\x18\x02 \x01(\bR\x04full\x12)\n" +
+	"\x06totals\x18\x03 \x01(\v2\x11.active.v1.TotalsR\x06totals\x12)\n" +
+	"\x06survey\x18\x04 \x01(\v2\x11.active.v1.SurveyR\x06survey\"\xd6\x02\n" +
+	"\x06Totals\x12\x1c\n" +
+	"\tsucceeded\x18\x01 \x01(\x03R\tsucceeded\x12\x18\n" +
+	"\arefused\x18\x02 \x01(\x03R\arefused\x12\x18\n" +
+	"\aexpired\x18\x03 \x01(\x03R\aexpired\x12!\n" +
+	"\flate_answers\x18\x04 \x01(\x03R\vlateAnswers\x12\x1a\n" +
+	"\battempts\x18\x05 \x01(\x03R\battempts\x12\x1f\n" +
+	"\vrun_seconds\x18\x06 \x01(\x01R\n" +
+	"runSeconds\x12\x1a\n" +
+	"\brejected\x18\a \x01(\x03R\brejected\x12\x1c\n" +
+	"\tthrottled\x18\b \x01(\x03R\tthrottled\x12 \n" +
+	"\vunreachable\x18\t \x01(\x03R\vunreachable\x12\x1b\n" +
+	"\ttimed_out\x18\n" +
+	" \x01(\x03R\btimedOut\x12!\n" +
+	"\fother_errors\x18\v \x01(\x03R\votherErrors\"\xf5\x01\n" +
+	"\x06Survey\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12:\n" +
+	"\vunheld_wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"unheldWait\x12.\n" +
+	"\bbacklogs\x18\x03 \x03(\v2\x12.active.v1.BacklogR\bbacklogs\x12#\n" +
+	"\rstalling_keys\x18\x04 \x03(\tR\fstallingKeys\x12*\n" +
+	"\x11failing_undo_keys\x18\x05 \x03(\tR\x0ffailingUndoKeys\"5\n" +
+	"\aBacklog\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05calls\x18\x02 \x01(\x03R\x05calls\"W\n" +
+	"\n" +
+	"FailingJob\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\x99\x03\n" +
 	"\aBackend\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -727,13 +1191,15 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\x0emax_per_second\x18\x06 \x01(\x01R\fmaxPerSecond\x12%\n" +
 	"\x0emax_unfinished\x18\a \x01(\x03R\rmaxUnfinished\x12\x18\n" +
 	"\abackend\x18\b \x01(\tR\abackendB\a\n" +
-	"\x05scope\"\xbb\x01\n" +
+	"\x05scope\"\xb8\x02\n" +
 	"\x06Worker\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x1b\n" +
 	"\tticket_id\x18\x02 \x01(\tR\bticketId\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12A\n" +
-	"\x0eheartbeat_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rheartbeatTime\"\x10\n" +
+	"\x0eheartbeat_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rheartbeatTime\x12F\n" +
+	"\x11heartbeat_timeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x10heartbeatTimeout\x123\n" +
+	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x10\n" +
 	"\x0eGetPoolRequest\"\x12\n" +
 	"\x10PausePoolRequest\"\x13\n" +
 	"\x11ResumePoolRequest\"v\n" +
@@ -760,42 +1226,58 @@ func file_active_v1_pool_proto_rawDescGZIP() []byte {
 	return file_active_v1_pool_proto_rawDescData
 }
 
-var file_active_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_active_v1_pool_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_active_v1_pool_proto_goTypes = []any{
 	(*Pool)(nil),                  // 0: active.v1.Pool
-	(*Backend)(nil),               // 1: active.v1.Backend
-	(*Limit)(nil),                 // 2: active.v1.Limit
-	(*Worker)(nil),                // 3: active.v1.Worker
-	(*GetPoolRequest)(nil),        // 4: active.v1.GetPoolRequest
-	(*PausePoolRequest)(nil),      // 5: active.v1.PausePoolRequest
-	(*ResumePoolRequest)(nil),     // 6: active.v1.ResumePoolRequest
-	(*SetLimitRequest)(nil),       // 7: active.v1.SetLimitRequest
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil), // 9: google.protobuf.FieldMask
+	(*MethodStatus)(nil),          // 1: active.v1.MethodStatus
+	(*Totals)(nil),                // 2: active.v1.Totals
+	(*Survey)(nil),                // 3: active.v1.Survey
+	(*Backlog)(nil),               // 4: active.v1.Backlog
+	(*FailingJob)(nil),            // 5: active.v1.FailingJob
+	(*Backend)(nil),               // 6: active.v1.Backend
+	(*Limit)(nil),                 // 7: active.v1.Limit
+	(*Worker)(nil),                // 8: active.v1.Worker
+	(*GetPoolRequest)(nil),        // 9: active.v1.GetPoolRequest
+	(*PausePoolRequest)(nil),      // 10: active.v1.PausePoolRequest
+	(*ResumePoolRequest)(nil),     // 11: active.v1.ResumePoolRequest
+	(*SetLimitRequest)(nil),       // 12: active.v1.SetLimitRequest
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*fieldmaskpb.FieldMask)(nil), // 15: google.protobuf.FieldMask
 }
 var file_active_v1_pool_proto_depIdxs = []int32{
-	3,  // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
-	2,  // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
-	1,  // 2: active.v1.Pool.backends:type_name -> active.v1.Backend
-	8,  // 3: active.v1.Backend.oldest_time:type_name -> google.protobuf.Timestamp
-	8,  // 4: active.v1.Backend.answer_time:type_name -> google.protobuf.Timestamp
-	8,  // 5: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 6: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
-	2,  // 7: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
-	9,  // 8: active.v1.SetLimitRequest.update_mask:type_name -> google.protobuf.FieldMask
-	4,  // 9: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
-	5,  // 10: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
-	6,  // 11: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
-	7,  // 12: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
-	0,  // 13: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
-	0,  // 14: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
-	0,  // 15: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
-	0,  // 16: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
-	13, // [13:17] is the sub-list for method output_type
-	9,  // [9:13] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	8,  // 0: active.v1.Pool.workers:type_name -> active.v1.Worker
+	7,  // 1: active.v1.Pool.limits:type_name -> active.v1.Limit
+	6,  // 2: active.v1.Pool.backends:type_name -> active.v1.Backend
+	1,  // 3: active.v1.Pool.methods:type_name -> active.v1.MethodStatus
+	5,  // 4: active.v1.Pool.failing_jobs:type_name -> active.v1.FailingJob
+	2,  // 5: active.v1.MethodStatus.totals:type_name -> active.v1.Totals
+	3,  // 6: active.v1.MethodStatus.survey:type_name -> active.v1.Survey
+	13, // 7: active.v1.Survey.time:type_name -> google.protobuf.Timestamp
+	14, // 8: active.v1.Survey.unheld_wait:type_name -> google.protobuf.Duration
+	4,  // 9: active.v1.Survey.backlogs:type_name -> active.v1.Backlog
+	14, // 10: active.v1.FailingJob.duration:type_name -> google.protobuf.Duration
+	13, // 11: active.v1.Backend.oldest_time:type_name -> google.protobuf.Timestamp
+	13, // 12: active.v1.Backend.answer_time:type_name -> google.protobuf.Timestamp
+	13, // 13: active.v1.Worker.start_time:type_name -> google.protobuf.Timestamp
+	13, // 14: active.v1.Worker.heartbeat_time:type_name -> google.protobuf.Timestamp
+	14, // 15: active.v1.Worker.heartbeat_timeout:type_name -> google.protobuf.Duration
+	14, // 16: active.v1.Worker.timeout:type_name -> google.protobuf.Duration
+	7,  // 17: active.v1.SetLimitRequest.limit:type_name -> active.v1.Limit
+	15, // 18: active.v1.SetLimitRequest.update_mask:type_name -> google.protobuf.FieldMask
+	9,  // 19: active.v1.PoolService.GetPool:input_type -> active.v1.GetPoolRequest
+	10, // 20: active.v1.PoolService.PausePool:input_type -> active.v1.PausePoolRequest
+	11, // 21: active.v1.PoolService.ResumePool:input_type -> active.v1.ResumePoolRequest
+	12, // 22: active.v1.PoolService.SetLimit:input_type -> active.v1.SetLimitRequest
+	0,  // 23: active.v1.PoolService.GetPool:output_type -> active.v1.Pool
+	0,  // 24: active.v1.PoolService.PausePool:output_type -> active.v1.Pool
+	0,  // 25: active.v1.PoolService.ResumePool:output_type -> active.v1.Pool
+	0,  // 26: active.v1.PoolService.SetLimit:output_type -> active.v1.Pool
+	23, // [23:27] is the sub-list for method output_type
+	19, // [19:23] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_active_v1_pool_proto_init() }
@@ -803,7 +1285,7 @@ func file_active_v1_pool_proto_init() {
 	if File_active_v1_pool_proto != nil {
 		return
 	}
-	file_active_v1_pool_proto_msgTypes[2].OneofWrappers = []any{
+	file_active_v1_pool_proto_msgTypes[7].OneofWrappers = []any{
 		(*Limit_Group)(nil),
 		(*Limit_EachGroup)(nil),
 	}
@@ -813,7 +1295,7 @@ func file_active_v1_pool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_active_v1_pool_proto_rawDesc), len(file_active_v1_pool_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What has happened to the call that an event is about.
+type EventType int32
+
+const (
+	EventType_EVENT_TYPE_UNSPECIFIED EventType = 0
+	EventType_EVENT_TYPE_SUCCEEDED   EventType = 1
+	EventType_EVENT_TYPE_REJECTED    EventType = 2
+	// Its attempts ran out.
+	EventType_EVENT_TYPE_FAILED    EventType = 3
+	EventType_EVENT_TYPE_CANCELLED EventType = 4
+	EventType_EVENT_TYPE_REOPENED  EventType = 5
+)
+
+// Enum value maps for EventType.
+var (
+	EventType_name = map[int32]string{
+		0: "EVENT_TYPE_UNSPECIFIED",
+		1: "EVENT_TYPE_SUCCEEDED",
+		2: "EVENT_TYPE_REJECTED",
+		3: "EVENT_TYPE_FAILED",
+		4: "EVENT_TYPE_CANCELLED",
+		5: "EVENT_TYPE_REOPENED",
+	}
+	EventType_value = map[string]int32{
+		"EVENT_TYPE_UNSPECIFIED": 0,
+		"EVENT_TYPE_SUCCEEDED":   1,
+		"EVENT_TYPE_REJECTED":    2,
+		"EVENT_TYPE_FAILED":      3,
+		"EVENT_TYPE_CANCELLED":   4,
+		"EVENT_TYPE_REOPENED":    5,
+	}
+)
+
+func (x EventType) Enum() *EventType {
+	p := new(EventType)
+	*p = x
+	return p
+}
+
+func (x EventType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EventType) Descriptor() protoreflect.EnumDescriptor {
+	return file_active_v1_ticket_proto_enumTypes[0].Descriptor()
+}
+
+func (EventType) Type() protoreflect.EnumType {
+	return &file_active_v1_ticket_proto_enumTypes[0]
+}
+
+func (x EventType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EventType.Descriptor instead.
+func (EventType) EnumDescriptor() ([]byte, []int) {
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{0}
+}
+
 // What a call is waiting for.
 type Wait int32
 
@@ -87,11 +147,11 @@ func (x Wait) String() string {
 }
 
 func (Wait) Descriptor() protoreflect.EnumDescriptor {
-	return file_active_v1_ticket_proto_enumTypes[0].Descriptor()
+	return file_active_v1_ticket_proto_enumTypes[1].Descriptor()
 }
 
 func (Wait) Type() protoreflect.EnumType {
-	return &file_active_v1_ticket_proto_enumTypes[0]
+	return &file_active_v1_ticket_proto_enumTypes[1]
 }
 
 func (x Wait) Number() protoreflect.EnumNumber {
@@ -100,7 +160,7 @@ func (x Wait) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Wait.Descriptor instead.
 func (Wait) EnumDescriptor() ([]byte, []int) {
-	return file_active_v1_ticket_proto_rawDescGZIP(), []int{0}
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{1}
 }
 
 // Where a call stands. The last three are final.
@@ -150,11 +210,11 @@ func (x State) String() string {
 }
 
 func (State) Descriptor() protoreflect.EnumDescriptor {
-	return file_active_v1_ticket_proto_enumTypes[1].Descriptor()
+	return file_active_v1_ticket_proto_enumTypes[2].Descriptor()
 }
 
 func (State) Type() protoreflect.EnumType {
-	return &file_active_v1_ticket_proto_enumTypes[1]
+	return &file_active_v1_ticket_proto_enumTypes[2]
 }
 
 func (x State) Number() protoreflect.EnumNumber {
@@ -163,7 +223,7 @@ func (x State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use State.Descriptor instead.
 func (State) EnumDescriptor() ([]byte, []int) {
-	return file_active_v1_ticket_proto_rawDescGZIP(), []int{1}
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{2}
 }
 
 // How an attempt ended.
@@ -223,11 +283,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_active_v1_ticket_proto_enumTypes[2].Descriptor()
+	return file_active_v1_ticket_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_active_v1_ticket_proto_enumTypes[2]
+	return &file_active_v1_ticket_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -236,7 +296,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_active_v1_ticket_proto_rawDescGZIP(), []int{2}
+	return file_active_v1_ticket_proto_rawDescGZIP(), []int{3}
 }
 
 // The future of one call.
@@ -271,7 +331,12 @@ type Ticket struct {
 	CancelRequested bool `protobuf:"varint,15,opt,name=cancel_requested,json=cancelRequested,proto3" json:"cancel_requested,omitempty"`
 	// Why an unfinished call is not running. Worked out when the ticket is read,
 	// so it can change within one revision.
-	WaitingFor    Wait `protobuf:"varint,16,opt,name=waiting_for,json=waitingFor,proto3,enum=active.v1.Wait" json:"waiting_for,omitempty"`
+	WaitingFor Wait `protobuf:"varint,16,opt,name=waiting_for,json=waitingFor,proto3,enum=active.v1.Wait" json:"waiting_for,omitempty"`
+	// While it waits for a later answer: when its attempt stalls, unless that or a heartbeat comes first.
+	StallTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=stall_time,json=stallTime,proto3" json:"stall_time,omitempty"`
+	// Set if the call delivers an event, as a notification does: what happened, and when.
+	EventType     EventType              `protobuf:"varint,18,opt,name=event_type,json=eventType,proto3,enum=active.v1.EventType" json:"event_type,omitempty"`
+	EventTime     *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -416,6 +481,27 @@ func (x *Ticket) GetWaitingFor() Wait {
 		return x.WaitingFor
 	}
 	return Wait_WAIT_UNSPECIFIED
+}
+
+func (x *Ticket) GetStallTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StallTime
+	}
+	return nil
+}
+
+func (x *Ticket) GetEventType() EventType {
+	if x != nil {
+		return x.EventType
+	}
+	return EventType_EVENT_TYPE_UNSPECIFIED
+}
+
+func (x *Ticket) GetEventTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EventTime
+	}
+	return nil
 }
 
 // Why a call or an attempt did not succeed.
@@ -961,7 +1047,7 @@ var File_active_v1_ticket_proto protoreflect.FileDescriptor
 
 const file_active_v1_ticket_proto_rawDesc = "" +
 	"\n" +
-	"\x16active/v1/ticket.proto\x12\tactive.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x04\n" +
+	"\x16active/v1/ticket.proto\x12\tactive.v1\x1a\x19google/protobuf/any.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x06\n" +
 	"\x06Ticket\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x10\n" +
@@ -983,7 +1069,13 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"finishTime\x12)\n" +
 	"\x10cancel_requested\x18\x0f \x01(\bR\x0fcancelRequested\x120\n" +
 	"\vwaiting_for\x18\x10 \x01(\x0e2\x0f.active.v1.WaitR\n" +
-	"waitingFor\"7\n" +
+	"waitingFor\x129\n" +
+	"\n" +
+	"stall_time\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\tstallTime\x123\n" +
+	"\n" +
+	"event_type\x18\x12 \x01(\x0e2\x14.active.v1.EventTypeR\teventType\x129\n" +
+	"\n" +
+	"event_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\teventTime\"7\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xd9\x02\n" +
@@ -1023,7 +1115,14 @@ const file_active_v1_ticket_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +
 	"\x06resend\x18\x03 \x01(\bR\x06resend\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason*\xbf\x01\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason*\xa4\x01\n" +
+	"\tEventType\x12\x1a\n" +
+	"\x16EVENT_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14EVENT_TYPE_SUCCEEDED\x10\x01\x12\x17\n" +
+	"\x13EVENT_TYPE_REJECTED\x10\x02\x12\x15\n" +
+	"\x11EVENT_TYPE_FAILED\x10\x03\x12\x18\n" +
+	"\x14EVENT_TYPE_CANCELLED\x10\x04\x12\x17\n" +
+	"\x13EVENT_TYPE_REOPENED\x10\x05*\xbf\x01\n" +
 	"\x04Wait\x12\x14\n" +
 	"\x10WAIT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vWAIT_WORKER\x10\x01\x12\x15\n" +
@@ -1075,57 +1174,61 @@ func file_active_v1_ticket_proto_rawDescGZIP() []byte {
 	return file_active_v1_ticket_proto_rawDescData
 }
 
-var file_active_v1_ticket_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_active_v1_ticket_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_active_v1_ticket_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_active_v1_ticket_proto_goTypes = []any{
-	(Wait)(0),                     // 0: active.v1.Wait
-	(State)(0),                    // 1: active.v1.State
-	(Outcome)(0),                  // 2: active.v1.Outcome
-	(*Ticket)(nil),                // 3: active.v1.Ticket
-	(*Failure)(nil),               // 4: active.v1.Failure
-	(*Attempt)(nil),               // 5: active.v1.Attempt
-	(*GetTicketRequest)(nil),      // 6: active.v1.GetTicketRequest
-	(*WatchTicketRequest)(nil),    // 7: active.v1.WatchTicketRequest
-	(*ListTicketsRequest)(nil),    // 8: active.v1.ListTicketsRequest
-	(*ListTicketsResponse)(nil),   // 9: active.v1.ListTicketsResponse
-	(*CancelTicketRequest)(nil),   // 10: active.v1.CancelTicketRequest
-	(*RetryTicketRequest)(nil),    // 11: active.v1.RetryTicketRequest
-	(*anypb.Any)(nil),             // 12: google.protobuf.Any
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(EventType)(0),                // 0: active.v1.EventType
+	(Wait)(0),                     // 1: active.v1.Wait
+	(State)(0),                    // 2: active.v1.State
+	(Outcome)(0),                  // 3: active.v1.Outcome
+	(*Ticket)(nil),                // 4: active.v1.Ticket
+	(*Failure)(nil),               // 5: active.v1.Failure
+	(*Attempt)(nil),               // 6: active.v1.Attempt
+	(*GetTicketRequest)(nil),      // 7: active.v1.GetTicketRequest
+	(*WatchTicketRequest)(nil),    // 8: active.v1.WatchTicketRequest
+	(*ListTicketsRequest)(nil),    // 9: active.v1.ListTicketsRequest
+	(*ListTicketsResponse)(nil),   // 10: active.v1.ListTicketsResponse
+	(*CancelTicketRequest)(nil),   // 11: active.v1.CancelTicketRequest
+	(*RetryTicketRequest)(nil),    // 12: active.v1.RetryTicketRequest
+	(*anypb.Any)(nil),             // 13: google.protobuf.Any
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
 }
 var file_active_v1_ticket_proto_depIdxs = []int32{
-	1,  // 0: active.v1.Ticket.state:type_name -> active.v1.State
-	12, // 1: active.v1.Ticket.result:type_name -> google.protobuf.Any
-	4,  // 2: active.v1.Ticket.failure:type_name -> active.v1.Failure
-	5,  // 3: active.v1.Ticket.attempts:type_name -> active.v1.Attempt
-	13, // 4: active.v1.Ticket.create_time:type_name -> google.protobuf.Timestamp
-	13, // 5: active.v1.Ticket.retry_time:type_name -> google.protobuf.Timestamp
-	13, // 6: active.v1.Ticket.finish_time:type_name -> google.protobuf.Timestamp
-	0,  // 7: active.v1.Ticket.waiting_for:type_name -> active.v1.Wait
-	2,  // 8: active.v1.Attempt.outcome:type_name -> active.v1.Outcome
-	4,  // 9: active.v1.Attempt.failure:type_name -> active.v1.Failure
-	13, // 10: active.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
-	13, // 11: active.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
-	14, // 12: active.v1.GetTicketRequest.wait:type_name -> google.protobuf.Duration
-	1,  // 13: active.v1.ListTicketsRequest.state:type_name -> active.v1.State
-	13, // 14: active.v1.ListTicketsRequest.since:type_name -> google.protobuf.Timestamp
-	3,  // 15: active.v1.ListTicketsResponse.tickets:type_name -> active.v1.Ticket
-	6,  // 16: active.v1.TicketService.GetTicket:input_type -> active.v1.GetTicketRequest
-	7,  // 17: active.v1.TicketService.WatchTicket:input_type -> active.v1.WatchTicketRequest
-	8,  // 18: active.v1.TicketService.ListTickets:input_type -> active.v1.ListTicketsRequest
-	10, // 19: active.v1.TicketService.CancelTicket:input_type -> active.v1.CancelTicketRequest
-	11, // 20: active.v1.TicketService.RetryTicket:input_type -> active.v1.RetryTicketRequest
-	3,  // 21: active.v1.TicketService.GetTicket:output_type -> active.v1.Ticket
-	3,  // 22: active.v1.TicketService.WatchTicket:output_type -> active.v1.Ticket
-	9,  // 23: active.v1.TicketService.ListTickets:output_type -> active.v1.ListTicketsResponse
-	3,  // 24: active.v1.TicketService.CancelTicket:output_type -> active.v1.Ticket
-	3,  // 25: active.v1.TicketService.RetryTicket:output_type -> active.v1.Ticket
-	21, // [21:26] is the sub-list for method output_type
-	16, // [16:21] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 0: active.v1.Ticket.state:type_name -> active.v1.State
+	13, // 1: active.v1.Ticket.result:type_name -> google.protobuf.Any
+	5,  // 2: active.v1.Ticket.failure:type_name -> active.v1.Failure
+	6,  // 3: active.v1.Ticket.attempts:type_name -> active.v1.Attempt
+	14, // 4: active.v1.Ticket.create_time:type_name -> google.protobuf.Timestamp
+	14, // 5: active.v1.Ticket.retry_time:type_name -> google.protobuf.Timestamp
+	14, // 6: active.v1.Ticket.finish_time:type_name -> google.protobuf.Timestamp
+	1,  // 7: active.v1.Ticket.waiting_for:type_name -> active.v1.Wait
+	14, // 8: active.v1.Ticket.stall_time:type_name -> google.protobuf.Timestamp
+	0,  // 9: active.v1.Ticket.event_type:type_name -> active.v1.EventType
+	14, // 10: active.v1.Ticket.event_time:type_name -> google.protobuf.Timestamp
+	3,  // 11: active.v1.Attempt.outcome:type_name -> active.v1.Outcome
+	5,  // 12: active.v1.Attempt.failure:type_name -> active.v1.Failure
+	14, // 13: active.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	14, // 14: active.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	15, // 15: active.v1.GetTicketRequest.wait:type_name -> google.protobuf.Duration
+	2,  // 16: active.v1.ListTicketsRequest.state:type_name -> active.v1.State
+	14, // 17: active.v1.ListTicketsRequest.since:type_name -> google.protobuf.Timestamp
+	4,  // 18: active.v1.ListTicketsResponse.tickets:type_name -> active.v1.Ticket
+	7,  // 19: active.v1.TicketService.GetTicket:input_type -> active.v1.GetTicketRequest
+	8,  // 20: active.v1.TicketService.WatchTicket:input_type -> active.v1.WatchTicketRequest
+	9,  // 21: active.v1.TicketService.ListTickets:input_type -> active.v1.ListTicketsRequest
+	11, // 22: active.v1.TicketService.CancelTicket:input_type -> active.v1.CancelTicketRequest
+	12, // 23: active.v1.TicketService.RetryTicket:input_type -> active.v1.RetryTicketRequest
+	4,  // 24: active.v1.TicketService.GetTicket:output_type -> active.v1.Ticket
+	4,  // 25: active.v1.TicketService.WatchTicket:output_type -> active.v1.Ticket
+	10, // 26: active.v1.TicketService.ListTickets:output_type -> active.v1.ListTicketsResponse
+	4,  // 27: active.v1.TicketService.CancelTicket:output_type -> active.v1.Ticket
+	4,  // 28: active.v1.TicketService.RetryTicket:output_type -> active.v1.Ticket
+	24, // [24:29] is the sub-list for method output_type
+	19, // [19:24] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_active_v1_ticket_proto_init() }
@@ -1138,7 +1241,7 @@ func file_active_v1_ticket_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_active_v1_ticket_proto_rawDesc), len(file_active_v1_ticket_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -19,6 +19,7 @@ import (
 func actionsOn(order, ticket string) []string {
 	return []string{
 		"/pool/resume", "/pool/pause", "/notifications/retry", "/accounts/pause?account=acme", "/accounts/resume?account=acme",
+		"/backends/pause?backend=default", "/backends/resume?backend=default",
 		"/orders/" + order + "/cancel", "/orders/" + order + "/complete", "/orders/" + order + "/erase",
 		"/tickets/" + ticket + "/retry", "/tickets/" + ticket + "/cancel",
 	}
@@ -57,7 +58,6 @@ func TestAViewerSeesEveryPageWithoutButtonsOrStacks(t *testing.T) {
 	admin := map[string]string{"Authorization": "Bearer " + adminToken}
 	s.send(http.MethodPost, "/accounts/pause?account=other", "", admin).is(http.StatusOK)
 	s.place(7, "other", "")
-	s.countBacklogs(t.Context())
 	s.send(http.MethodGet, "/orders/6", "", admin).is(http.StatusOK, `class="stack"`, `id="retry"`, `id="erase"`, "Ada")
 
 	s.post("/sign-in", "token="+viewerToken).is(http.StatusOK, "Help desk", ">viewer<").lacks(markup)
@@ -79,17 +79,31 @@ func TestAViewersPostsAreRefused(t *testing.T) {
 	s.post("/sign-in", "token="+viewerToken).is(http.StatusOK)
 	for _, action := range actionsOn("1", ticket) {
 		for _, form := range []string{"", "force=true&amend_count=0&answer=confirm"} {
-			s.post(action, form).is(http.StatusForbidden, "Your token does not allow that", "an admin token")
+			s.post(action, form).is(http.StatusForbidden, "Your token does not allow that", "A viewer token")
 		}
 	}
 	s.get("/orders/1").is(http.StatusOK, "Failed", "acme")
 	s.get("/audit").is(http.StatusOK, "No entries")
 }
 
+func TestSupportSeesOnlyTheButtonsThatItMayUse(t *testing.T) {
+	s := newSite(t, withToken)
+	pages := s.fill("acme")
+	s.post("/sign-in", "token="+supportToken).is(http.StatusOK, ">support<")
+	for _, page := range pages {
+		s.get(page).is(http.StatusOK).lacks("/erase", "/pause", "/resume")
+	}
+	for _, action := range []string{"/orders/3/erase", "/pool/pause", "/accounts/pause?account=acme", "/backends/pause?backend=default"} {
+		s.post(action, "").is(http.StatusForbidden, "A support token")
+	}
+	page := s.get("/orders/3").is(http.StatusOK, `id="retry"`, `id="complete"`, `id="cancel"`)
+	s.post(page.link(`/orders/3/cancel`), "force=true&back=/orders/3").is(http.StatusOK, "Cancelled by", `id="reopen"`)
+}
+
 func TestSessionRunsFromSignInToSignOut(t *testing.T) {
 	var log bytes.Buffer
 	s := newSite(t, withToken, func(_ *active.Config, c *Config) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
-	s.post("/sign-in", "token=a-client-token").is(http.StatusUnauthorized, "not an admin token").lacks("a-client-token")
+	s.post("/sign-in", "token=a-client-token").is(http.StatusUnauthorized, "not an admin, support or viewer token").lacks("a-client-token")
 	s.post("/sign-in", "next=/pool&token=+"+adminToken+"%0A").isAt("/pool").is(http.StatusOK, "Sign out")
 	s.post("/pool/pause", "").is(http.StatusOK, "Paused")
 	s.post("/accounts/pause?account=acme", "").is(http.StatusOK, "acme")

@@ -14,12 +14,12 @@ import (
 	"github.com/orderd/orderd/internal/text"
 )
 
-// action makes a change, and returns to the page that asked.
-func (d *Dashboard) action(change func(*http.Request) error) http.Handler {
+// action makes a change that needs the right to call a method, and returns to the page that asked.
+func (d *Dashboard) action(method string, change func(*http.Request) error) http.Handler {
 	return d.handle(func(w http.ResponseWriter, r *http.Request) error {
 		// The service would refuse too, but an action with a bad form or nothing to do never calls it.
-		if !d.mayChange(r) {
-			return status.Error(codes.PermissionDenied, "A change needs an admin token.")
+		if role := d.roleOf(r); !may(role, method) {
+			return status.Errorf(codes.PermissionDenied, "A %s token cannot make this change.", role)
 		}
 		// Otherwise the change would be made without the fields that were lost.
 		if err := r.ParseForm(); err != nil {
@@ -71,7 +71,7 @@ func (d *Dashboard) completeOrder(r *http.Request) error {
 }
 
 func (d *Dashboard) eraseOrder(r *http.Request) error {
-	_, err := d.api.EraseOrder(r.Context(), &ordersv1.EraseOrderRequest{OrderNumber: pathID(r)})
+	_, err := d.api.EraseOrder(r.Context(), &ordersv1.EraseOrderRequest{OrderNumber: pathID(r), Reason: posted(r, "reason")})
 	return err
 }
 

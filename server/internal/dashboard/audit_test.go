@@ -84,15 +84,15 @@ func TestAnErasedOrderShowsWhatIsLeftAndCannotBeSent(t *testing.T) {
 	s.await(s.place(2, "acme", "reject"), failed)
 	s.await(s.place(3, "acme", "fail"), failed)
 	for _, order := range []string{"/orders/1", "/orders/2", "/orders/3"} {
-		s.post(order+"/erase", "back="+order).isAt(order).is(http.StatusOK, ">Erased</span>", "1,225.98 EUR").
-			inOrder("Attempt 1 ", `id="finished"`, "Erased by").
+		s.post(order+"/erase", "reason=request+17&back="+order).isAt(order).is(http.StatusOK, "request 17", ">Erased</span>", "1,225.98 EUR").
+			inOrder(`id="attempt-1"`, `id="finished"`, "Erased by").
 			lacks("acme", "injected", "/orders?account=", "/retry", "/complete", "/erase", `name="reason"`, `id="items"`)
 	}
 	s.get("/orders/3").is(http.StatusOK, "UNAVAILABLE")
 	s.get("/orders").is(http.StatusOK, ">erased<", "1,225.98 EUR").lacks("acme", "injected")
 	s.get("/tickets").is(http.StatusOK, "Order 3").lacks("acme", "injected")
 	s.get("/").is(http.StatusOK, "Order 3", ">erased<").lacks("acme", "injected", "/retry")
-	s.post("/orders/3/cancel", "force=true").is(http.StatusOK, "Nothing is stuck")
+	s.post("/orders/3/cancel", "force=true").is(http.StatusOK, "nothing is stuck")
 
 	s.place(4, "1", "")
 	s.get("/find?q=1").is(http.StatusOK, "Confirmed, and erased")

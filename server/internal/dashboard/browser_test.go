@@ -49,7 +49,7 @@ func signInAndOut(t *testing.T, browser chromium) {
 	s.await(s.place(7, "acme", ""), succeeded)
 	w := s.window(browser, "/orders/7")
 	w.enter("[name=token]", "a-client-token")
-	w.sees("[role=alert]", "not an admin token")
+	w.sees("[role=alert]", "not an admin, support or viewer token")
 	w.enter("[name=token]", adminToken)
 	w.sees("h1", "Order 7 Confirmed")
 	w.until(`document.cookie === ""`)
@@ -107,7 +107,7 @@ func steer(t *testing.T, browser chromium) {
 	s.shop.mended.Store(true)
 
 	w := s.window(browser, "/")
-	w.follow("#failed-" + exhausted + " button")
+	w.follow("#stuck-" + exhausted + " button")
 	s.await(exhausted, succeeded)
 
 	w.click("#pause")
@@ -124,7 +124,7 @@ func steer(t *testing.T, browser chromium) {
 	w.sees("h1", "Order 2 Accepted")
 
 	w.follow(`nav [href="/pool"]`)
-	w.sees("#queued", "Queued 2")
+	w.sees("#backends [data-label=Queued]", "2")
 	w.follow("#resume")
 	s.await(running, succeeded)
 	s.await(waiting, succeeded)
@@ -135,7 +135,7 @@ func pauseAnAccount(t *testing.T, browser chromium) {
 	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 1 })
 	blocker := s.await(s.place(1, "acme", "hang"), packing)
 	held := s.place(2, account, "")
-	s.countBacklogs(t.Context())
+	s.eventually("/", "Most waiting")
 
 	w := s.window(browser, "/")
 	w.do(chromedp.EmulateViewport(360, 740))
@@ -221,14 +221,14 @@ func followAStall(t *testing.T, browser chromium) {
 
 	s.post("/pool/resume", "").is(http.StatusOK)
 	w.sees("#attempt-1", "Stalled")
-	w.sees("#attempt-1 .stack", "awaitWarehouse")
 	w.sees("#finished", "Confirmed")
 
-	// What the reader has folded stays folded when the page changes around it.
+	// What the reader has unfolded stays so when the page changes around it.
 	w.click("#attempt-1 summary")
+	w.sees("#attempt-1 .stack", "awaitWarehouse")
 	w.until(`document.querySelector("h1").append("stale") ?? true`)
 	w.until(`!document.querySelector("h1").innerText.includes("stale")`)
-	w.until(`!document.querySelector("#attempt-1 details").open`)
+	w.until(`document.querySelector("#attempt-1 details").open`)
 }
 
 func stayCurrent(t *testing.T, browser chromium) {

@@ -3,6 +3,9 @@ package dashboard
 import (
 	"context"
 	"path"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -84,18 +87,57 @@ func (c call) Trouble() string {
 // Note is the call's line in a list.
 func (c call) Note() string { return noteOf(c.GetWaitingFor(), c.GetRetryTime(), c.Trouble()) }
 
-// orderNote is an order's line in a list.
-func orderNote(order *ordersv1.OrderDetails) string {
-	if order.GetWaitingFor() == activev1.Wait_WAIT_START_TIME {
-		return "Starts " + due(order.GetStartTime())
+// Event is the type of a notification, as its receiver sees it.
+func (c call) Event() string {
+	if c.GetEventType() == activev1.EventType_EVENT_TYPE_SUCCEEDED {
+		return "order.confirmed"
 	}
-	return noteOf(order.GetWaitingFor(), order.GetRetryTime(), order.GetReason())
+	return "order." + slug(c.GetEventType())
 }
+
+// An orderRow is an order in a list.
+type orderRow struct {
+	*ordersv1.OrderDetails
+	Stalling bool
+}
+
+func rowOf(order *ordersv1.OrderDetails, survey *activev1.Survey) orderRow {
+	stalling := slices.Contains(survey.GetStallingKeys(), orderspec.KeyOfNumber(order.GetOrderNumber()))
+	return orderRow{order, stalling && order.GetFinishTime() == nil}
+}
+
+// Note says where the order is, and what it waits for or what went wrong.
+func (o orderRow) Note() string {
+	note := noteOf(o.GetWaitingFor(), o.GetRetryTime(), o.GetReason())
+	if o.GetWaitingFor() == activev1.Wait_WAIT_START_TIME {
+		note = "Starts " + due(o.GetStartTime())
+	} else if o.Stalling {
+		note = "Backend " + o.GetBackend() + " keeps going silent · " + note
+	}
+	if o.GetStep() != "" {
+		note = work(o.GetStep(), o.GetUndoing()) + " · " + note
+	}
+	return strings.TrimSuffix(note, " · ")
+}
+
+// work names a step, or its undoing.
+func work(step string, undo bool) string {
+	if undo {
+		return "Undoing " + step
+	}
+	return "Step " + step
+}
+
+// preamble matches a failure that says how a backend ended before it quotes the backend's own words.
+var preamble = regexp.MustCompile(`(?s)^the (?:webhook answered|command ended with) ([^:(]+): (.+)`)
+
+// gist puts the backend's own words first, since a list has room only for the start of a failure.
+func gist(failure string) string { return preamble.ReplaceAllString(failure, "$2 ($1)") }
 
 // noteOf says why a call is not moving, or else what went wrong. A call that waits
 // for a callback is well, so the failure of an earlier attempt is left out.
 func noteOf(wait activev1.Wait, retry *timestamppb.Timestamp, trouble string) string {
-	switch {
+	switch trouble = gist(trouble); {
 	case wait == activev1.Wait_WAIT_UNSPECIFIED:
 		return trouble
 	case retry == nil:
@@ -109,12 +151,13 @@ func noteOf(wait activev1.Wait, retry *timestamppb.Timestamp, trouble string) st
 
 var waits = map[activev1.Wait]string{
 	activev1.Wait_WAIT_WORKER:       "Waiting for a worker",
-	activev1.Wait_WAIT_EARLIER_CALL: "Waiting for an earlier call on this order",
+	activev1.Wait_WAIT_EARLIER_CALL: "Waiting for earlier work on this order",
 	activev1.Wait_WAIT_START_TIME:   "Waiting for its start time",
 	activev1.Wait_WAIT_RETRY:        "Waiting to retry",
 	activev1.Wait_WAIT_CALLBACK:     "Waiting for the backend to call back",
 	activev1.Wait_WAIT_PAUSE:        "Waiting for a pause to end",
 	activev1.Wait_WAIT_LIMIT:        "Waiting for room under a limit",
+	activev1.Wait_WAIT_BACKEND:      "Waiting for its backend, which has yet to fetch it or is unknown here",
 	activev1.Wait_WAIT_PACING:       "Waiting while a failing backend is paced",
 }
 

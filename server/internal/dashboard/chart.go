@@ -48,13 +48,13 @@ type layer struct {
 func (l layer) Class() string { return strings.ReplaceAll(l.Name, " ", "_") }
 
 func throughputChart(points []sample, span time.Duration) chart {
-	return chart{Title: "Throughput", Unit: "calls/s succeeded on this replica", Span: span, Layers: []layer{
-		{Name: "succeeded", value: func(s sample) float64 { return s.rate }},
+	return chart{Title: "Throughput", Unit: "orders/s confirmed on this replica", Span: span, Layers: []layer{
+		{Name: "confirmed", value: func(s sample) float64 { return s.rate }},
 	}}.draw(points)
 }
 
 func backlogChart(points []sample, span time.Duration) chart {
-	return chart{Title: "Backlog", Unit: "queued, running or retrying on all replicas", Span: span, Layers: []layer{
+	return chart{Title: "Backlog", Unit: "orders on all replicas", Span: span, Layers: []layer{
 		{Name: "retrying", value: func(s sample) float64 { return s.retrying }},
 		{Name: "running", value: func(s sample) float64 { return s.running }},
 		{Name: "queued", value: func(s sample) float64 { return s.queued }},
@@ -63,21 +63,21 @@ func backlogChart(points []sample, span time.Duration) chart {
 
 func latencyChart(points []sample, span time.Duration) chart {
 	unit, name := time.Millisecond, "ms"
-	if slices.ContainsFunc(points, func(s sample) bool { return s.attempts.latency() >= time.Second }) {
+	if slices.ContainsFunc(points, func(s sample) bool { return s.recent.latency() >= time.Second }) {
 		unit, name = time.Second, "s"
 	}
-	return chart{Title: "Backend latency", Unit: name + " for an order, on average", Span: span, Layers: []layer{
-		{Name: name, value: func(s sample) float64 { return float64(s.attempts.latency()) / float64(unit) }},
+	return chart{Title: "Backend latency", Unit: name + " for an attempt, on average", Span: span, Layers: []layer{
+		{Name: name, value: func(s sample) float64 { return float64(s.recent.latency()) / float64(unit) }},
 	}}.draw(withAttempts(points))
 }
 
 func errorChart(points []sample, span time.Duration) chart {
 	c := chart{Title: "Backend errors", Unit: "% of attempts at orders", Span: span}
-	for i, cause := range causes {
-		c.Layers = append(c.Layers, layer{Name: strings.ReplaceAll(cause, "_", " "), value: func(s sample) float64 {
+	for i, cause := range []string{"rejected", "throttled", "unreachable", "timed out", "other"} {
+		c.Layers = append(c.Layers, layer{Name: cause, value: func(s sample) float64 {
 			// An error is counted a moment after its attempt, so a stretch can have more errors than attempts.
 			// Rounding down keeps the sum of the shares from passing 100.
-			return math.Floor(6400*s.attempts.errors[i]/max(s.attempts.count, s.attempts.failed(), 1)) / 64
+			return math.Floor(6400*s.recent[rejected+counter(i)]/max(s.recent[attempts], s.recent.errors(), 1)) / 64
 		}})
 	}
 	return c.draw(withAttempts(points))
@@ -87,7 +87,7 @@ func errorChart(points []sample, span time.Duration) chart {
 func withAttempts(points []sample) []sample {
 	known := make([]sample, len(points))
 	for i, point := range points {
-		if point.attempts.count > 0 {
+		if point.recent[attempts] > 0 {
 			known[i] = point
 		}
 	}

@@ -3,13 +3,15 @@ package dashboard
 import (
 	"testing"
 	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // record adds ticks in which 10 calls a second succeed and the queue grows by one.
 func record(h *history, ticks int) {
 	for range ticks {
 		n := int64(h.ticks)
-		h.add(time.Unix(2*n, 0), &counts{succeeded: 1000 + 20*n, Queued: n})
+		h.add(time.Unix(2*n, 0), poolOf(&activev1.Backend{Queued: n}, &activev1.MethodStatus{Totals: &activev1.Totals{Succeeded: 1000 + 20*n}}))
 	}
 }
 

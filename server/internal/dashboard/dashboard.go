@@ -9,17 +9,13 @@ package dashboard
 
 import (
 	"cmp"
-	"context"
 	"embed"
 	"log/slog"
 	"net/http"
-	"sync"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/server/internal/auth"
@@ -30,16 +26,11 @@ var files embed.FS
 
 // Config is what a dashboard shows and who may see it.
 type Config struct {
-	// Services reaches OrderService, TicketService, PoolService and AuditService.
+	// Services reaches OrderService, TicketService, PoolService, AuditService and gRPC health.
+	// The dashboard knows of the server only what they tell it.
 	Services grpc.ClientConnInterface
-	// Metrics are the runtime's, which the charts and the counts of calls come from.
-	Metrics prometheus.Gatherer
-	// Backlogs is [active.Runtime.Backlogs], for which there is no RPC.
-	Backlogs func(ctx context.Context, method string, n int) ([]active.Backlog, error)
-	// Ready returns why the server cannot take calls, or nil.
-	Ready func() error
-	// The watchdog's two limits, which busy workers are drawn against.
-	HeartbeatTimeout, Timeout time.Duration
+	// OwnToken is a viewer's token, with which the pool is sampled for the charts.
+	OwnToken string
 
 	Version string
 	Logger  *slog.Logger
@@ -49,14 +40,13 @@ type Config struct {
 }
 
 // Dashboard is the handler for everything under "/". It guards itself. Its
-// charts and its list of waiting accounts fill while [Dashboard.Run] runs.
+// charts fill while [Dashboard.Run] runs.
 type Dashboard struct {
 	config   Config
 	api      api
 	handler  http.Handler
 	sessions *sessions
 	history  history
-	backlogs backlogs
 }
 
 type api struct {
@@ -64,6 +54,7 @@ type api struct {
 	activev1.TicketServiceClient
 	activev1.PoolServiceClient
 	activev1.AuditServiceClient
+	health healthv1.HealthClient
 }
 
 // New returns a dashboard.
@@ -74,8 +65,8 @@ func New(config Config) *Dashboard {
 		activev1.NewTicketServiceClient(config.Services),
 		activev1.NewPoolServiceClient(config.Services),
 		activev1.NewAuditServiceClient(config.Services),
+		healthv1.NewHealthClient(config.Services),
 	}}
-	d.backlogs.wanted = make(chan struct{}, 1)
 
 	pages := http.NewServeMux()
 	pages.Handle("GET /{$}", show(d, "overview.html", d.overview))
@@ -88,16 +79,18 @@ func New(config Config) *Dashboard {
 	pages.Handle("GET /pool", show(d, "pool.html", d.pool))
 	pages.Handle("GET /audit", show(d, "audit.html", d.audit))
 	pages.Handle("GET /", d.handle(noSuchPage))
-	pages.Handle("POST /orders/{id}/cancel", d.action(d.cancelOrder))
-	pages.Handle("POST /orders/{id}/complete", d.action(d.completeOrder))
-	pages.Handle("POST /orders/{id}/erase", d.action(d.eraseOrder))
-	pages.Handle("POST /notifications/retry", d.action(d.retryNotifications))
-	pages.Handle("POST /tickets/{id}/cancel", d.action(d.cancelTicket))
-	pages.Handle("POST /tickets/{id}/retry", d.action(d.retryTicket))
-	pages.Handle("POST /pool/pause", d.action(d.pause))
-	pages.Handle("POST /pool/resume", d.action(d.resume))
-	pages.Handle("POST /accounts/pause", d.action(d.setAccountPaused(true)))
-	pages.Handle("POST /accounts/resume", d.action(d.setAccountPaused(false)))
+	pages.Handle("POST /orders/{id}/cancel", d.action("CancelOrder", d.cancelOrder))
+	pages.Handle("POST /orders/{id}/complete", d.action("CompleteOrder", d.completeOrder))
+	pages.Handle("POST /orders/{id}/erase", d.action("EraseOrder", d.eraseOrder))
+	pages.Handle("POST /notifications/retry", d.action("RetryTicket", d.retryNotifications))
+	pages.Handle("POST /tickets/{id}/cancel", d.action("CancelTicket", d.cancelTicket))
+	pages.Handle("POST /tickets/{id}/retry", d.action("RetryTicket", d.retryTicket))
+	pages.Handle("POST /pool/pause", d.action("PausePool", d.pause))
+	pages.Handle("POST /pool/resume", d.action("ResumePool", d.resume))
+	for _, kind := range []switchKind{accountKind, backendKind} {
+		pages.Handle("POST /"+string(kind)+"s/pause", d.action("SetLimit", d.setPaused(kind, true)))
+		pages.Handle("POST /"+string(kind)+"s/resume", d.action("SetLimit", d.setPaused(kind, false)))
+	}
 
 	all := http.NewServeMux()
 	all.Handle("GET /static/{file}", http.FileServerFS(files))
@@ -108,14 +101,6 @@ func New(config Config) *Dashboard {
 	}
 	d.handler = d.guard(all)
 	return d
-}
-
-// Run samples the pool and counts the waiting accounts until ctx ends.
-func (d *Dashboard) Run(ctx context.Context) {
-	var counter sync.WaitGroup
-	counter.Go(func() { d.keepBacklogs(ctx) }) // A slow count must leave no gap in the charts.
-	d.keepHistory(ctx)
-	counter.Wait()
 }
 
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

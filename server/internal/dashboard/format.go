@@ -28,18 +28,24 @@ var formats = template.FuncMap{
 	"indented":   indented,
 	"label":      label,
 	"money":      money,
-	"orderNote":  orderNote,
+	"gist":       gist,
+	"age":        age,
 	"orderPath":  orderPath,
 	"overdue":    overdue,
 	"relative":   relative,
+	"seconds":    seconds,
 	"slug":       slug,
 	"utc":        func(t *timestamppb.Timestamp) string { return t.AsTime().Format("2006-01-02 15:04:05 UTC") },
 	"waiting":    waiting,
+	"work":       work,
 }
+
+// longPrefixes shortens to one word the prefixes of enums that have two.
+var longPrefixes = strings.NewReplacer("STEP_STATE_", "STATE_", "EVENT_TYPE_", "TYPE_")
 
 // slug turns OUTCOME_TIMED_OUT into timed_out, for URLs and CSS classes.
 func slug(value fmt.Stringer) string {
-	_, name, _ := strings.Cut(value.String(), "_")
+	_, name, _ := strings.Cut(longPrefixes.Replace(value.String()), "_")
 	if name == "" {
 		return "unknown" // a number that a newer replica stored
 	}
@@ -90,17 +96,31 @@ func duration(d time.Duration) string {
 	}
 }
 
+// age is the time since t, or zero if t is not set.
+func age(t *timestamppb.Timestamp) time.Duration {
+	if t == nil {
+		return 0
+	}
+	return time.Since(t.AsTime())
+}
+
+// seconds writes a wait, of which less than a second is not worth telling.
+func seconds(d time.Duration) string {
+	if d < time.Second {
+		return "0s"
+	}
+	return duration(d.Truncate(time.Second))
+}
+
 func ago(t *timestamppb.Timestamp) string {
-	if age := time.Since(t.AsTime()); age >= time.Second {
-		return duration(age.Truncate(time.Second)) + " ago"
+	if age(t) >= time.Second {
+		return seconds(age(t)) + " ago"
 	}
 	return "just now"
 }
 
 // overdue allows for the second that it takes to start a call that is due.
-func overdue(t *timestamppb.Timestamp) bool {
-	return t != nil && time.Since(t.AsTime()) >= time.Second
-}
+func overdue(t *timestamppb.Timestamp) bool { return age(t) >= time.Second }
 
 func due(t *timestamppb.Timestamp) string {
 	switch wait := time.Until(t.AsTime()).Truncate(time.Second); {

@@ -34,18 +34,14 @@ func TestFormats(t *testing.T) {
 
 func TestTimelineIsToScale(t *testing.T) {
 	at := func(second int64) *timestamppb.Timestamp { return &timestamppb.Timestamp{Seconds: second} }
-	steps := attemptSteps(&activev1.Ticket{Attempts: []*activev1.Attempt{
-		{StartTime: at(100), EndTime: at(150), Stack: "first"},
-		{StartTime: at(160), EndTime: at(160), Stack: "second"},
+	moments := layOut(&activev1.Ticket{Attempts: []*activev1.Attempt{
+		{StartTime: at(100), EndTime: at(150)},
+		{StartTime: at(160), EndTime: at(160)},
 		{StartTime: at(175)},
 	}}, time.Unix(200, 0))
-	for i, want := range []step{
-		{Took: 50 * time.Second, Left: 0, Width: 50},
-		{Took: 0, Left: 60, Width: 1, ShowStack: true},
-		{Took: 25 * time.Second, Left: 75, Width: 25},
-	} {
-		if want.Attempt = steps[i].Attempt; steps[i] != want {
-			t.Errorf("step %d is %#v, want %#v", i, steps[i], want)
+	for i, want := range []bar{{0, 50}, {60, 1}, {75, 25}} {
+		if got := moments[i].Bars[0]; got != want {
+			t.Errorf("attempt %d is at %v, want %v", i, got, want)
 		}
 	}
 }

@@ -2,9 +2,10 @@ package dashboard
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 const (
@@ -15,15 +16,12 @@ const (
 	recentTicks = int(30 * time.Second / sampleEvery)
 )
 
-// keepHistory samples the pool for the charts until ctx ends, so that they have a past
-// by the time that someone comes to look.
-func (d *Dashboard) keepHistory(ctx context.Context) {
-	tick := time.NewTicker(sampleEvery)
-	defer tick.Stop()
-	for {
-		d.takeSample()
+// Run samples the pool until ctx ends, so that the charts have a past by the time that someone comes to look.
+func (d *Dashboard) Run(ctx context.Context) {
+	for tick := time.Tick(sampleEvery); ; {
+		d.takeSample(ctx)
 		select {
-		case <-tick.C:
+		case <-tick:
 		case <-ctx.Done():
 			return
 		}
@@ -31,19 +29,69 @@ func (d *Dashboard) keepHistory(ctx context.Context) {
 }
 
 // takeSample leaves a gap in the charts while the store is down. The runtime logs the outage.
-func (d *Dashboard) takeSample() {
-	read := d.readCounts()
-	d.history.add(time.Now(), read)
+func (d *Dashboard) takeSample(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(withBearer(ctx, d.config.OwnToken), storeTimeout)
+	defer cancel()
+	pool, _ := d.api.GetPool(ctx, &activev1.GetPoolRequest{})
+	d.history.add(time.Now(), pool)
 }
 
-// A sample is the pool at one moment. The zero sample is a gap.
+// A counter is one of the totals that GetPool has for orders.
+type counter int
+
+const (
+	confirmed counter = iota
+	refused
+	expiredUnsent
+	lateAnswers
+	attempts
+	runSeconds
+	rejected // This and the rest count attempts that did not succeed.
+	throttled
+	unreachable
+	timedOut
+	otherErrors
+)
+
+// counters are the totals at one moment, or their growth over some time.
+type counters [otherErrors + 1]float64
+
+func countersOf(pool *activev1.Pool) counters {
+	t := statusOf(pool, orderMethod).GetTotals()
+	return counters{
+		confirmed: float64(t.GetSucceeded()), refused: float64(t.GetRefused()), expiredUnsent: float64(t.GetExpired()),
+		lateAnswers: float64(t.GetLateAnswers()), attempts: float64(t.GetAttempts()), runSeconds: t.GetRunSeconds(),
+		rejected: float64(t.GetRejected()), throttled: float64(t.GetThrottled()), unreachable: float64(t.GetUnreachable()),
+		timedOut: float64(t.GetTimedOut()), otherErrors: float64(t.GetOtherErrors()),
+	}
+}
+
+// plus returns the sum of c and factor times other.
+func (c counters) plus(factor float64, other counters) counters {
+	for i := range c {
+		c[i] += factor * other[i]
+	}
+	return c
+}
+
+func (c counters) errors() (n float64) {
+	for _, count := range c[rejected:] {
+		n += count
+	}
+	return n
+}
+
+// latency is the mean run time, or zero if no attempt has ended.
+func (c counters) latency() time.Duration {
+	return time.Duration(c[runSeconds] / max(c[attempts], 1) * float64(time.Second))
+}
+
+// A sample is the orders at one moment. The zero sample is a gap.
 type sample struct {
 	at                        time.Time
-	rate                      float64 // attempts that succeeded, per second since the sample before
+	rate                      float64 // orders confirmed, per second since the sample before
 	queued, running, retrying float64
-	poolFull                  bool
-	ordersQueued              bool
-	attempts                  attempts // of orders, since the sample before
+	recent                    counters // since the sample before
 }
 
 func (s sample) isGap() bool { return s.at.IsZero() }
@@ -54,26 +102,25 @@ type history struct {
 	samples []sample // oldest first
 	ticks   int      // samples ever added, which numbers them
 	// The counters as they were last read, which the next sample is measured from.
-	succeeded int64
-	attempts  attempts
-	read      time.Time
+	totals counters
+	read   time.Time
 }
 
 // add records the pool, or a gap if it is nil.
-func (h *history) add(now time.Time, pool *counts) {
+func (h *history) add(now time.Time, pool *activev1.Pool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var s sample
 	if pool != nil {
-		s = sample{at: now, queued: float64(pool.Queued), running: float64(pool.Running), retrying: float64(pool.Retrying)}
-		s.poolFull = pool.busyWorkers == pool.workers
-		s.ordersQueued, s.attempts = pool.orders.queued > 0, pool.orders.attempts.plus(-1, h.attempts)
+		orders, totals := backlogOf(pool, orderMethod), countersOf(pool)
+		s = sample{at: now, queued: float64(orders.Queued), running: float64(orders.Running), retrying: float64(orders.Retrying)}
+		s.recent = totals.plus(-1, h.totals)
 		if !h.read.IsZero() && now.After(h.read) {
-			s.rate = float64(pool.succeeded-h.succeeded) / now.Sub(h.read).Seconds()
+			s.rate = s.recent[confirmed] / now.Sub(h.read).Seconds()
 		}
-		h.succeeded, h.attempts, h.read = pool.succeeded, pool.orders.attempts, now
+		h.totals, h.read = totals, now
 	}
-	h.samples = append(h.latest(samplesKept-1), s)
+	h.samples = append(h.between(h.ticks-samplesKept+1, h.ticks), s)
 	h.ticks++
 }
 
@@ -84,11 +131,9 @@ func (h *history) between(first, end int) []sample {
 	return h.samples[index(first):index(end)]
 }
 
-func (h *history) latest(n int) []sample { return h.between(h.ticks-n, h.ticks) }
-
 // last returns the latest span as chartPoints samples, oldest first. Each has
 // the mean rate and the closing backlog of the ticks that it stands for, and the
-// attempts that ended in those ticks, or in the recent ones if they are more.
+// growth of the counters in those ticks, or in the recent ones if they are more.
 func (h *history) last(span time.Duration) []sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -106,49 +151,21 @@ func (h *history) last(span time.Duration) []sample {
 				points[i].rate = rates / taken
 			}
 		}
-		points[i].attempts = attemptsIn(h.between(end-max(group, recentTicks), end))
+		points[i].recent = growthIn(h.between(end-max(group, recentTicks), end))
 	}
 	return points
 }
 
-func attemptsIn(samples []sample) (sum attempts) {
+// growth returns how much the counters have grown in the latest span, up to a pool that was just read.
+func (h *history) growth(span time.Duration, pool *activev1.Pool) counters {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return growthIn(h.between(h.ticks-int(span/sampleEvery), h.ticks)).plus(1, countersOf(pool)).plus(-1, h.totals)
+}
+
+func growthIn(samples []sample) (sum counters) {
 	for _, s := range samples {
-		sum = sum.plus(1, s.attempts)
+		sum = sum.plus(1, s.recent)
 	}
 	return sum
-}
-
-// wasFull reports whether every worker was busy in any of the last three samples.
-func (h *history) wasFull() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.ContainsFunc(h.latest(3), func(s sample) bool { return s.poolFull })
-}
-
-// A trend is how orders have fared lately.
-type trend struct {
-	queuedFor  time.Duration // how long some have been queued without a break
-	stalledFor time.Duration // how much of that has passed since the backend last answered this replica
-	latency    time.Duration
-}
-
-func (h *history) trend() trend {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return trend{
-		queuedFor:  h.lasted(func(s sample) bool { return s.ordersQueued }),
-		stalledFor: h.lasted(func(s sample) bool { return s.ordersQueued && !s.attempts.answered() }),
-		latency:    attemptsIn(h.latest(recentTicks)).latency(),
-	}
-}
-
-// lasted returns the time that the latest samples span, as far back as they all meet a condition.
-func (h *history) lasted(condition func(sample) bool) (span time.Duration) {
-	for _, s := range slices.Backward(h.samples) {
-		if !condition(s) {
-			break
-		}
-		span = h.samples[len(h.samples)-1].at.Sub(s.at)
-	}
-	return span.Round(time.Second)
 }

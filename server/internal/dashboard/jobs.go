@@ -2,10 +2,9 @@ package dashboard
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // jobGrace is how long a background job may fail before the overview says so. One failed pass is no news.
@@ -21,20 +20,18 @@ var jobEffects = map[string]string{
 	"publish":   "Outcomes of orders do not reach the event feed or notifications",
 	"reconcile": "Orders that a crash interrupted are not sent again",
 	"relay":     "No new notifications are sent",
+	"reroute":   "Orders that have not started do not follow the new backends file",
 	"settings":  "Pauses and limits from other replicas may be missed",
+	"survey":    "Late and stalling orders go unnoticed",
 	"sweep":     "Old lookups, notifications and events are not deleted",
 	"watches":   "Clients that wait for an order may not hear of its outcome",
 }
 
-// failingJobs has how long every pass of each background job has failed, by the job's name.
-type failingJobs map[string]time.Duration
-
-func (jobs failingJobs) findings() (found findings) {
-	for _, name := range slices.Sorted(maps.Keys(jobs)) {
-		if jobs[name] >= jobGrace {
-			effect := cmp.Or(jobEffects[name], "Some background work is not done")
-			found = append(found, finding{Text: fmt.Sprintf("%s: the %s job has failed for %s, and the log says why", effect, name, duration(jobs[name]))})
+func (f *findings) failingJobs(jobs []*activev1.FailingJob) {
+	for _, job := range jobs {
+		if long := job.GetDuration().AsDuration(); long >= jobGrace {
+			effect := cmp.Or(jobEffects[job.GetName()], "Some background work is not done")
+			f.add("", "%s: the %s job has failed for %s, and the log says why", effect, job.GetName(), duration(long))
 		}
 	}
-	return found
 }

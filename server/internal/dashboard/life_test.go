@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active"
-	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
@@ -79,17 +78,19 @@ func TestHealthyWaitsNeedNoAttention(t *testing.T) {
 	s.submit(preorder)
 	s.await(s.place(2, "acme", "call back"), awaiting)
 	busy := s.await(s.place(3, "acme", "hang"), packing)
-	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>", "Nothing is stuck.",
+	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>",
 		"Queued <b>0</b>", "Running <b>1</b>", "Scheduled <b>1</b>", "Awaiting callback <b>1</b>")
 	s.get("/orders").is(http.StatusOK, "Starts in 2d 2h", "Waiting for the backend to call back").lacks("overdue")
 	s.get("/orders/1").is(http.StatusOK, "Waiting for its start time, in 2d 2h").lacks("Waiting for a worker")
-	s.get("/orders/2").is(http.StatusOK, "Awaiting callback", "Waiting for the backend to call back")
+	s.get("/orders/2").is(http.StatusOK, "Awaiting callback", "running pending", "it is retried in 59m", "Send again now").lacks("worker", "node-a")
+	s.get("/orders?status=awaiting").is(http.StatusOK, `id="order-2"`).lacks(`id="order-1"`, `id="order-3"`)
+	s.get("/orders?status=scheduled").is(http.StatusOK, `id="order-1"`).lacks(`id="order-2"`)
 
 	queued := s.place(4, "acme", "")
-	s.get("/orders/4").is(http.StatusOK, "Waiting for a worker").lacks("earlier call", "pause")
+	s.get("/orders/4").is(http.StatusOK, "Waiting for a worker").lacks("earlier work", "pause")
 	lookup, err := s.orders.FindOrderDetails(t.Context(), &ordersv1.FindOrderDetailsRequest{OrderId: 1})
 	check(t, err)
-	s.get("/tickets/"+lookup.GetId()).is(http.StatusOK, "Waiting for an earlier call").lacks("Waiting for a worker")
+	s.get("/tickets/"+lookup.GetId()).is(http.StatusOK, "Waiting for earlier work").lacks("Waiting for a worker")
 	s.post("/tickets/"+busy+"/cancel", "")
 	s.await(queued, succeeded)
 	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>")
@@ -111,6 +112,7 @@ func TestOrderShowsItsPayloadTimesAndAmendments(t *testing.T) {
 	stale.ExpireTime = timestamppb.New(time.Now().Add(-time.Hour))
 	s.await(s.submit(stale), cancelled)
 	s.get("/orders/B").is(http.StatusOK, "orderctl amend").lacks(`id="reopen"`)
+	s.get("/").is(http.StatusOK, "health bad", "1 order expired in the last 15m")
 }
 
 func TestOverdueRetryLooksOverdue(t *testing.T) {
@@ -164,8 +166,8 @@ func TestUndeliveredNotificationsAreRetriedOrCancelled(t *testing.T) {
 		s.submit(newOrder(number, "acme", ""))
 		tickets = append(tickets, s.await(s.notificationOf(number), retrying))
 	}
-	s.get("/").is(http.StatusOK, "<h1>Needs attention</h1>", "6 notifications undelivered", "1 call waiting to retry", "Order 99", "storefront down")
-	s.get("/orders/%231").is(http.StatusOK, "/tickets/"+tickets[0])
+	s.get("/").is(http.StatusOK, "<h1>Needs attention</h1>", "6 notifications undelivered", "1 order waiting to retry", "Order 99", "storefront down", "order.confirmed", "Retrying <b class=\"warn\">1<")
+	s.get("/orders/%231").is(http.StatusOK, "/tickets/"+tickets[0], "order.confirmed")
 
 	s.shop.mended.Store(true)
 	s.post(s.get("/notifications?key=%231").link(`/tickets/\w+/cancel`), "").is(http.StatusOK)
@@ -179,16 +181,4 @@ func TestUndeliveredNotificationsAreRetriedOrCancelled(t *testing.T) {
 	}
 	s.get("/").is(http.StatusOK, "Order 99").lacks("undelivered")
 	s.get("/notifications?state=cancelled").is(http.StatusOK, tickets[0])
-}
-
-func TestNotificationThatNobodySendsNeedsAttention(t *testing.T) {
-	for oldest, want := range map[time.Duration]string{time.Second: "Healthy", time.Hour: "Needs attention"} {
-		view := overviewView{Stuck: new(stuck), Pool: poolView{
-			Pool:   &activev1.Pool{Workers: make([]*activev1.Worker, 1)},
-			Counts: counts{Queued: 1, notifications: methodCounts{unfinished: 1, oldest: oldest}},
-		}}
-		if got := view.diagnose(); got.Headline != want {
-			t.Errorf("a notification that has been queued for %v gives %v, want %s", oldest, got, want)
-		}
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
 	"unicode/utf8"
@@ -20,15 +21,21 @@ import (
 // A limitRow puts one of the pool's limits into a shop's words.
 type limitRow struct {
 	*activev1.Limit
-	Switch accountSwitch
+	Switch *pauseSwitch // nil unless it pauses the orders of one account or backend
+}
+
+// callsOf is what a shop calls the calls of a method.
+func callsOf(method string) string {
+	return cmp.Or(map[string]string{
+		orderMethod: "Orders", lookupMethod: "Lookups", orderspec.NotificationMethod: "Notifications",
+	}[method], path.Base(method))
 }
 
 // Subject names the calls that the limit is on. For one account's limit, the name follows it.
 func (l limitRow) Subject() string {
-	calls := cmp.Or(map[string]string{
-		orderMethod: "Orders", lookupMethod: "Lookups", orderspec.NotificationMethod: "Notifications",
-	}[l.GetMethod()], path.Base(l.GetMethod()))
-	switch {
+	switch calls := callsOf(l.GetMethod()); {
+	case l.GetBackend() != "":
+		return calls + " at " + l.GetBackend()
 	case l.GetScope() == nil:
 		return "All " + strings.ToLower(calls)
 	case l.GetEachGroup():
@@ -57,59 +64,71 @@ func (l limitRow) Bounds() string {
 
 func hundredths(v float64) string { return humanize.Commaf(math.Round(100*v) / 100) }
 
-// PausesAnAccount reports whether the limit pauses the orders of one account.
-func (l limitRow) PausesAnAccount() bool {
-	return l.GetPaused() && l.GetMethod() == orderMethod && l.GetGroup() != ""
+// A switchKind is what can be paused by itself. It is also its name in a form's address.
+type switchKind string
+
+const (
+	accountKind switchKind = "account"
+	backendKind switchKind = "backend"
+)
+
+// A pauseSwitch is the button that pauses or resumes the orders of an account, or those at a backend.
+type pauseSwitch struct {
+	Kind  switchKind
+	Name  string
+	Limit limitRow // Its Limit is nil if there is none.
+	Path  string   // of the page, to come back to
 }
 
-// orderLimits are the limits that apply to one account's orders. Any of them may be nil.
-type orderLimits struct{ all, each, own *activev1.Limit }
+// Action is the address that the button posts to. The name is not in its path,
+// where a browser would resolve an account called "..".
+func (s pauseSwitch) Action(verb string) string {
+	return "/" + string(s.Kind) + "s/" + verb + "?" + url.Values{string(s.Kind): {s.Name}}.Encode()
+}
 
-func limitsOn(account string, pool *activev1.Pool) (on orderLimits) {
-	for _, l := range pool.GetLimits() {
-		switch {
-		case l.GetMethod() != orderMethod:
-		case l.GetScope() == nil:
-			on.all = l
-		case l.GetEachGroup():
-			on.each = l
-		case l.GetGroup() == account:
-			on.own = l
+func (v poolView) switchFor(kind switchKind, name string) *pauseSwitch {
+	s := &pauseSwitch{Kind: kind, Name: name, Path: v.Path}
+	for _, l := range v.GetLimits() {
+		if l.GetMethod() == orderMethod && (kind == accountKind && l.GetGroup() == name || kind == backendKind && l.GetBackend() == name) {
+			s.Limit.Limit = l
 		}
 	}
-	return on
+	return s
 }
 
-func (on orderLimits) pauseEveryAccount() bool { return on.all.GetPaused() || on.each.GetPaused() }
-
-// slow reports whether an order may have to wait although a worker is idle.
-func (on orderLimits) slow() bool {
-	return on.all.GetMaxPerSecond() > 0 || max(on.all.GetMaxRunning(), on.each.GetMaxRunning(), on.own.GetMaxRunning()) > 0
-}
-
-// An accountSwitch is the button that pauses or resumes an account's orders.
-type accountSwitch struct {
-	Account string
-	Paused  bool
-	Path    string // of the page, to come back to
-}
-
-func switchFor(account string, pool *activev1.Pool, back string) accountSwitch {
-	return accountSwitch{account, limitsOn(account, pool).own.GetPaused(), back}
-}
-
-// setAccountPaused returns the action that pauses or resumes an account.
-func (d *Dashboard) setAccountPaused(paused bool) func(*http.Request) error {
-	return func(r *http.Request) error {
-		// The name is not in the path, where a browser would resolve an account called "..".
-		account := r.URL.Query().Get("account")
-		if account == "" || !utf8.ValidString(account) {
-			return status.Error(codes.InvalidArgument, "The request must name an account, in UTF-8.")
+// LimitRows returns the limits, pauses first.
+func (v poolView) LimitRows() []limitRow {
+	var pauses, others []limitRow
+	for _, l := range v.GetLimits() {
+		row := limitRow{Limit: l}
+		switch {
+		case !l.GetPaused():
+			others = append(others, row)
+			continue
+		case l.GetMethod() == orderMethod && l.GetGroup() != "":
+			row.Switch = &pauseSwitch{accountKind, l.GetGroup(), row, v.Path}
+		case l.GetMethod() == orderMethod && l.GetBackend() != "":
+			row.Switch = &pauseSwitch{backendKind, l.GetBackend(), row, v.Path}
 		}
-		_, err := d.api.SetLimit(r.Context(), &activev1.SetLimitRequest{
-			Limit:      &activev1.Limit{Method: orderMethod, Scope: &activev1.Limit_Group{Group: account}, Paused: paused},
-			UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"paused"}},
-		})
+		pauses = append(pauses, row)
+	}
+	return append(pauses, others...)
+}
+
+// setPaused returns the action that pauses or resumes an account or a backend.
+func (d *Dashboard) setPaused(kind switchKind, paused bool) func(*http.Request) error {
+	return func(r *http.Request) error {
+		name := r.URL.Query().Get(string(kind))
+		if name == "" || !utf8.ValidString(name) {
+			return status.Errorf(codes.InvalidArgument, "The request must name the %s, in UTF-8.", kind)
+		}
+		limit := &activev1.Limit{Method: orderMethod, Paused: paused}
+		if kind == backendKind {
+			limit.Backend = name
+		} else {
+			limit.Scope = &activev1.Limit_Group{Group: name}
+		}
+		_, err := d.api.SetLimit(r.Context(), &activev1.SetLimitRequest{Limit: limit, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"paused"}}})
 		return err
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,10 +16,32 @@ import (
 
 const pageSize = 25
 
+// An orderFilter is one tab of the list of orders.
+type orderFilter struct {
+	name   string
+	status ordersv1.Status
+	wait   activev1.Wait
+}
+
+// String has the form of an enum's value, which is what slug and label read.
+func (f orderFilter) String() string {
+	if f.name == "" {
+		return f.status.String()
+	}
+	return "WAIT_" + f.name
+}
+
 var (
-	statuses = []ordersv1.Status{
-		ordersv1.Status_STATUS_ACCEPTED, ordersv1.Status_STATUS_PROCESSING, ordersv1.Status_STATUS_CONFIRMED,
-		ordersv1.Status_STATUS_REJECTED, ordersv1.Status_STATUS_FAILED, ordersv1.Status_STATUS_CANCELLED,
+	orderFilters = []orderFilter{
+		{status: ordersv1.Status_STATUS_ACCEPTED},
+		{name: "SCHEDULED", wait: activev1.Wait_WAIT_START_TIME},
+		{name: "RETRYING", wait: activev1.Wait_WAIT_RETRY},
+		{status: ordersv1.Status_STATUS_PROCESSING},
+		{name: "AWAITING", wait: activev1.Wait_WAIT_CALLBACK},
+		{status: ordersv1.Status_STATUS_CONFIRMED},
+		{status: ordersv1.Status_STATUS_REJECTED},
+		{status: ordersv1.Status_STATUS_FAILED},
+		{status: ordersv1.Status_STATUS_CANCELLED},
 	}
 	states = []activev1.State{
 		activev1.State_STATE_QUEUED, activev1.State_STATE_RUNNING, activev1.State_STATE_RETRYING,
@@ -80,30 +103,40 @@ func linkWith(r *http.Request, name, value string) string {
 
 type ordersView struct {
 	listing
-	Account string
-	Switch  *accountSwitch // nil unless the list is of one account
-	Orders  []*ordersv1.OrderDetails
+	Account, Customer, Backend string
+	Switches                   []*pauseSwitch // of the account and the backend that the list is narrowed to
+	Orders                     []orderRow
 }
 
 func (d *Dashboard) orders(r *http.Request) (ordersView, error) {
-	chosen, list, err := choose(r, "status", statuses)
+	chosen, list, err := choose(r, "status", orderFilters)
 	if err != nil {
 		return ordersView{}, err
 	}
-	account := field(r, "account")
-	page, err := d.api.ListOrders(r.Context(), &ordersv1.ListOrdersRequest{
-		Account: account, Status: chosen, PageSize: pageSize, PageToken: field(r, "page"),
-	})
+	view := ordersView{Account: field(r, "account"), Customer: strings.TrimSpace(field(r, "customer")), Backend: field(r, "backend")}
+	request := &ordersv1.ListOrdersRequest{
+		Account: view.Account, Backend: view.Backend, Status: chosen.status, WaitingFor: chosen.wait, PageSize: pageSize, PageToken: field(r, "page"),
+	}
+	if view.Customer != "" {
+		request.Customer = &view.Customer
+	}
+	page, err := d.api.ListOrders(r.Context(), request)
 	if err != nil {
 		return ordersView{}, err
 	}
-	view := ordersView{listing: list.paged(r, page.GetNextPageToken()), Account: account, Orders: page.GetOrders()}
-	if account != "" {
-		pool, err := d.api.GetPool(r.Context(), &activev1.GetPoolRequest{})
-		if err != nil {
-			return ordersView{}, err
-		}
-		view.Switch = new(switchFor(account, pool, r.URL.RequestURI()))
+	pool, err := d.readPool(r, 0)
+	if err != nil {
+		return ordersView{}, err
+	}
+	view.listing = list.paged(r, page.GetNextPageToken())
+	for _, order := range page.GetOrders() {
+		view.Orders = append(view.Orders, rowOf(order, pool.survey()))
+	}
+	if view.Account != "" {
+		view.Switches = append(view.Switches, pool.switchFor(accountKind, view.Account))
+	}
+	if view.Backend != "" {
+		view.Switches = append(view.Switches, pool.switchFor(backendKind, view.Backend))
 	}
 	return view, nil
 }
@@ -144,8 +177,13 @@ func (d *Dashboard) notifications(r *http.Request) (notificationsView, error) {
 	}
 	view := notificationsView{callsView: calls}
 	// The counts and their button are for all orders, which would mislead beside the list of one.
-	if counts := d.readCounts(); counts != nil && calls.Key == "" {
-		view.Undelivered, view.Retrying = counts.notifications.unfinished, min(counts.notifications.retrying, retriedPerClick)
+	if calls.Key == "" {
+		pool, err := d.api.GetPool(r.Context(), &activev1.GetPoolRequest{})
+		if err != nil {
+			return notificationsView{}, err
+		}
+		undelivered := backlogOf(pool, orderspec.NotificationMethod)
+		view.Undelivered, view.Retrying = undelivered.unfinished(), min(undelivered.Retrying, retriedPerClick)
 	}
 	return view, nil
 }

@@ -7,16 +7,18 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/orderd/orderd/active"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
 func TestEmptyPagesSaySo(t *testing.T) {
 	s := newSite(t)
-	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>", "Nothing is stuck.", "0 of 8 workers busy", "v1.2.3").lacks("Sign out")
+	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>", "0 of 8 workers busy", "v1.2.3").lacks("Sign out", "Stuck")
 	s.get("/orders").is(http.StatusOK, "No orders yet")
 	s.get("/orders?status=failed").is(http.StatusOK, "No orders match")
 	s.get("/tickets").is(http.StatusOK, "No tickets yet")
@@ -27,43 +29,28 @@ func TestOverviewNamesWhatIsStuck(t *testing.T) {
 	s := newSite(t)
 	s.fill("acme")
 	s.get("/").
-		is(http.StatusOK, "<h1>Needs attention</h1>", "1 order out of attempts", "1 call waiting to retry",
+		is(http.StatusOK, "<h1>Needs attention</h1>", "1 order failed", "1 order waiting to retry",
 			"Order 3", "Order 4", "1 of 8 workers busy", "Order 5", "packing", "/ 10m", "/ 1h").
-		lacks("Order 1", "Order 2", "At least")
+		lacks("Order 1", "Order 2").
+		inOrder(`id="stuck"`, `id="backends"`, `id="charts"`)
 
 	for id := range int64(overviewRows) {
 		s.await(s.place(10+id, "acme", "fail"), failed)
 	}
-	s.get("/").is(http.StatusOK, "At least 5 orders out of attempts")
-}
-
-func TestSilentWorkerIsFlagged(t *testing.T) {
-	s := newSite(t)
-	s.await(s.place(1, "acme", "hang"), packing)
-	s.get("/").is(http.StatusOK, "<h1>Healthy</h1>", "gauge good").lacks("gauge bad")
-
-	// Only the limit that is drawn shrinks, so the watchdog leaves the worker alone.
-	s.config.HeartbeatTimeout = time.Nanosecond
-	s.get("/").is(http.StatusOK, "1 worker nearing a watchdog limit", "gauge bad")
+	page := s.get("/").is(http.StatusOK, "6 orders failed", `Failed <b class="bad">6<`, "at least 1 more with this error")
+	if shown := strings.Count(page.body, ">down &lt;img"); shown != 1 {
+		t.Errorf("the error of six orders shows %d times", shown)
+	}
 }
 
 func TestFullPoolShowsEveryWorker(t *testing.T) {
-	const busy = namedWorkers + 2
-	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 2 * busy })
+	const orders = namedWorkers + 2
+	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 2 * orders })
 	var tickets []string
-	for id := range int64(busy) {
-		tickets = append(tickets, s.place(id+1, "acme", "hang"))
-		s.await(tickets[id], packing)
+	for id := range int64(orders) {
+		tickets = append(tickets, s.await(s.place(id+1, "acme", "hang"), packing))
 	}
-	s.get("/").is(http.StatusOK, "Show all")
 	s.get("/pool").is(http.StatusOK, tickets...)
-}
-
-func TestAFullPoolIsAtCapacity(t *testing.T) {
-	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 1 })
-	s.await(s.place(1, "acme", "hang"), packing)
-	s.place(2, "acme", "hang")
-	s.get("/").is(http.StatusOK, "Working at capacity", "1 call queued, and no worker is free")
 }
 
 func TestSamplesCountTheCallsAndTheirSuccesses(t *testing.T) {
@@ -74,24 +61,26 @@ func TestSamplesCountTheCallsAndTheirSuccesses(t *testing.T) {
 	for id := range int64(3) {
 		s.place(7+id, "acme", "")
 	}
-	s.takeSample()
-	if got := s.history.samples[0]; got.queued != 3 || got.running != 1 || got.retrying != 2 || s.history.succeeded != 2 {
-		t.Errorf("sampled %+v after %d successes, want 3 queued, 1 running and 2 retrying after 2", got, s.history.succeeded)
+	s.takeSample(t.Context())
+	if got := s.history.samples[0]; got.queued != 3 || got.running != 1 || got.retrying != 2 || s.history.totals[confirmed] != 1 {
+		t.Errorf("sampled %+v after %v, want 3 queued, 1 running and 2 retrying after 1 order confirmed", got, s.history.totals)
 	}
 }
 
 func TestOverviewOutlivesTheStore(t *testing.T) {
 	s := newSite(t)
-	s.takeSample()
+	s.takeSample(t.Context())
+	s.probes.Shutdown()
+	s.get("/").is(http.StatusOK, "<h1>Unavailable</h1>", "shutting down")
 	s.stop()
-	s.takeSample()
-	s.get("/").is(http.StatusOK, "<h1>Unavailable</h1>", "0 queued", "<b>–</b>").lacks("Nothing is stuck")
+	s.takeSample(t.Context())
+	s.get("/").is(http.StatusOK, "<h1>Unavailable</h1>", "0 queued", "<b>–</b>").lacks("Oldest wait")
 	s.get("/orders").is(http.StatusServiceUnavailable, "The store is not answering", "live.js")
 	s.post("/pool/pause", "").is(http.StatusServiceUnavailable).lacks("live.js")
 }
 
 var (
-	orderRow  = regexp.MustCompile(`<tr id="order-(\d+)"`)
+	listedRow = regexp.MustCompile(`<tr id="order-(\d+)"`)
 	olderLink = regexp.MustCompile(`rel="next" href="([^"]+)"`)
 )
 
@@ -99,7 +88,7 @@ var (
 func (s *site) listed(path string) (ids []string) {
 	s.t.Helper()
 	body := s.get(path).is(http.StatusOK).body
-	for _, row := range orderRow.FindAllStringSubmatch(body, -1) {
+	for _, row := range listedRow.FindAllStringSubmatch(body, -1) {
 		ids = append(ids, row[1])
 	}
 	if older := olderLink.FindStringSubmatch(body); older != nil {
@@ -124,6 +113,8 @@ func TestOrdersAreFilteredAndPaged(t *testing.T) {
 		"status=failed":                       {"3"},
 		"status=accepted":                     {"4"},
 		"status=processing":                   {"5"},
+		"status=retrying":                     {"4"},
+		"backend=default":                     {"5", "4"},
 		"status=cancelled":                    nil,
 		"account=" + url.QueryEscape(account): theirs,
 	} {
@@ -141,10 +132,16 @@ func TestSearchFindsOrdersTicketsAndAccounts(t *testing.T) {
 	s.get("/find?q=+7+").isAt("/orders/7").is(http.StatusOK, "Order 7", "1,225.98 EUR", ticket)
 	s.get("/find?q="+ticket).isAt("/tickets/"+ticket).is(http.StatusOK, "Order 7", "1,225.98 EUR")
 	s.get("/find?q=42").isAt("/orders?account=42")
-	s.get("/find?q=8").is(http.StatusNotFound, "No order, ticket or account is called “8”")
+	s.get("/find?q=8").is(http.StatusNotFound, "No order, ticket, account or customer is called “8”")
 
 	s.place(42, "acme", "")
 	s.get("/find?q=42").is(http.StatusOK, "2 matches", `href="/orders/42"`, `href="/orders?account=42"`)
+
+	express := newOrder("9", "acme", "")
+	express.Customer, express.Priority = "Ann+1@example.com", ordersv1.Priority_PRIORITY_HIGH
+	s.submit(express)
+	s.get("/find?q=ann%2B1@EXAMPLE.com").is(http.StatusOK, `id="order-9"`).lacks(`id="order-42"`)
+	s.get(s.get("/orders/9").is(http.StatusOK, `id="priority">High<`).link(`/orders\?customer=[^"]+`)).is(http.StatusOK, `id="order-9"`)
 }
 
 func TestBadInputIsExplained(t *testing.T) {
@@ -165,8 +162,10 @@ func TestTimelineKeepsTheLatestAttempts(t *testing.T) {
 	s := newSite(t, func(c *active.Config, _ *Config) { c.MaxAttempts, c.RetryMax = 12, time.Millisecond })
 	s.await(s.place(1, "acme", "fail"), failed)
 	s.get("/orders/1").
-		is(http.StatusOK, "2 earlier attempts are no longer kept", "Attempt 3 ", "Attempt 12 ", "UNAVAILABLE", "node-a").
-		lacks("Attempt 2 ")
+		is(http.StatusOK, "2 earlier attempts are no longer kept", "Attempts 3 to 12 ", "UNAVAILABLE", "node-a")
+	if shown := strings.Count(s.get("/orders/1").body, "down &lt;img"); shown != 1 {
+		t.Errorf("ten equal errors show %d times", shown)
+	}
 }
 
 func TestRejectedOrderIsReopenedOnlyOnPurpose(t *testing.T) {

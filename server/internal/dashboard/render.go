@@ -25,19 +25,20 @@ var (
 	errorPage  = parse("error.html")
 )
 
-// A page has one template with buttons and one without, so that any part of it can
-// ask mayChange. Each is parsed when it is first needed.
-type page struct{ withButtons, readOnly func() *template.Template }
+// A page has a template for each role that can sign in, so that any part of it can
+// ask what the role may do. Each is parsed when it is first needed.
+type page map[auth.Role]func() *template.Template
 
 func parse(name string) page {
-	variant := func(mayChange bool) func() *template.Template {
-		return sync.OnceValue(func() *template.Template {
-			access := template.FuncMap{"mayChange": func() bool { return mayChange }}
+	variants := page{}
+	for _, role := range []auth.Role{auth.Viewer, auth.Support, auth.Admin} {
+		variants[role] = sync.OnceValue(func() *template.Template {
+			access := template.FuncMap{"may": func(method string) bool { return may(role, method) }}
 			return template.Must(template.New("layout.html").Funcs(formats).Funcs(access).
 				ParseFS(files, "templates/layout.html", "templates/parts.html", "templates/buttons.html", "templates/limits.html", "templates/"+name))
 		})
 	}
-	return page{withButtons: variant(true), readOnly: variant(false)}
+	return variants
 }
 
 // frame is what the layout shows around a page's own view.
@@ -51,12 +52,8 @@ type frame struct {
 
 func (d *Dashboard) render(w http.ResponseWriter, r *http.Request, code int, page page, view any) {
 	section, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	variant := page.readOnly
-	if d.mayChange(r) {
-		variant = page.withButtons
-	}
 	var body bytes.Buffer
-	err := variant().Execute(&body, frame{
+	err := page[d.roleOf(r)]().Execute(&body, frame{
 		View: view, Section: section, Version: d.config.Version,
 		Caller: callerOf(r), Live: r.Method == http.MethodGet,
 	})

@@ -19,7 +19,7 @@ type searchView struct {
 
 type match struct{ Kind, Name, Link, Detail string }
 
-// find goes to the order, ticket or account that the search box names. If it names
+// find goes to the order, ticket, account or customer that the search box names. If it names
 // several, as 4 may name an order and an account, it lists them.
 func (d *Dashboard) find(w http.ResponseWriter, r *http.Request) error {
 	query := d.unpadded(r.Context(), field(r, "q"))
@@ -28,7 +28,7 @@ func (d *Dashboard) find(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	view := searchView{Query: query}
-	for _, search := range []func(context.Context, string) (match, error){d.matchOrder, d.matchTicket, d.matchAccount} {
+	for _, search := range []func(context.Context, string) (match, error){d.matchOrder, d.matchTicket, d.matchAccount, d.matchCustomer} {
 		switch found, err := search(r.Context(), query); status.Code(err) {
 		case codes.OK:
 			view.Matches = append(view.Matches, found)
@@ -39,7 +39,7 @@ func (d *Dashboard) find(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch len(view.Matches) {
 	case 0:
-		return status.Errorf(codes.NotFound, "No order, ticket or account is called “%s”.", query)
+		return status.Errorf(codes.NotFound, "No order, ticket, account or customer is called “%s”.", query)
 	case 1:
 		http.Redirect(w, r, view.Matches[0].Link, http.StatusSeeOther)
 	default:
@@ -78,12 +78,22 @@ func (d *Dashboard) matchTicket(ctx context.Context, query string) (match, error
 }
 
 func (d *Dashboard) matchAccount(ctx context.Context, query string) (match, error) {
-	page, err := d.api.ListOrders(ctx, &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
+	return d.matchList(ctx, "Account", query, &ordersv1.ListOrdersRequest{Account: query, PageSize: 1})
+}
+
+func (d *Dashboard) matchCustomer(ctx context.Context, query string) (match, error) {
+	return d.matchList(ctx, "Customer", query, &ordersv1.ListOrdersRequest{Customer: &query, PageSize: 1})
+}
+
+// matchList finds somebody who has orders. In lower case, the kind is the filter of the orders' page.
+func (d *Dashboard) matchList(ctx context.Context, kind, name string, request *ordersv1.ListOrdersRequest) (match, error) {
+	page, err := d.api.ListOrders(ctx, request)
 	if err != nil {
 		return match{}, err
 	}
 	if len(page.GetOrders()) == 0 {
-		return match{}, status.Error(codes.NotFound, "no such account")
+		return match{}, status.Error(codes.NotFound, "no orders")
 	}
-	return match{"Account", query, "/orders?account=" + url.QueryEscape(query), "Last ordered " + ago(page.GetOrders()[0].GetCreateTime())}, nil
+	link := "/orders?" + url.Values{strings.ToLower(kind): {name}}.Encode()
+	return match{kind, name, link, "Last ordered " + ago(page.GetOrders()[0].GetCreateTime())}, nil
 }

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"net/http"
+	"path"
 	"strings"
 
 	"google.golang.org/grpc/metadata"
@@ -16,8 +17,7 @@ type signInView struct {
 	Refused bool
 }
 
-// mayLook lets in whoever may call GetPool. The charts and counts pass no
-// interceptor, and tell as much as that method does.
+// mayLook lets in whoever may call GetPool. The charts tell as much as that method does.
 func mayLook(caller *auth.Caller) bool {
 	return caller != nil && caller.Role.May(activev1.PoolService_GetPool_FullMethodName)
 }
@@ -30,11 +30,26 @@ func callerOf(r *http.Request) *auth.Caller {
 	return caller
 }
 
-// mayChange reports whether the operator gets buttons. The only other role that can
-// sign in is the viewer, which changes nothing.
-func (d *Dashboard) mayChange(r *http.Request) bool {
-	caller := callerOf(r)
-	return d.config.Tokens == nil || caller != nil && caller.Role == auth.Admin
+// roleOf returns the role of the request's operator. Somebody who has yet to sign in gets no buttons.
+func (d *Dashboard) roleOf(r *http.Request) auth.Role {
+	switch caller := callerOf(r); {
+	case d.config.Tokens == nil:
+		return auth.Admin
+	case caller == nil:
+		return auth.Viewer
+	default:
+		return caller.Role
+	}
+}
+
+// may reports whether a role may make a change, given by the short name of its method, such as "EraseOrder".
+func may(role auth.Role, method string) bool {
+	for fullName := range actionNames {
+		if path.Base(fullName) == method {
+			return role.May(fullName)
+		}
+	}
+	return false
 }
 
 // signedIn makes the calls of a page carry its operator's token. It shows
@@ -46,14 +61,17 @@ func (d *Dashboard) signedIn(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch token, caller := d.identify(r); {
 		case mayLook(caller):
-			ctx := metadata.AppendToOutgoingContext(r.Context(), "authorization", "Bearer "+token)
-			next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, callerKey{}, caller)))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(withBearer(r.Context(), token), callerKey{}, caller)))
 		case r.Method == http.MethodGet:
 			d.askForToken(w, r, signInView{Next: r.URL.RequestURI()})
 		default:
 			d.askForToken(w, r, signInView{Next: "/"})
 		}
 	})
+}
+
+func withBearer(ctx context.Context, token string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 }
 
 // identify returns the token in the request's header, or else that of its session.

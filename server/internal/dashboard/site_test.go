@@ -17,10 +17,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	grpchealth "google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -42,7 +43,8 @@ func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (strin
 	do := order.GetMetadata()["do"]
 	switch {
 	case s.mended.Load():
-	case do == "reject":
+	case strings.HasPrefix(do, "reject at ") && do != "reject at "+order.GetStep():
+	case strings.HasPrefix(do, "reject"):
 		return "", status.Error(codes.FailedPrecondition, "declined "+markup)
 	case do == "fail":
 		return "", status.Error(codes.Unavailable, "down "+markup)
@@ -60,6 +62,14 @@ func (s *shop) Fulfill(ctx context.Context, order *ordersv1.OrderDetails) (strin
 		return "", awaitWarehouse(ctx)
 	}
 	return "receipt " + markup, nil
+}
+
+// Undo fails at the first step until the shop is mended.
+func (s *shop) Undo(_ context.Context, order *ordersv1.OrderDetails) (string, error) {
+	if order.GetStep() == "charge" && !s.mended.Load() {
+		return "", status.Error(codes.Unavailable, "the webhook answered 500 Internal Server Error: the ledger is locked")
+	}
+	return "undid " + order.GetStep(), nil
 }
 
 func (*shop) Details(context.Context, *ordersv1.OrderDetails) (string, error) {
@@ -87,6 +97,8 @@ type site struct {
 	server  *httptest.Server
 	browser *http.Client // keeps cookies and follows redirects
 	shop    *shop
+	runtime *active.Runtime
+	probes  *grpchealth.Server
 	orders  ordersv1.OrderServiceClient
 	tickets activev1.TicketServiceClient
 	pools   activev1.PoolServiceClient
@@ -96,13 +108,15 @@ type site struct {
 type option func(*active.Config, *Config)
 
 const (
-	adminToken  = "the-admin-token"
-	viewerToken = "the-viewer-token"
+	adminToken   = "the-admin-token"
+	viewerToken  = "the-viewer-token"
+	supportToken = "the-support-token"
 )
 
 var staff = []auth.Token{
 	{Secret: adminToken, Role: auth.Admin, Name: "Ada"},
 	{Secret: viewerToken, Role: auth.Viewer, Name: "Help desk " + markup},
+	{Secret: supportToken, Role: auth.Support},
 	{Secret: "a-client-token", Role: auth.Client},
 }
 
@@ -138,20 +152,18 @@ func newNotifyingSite(t *testing.T, options ...option) *site {
 func startSite(t *testing.T, notifies bool, options []option) *site {
 	t.Helper()
 	s := &site{t: t, shop: new(shop)}
-	metrics := prometheus.NewRegistry()
-	config := Config{Metrics: metrics, Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
+	config := Config{OwnToken: viewerToken, Version: "v1.2.3", Logger: slog.New(slog.DiscardHandler)}
 	runtimeConfig := active.Config{
 		Store: filepath.Join(t.TempDir(), "orderd.db"), Node: "node-a", Logger: config.Logger,
 		Workers: 8, MaxAttempts: 3, Drain: -1, RetryMin: time.Millisecond, RetryMax: time.Hour,
-		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour, CallbackTimeout: time.Hour, Metrics: metrics,
+		HeartbeatTimeout: 10 * time.Minute, Timeout: time.Hour, CallbackTimeout: time.Hour,
 	}
 	for _, apply := range options {
 		apply(&runtimeConfig, &config)
 	}
 	runtime, err := active.Open(t.Context(), runtimeConfig)
 	check(t, err)
-	config.Ready, config.Backlogs = runtime.Ready, runtime.Backlogs
-	config.HeartbeatTimeout, config.Timeout = runtimeConfig.HeartbeatTimeout, runtimeConfig.Timeout
+	s.runtime, s.probes = runtime, grpchealth.NewServer()
 	ordersv1.RegisterOrderServiceServer(runtime, service.New(runtime, s.shop))
 	if notifies {
 		check(t, service.Notify(t.Context(), runtime, s.shop.notify))
@@ -163,6 +175,7 @@ func startSite(t *testing.T, notifies bool, options []option) *site {
 	}
 	rpc := grpc.NewServer(guards...)
 	check(t, runtime.Mount(rpc))
+	healthv1.RegisterHealthServer(rpc, s.probes)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	plain := grpc.WithTransportCredentials(insecure.NewCredentials())

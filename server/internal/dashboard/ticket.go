@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
@@ -14,7 +15,7 @@ type ticketView struct {
 	call
 	Order         *ordersv1.OrderDetails // nil unless the call is an order
 	Answer        *ordersv1.OrderDetails // nil unless the call is a lookup that succeeded
-	Notifications []*activev1.Ticket     // the order's latest
+	Notifications []call                 // the order's latest
 	Timeline      timeline
 }
 
@@ -28,6 +29,27 @@ func (v ticketView) Unsettled() bool {
 	return v.Order != nil && (v.GetFinishTime() == nil || v.Order.GetStatus() == ordersv1.Status_STATUS_FAILED)
 }
 
+// Silences counts the latest attempts at an unfinished order in which its backend went silent, if that keeps happening.
+func (v ticketView) Silences() (n int) {
+	for _, attempt := range slices.Backward(v.GetAttempts()) {
+		if outcome := attempt.GetOutcome(); outcome == activev1.Outcome_OUTCOME_STALLED || outcome == activev1.Outcome_OUTCOME_TIMED_OUT {
+			n++
+		} else if attempt.GetEndTime() != nil {
+			break
+		}
+	}
+	if n < 2 || !v.Unsettled() {
+		return 0
+	}
+	return n
+}
+
+// RepeatsLastAttempt reports whether the timeline has already shown why the call failed.
+func (v ticketView) RepeatsLastAttempt() bool {
+	attempts := v.GetAttempts()
+	return len(attempts) > 0 && attempts[len(attempts)-1].GetFailure().GetMessage() == v.GetFailure().GetMessage()
+}
+
 // Noun is what the page's questions call the call.
 func (v ticketView) Noun() string {
 	switch {
@@ -36,7 +58,7 @@ func (v ticketView) Noun() string {
 	case v.IsNotification():
 		return "notification"
 	default:
-		return "call"
+		return "lookup"
 	}
 }
 
@@ -64,23 +86,23 @@ func (d *Dashboard) readTicket(r *http.Request, id string) (ticketView, error) {
 	if err != nil {
 		return ticketView{}, err
 	}
-	view := ticketView{Timeline: timelineOf(ticket, trail, time.Now())}
+	var view ticketView
 	if ticket.GetMethod() == orderMethod {
 		// Read second, so that a finished timeline never ends in "Processing".
 		if view.Order, err = d.getOrder(r.Context(), ticket.GetKey()); err != nil {
 			return ticketView{}, err
 		}
 		view.call = call{ticket, view.Order.GetOrderNumber()}
-		notifications, err := d.api.ListTickets(r.Context(), &activev1.ListTicketsRequest{
+		view.Notifications, _, err = d.listCalls(r.Context(), &activev1.ListTicketsRequest{
 			Method: orderspec.NotificationMethod, Key: ticket.GetKey(), PageSize: overviewRows,
 		})
 		if err != nil {
 			return ticketView{}, err
 		}
-		view.Notifications = notifications.GetTickets()
 	} else {
 		view.call = d.callOf(r.Context(), ticket)
 	}
+	view.Timeline = timelineOf(ticket, view.Order, trail, time.Now())
 	if answer := new(ordersv1.OrderDetails); ticket.GetResult().UnmarshalTo(answer) == nil {
 		view.Answer = answer
 	}

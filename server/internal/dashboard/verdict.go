@@ -2,20 +2,27 @@ package dashboard
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/orderspec"
 )
 
 const (
 	// lateNotification is how long a notification that has not failed may wait before the overview says so.
 	lateNotification = time.Minute
-	// slowWait is how long orders may be queued before the overview calls that slow.
+	// slowWait is how long an order may wait, with no pause or limit to excuse it, before the overview calls that slow.
 	slowWait = 10 * time.Second
+
+	// The overview remembers a mishap for as long as its rule in deploy/alerts.yml does.
+	lately          = 15 * time.Minute
+	refusalMemory   = 5 * time.Minute
+	rejectionMemory = 30 * time.Minute
+	fewRejections   = 4
 )
 
 // A tone is a CSS class that says how worried to be.
@@ -31,129 +38,135 @@ const (
 type health struct {
 	Tone     tone
 	Headline string
-	Findings []finding
+	Findings findings
 }
 
 type finding struct{ Text, Link string }
 
 type findings []finding
 
+func (f *findings) add(link, format string, args ...any) {
+	*f = append(*f, finding{fmt.Sprintf(format, args...), link})
+}
+
 // count adds a finding about n things, unless there are none.
 func (f *findings) count(n int64, noun, problem, link string) {
 	if n > 0 {
-		*f = append(*f, finding{fmt.Sprintf("%s %s %s", humanize.Comma(n), english.PluralWord(int(n), noun, ""), problem), link})
+		f.add(link, "%s %s %s", humanize.Comma(n), english.PluralWord(int(n), noun, ""), problem)
 	}
 }
 
-// diagnose says what an operator should know of a server that is up.
-func (v overviewView) diagnose() health {
-	holds, problems := v.holds(), slices.Concat(v.Pool.Counts.jobs.findings(), v.problems())
-	all := slices.Concat(holds, v.symptoms(), problems)
-	switch pausedAccounts := v.Pool.pausedAccounts(); {
-	case v.Pool.GetPaused() || limitsOn("", v.Pool.Pool).pauseEveryAccount():
-		return health{warn, "Paused", all}
-	case v.paced():
-		return health{warn, "Pacing a failing backend", all}
-	case len(problems) > 0:
-		return health{warn, "Needs attention", all}
-	case v.slow() && (pausedAccounts == 0 || v.full() || v.limited()): // The orders of a paused account are meant to wait.
-		return health{warn, "Slow", all}
-	case pausedAccounts > 0:
-		return health{warn, "Partly paused", all}
-	case v.full():
-		return health{busy, "Working at capacity", all}
-	case v.limited():
-		return health{busy, "Working at a limit", all}
-	default:
-		return health{good, "Healthy", []finding{{Text: "The store is up and nothing is stuck"}}}
+// backends adds the remarks on the backends whose condition has a tone.
+func (f *findings) backends(pool poolView, t tone) {
+	remarkable := slices.DeleteFunc(slices.Clone(pool.OrderBackends), func(b backendRow) bool { return b.State.Tone != t || b.State.Remark == "" })
+	for _, b := range firstRows(remarkable) {
+		f.add("/orders?backend="+url.QueryEscape(b.GetName()), "Backend %s %s", b.GetName(), b.State.Remark)
 	}
 }
 
-// paced leaves out pacing that has nothing to slow down. Only a healthy answer ends
-// pacing, so it stays on if the orders that met the outage were all cancelled.
-func (v overviewView) paced() bool {
-	orders := v.Pool.Counts.orders
-	return orders.paced && orders.queued+orders.retrying > 0
+// diagnose says what an operator should know of a server that is up. Whatever fires an alert is among its findings.
+func diagnose(pool poolView, stuck *stuck, past *history) health {
+	var pacing, slowness findings
+	pacing.backends(pool, warn)
+	if wait := pool.survey().GetUnheldWait().AsDuration(); wait >= slowWait && pool.Orders.unfinished() > 0 {
+		slowness.add("", "An order has waited %s", duration(wait))
+		if latency := past.growth(time.Minute, pool.Pool).latency(); latency >= time.Second {
+			slowness.add("", "The backend takes %s for an attempt", duration(latency))
+		}
+	}
+	held := holdsOn(pool)
+	verdicts := []health{
+		{warn, "Paused", held.all},
+		{bad, "Needs attention", alarms(pool, stuck, past)},
+		{warn, "Pacing a failing backend", pacing},
+		{warn, "Needs attention", problems(pool, past)},
+		{warn, "Slow", slowness},
+		{warn, "Partly paused", held.some},
+		{busy, "Working at capacity", held.workers},
+		{busy, "Working at a limit", held.limit},
+	}
+	verdicts = slices.DeleteFunc(verdicts, func(h health) bool { return len(h.Findings) == 0 })
+	if len(verdicts) == 0 {
+		return health{good, "Healthy", findings{{Text: "The store is up and nothing is stuck"}}}
+	}
+	for _, lesser := range verdicts[1:] {
+		verdicts[0].Findings = append(verdicts[0].Findings, lesser.Findings...)
+	}
+	return verdicts[0]
 }
 
-func (v overviewView) full() bool { return v.Pool.Counts.Queued > 0 && !v.Pool.hasIdleWorker() }
+// holds is what keeps orders from starting.
+type holds struct{ all, some, workers, limit findings }
 
-// limited reports whether a limit keeps queued orders from a worker that is idle.
-func (v overviewView) limited() bool {
+func holdsOn(pool poolView) (held holds) {
+	paused, limited := map[switchKind]int64{}, false
+	for _, l := range pool.LimitRows() {
+		switch {
+		case l.GetMethod() != orderMethod:
+		case l.Switch != nil:
+			paused[l.Switch.Kind]++
+		case l.GetPaused():
+			held.all = findings{{"Orders are accepted, but a limit pauses them all", "/pool#limits"}}
+		case l.GetMaxRunning() > 0 || l.GetMaxPerSecond() > 0:
+			limited = true
+		}
+	}
+	if pool.GetPaused() {
+		held.all = findings{{Text: "Orders are accepted, but no replica starts any"}}
+	}
+	held.some.count(paused[backendKind], "backend", "paused", "/pool#limits")
+	held.some.count(paused[accountKind], "account", "paused", "/pool#limits")
 	switch {
-	case v.Pool.Counts.orders.queued == 0:
-		return false
-	case len(v.Waiting) == 0: // The accounts have not been counted since these orders came.
-		return v.Pool.holding("") == activev1.Wait_WAIT_LIMIT
-	default:
-		return slices.ContainsFunc(v.Waiting, func(a waitingAccount) bool { return a.For == activev1.Wait_WAIT_LIMIT })
+	case held.all != nil || pool.Orders.Queued == 0:
+	case 4*len(pool.Busy) >= 3*len(pool.GetWorkers()): // The rest may be kept for other backends and accounts.
+		held.workers.count(pool.Orders.Queued, "order", "queued, and the workers are busy", "/orders?status=accepted")
+	case limited:
+		held.limit.add("/pool#limits", "A limit may be holding orders back")
 	}
+	return held
 }
 
-// slow needs both an old order and a queue that has lasted. The oldest order may be
-// one that runs for long, and a busy queue may never be empty although it moves fast.
-func (v overviewView) slow() bool {
-	orders := v.Pool.Counts.orders
-	return orders.queued > 0 && min(orders.oldest, v.trend.queuedFor) >= slowWait
-}
-
-// holds lists what keeps orders from starting.
-func (v overviewView) holds() (found findings) {
-	switch {
-	case v.Pool.GetPaused():
-		return findings{{Text: "Orders are accepted, but no replica starts any"}}
-	case limitsOn("", v.Pool.Pool).pauseEveryAccount():
-		return findings{{"Orders are accepted, but a limit pauses them all", "/pool#limits"}}
+// alarms lists what loses orders, or leaves them stuck until somebody acts.
+func alarms(pool poolView, stuck *stuck, past *history) (found findings) {
+	found.failingJobs(pool.GetFailingJobs())
+	if statusOf(pool.Pool, orderMethod).GetFull() {
+		found.add("", "The queue is full")
 	}
-	if v.paced() {
-		found = append(found, finding{Text: "The backend turns so many orders away that this replica sends them slowly"})
+	found.count(int64(past.growth(refusalMemory, pool.Pool)[refused]), "order", "refused for lack of room in the last "+duration(refusalMemory), "")
+	found.backends(pool, bad)
+	found.count(int64(len(pool.survey().GetFailingUndoKeys())), "order", "with a step that fails to be undone", "#stuck")
+	found.count(int64(len(pool.survey().GetStallingKeys())), "order", "left unanswered again and again", "#stuck")
+	if stuck.MoreFailed {
+		found.add("/orders?status=failed", "Over %d orders failed", stuck.Failed)
+	} else {
+		found.count(stuck.Failed, "order", "failed", "/orders?status=failed")
 	}
-	if v.full() {
-		// Not all of them need wait for a worker: a lookup may be in line behind its order.
-		found.count(v.Pool.Counts.Queued, "call", "queued, and no worker is free", "/tickets?state=queued")
+	// The counter misses what other replicas have expired, and the list may be full of other cancels.
+	expired := max(stuck.expired, int64(past.growth(lately, pool.Pool)[expiredUnsent]))
+	found.count(expired, "order", "expired in the last "+duration(lately), "/orders?status=cancelled")
+	if recent := past.growth(rejectionMemory, pool.Pool); recent[rejected] > max(fewRejections, recent[confirmed]) {
+		found.add("/orders?status=rejected", "More orders were rejected than confirmed in the last %s", duration(rejectionMemory))
 	}
-	if v.limited() {
-		found = append(found, finding{"A limit holds orders back", "/pool#limits"})
-	}
-	found.count(v.Pool.pausedAccounts(), "account", "paused", "/pool#limits")
 	return found
 }
 
-// symptoms says how slow it is, if orders are slow.
-func (v overviewView) symptoms() (found findings) {
-	if !v.slow() {
-		return nil
+// problems lists what may mend by itself, or is about to go wrong.
+func problems(pool poolView, past *history) (found findings) {
+	found.count(pool.Orders.Retrying, "order", "waiting to retry", "/orders?status=retrying")
+	found.count(backlogOf(pool.Pool, lookupMethod).Retrying, "lookup", "waiting to retry", "/tickets?state=retrying")
+	if notifications := backlogOf(pool.Pool, orderspec.NotificationMethod); notifications.Retrying > 0 {
+		found.count(notifications.unfinished(), "notification", "undelivered", "/notifications?state=retrying")
+	} else if notifications.OldestWait >= lateNotification {
+		found.count(notifications.unfinished(), "notification", "undelivered", "/notifications?state=queued")
 	}
-	found = findings{{Text: "The oldest order has waited " + duration(v.Pool.Counts.orders.oldest)}}
-	if v.trend.stalledFor >= slowWait {
-		found = append(found, finding{Text: "None has finished on this replica in the last " + duration(v.trend.stalledFor)})
-	}
-	if v.full() && v.trend.latency > 0 {
-		found = append(found, finding{Text: "The backend takes " + duration(v.trend.latency) + " for an order"})
-	}
-	return found
-}
-
-// problems lists what has gone wrong, or is about to.
-func (v overviewView) problems() (found findings) {
-	found.count(int64(len(v.Stuck.Failed.GetOrders())), "order", "out of attempts", "/orders?status=failed")
-	if len(found) > 0 && v.Stuck.Failed.GetNextPageToken() != "" {
-		found[0].Text = "At least " + found[0].Text
-	}
-	counts, notifications := v.Pool.Counts, v.Pool.Counts.notifications
-	found.count(counts.Retrying-notifications.retrying, "call", "waiting to retry", "/tickets?state=retrying")
-	if notifications.retrying > 0 {
-		found.count(notifications.unfinished, "notification", "undelivered", "/notifications?state=retrying")
-	} else if notifications.oldest >= lateNotification {
-		found.count(notifications.unfinished, "notification", "undelivered", "/notifications?state=queued")
-	}
+	found.count(int64(past.growth(lately, pool.Pool)[lateAnswers]), "cancelled order", "answered by the backend, so goods may have shipped", "/audit")
 	var atRisk int64
-	for _, worker := range v.Pool.Busy {
+	for _, worker := range pool.Busy {
 		if worker.risk() >= warnPercent {
 			atRisk++
 		}
 	}
-	found.count(atRisk, "worker", "nearing a watchdog limit", "/pool")
-	found.count(v.Pool.GetAbandoned(), "handler", "abandoned and still running", "/pool")
+	found.count(atRisk, "worker", "nearing a watchdog limit", "/pool#workers")
+	found.count(pool.GetAbandoned(), "handler", "abandoned and still running", "/pool#workers")
 	return found
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -54,6 +55,20 @@ func searchQuery(search store.Search) (query string, args []any) {
 	default:
 		panic("unknown search")
 	}
+}
+
+// Outlines implements store.Store.
+func (s *Store) Outlines(ctx context.Context, which store.Oldest, visit func(*call.Call)) error {
+	return s.turns.Take(ctx, func() error {
+		return s.run(ctx, s.readers, func(q *script) {
+			q.each(func(row pgx.Rows) error { return store.ScanOutline(row, visit) }, `
+				SELECT seq, (SELECT key FROM orderd_calls WHERE seq = live.seq), grp, backend, state, due, detail FROM orderd_live live
+				WHERE state = $1::smallint AND method = $2::text AND spent >= $3::integer
+					AND backend NOT IN (SELECT unnest($4::text[])) AND grp NOT IN (SELECT unnest($5::text[]))
+				ORDER BY seq + 0 LIMIT $6::bigint`,
+				int16(which.State), which.Method, which.MinSpent, which.NotAt, which.NotOf, which.Limit)
+		})
+	})
 }
 
 // Claims implements store.Store.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 )
 
@@ -45,6 +46,17 @@ func searchQuery(search store.Search) (query string, args []any) {
 	default:
 		panic("unknown search")
 	}
+}
+
+// Outlines implements store.Store.
+func (s *Store) Outlines(ctx context.Context, which store.Oldest, visit func(*call.Call)) error {
+	return s.query(ctx, `
+		SELECT seq, key, grp, backend, state, due, detail FROM calls INDEXED BY calls_by_state
+		WHERE state = ? AND method = ? AND spent >= ?
+			AND backend NOT IN (SELECT value FROM json_each(?)) AND grp NOT IN (SELECT value FROM json_each(?))
+		ORDER BY seq LIMIT ?`,
+		[]any{which.State, which.Method, which.MinSpent, toJSON(append([]string{}, which.NotAt...)), toJSON(append([]string{}, which.NotOf...)), which.Limit},
+		func(row *sql.Rows) error { return store.ScanOutline(row, visit) })
 }
 
 // Claims implements store.Store. The file's lock says that any other owner is gone.

@@ -49,6 +49,7 @@ func Run(t *testing.T, place Place) {
 		"a group's unfinished calls are limited":             fullGroups,
 		"limits are kept, and claims go by the stored ones":  storedLimits,
 		"the largest backlogs are found":                     backlogs,
+		"outlines pass over backends and groups":             outlines,
 		"suspects are claimed one at a time":                 suspects,
 		"a pause stops claims and is kept":                   pause,
 		"a fact is remembered once":                          facts,

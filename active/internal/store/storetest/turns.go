@@ -272,3 +272,23 @@ func backlogs(d *Driver) {
 		d.Errorf("the backlogs are %v (%v), want %v", got, err, want)
 	}
 }
+
+func outlines(d *Driver) {
+	d.Add(Of("retried")...)
+	retried := d.End(d.Claim(1)[0], call.Retrying)
+	d.Add(Of("a b a c b")...)
+	read := func(which store.Oldest, want string) (calls []*call.Call) {
+		d.Helper()
+		which.Method, which.Limit = Put, 3
+		d.Check(d.Store.Outlines(d.Context(), which, func(c *call.Call) { calls = append(calls, c) }))
+		return d.ExpectGroups(calls, want)
+	}
+	read(store.Oldest{State: call.Queued}, "a b a")
+	read(store.Oldest{State: call.Queued, NotOf: []string{"a"}, NotAt: []string{"other"}}, "b c b")
+	read(store.Oldest{State: call.Queued, NotAt: []string{call.DefaultBackend}}, "")
+	read(store.Oldest{State: call.Retrying, MinSpent: 2}, "")
+	got := read(store.Oldest{State: call.Retrying, MinSpent: 1}, "retried")[0]
+	if got.Key != retried.Key || got.Due != retried.Due || len(got.History) != 1 || got.Request != nil {
+		d.Errorf("the outline of %+v is %+v", retried, got)
+	}
+}
