@@ -62,8 +62,8 @@ func zonedTime(at *timestamppb.Timestamp) string {
 // new cell begins after each semicolon and each line break.
 var formulaStart = regexp.MustCompile(`(^|[;\n])([\t\f\r\pZ"]*[=+\-@＝＋－＠])`)
 
-// fragileNumber matches the digits that a spreadsheet would strip of zeros, round, or take for a power of ten.
-var fragileNumber = regexp.MustCompile(`^(0\d+|\d{12,}|\d+[eE]\d+)$`)
+// fragileNumber matches the digits that a spreadsheet would strip of zeros, round, or take for a power of ten, a date or a time.
+var fragileNumber = regexp.MustCompile(`^(0\d+|\d{12,}|\d+[eE.,]\d+|(\d\d?|(19|20)\d\d)([-/:]\d\d?){1,2})$`)
 
 // textCell returns a cell that neither a spreadsheet nor a terminal will obey or change.
 func textCell(text string) string {

@@ -20,7 +20,7 @@ type importCommand struct {
 
 func (importCommand) Help() string {
 	return "The CSV fields are order_number (or order_id), account, customer, currency, priority, start_time, expire_time, metadata.KEY and payload.KEY; " +
-		"sku, fallback_sku, quantity and price (as 19.99) or line_total; and shipping, tax, discount and total."
+		"sku, fallback_sku, quantity and price (as 19.99) or line_total; and shipping, tax, discount, total and outstanding."
 }
 
 func (c *importCommand) Validate() error {

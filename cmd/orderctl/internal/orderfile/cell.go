@@ -3,7 +3,6 @@ package orderfile
 import (
 	"errors"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -34,7 +33,7 @@ func checkIntact(f field, cell string) error {
 		return errors.New("has lost a character to a wrong encoding; check --encoding, or how the file was saved")
 	case formulaError.MatchString(cell):
 		return errors.New("is a spreadsheet's error, and not a value")
-	case orderspec.LooksRounded(cell) && (f == quantity || slices.Contains(amountFields, f)):
+	case orderspec.LooksRounded(cell) && (f == quantity || f.isAmount()):
 		return errors.New("has an exponent, so a spreadsheet may have rounded it; give the column a plain number format")
 	case orderspec.LooksRounded(cell):
 		return errors.New("is a long number that a spreadsheet has rounded; format the column as text, and fill it in again")

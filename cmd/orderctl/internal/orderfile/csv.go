@@ -170,7 +170,7 @@ func (s *sheet) checkWidth(r row) *cellError {
 	case surplus > 0:
 		return &cellError{row: r.number, err: fmt.Errorf("has more cells than the header has names; put a cell that holds a %q in quotes", s.delimiter)}
 	case surplus < 0:
-		return &cellError{row: r.number, err: errors.New("has fewer cells than the header has names, so it may be cut off")}
+		return &cellError{row: r.number, err: errors.New("has fewer cells than the header has names, so it may be cut off; delete it if it is a footer")}
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func TestABadRowHoldsBackItsWholeOrder(t *testing.T) {
 		`,1,,,b,1,,`:                         `row 5, column "Price": is empty`,
 		`,01,,,b,1.5,1,`:                     `row 5, column "quantity": "1.5" is not a whole number`,
 		`,1,,,b,0,1,`:                        `row 5, column "quantity": quantity must be positive`,
-		`,1,,,,1,1,`:                         `row 5, column "sku": sku is required`,
+		`,1,,,,1,1,`:                         `row 5, column "sku": is empty; fill it in`,
 		`,1,,,4.00638E+12,1,1,`:              `row 5, column "sku": "4.00638E+12" is a long number`,
 		`,1,,,#N/A,1,1,`:                     `row 5, column "sku": "#N/A" is a spreadsheet's error`,
 		`,1,cy,,b,1,1,`:                      `row 5, column "account": "cy" disagrees with "ada" in row 4`,

@@ -60,7 +60,11 @@ func (s *sheet) orderOf(rows []row) (*ordersv1.OrderRequest, *cellError) {
 			return nil, bad
 		}
 	}
+	d.dropSummary()
 	if bad := d.addCharges(); bad != nil {
+		return nil, bad
+	}
+	if bad := d.checkOutstanding(); bad != nil {
 		return nil, bad
 	}
 	if err := orderspec.Check(d.order); err != nil {
@@ -75,7 +79,7 @@ func (d *draft) take(r row, f field) (err error) {
 	if value == "" || f == orderNumber || f == orderID || f == fallbackSKU && d.cell(r, sku) != "" {
 		return nil
 	}
-	if err := checkIntact(f, d.written(r, f)); err != nil || slices.Contains(itemFields, f) || slices.Contains(amountFields, f) {
+	if err := checkIntact(f, d.written(r, f)); err != nil || slices.Contains(itemFields, f) || f.isAmount() {
 		return err
 	}
 	switch f {
@@ -135,6 +139,9 @@ func (d *draft) locate(refusal error) *cellError {
 	var item int
 	if _, err := fmt.Sscanf(string(bad.field), "items[%d].%s", &item, &bad.field); err == nil {
 		bad.row, bad.err = d.itemRows[item], errors.New(strings.TrimPrefix(bad.err.Error(), fmt.Sprintf("items[%d].", item)))
+		if bad.field == sku && d.order.GetItems()[item].GetSku() == "" {
+			bad.err = errors.New("is empty; fill it in, or add --column fallback_sku=HEADER for a column that names the item")
+		}
 	} else if given, ok := d.given[bad.field]; ok {
 		bad.row = given.row.number
 	} else if bad.field == orderNumber || bad.field == orderID {

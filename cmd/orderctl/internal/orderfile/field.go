@@ -1,6 +1,9 @@
 package orderfile
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A field is what a column holds: one of the names below, metadata.KEY or payload.KEY.
 type field string
@@ -23,6 +26,7 @@ const (
 	tax         field = "tax"
 	discount    field = "discount"
 	total       field = "total"
+	outstanding field = "outstanding"
 
 	metadataPrefix = "metadata."
 	payloadPrefix  = "payload."
@@ -31,12 +35,19 @@ const (
 var (
 	plainFields = []field{
 		orderNumber, orderID, account, customer, currency, priority, startTime, expireTime,
-		sku, fallbackSKU, quantity, price, lineTotal, shipping, tax, discount, total,
+		sku, fallbackSKU, quantity, price, lineTotal, shipping, tax, discount, total, outstanding,
 	}
 	itemFields   = []field{sku, fallbackSKU, quantity, price, lineTotal}
 	charges      = []field{shipping, discount, tax} // The tax is last, since the total may show that the others include it.
-	amountFields = []field{price, lineTotal, shipping, tax, discount, total}
+	amountFields = []field{price, lineTotal, shipping, tax, discount, total, outstanding}
 )
+
+// A charge may have several columns. The field of each further one has this once more at its end.
+const further = "+"
+
+func (f field) kind() field { return field(strings.TrimRight(string(f), further)) }
+
+func (f field) isAmount() bool { return slices.Contains(amountFields, f.kind()) }
 
 // fieldNamed returns the field that a header names, or "". "Order Number" names
 // order_number, while a key is kept as it is written.

@@ -71,6 +71,7 @@ type header struct {
 	names    []string // Up to the last that is not empty.
 	width    int      // With the empty ones after it.
 	index    map[field]int
+	charges  []field        // Those that have a column, in the sequence in which they are added.
 	repeated field          // Two columns hold it.
 	filtered map[int]filter // By column.
 	unread   []string
@@ -94,6 +95,13 @@ func (m *mapping) headerOf(names []string) header {
 			h.filtered[i] = f
 		} else if len(fields) == 0 {
 			h.unread = append(h.unread, name)
+		}
+	}
+	for _, kind := range charges {
+		for _, f := range slices.Sorted(maps.Keys(h.index)) {
+			if f.kind() == kind {
+				h.charges = append(h.charges, f)
+			}
 		}
 	}
 	return h

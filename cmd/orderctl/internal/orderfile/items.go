@@ -52,6 +52,14 @@ func (d *draft) addItem(r row) *cellError {
 	return nil
 }
 
+// dropSummary removes what eBay puts above an order's items: a row without a SKU, with the total, and with their sum as its price.
+func (d *draft) dropSummary() {
+	items := d.order.GetItems()
+	if len(items) > 1 && items[0].GetSku() == "" && d.cell(d.rows[0], total) != "" && orderspec.Total(items[1:]).Cmp(big.NewInt(items[0].GetUnitPrice())) == 0 {
+		d.order.Items, d.itemRows = items[1:], d.itemRows[1:]
+	}
+}
+
 // addCharges makes items of the order's shipping, discount and tax, and checks its total.
 func (d *draft) addCharges() *cellError {
 	totals, bad := d.amountsOf(total)
@@ -63,51 +71,78 @@ func (d *draft) addCharges() *cellError {
 			return d.badCell(t.row, total, err)
 		}
 	}
-	addsUp := func() bool {
-		return totals != nil && orderspec.Total(d.order.GetItems()).Cmp(big.NewInt(totals[0].amount)) == 0
+	if totals == nil {
+		return d.addChargesAs(0, nil)
 	}
-	for _, f := range charges {
-		if f == tax && addsUp() { // The prices include it.
-			break
-		}
-		if bad := d.addCharge(f, totals != nil); bad != nil {
+	// Some shops give each row its share of a charge, and others repeat the whole on every
+	// row. Equal shares look the same, so the total must pick from the ways to read them.
+	want, goods := big.NewInt(totals[0].amount), len(d.order.GetItems())
+	var usualSum *big.Int
+	for perRow := range 1 << len(d.charges) {
+		d.order.Items, d.itemRows = d.order.GetItems()[:goods], d.itemRows[:goods]
+		if bad := d.addChargesAs(perRow, want); bad != nil || d.sum().Cmp(want) == 0 {
 			return bad
 		}
+		usualSum = cmp.Or(usualSum, d.sum())
 	}
-	if totals != nil && !addsUp() {
-		sum := orderspec.FormatAmount(orderspec.Total(d.order.GetItems()), strings.ToUpper(d.order.GetCurrency()))
-		return d.badCell(totals[0].row, total, fmt.Errorf("disagrees with the items, which add up to %s; "+
-			"map what is missing, such as shipping, or line_total if the prices are for whole lines", sum))
+	return d.badCell(totals[0].row, total, fmt.Errorf("disagrees with the items, which add up to %s; map what is missing, such as shipping, "+
+		"or line_total if the prices are for whole lines", orderspec.FormatAmount(usualSum, strings.ToUpper(d.order.GetCurrency()))))
+}
+
+func (d *draft) sum() *big.Int { return orderspec.Total(d.order.GetItems()) }
+
+// addChargesAs counts a repeated amount once, unless perRow has the bit of its column. The total may be nil.
+func (d *draft) addChargesAs(perRow int, total *big.Int) *cellError {
+	for i, f := range d.charges {
+		if f == tax && total != nil && d.sum().Cmp(total) == 0 { // The prices include it.
+			break
+		}
+		if bad := d.addCharge(f, total != nil, perRow>>i&1 == 1); bad != nil {
+			return bad
+		}
 	}
 	return nil
 }
 
 // addCharge takes a charge that could be read in two ways only if a total will show up the wrong one.
-func (d *draft) addCharge(f field, hasTotal bool) *cellError {
+func (d *draft) addCharge(f field, hasTotal, perRow bool) *cellError {
 	parts, bad := d.amountsOf(f)
 	if bad != nil {
 		return bad
 	}
-	// Some shops give each row its share of a charge, and others repeat the whole on every row.
-	if len(parts) > 1 && parts[0].amount != 0 && !slices.ContainsFunc(parts, func(p rowAmount) bool { return p.amount != parts[0].amount }) {
+	if !perRow && len(parts) > 1 && parts[0].amount != 0 && !slices.ContainsFunc(parts, func(p rowAmount) bool { return p.amount != parts[0].amount }) {
 		if !hasTotal {
-			return d.badCell(parts[1].row, f, errors.New("is repeated, and may count once or for each row; keep it on one row, or map a total"))
+			return d.badCell(parts[1].row, f, errors.New("is repeated, and may count once or for each row; put the order's whole amount on one row, or map a total"))
 		}
 		parts = parts[:1]
 	}
 	for _, p := range parts {
 		switch {
 		case p.amount == 0:
-		case f != shipping && !hasTotal && d.Column[f] == "":
+		case f.kind() != shipping && !hasTotal && d.Column[f] == "":
 			return d.badCell(p.row, f, fmt.Errorf("may be a rate or a part of the prices, and the order has no total to tell; "+
 				"if it is money that comes on top of them or off them, add --column %s", text.ShellWord(string(f)+"="+d.names[d.index[f]])))
-		case f == discount: // Shops write it with either sign.
-			d.add(p.row, string(f), 1, min(p.amount, -p.amount))
+		case f.kind() == discount: // Shops write it with either sign.
+			d.add(p.row, string(discount), 1, min(p.amount, -p.amount))
 		default:
-			d.add(p.row, string(f), 1, p.amount)
+			d.add(p.row, string(f.kind()), 1, p.amount)
 		}
 	}
 	return nil
+}
+
+// checkOutstanding refuses an order that is neither paid nor unpaid. That is the only sign of
+// an item that was removed after the payment, since Shopify keeps it in the rows and the total.
+func (d *draft) checkOutstanding() *cellError {
+	balances, bad := d.amountsOf(outstanding)
+	for _, b := range balances {
+		rounding := new(big.Int).Div(d.sum(), big.NewInt(100)) // A payment in another currency leaves a few cents.
+		if balance := big.NewInt(b.amount); balance.CmpAbs(rounding) > 0 && balance.Cmp(d.sum()) != 0 {
+			return d.badCell(b.row, outstanding, errors.New("is a part of the total, so the order may have been edited, and still list an item that was removed; "+
+				"correct its rows, and empty this cell"))
+		}
+	}
+	return bad
 }
 
 type rowAmount struct {

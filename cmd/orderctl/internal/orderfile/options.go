@@ -63,15 +63,18 @@ func (l *level) UnmarshalText(text []byte) error {
 // header says that the file has no such column.
 type columns map[field]string
 
-// UnmarshalText adds a FIELD=HEADER.
+// UnmarshalText adds a FIELD=HEADER. Only a charge may be given again, with another header.
 func (c *columns) UnmarshalText(text []byte) error {
 	name, header, paired := strings.Cut(string(text), "=")
 	f := fieldNamed(strings.TrimSpace(name))
 	if !paired || f == "" {
 		return fmt.Errorf("%q is not FIELD=HEADER, where FIELD is metadata.KEY, payload.KEY or one of %s", text, plainFields)
 	}
+	for slices.Contains(charges, f.kind()) && (*c)[f] != "" && folded((*c)[f]) != folded(header) {
+		f += further
+	}
 	if _, taken := (*c)[f]; taken {
-		return fmt.Errorf("the field %s is given twice", f)
+		return fmt.Errorf("the field %s is given twice", f.kind())
 	}
 	if *c == nil {
 		*c = columns{}

@@ -134,6 +134,18 @@ func TestTheRulesOfASheet(t *testing.T) {
 		{strings.Join(FinanceHeading, ",") + ",customer\nA,a,accepted,EUR,0,,,,,", "--ignore=status,total|--column=price=", "refused: this was written by export --csv…"},
 		{"Name,Lineitem name,Lineitem quantity,Lineitem price\nA,Mug,1,5", "--from=shopify", "A 1×Mug@500 EUR"},
 
+		{item + ",State\nA,a,1,1,new\nB,a,1,1,Canceled", "", `refused: The column "State" has values such as ["new" "Canceled"]. Add --only…`},
+		{item + ",shipping_total\nA,a,1,1,0", "", `refused: The column "shipping_total" has values such as ["0"]. Add --column 'shipping=…`},
+
+		// Money that no total would miss.
+		{item + ",Order Shipping\nA,a,1,3.00,0\nB,a,1,3.00,4.5", "", `refused: The column "Order Shipping" has values such as ["0" "4.5"]. Add --column 'shipping=Order Shipping'…`},
+		{item + ",shipping-tax\nA,a,1,3.00,$0.16", "", `refused: The column "shipping-tax" has values such as ["$0.16"]. Add --column 'tax=shipping-tax'…`},
+		{item + ",VAT %\nA,a,1,3.00,19", "", `refused: The column "VAT %" has values such as ["19"]. Add --only…`},
+		{item + ",Coupon\nA,a,1,3.00,-1.00", "", `refused: The column "Coupon" has values such as ["-1.00"]. Add --column 'discount=Coupon'…`},
+		{item + ",SALES\nA,a,26,100.0,3773.38", "", `refused: The column "SALES" has values such as ["3773.38"]. Add --column 'line_total=SALES'…`},
+		{item + ",Order Shipping,total\nA,a,1,3.00,4.5,3.00", "", "A 1×a@300 EUR"},
+		{item + ",Shipping Zip,Shipping Street,Sales Tax,Coupon,Reservation,State\nA,a,1,3.00,60629,1 Main St,0.00,SAVE10,7,IL", "", "A 1×a@300 EUR"},
+
 		// Filters take or leave whole orders.
 		{item + ",Status\nA,a,1,1,\nB,a,1,1,done\nA,b,1,1,OPEN\nB,b,x,1,\nC,a,1,1,", "--only=Status=new, open", "A 1×a@100 1×b@100 EUR; skipped; skipped"},
 		{item + ",Status\nA,a,1,1,\nB,a,1,1,\nB,a,1,1,done", "--only=Status=", "A 1×a@100 EUR; skipped"},
@@ -155,6 +167,21 @@ func TestTheRulesOfASheet(t *testing.T) {
 		{item + ",tax\nA,a,1,9.00,0.90\nA,b,1,1.00,0.10", "--column=tax=tax", "A 1×a@900 1×b@100 1×tax@90 1×tax@10 EUR"},
 		{item + ",shipping\nA,a,1,9.00,2.00\nA,b,1,1.00,2.00", "", `bad row 3, column "shipping": "2.00" is repeated…`},
 		{item + ",shipping,total\nA,a,1,9.00,2.00,12.00\nA,b,1,1.00,2.00,12", "", "A 1×a@900 1×b@100 1×shipping@200 EUR"},
+		{item + ",shipping,tax,total\nA,a,1,5.00,2.00,0.40,12.80\nA,b,1,5.00,2.00,0.40,12.80", "", "A 1×a@500 1×b@500 1×shipping@200 1×tax@40 1×tax@40 EUR"},
+		{item + ",shipping,total\nA,a,1,5.00,2.00,13.00\nA,b,1,5.00,2.00,", "", `bad row 2, column "total": "13.00" disagrees with the items, which add up to 12.00…`},
+		{
+			item + ",t,u,d,e\nA,a,1,9.00,0.90,0.10,1.00,-2.00", "--column=tax=t|--column=tax=u|--column=discount=d|--column=discount=e",
+			"A 1×a@900 1×discount@-100 1×discount@-200 1×tax@90 1×tax@10 EUR",
+		},
+		{item + ",t,u,total\nA,a,1,9.00,0.90,0.10,9.00", "--column=tax=t|--column=tax=u", "A 1×a@900 EUR"},
+		{item + ",total\nA,,2,28.00,28.00\nA,a,1,13.00,\nA,b,1,15.00,", "", "A 1×a@1300 1×b@1500 EUR"},
+		{item + ",total\nA,,1,0.00,13.00\nA,a,1,13.00,", "", `bad row 2, column "sku": is empty; fill it in, or add --column fallback_sku=HEADER…`},
+		{item + "\nA,,1,13.00\nA,a,1,13.00", "", `bad row 2, column "sku": is empty…`},
+		{
+			"Name,Lineitem name,Lineitem quantity,Lineitem price,Outstanding Balance\nA,a,1,9.00,-0.03\nB,a,1,9.00,9.00\nC,a,2,9.00,9.00", "--from=shopify",
+			`A 1×a@900 EUR; B 1×a@900 EUR; bad row 4, column "Outstanding Balance": "9.00" is a part of the total…`,
+		},
+		{item + ",outstanding\nA,a,2,9.00,-9.00", "", `bad row 2, column "outstanding": "-9.00" is a part of the total…`},
 		{item + ",total\nA,a,1,9.00,10.00\nA,b,1,1.00,11.00", "", `bad row 3, column "total": "11.00" disagrees with "10.00"…`},
 		{item + ",shipping\nA,a,1,9.00,\n,,,,2.00", "", `refused: row 3, column "order_number": is empty…`},
 
@@ -179,7 +206,7 @@ func TestTheRulesOfASheet(t *testing.T) {
 		{"order_number;sku;quantity;price;note\nA;a;1;5,00;\nB;a;1;19;99", "", "A 1×a@500 EUR; B 1×a@1900 EUR"},
 
 		// Rows.
-		{"note,order_number,currency\nx,A,EUR\nA,EUR", "--column=price=", "bad row 3: has fewer cells than the header has names, so it may be cut off (order A…"},
+		{"note,order_number,currency\nx,A,EUR\nA,EUR", "--column=price=", "bad row 3: has fewer cells than the header has names, so it may be cut off; delete it if it is a footer (order A…"},
 		{"order_number,account\nA,a\nGrand total:,1 order", "", "A EUR; bad row 3: is a total…"},
 		{item + ",account\nA,a,1,1,\nSumme,,,,1 Bestellung", "", "A 1×a@100 EUR; bad row 3: is a total or has no item…"},
 		{item + "\nA,a,1,1\nA,a,1,1\n" + item + "\nB,b,1,1\n" + item + "\nA,a,1,1.00\nA,a,1,1", "", "A 1×a@100 1×a@100 EUR; B 1×b@100 EUR"},
@@ -187,6 +214,8 @@ func TestTheRulesOfASheet(t *testing.T) {
 		{item + strings.Repeat("\nA,a,1,1", mostRows+1), "", `bad row 10002, column "order_number": is the same in more than…`},
 
 		// Quotes.
+		{"order_number\tsku\tquantity\tprice\nA\t\"Big\" mug\t1\t1\nB\t24\"\t1\t1", "", `A 1×"Big" mug@100 EUR; B 1×24"@100 EUR`},
+		{item + "\n\"A\",a,1,\"1\" x\n", "", "refused: row 2: a cell begins with a quote…"},
 		{item + ",note\nA,24\",1,1,\"two\nlines\"\nB,\"5\" nail\",1,1,", "", `A 1×24"@100 EUR; B 1×5" nail@100 EUR`},
 		{item + ",note\nA,24\",1,1,\"open\nB,a,1,1,\"x\"\n", "", "refused: row 2: a cell begins with a quote…"},
 		{item + "\nA,a,1,\"12", "", "refused: row 2: a cell begins with a quote…"},
@@ -210,6 +239,14 @@ func TestEachUndecidedColumnGetsAFlagThatSuitsIt(t *testing.T) {
 	for header, flag := range flags {
 		if !strings.Contains(got, "Add "+flag+header) || strings.Count(got, "Add ") != len(flags) {
 			t.Errorf("%s: got %s", header, got)
+		}
+	}
+}
+
+func TestOnlyAChargeTakesASecondColumn(t *testing.T) {
+	for second, taken := range map[string]bool{"tax=b": true, "tax=A": false, "price=b": false} {
+		if err := (&columns{tax: "a", price: "a"}).UnmarshalText([]byte(second)); (err == nil) != taken {
+			t.Errorf("%s: got %v", second, err)
 		}
 	}
 }

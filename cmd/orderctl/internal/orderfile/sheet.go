@@ -118,11 +118,24 @@ func (s *sheet) rowAt(at position) (r row, err error) {
 	r = s.parse(at, s.text[at.offset:])
 	for _, cell := range r.cells {
 		if strings.Contains(cell, "\n") && !strings.Contains(r.text, `"`+strings.ReplaceAll(cell, `"`, `""`)+`"`) {
-			err = fmt.Errorf("row %d: a cell begins with a quote and does not end with one; put the cell in quotes, and double each quote inside it", at.number)
+			r, err = s.unquotedRowAt(at)
+			break
 		}
 	}
 	r.cells = trimmed(r.cells)
 	return r, err
+}
+
+// unquotedRowAt reads a line from a shop that never quotes a cell, as Amazon does not, and so writes "Big" mug as it is.
+func (s *sheet) unquotedRowAt(at position) (row, error) {
+	line, _, _ := strings.Cut(s.text[at.offset:], "\n")
+	r := row{at, line + "\n", trimmed(strings.Split(line, string(s.delimiter)))}
+	for _, cell := range r.cells {
+		if strings.HasPrefix(cell, `"`) && (strings.HasSuffix(cell, `"`) || strings.Count(cell, `"`) == 1) {
+			return r, fmt.Errorf("row %d: a cell begins with a quote and does not end with one; put the cell in quotes, and double each quote inside it", at.number)
+		}
+	}
+	return r, nil
 }
 
 // cell returns a value without what protects it from a spreadsheet.

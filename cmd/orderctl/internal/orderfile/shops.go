@@ -15,7 +15,7 @@ var shops = map[shop]Options{
 		Column: columns{
 			orderNumber: "Name", customer: "Email",
 			sku: "Lineitem sku", fallbackSKU: "Lineitem name", quantity: "Lineitem quantity", price: "Lineitem price",
-			tax: "Taxes", discount: "Discount Amount",
+			tax: "Taxes", discount: "Discount Amount", outstanding: "Outstanding Balance",
 			"payload.address.name":     "Shipping Name",
 			"payload.address.company":  "Shipping Company",
 			"payload.address.street":   "Shipping Address1",

@@ -58,7 +58,7 @@ func (s *sheet) noteStyles(r row) error {
 			style.dateLayout.add(layoutOf(cell))
 			_, zoned, err := parseTime(cell, dayFirst)
 			s.localTimes = s.localTimes || err == nil && !zoned
-		case f == quantity || slices.Contains(amountFields, f):
+		case f == quantity || f.isAmount():
 			mark := orderspec.DecimalMark(cell)
 			style.mark.add(mark)
 			style.nextHoldsNumbers = style.nextHoldsNumbers || mark != 0 && afterComma.MatchString(r.at(i+1))

@@ -81,7 +81,7 @@ func (s *sheet) castDoubt(r row) error {
 		}
 	}
 	bad := s.checkNumber(r)
-	if bad == nil || !s.holdsItem(r) && !slices.ContainsFunc(charges, func(f field) bool { return s.cell(r, f) != "" }) {
+	if bad == nil || !s.holdsItem(r) && !slices.ContainsFunc(s.charges, func(f field) bool { return s.cell(r, f) != "" }) {
 		return nil
 	}
 	owner := s.cell(r, account)
