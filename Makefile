@@ -31,7 +31,7 @@ install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags=
 GENERATED := gen examples/primes/gen active/internal/gen server/internal/gateway/gen
 TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
 
-.PHONY: build test lint proto-check manifests-check cross generate tools standins integration-local integration current-compose soak dist clean
+.PHONY: build test lint proto-check manifests-check python-check cross generate tools standins integration-local integration current-compose soak dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -69,6 +69,12 @@ manifests-check:
 		bin/kustomize build $$dir --output $$built; \
 		unshare --map-root-user --net bin/kubectl-validate --version $(KUBERNETES) $$built; \
 	done
+
+# The older Python examples have no annotations. Nor has grpc, or the generated stubs.
+TYPED_PYTHON := $(addprefix examples/python/,fetcher.py grpc_backend.py ledger.py)
+python-check:
+	flake8 --max-line-length 140 $(TYPED_PYTHON)
+	mypy --strict --ignore-missing-imports --allow-subclassing-any --cache-dir /dev/null $(TYPED_PYTHON)
 
 cross:
 	$(MAKE) dist DIST=bin/cross PLATFORMS='$(CROSS)' GCFLAGS='$(HASTY)'

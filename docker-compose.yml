@@ -4,7 +4,7 @@
 #
 # The default secrets are public, so every port is published on loopback only.
 # docs/compose.md lists the variables, which may also be set in a file named .env.
-# docker-compose.callbacks.yml adds a callback and notifications.
+# docker-compose.callbacks.yml adds a callback and notifications, and docker-compose.steps.yml three steps.
 
 x-webhook-secret: &webhook-secret ${ORDERD_WEBHOOK_SECRET:-whsec_ZGV2ZWxvcG1lbnQgb25seSwgbm90IGEgc2VjcmV0}
 

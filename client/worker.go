@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -93,9 +94,10 @@ func (c *Client) Work(ctx context.Context, w Worker) error {
 // fetch tries until it is answered or refused. Work whose reply was lost is handed out again after its heartbeat timeout.
 func (c *Client) fetch(ctx context.Context, w Worker, count int) ([]*ordersv1.Work, error) {
 	request := &ordersv1.FetchWorkRequest{Backend: w.Backend, Worker: w.Name, MaxCount: int32(count), Wait: durationpb.New(fetchWait)}
+	anySize := grpc.MaxCallRecvMsgSize(math.MaxInt32) // Work in a reply that was refused would be held by nobody.
 	retry := retrier{patience: math.MaxInt64 / 2}
 	for warned := false; ; warned = true {
-		response, err := c.Orders.FetchWork(ctx, request, singleTry{})
+		response, err := c.Orders.FetchWork(ctx, request, singleTry{}, anySize)
 		if err == nil || refused(err) || ctx.Err() != nil {
 			return response.GetWork(), err
 		}

@@ -75,6 +75,12 @@ func (tut *tutorial) wantFields(output string) {
 	}
 }
 
+// wantLines waits until a program has logged the lines of the next block, in that sequence.
+func (tut *tutorial) wantLines(program *harness.Process) {
+	tut.t.Helper()
+	program.AwaitLog("(?s)" + strings.ReplaceAll(regexp.QuoteMeta(tut.next("text")), "\n", ".*"))
+}
+
 func includes(whole, part *structpb.Value) bool {
 	if list := part.GetListValue(); list != nil {
 		return slices.EqualFunc(whole.GetListValue().GetValues(), list.GetValues(), includes)
@@ -112,13 +118,17 @@ func TestTheTutorialRunsAsWritten(t *testing.T) {
 	if len(tickets) != 1 || !strings.Contains(placed, "200 OK") {
 		t.Fatalf("placing the order printed %s", placed)
 	}
-	backend.AwaitLog(regexp.QuoteMeta(tut.next("text")))
+	tut.wantLines(backend)
 	// The backend logs that line before orderd has stored its 202.
 	wantLine(t, jsonAPIOf(t, ports).stream("/v1/tickets/"+tickets[0]+":watch"), "WAIT_CALLBACK")
 	tut.wantFields(tut.run()) // The order waits.
 	tut.wantFields(tut.run()) // The callback confirms it.
-	backend.AwaitLog(regexp.QuoteMeta(tut.next("text")))
+	tut.wantLines(backend)
 	tut.wantFields(tut.run()) // The feed has its event.
+	for range 3 {             // An order is rejected; another is placed, and cancelled.
+		tut.run()
+		tut.wantLines(backend)
+	}
 
 	server.Stop()
 	tut.run()

@@ -6,6 +6,8 @@
 //	go run ./cmd/orderd --webhook-secret $WEBHOOK_SECRET \
 //		--fulfill-url http://127.0.0.1:8090 --details-url http://127.0.0.1:8090
 //
+// With the steps in backends.yaml, it charges, reserves and ships, and undoes each.
+//
 // It also logs the notifications of orderd's --notify-url. With --orderd, it answers
 // an order for a piano later, by a callback, with the token in BACKEND_TOKEN. For that
 // orderd needs --callback-timeout.

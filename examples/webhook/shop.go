@@ -21,11 +21,13 @@ type event struct {
 }
 
 type order struct {
-	Number     string `json:"orderNumber"`
-	WorkID     string `json:"workId"`
-	AmendCount int32  `json:"amendCount"`
-	Items      []item `json:"items"`
-	Receipt    string `json:"receipt"`
+	Number       string `json:"orderNumber"`
+	WorkID       string `json:"workId"`
+	UndoesWorkID string `json:"undoesWorkId"`
+	Step         string `json:"step"` // empty if orderd has no steps
+	AmendCount   int32  `json:"amendCount"`
+	Items        []item `json:"items"`
+	Receipt      string `json:"receipt"`
 }
 
 type item struct {
@@ -91,6 +93,8 @@ func (s *shop) receive(r *http.Request) answer {
 	switch e.Type {
 	case "order.fulfill":
 		return s.fulfillOnce(e.Data)
+	case "order.undo":
+		return s.undoOnce(e.Data)
 	case "order.details":
 		return answer{http.StatusOK, e.Data.Receipt + " is on its way"}
 	case "order.confirmed", "order.rejected", "order.failed", "order.cancelled", "order.reopened":
@@ -121,8 +125,12 @@ func (s *shop) fulfillOnce(o order) answer {
 
 func (s *shop) fulfill(o order) answer {
 	switch {
+	case o.Step == "charge":
+		return answer{http.StatusOK, "charged"}
 	case slices.Contains(o.Items, item{SKU: "unicorn"}):
 		return answer{http.StatusUnprocessableEntity, "unicorns are out of stock"}
+	case o.Step == "reserve":
+		return answer{http.StatusOK, "reserved"}
 	case slices.Contains(o.Items, item{SKU: "piano"}) && s.warehouse != nil:
 		go s.shipLater(o)
 		return answer{http.StatusAccepted, "handed to the warehouse"}
@@ -131,11 +139,41 @@ func (s *shop) fulfill(o order) answer {
 	}
 }
 
+// undoOnce takes back a step. The step may not have arrived yet, if its attempt timed out,
+// and may come again after a restore. So its work id is rejected from now on, whatever it got before.
+func (s *shop) undoOnce(o order) answer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if stored, seen := s.decisions[o.WorkID]; seen {
+		return stored.answer
+	}
+	undone := answer{http.StatusOK, "nothing to undo"}
+	switch status := s.decisions[o.UndoesWorkID].status; {
+	case status == http.StatusAccepted:
+		undone.text = "called off in the warehouse"
+	case status != http.StatusOK:
+	case o.Step == "charge":
+		undone.text = "refunded"
+	case o.Step == "reserve":
+		undone.text = "released"
+	default: // A refusal is not stored, since the same undoing may be possible later.
+		return answer{http.StatusUnprocessableEntity, "the van has left"}
+	}
+	s.decisions[o.UndoesWorkID] = decision{answer: answer{http.StatusUnprocessableEntity, "this step was undone"}}
+	s.decisions[o.WorkID] = decision{answer: undone}
+	log.Printf("order %q: %s", o.Number, undone.text)
+	return undone
+}
+
 // shipLater stores its answer before it calls back, so that a repeat gets that
 // answer even if the callback never arrives.
 func (s *shop) shipLater(o order) {
 	s.warehouse.pack(o)
 	s.mu.Lock()
+	if s.decisions[o.WorkID].status != http.StatusAccepted { // It was undone meanwhile.
+		s.mu.Unlock()
+		return
+	}
 	shipped := s.ship()
 	s.decisions[o.WorkID] = decision{shipped, s.decisions[o.WorkID].amendCount}
 	s.mu.Unlock()

@@ -153,3 +153,31 @@ func TestServingNeedsASecret(t *testing.T) {
 		t.Errorf("got %v, want an error that names WEBHOOK_SECRET", err)
 	}
 }
+
+func TestAStepIsUndoneOnceWhicheverComesFirst(t *testing.T) {
+	shop := newShop(key(t, "ours"), nil)
+	do := func(step, work string) string {
+		return fmt.Sprintf(`{"type":"order.fulfill","data":{"step":%q,"workId":%q}}`, step, work)
+	}
+	undo := func(step, work string) string {
+		return fmt.Sprintf(`{"type":"order.undo","data":{"step":%q,"workId":"undo %s","undoesWorkId":%[2]q}}`, step, work)
+	}
+	for _, delivery := range []struct {
+		event string
+		want  answer
+	}{
+		{do("charge", "a"), answer{200, "charged"}},
+		{undo("charge", "a"), answer{200, "refunded"}},
+		{undo("charge", "a"), answer{200, "refunded"}},
+		{do("charge", "a"), answer{422, "this step was undone"}},
+		{undo("reserve", "b"), answer{200, "nothing to undo"}},
+		{do("reserve", "b"), answer{422, "this step was undone"}},
+		{do("ship", "c"), answer{200, "parcel 1"}},
+		{undo("ship", "c"), answer{422, "the van has left"}},
+		{do("ship", "c"), answer{200, "parcel 1"}},
+	} {
+		if got := ask(shop, signed(t, "ours", time.Now(), "id", delivery.event)); got != delivery.want {
+			t.Errorf("%s got %v, want %v", delivery.event, got, delivery.want)
+		}
+	}
+}

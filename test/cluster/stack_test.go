@@ -68,17 +68,25 @@ func TestStack(t *testing.T) {
 		}
 	}
 
-	t.Log("with the file for callbacks, the backend answers later and is notified")
+	t.Log("with the files for callbacks and steps, the backend answers later, undoes and is notified")
 	plain := slices.Clone(s.command)
 	s.overlay("docker-compose.callbacks.yml")
+	s.overlay("docker-compose.steps.yml")
 	s.up()
 	piano, err := s.orderctl("orderd-1", clientToken, "order", "88", "--account", "hello", "--item", "piano:1", "--wait")
 	if err != nil || !strings.Contains(piano, "parcel 1") {
 		t.Fatalf("the piano was not confirmed with its parcel: %v\n%s", err, piano)
 	}
-	for _, line := range []string{"handed to the warehouse", "called back with parcel 1", "notified of order.confirmed"} {
-		s.await("the backend to log: "+line, func() bool { return strings.Contains(s.compose("logs", "backend"), `order "88": `+line) })
+	logs := func(order string, lines ...string) {
+		for _, line := range lines {
+			s.await("the backend to log: "+line, func() bool {
+				return strings.Contains(s.compose("logs", "backend"), fmt.Sprintf("order %q: %s", order, line))
+			})
+		}
 	}
+	logs("88", "charged", "reserved", "handed to the warehouse", "called back with parcel 1", "notified of order.confirmed")
+	one.want(clientToken, "orders.v1.OrderService/Order", `{"account":"hello","orderId":89,"items":[{"sku":"unicorn","quantity":1}]}`, "{}")
+	logs("89", "refunded", "notified of order.rejected")
 	s.command = plain
 
 	t.Log("the first order outlives its containers, which come back with mutual TLS and a token of the user's")
