@@ -12,8 +12,12 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/orderd/orderd/active"
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/service"
 )
@@ -98,7 +102,9 @@ func TestAFaultInTheBackendsFileIsNamedWithItsLine(t *testing.T) {
 
 type undoing struct{ service.Default }
 
-func (undoing) Undo(context.Context, *ordersv1.OrderDetails) (string, error) { return "", nil }
+func (undoing) Undo(_ context.Context, order *ordersv1.OrderDetails) (string, error) {
+	return "undid " + order.GetStep(), nil
+}
 
 func TestTheFlagsTheProgramAndTheFileMustAgree(t *testing.T) {
 	refund := []active.Step{{Name: "charge", Backend: "pay", Undo: active.UndoSend}}
@@ -172,5 +178,32 @@ func BenchmarkReadingAThousandBackends(b *testing.B) {
 		if err := Check(config); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestAGoProgramSuppliesBackendsAndSteps(t *testing.T) {
+	config := testConfig(t)
+	config.Backend = fulfilWith(func(context.Context, *ordersv1.OrderDetails) (string, error) {
+		return "", status.Error(codes.FailedPrecondition, "sold out")
+	})
+	config.Backends = map[string]service.Backend{"pay": undoing{}}
+	config.Steps = []active.Step{{Name: "charge", Backend: "pay", Undo: active.UndoSend}, {Name: "ship", Backend: active.DefaultBackend}}
+	conn := start(t, config).dial(t)
+
+	_, err := activev1.NewTicketServiceClient(conn).GetTicket(t.Context(), &activev1.GetTicketRequest{Id: place(t.Context(), t, conn, 1), Wait: durationpb.New(time.Minute)})
+	must(t, err)
+	order, err := ordersv1.NewOrderServiceClient(conn).GetOrder(t.Context(), &ordersv1.GetOrderRequest{OrderId: 1})
+	must(t, err)
+	if order.GetStatus() != ordersv1.Status_STATUS_REJECTED || order.GetSteps()[0].GetUndoReceipt() != "undid charge" {
+		t.Errorf("got %v", order)
+	}
+}
+
+func TestAReloadCannotSeemToGuardAnOpenServer(t *testing.T) {
+	s := newServer(withBackends(t, "backends: {default: {fetch: true}}"))
+	must(t, s.readFiles())
+	must(t, os.WriteFile(s.config.BackendsFile, []byte("backends: {default: {fetch: true, token_file: till.token}}"), 0o600))
+	if err := s.reloadRouting(); !strings.Contains(fmt.Sprint(err), "started without tokens") {
+		t.Errorf("got %v", err)
 	}
 }
