@@ -41,7 +41,7 @@ func (c *Call) Failures() (failed []*activev1.Attempt) {
 	return failed
 }
 
-// ExpiredUnsent reports whether the call was cancelled by its expiry time.
-func (c *Call) ExpiredUnsent() bool {
+// CancelledByExpiry reports whether the call was cancelled because its time ran out, and not on request.
+func (c *Call) CancelledByExpiry() bool {
 	return c.State == Cancelled && codes.Code(c.Failure.GetCode()) == codes.DeadlineExceeded
 }

@@ -151,7 +151,7 @@ func (m *Metrics) Finished(c *call.Call) {
 		m.failures.WithLabelValues(c.Method, cause).Inc()
 	case c.State == call.Succeeded:
 		m.successes.WithLabelValues(c.Method).Inc()
-	case c.ExpiredUnsent():
+	case c.CancelledByExpiry():
 		m.expiries.WithLabelValues(c.Method).Inc()
 	}
 }
@@ -174,7 +174,7 @@ func (m *Metrics) Totals(method string) *activev1.Totals {
 	runs := read(histogram).GetHistogram()
 	return &activev1.Totals{
 		Succeeded: count(m.successes, method), Refused: count(m.refusals, method), Expired: count(m.expiries, method), LateAnswers: count(m.lateAnswers, method),
-		Attempts: int64(runs.GetSampleCount()), RunSeconds: runs.GetSampleSum(),
+		Attempts: int64(runs.GetSampleCount()), RunSeconds: runs.GetSampleSum(), RejectedCalls: count(m.failures, method, failureCauses[call.Rejected]),
 		Rejected: errors(Rejected), Throttled: errors(Throttled), Unreachable: errors(Unreachable), TimedOut: errors(TimedOut), OtherErrors: errors(OtherError),
 	}
 }

@@ -252,7 +252,7 @@ type Totals struct {
 	Succeeded int64 `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	// Calls that found no room in the queue.
 	Refused int64 `protobuf:"varint,2,opt,name=refused,proto3" json:"refused,omitempty"`
-	// Calls that expired before they were sent.
+	// Calls that were cancelled by their expiry time.
 	Expired int64 `protobuf:"varint,3,opt,name=expired,proto3" json:"expired,omitempty"`
 	// Answers that came for calls that were cancelled.
 	LateAnswers int64 `protobuf:"varint,4,opt,name=late_answers,json=lateAnswers,proto3" json:"late_answers,omitempty"`
@@ -260,11 +260,13 @@ type Totals struct {
 	Attempts   int64   `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	RunSeconds float64 `protobuf:"fixed64,6,opt,name=run_seconds,json=runSeconds,proto3" json:"run_seconds,omitempty"`
 	// Those of them that did not succeed, by cause.
-	Rejected      int64 `protobuf:"varint,7,opt,name=rejected,proto3" json:"rejected,omitempty"`
-	Throttled     int64 `protobuf:"varint,8,opt,name=throttled,proto3" json:"throttled,omitempty"`
-	Unreachable   int64 `protobuf:"varint,9,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
-	TimedOut      int64 `protobuf:"varint,10,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
-	OtherErrors   int64 `protobuf:"varint,11,opt,name=other_errors,json=otherErrors,proto3" json:"other_errors,omitempty"`
+	Rejected    int64 `protobuf:"varint,7,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	Throttled   int64 `protobuf:"varint,8,opt,name=throttled,proto3" json:"throttled,omitempty"`
+	Unreachable int64 `protobuf:"varint,9,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	TimedOut    int64 `protobuf:"varint,10,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	OtherErrors int64 `protobuf:"varint,11,opt,name=other_errors,json=otherErrors,proto3" json:"other_errors,omitempty"`
+	// Calls that were rejected, by their handler or by a later answer.
+	RejectedCalls int64 `protobuf:"varint,12,opt,name=rejected_calls,json=rejectedCalls,proto3" json:"rejected_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +374,13 @@ func (x *Totals) GetTimedOut() int64 {
 func (x *Totals) GetOtherErrors() int64 {
 	if x != nil {
 		return x.OtherErrors
+	}
+	return 0
+}
+
+func (x *Totals) GetRejectedCalls() int64 {
+	if x != nil {
+		return x.RejectedCalls
 	}
 	return 0
 }
@@ -1134,7 +1143,7 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
 	"\x04full\x18\x02 \x01(\bR\x04full\x12)\n" +
 	"\x06totals\x18\x03 \x01(\v2\x11.active.v1.TotalsR\x06totals\x12)\n" +
-	"\x06survey\x18\x04 \x01(\v2\x11.active.v1.SurveyR\x06survey\"\xd6\x02\n" +
+	"\x06survey\x18\x04 \x01(\v2\x11.active.v1.SurveyR\x06survey\"\xfd\x02\n" +
 	"\x06Totals\x12\x1c\n" +
 	"\tsucceeded\x18\x01 \x01(\x03R\tsucceeded\x12\x18\n" +
 	"\arefused\x18\x02 \x01(\x03R\arefused\x12\x18\n" +
@@ -1148,7 +1157,8 @@ const file_active_v1_pool_proto_rawDesc = "" +
 	"\vunreachable\x18\t \x01(\x03R\vunreachable\x12\x1b\n" +
 	"\ttimed_out\x18\n" +
 	" \x01(\x03R\btimedOut\x12!\n" +
-	"\fother_errors\x18\v \x01(\x03R\votherErrors\"\xf5\x01\n" +
+	"\fother_errors\x18\v \x01(\x03R\votherErrors\x12%\n" +
+	"\x0erejected_calls\x18\f \x01(\x03R\rrejectedCalls\"\xf5\x01\n" +
 	"\x06Survey\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12:\n" +
 	"\vunheld_wait\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +

@@ -61,14 +61,6 @@ type condition struct {
 	Label, Remark string
 }
 
-// Title is the backend's name, or for the only backend of lookups or notifications, theirs.
-func (b backendRow) Title() string {
-	if b.Switch == nil {
-		return callsOf(b.GetMethod())
-	}
-	return b.GetName()
-}
-
 func (b backendRow) waiting() int64 { return b.GetQueued() + b.GetRetrying() }
 
 func (b backendRow) judge() condition {
@@ -98,8 +90,9 @@ func (b backendRow) judge() condition {
 	}
 }
 
-// backendRows returns the backends of orders and then the others, those in trouble first.
-func (v poolView) backendRows() (ofOrders, others []backendRow) {
+// backendRows returns the backends of orders, those in trouble first, and then those again with all others after them.
+func (v poolView) backendRows() (ofOrders, all []backendRow) {
+	var others []backendRow
 	for _, backend := range v.GetBackends() {
 		row, rows := backendRow{Backend: backend}, &others
 		if backend.GetMethod() == orderMethod {
@@ -111,5 +104,5 @@ func (v poolView) backendRows() (ofOrders, others []backendRow) {
 	// Busy and idle backends share a rank, or their rows would change places at every refresh.
 	rank := map[tone]int{bad: -2, warn: -1}
 	slices.SortStableFunc(ofOrders, func(a, b backendRow) int { return cmp.Compare(rank[a.State.Tone], rank[b.State.Tone]) })
-	return ofOrders, others
+	return ofOrders, slices.Concat(ofOrders, others)
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 )
 
 // chartPoints is how many points a chart has. In the SVG, point i is at x = i,
@@ -41,60 +43,73 @@ func (c chart) Downward() []layer {
 type layer struct {
 	Name       string
 	Line, Area string // SVG paths
-	value      func(sample) float64
+	value      func(point) float64
 }
 
 // Class is the layer's CSS class.
 func (l layer) Class() string { return strings.ReplaceAll(l.Name, " ", "_") }
 
-func throughputChart(points []sample, span time.Duration) chart {
+func throughputChart(points []point, span time.Duration) chart {
 	return chart{Title: "Throughput", Unit: "orders/s confirmed on this replica", Span: span, Layers: []layer{
-		{Name: "confirmed", value: func(s sample) float64 { return s.rate }},
+		{Name: "confirmed", value: func(s point) float64 { return s.rate }},
 	}}.draw(points)
 }
 
-func backlogChart(points []sample, span time.Duration) chart {
+func backlogChart(points []point, span time.Duration) chart {
 	return chart{Title: "Backlog", Unit: "orders on all replicas", Span: span, Layers: []layer{
-		{Name: "retrying", value: func(s sample) float64 { return s.retrying }},
-		{Name: "running", value: func(s sample) float64 { return s.running }},
-		{Name: "queued", value: func(s sample) float64 { return s.queued }},
+		{Name: "retrying", value: func(s point) float64 { return float64(s.Retrying) }},
+		{Name: "running", value: func(s point) float64 { return float64(s.Running) }},
+		{Name: "queued", value: func(s point) float64 { return float64(s.Queued) }},
 	}}.draw(points)
 }
 
-func latencyChart(points []sample, span time.Duration) chart {
+func latencyChart(points []point, span time.Duration) chart {
 	unit, name := time.Millisecond, "ms"
-	if slices.ContainsFunc(points, func(s sample) bool { return s.recent.latency() >= time.Second }) {
+	if slices.ContainsFunc(points, func(s point) bool { return s.recent.latency() >= time.Second }) {
 		unit, name = time.Second, "s"
 	}
 	return chart{Title: "Backend latency", Unit: name + " for an attempt, on average", Span: span, Layers: []layer{
-		{Name: name, value: func(s sample) float64 { return float64(s.recent.latency()) / float64(unit) }},
+		{Name: name, value: func(s point) float64 { return float64(s.recent.latency()) / float64(unit) }},
 	}}.draw(withAttempts(points))
 }
 
-func errorChart(points []sample, span time.Duration) chart {
+// causes are the ways in which an attempt does not succeed.
+var causes = []struct {
+	name  string
+	total func(*activev1.Totals) int64
+}{
+	{"rejected", (*activev1.Totals).GetRejected}, {"throttled", (*activev1.Totals).GetThrottled},
+	{"unreachable", (*activev1.Totals).GetUnreachable}, {"timed out", (*activev1.Totals).GetTimedOut}, {"other", (*activev1.Totals).GetOtherErrors},
+}
+
+func errorChart(points []point, span time.Duration) chart {
 	c := chart{Title: "Backend errors", Unit: "% of attempts at orders", Span: span}
-	for i, cause := range []string{"rejected", "throttled", "unreachable", "timed out", "other"} {
-		c.Layers = append(c.Layers, layer{Name: cause, value: func(s sample) float64 {
+	for _, cause := range causes {
+		c.Layers = append(c.Layers, layer{Name: cause.name, value: func(s point) float64 {
 			// An error is counted a moment after its attempt, so a stretch can have more errors than attempts.
+			var failed int64
+			for _, other := range causes {
+				failed += s.recent.of(other.total)
+			}
 			// Rounding down keeps the sum of the shares from passing 100.
-			return math.Floor(6400*s.recent[rejected+counter(i)]/max(s.recent[attempts], s.recent.errors(), 1)) / 64
+			return float64(6400*s.recent.of(cause.total)/max(s.recent.of((*activev1.Totals).GetAttempts), failed, 1)) / 64
 		}})
 	}
 	return c.draw(withAttempts(points))
 }
 
 // withAttempts makes a gap of each point at which no attempt has ended, since zero would look like good news.
-func withAttempts(points []sample) []sample {
-	known := make([]sample, len(points))
+func withAttempts(points []point) []point {
+	known := make([]point, len(points))
 	for i, point := range points {
-		if point.recent[attempts] > 0 {
+		if point.recent.of((*activev1.Totals).GetAttempts) > 0 {
 			known[i] = point
 		}
 	}
 	return known
 }
 
-func (c chart) draw(points []sample) chart {
+func (c chart) draw(points []point) chart {
 	var peak float64
 	for _, point := range points {
 		total, tip := 0.0, point.at.UTC().Format("15:04:05 UTC")
@@ -119,7 +134,7 @@ func (c chart) draw(points []sample) chart {
 }
 
 // stack draws the layer on top of floor, which it then raises.
-func (l *layer) stack(points []sample, floor []float64, top float64, topmost bool) {
+func (l *layer) stack(points []point, floor []float64, top float64, topmost bool) {
 	vertex := func(i int) string { return fmt.Sprintf("%d,%.1f ", i, 100-100*floor[i]/top) }
 	var upper, lower string
 	for i, point := range points {

@@ -22,13 +22,13 @@ func TestHistoryHoldsAnHourAndNoMore(t *testing.T) {
 		for _, span := range spans {
 			points := h.last(span)
 			for i, point := range points {
-				if point.rate != 10 || i > 0 && point.queued <= points[i-1].queued {
+				if point.rate != 10 || i > 0 && point.Queued <= points[i-1].Queued {
 					t.Fatalf("point %d of %s is %+v", i, span, point)
 				}
 			}
 			latest := points[chartPoints-1]
 			covered := latest.at.Sub(points[0].at)
-			if latest.queued != float64(ticks-1) || covered >= span || covered < span-2*span/chartPoints {
+			if latest.Queued != int64(ticks-1) || covered >= span || covered < span-2*span/chartPoints {
 				t.Errorf("%s covers %s and ends with %+v", span, covered, latest)
 			}
 		}
@@ -49,9 +49,11 @@ func TestOutageIsAGapAndNoSpike(t *testing.T) {
 	}
 }
 
+func pointOf(b backlog) point { return point{sample: sample{at: time.Unix(0, 0), backlog: b}} }
+
 func TestBacklogIsStacked(t *testing.T) {
-	idle := sample{at: time.Unix(0, 0)}
-	got := backlogChart([]sample{idle, idle, {at: idle.at, retrying: 1000, queued: 2000}}, spans[0])
+	idle := pointOf(backlog{})
+	got := backlogChart([]point{idle, idle, pointOf(backlog{Retrying: 1000, Queued: 2000})}, spans[0])
 	if got.Top != "4k" || got.Now != "3,000" {
 		t.Errorf("got a scale up to %s, now %s; want 4k, now 3,000", got.Top, got.Now)
 	}
@@ -66,8 +68,8 @@ func TestBacklogIsStacked(t *testing.T) {
 }
 
 func TestThinLayerDoesNotCoverTheLineBelow(t *testing.T) {
-	point := sample{at: time.Unix(0, 0), retrying: 2000, running: 1, queued: 1}
-	got := backlogChart([]sample{point, point}, spans[0])
+	thin := pointOf(backlog{Retrying: 2000, Running: 1, Queued: 1})
+	got := backlogChart([]point{thin, thin}, spans[0])
 	for i, want := range []string{"M0,46.0 1,46.0 ", "M0,48.0 1,48.0 ", "M0,50.0 1,50.0 "} {
 		if l := got.Downward()[i]; l.Line != want {
 			t.Errorf("the line of %s is %q, want %q", l.Name, l.Line, want)

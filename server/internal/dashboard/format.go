@@ -20,6 +20,7 @@ import (
 var formats = template.FuncMap{
 	"actionName": actionName,
 	"ago":        ago,
+	"callsOf":    callsOf,
 	"code":       func(c int32) string { return code.Code(c).String() },
 	"count":      humanize.Comma,
 	"due":        due,

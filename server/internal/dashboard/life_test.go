@@ -113,6 +113,18 @@ func TestOrderShowsItsPayloadTimesAndAmendments(t *testing.T) {
 	s.await(s.submit(stale), cancelled)
 	s.get("/orders/B").is(http.StatusOK, "orderctl amend").lacks(`id="reopen"`)
 	s.get("/").is(http.StatusOK, "health bad", "1 order expired in the last 15m")
+	if s.takeSample(t.Context()); s.history.samples[0].totals.GetExpired() != 1 {
+		t.Errorf("the totals are %v, want one order expired", s.history.samples[0].totals)
+	}
+}
+
+func TestRefusalsInABatchAreAnAlarm(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, func(c *active.Config, _ *Config) { c.QueueLimit = 1 })
+	s.await(s.place(1, "acme", "call back"), awaiting)
+	_, err := s.orders.OrderBatch(t.Context(), &ordersv1.OrderBatchRequest{Orders: []*ordersv1.OrderRequest{newOrder("2", "acme", ""), newOrder("3", "acme", "")}})
+	check(t, err)
+	s.get("/").is(http.StatusOK, "health bad", "The queue is full", "2 orders refused")
 }
 
 func TestOverdueRetryLooksOverdue(t *testing.T) {

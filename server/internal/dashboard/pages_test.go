@@ -48,7 +48,10 @@ func TestFullPoolShowsEveryWorker(t *testing.T) {
 	s := newSite(t, func(c *active.Config, _ *Config) { c.Workers = 2 * orders })
 	var tickets []string
 	for id := range int64(orders) {
-		tickets = append(tickets, s.await(s.place(id+1, "acme", "hang"), packing))
+		tickets = append(tickets, s.place(id+1, "acme", "hang"))
+	}
+	for _, id := range tickets {
+		s.await(id, packing)
 	}
 	s.get("/pool").is(http.StatusOK, tickets...)
 }
@@ -62,8 +65,8 @@ func TestSamplesCountTheCallsAndTheirSuccesses(t *testing.T) {
 		s.place(7+id, "acme", "")
 	}
 	s.takeSample(t.Context())
-	if got := s.history.samples[0]; got.queued != 3 || got.running != 1 || got.retrying != 2 || s.history.totals[confirmed] != 1 {
-		t.Errorf("sampled %+v after %v, want 3 queued, 1 running and 2 retrying after 1 order confirmed", got, s.history.totals)
+	if got := s.history.samples[0]; got.Queued != 3 || got.Running != 1 || got.Retrying != 2 || got.totals.GetSucceeded() != 1 || got.totals.GetRejectedCalls() != 1 {
+		t.Errorf("sampled %+v, want 3 queued, 1 running and 2 retrying after 1 order confirmed and 1 rejected", got)
 	}
 }
 

@@ -17,12 +17,9 @@ type poolView struct {
 	Path          string // of the page, for its buttons to come back to
 	Orders        backlog
 	OrderBackends []backendRow
-	OtherBackends []backendRow
+	Backends      []backendRow // of orders, and then the others
 	Busy          []busyWorker // nearest to a limit first
 }
-
-// AllBackends returns those of orders first.
-func (v poolView) AllBackends() []backendRow { return slices.Concat(v.OrderBackends, v.OtherBackends) }
 
 // survey is that of the orders. It is nil in a server's first moments.
 func (v poolView) survey() *activev1.Survey { return statusOf(v.Pool, orderMethod).GetSurvey() }
@@ -60,7 +57,7 @@ func (d *Dashboard) pool(r *http.Request) (poolView, error) { return d.readPool(
 
 func newPoolView(pool *activev1.Pool, path string) poolView {
 	view := poolView{Pool: pool, Path: path, Orders: backlogOf(pool, orderMethod)}
-	view.OrderBackends, view.OtherBackends = view.backendRows()
+	view.OrderBackends, view.Backends = view.backendRows()
 	for _, worker := range pool.GetWorkers() {
 		if worker.GetTicketId() != "" {
 			view.Busy = append(view.Busy, busyWorker{

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/orderspec"
 )
 
@@ -70,7 +71,7 @@ func diagnose(pool poolView, stuck *stuck, past *history) health {
 	pacing.backends(pool, warn)
 	if wait := pool.survey().GetUnheldWait().AsDuration(); wait >= slowWait && pool.Orders.unfinished() > 0 {
 		slowness.add("", "An order has waited %s", duration(wait))
-		if latency := past.growth(time.Minute, pool.Pool).latency(); latency >= time.Second {
+		if latency := past.since(time.Minute, pool.Pool).latency(); latency >= time.Second {
 			slowness.add("", "The backend takes %s for an attempt", duration(latency))
 		}
 	}
@@ -132,7 +133,7 @@ func alarms(pool poolView, stuck *stuck, past *history) (found findings) {
 	if statusOf(pool.Pool, orderMethod).GetFull() {
 		found.add("", "The queue is full")
 	}
-	found.count(int64(past.growth(refusalMemory, pool.Pool)[refused]), "order", "refused for lack of room in the last "+duration(refusalMemory), "")
+	found.count(past.since(refusalMemory, pool.Pool).of((*activev1.Totals).GetRefused), "order", "refused for lack of room in the last "+duration(refusalMemory), "")
 	found.backends(pool, bad)
 	found.count(int64(len(pool.survey().GetFailingUndoKeys())), "order", "with a step that fails to be undone", "#stuck")
 	found.count(int64(len(pool.survey().GetStallingKeys())), "order", "left unanswered again and again", "#stuck")
@@ -142,9 +143,11 @@ func alarms(pool poolView, stuck *stuck, past *history) (found findings) {
 		found.count(stuck.Failed, "order", "failed", "/orders?status=failed")
 	}
 	// The counter misses what other replicas have expired, and the list may be full of other cancels.
-	expired := max(stuck.expired, int64(past.growth(lately, pool.Pool)[expiredUnsent]))
+	expired := max(stuck.expired, past.since(lately, pool.Pool).of((*activev1.Totals).GetExpired))
 	found.count(expired, "order", "expired in the last "+duration(lately), "/orders?status=cancelled")
-	if recent := past.growth(rejectionMemory, pool.Pool); recent[rejected] > max(fewRejections, recent[confirmed]) {
+	// A backend may reject at once and confirm hours later, so its promises count as well.
+	recent := past.since(rejectionMemory, pool.Pool)
+	if recent.of((*activev1.Totals).GetRejectedCalls) > max(fewRejections, recent.of((*activev1.Totals).GetSucceeded)+recent.awaiting) {
 		found.add("/orders?status=rejected", "More orders were rejected than confirmed in the last %s", duration(rejectionMemory))
 	}
 	return found
@@ -159,7 +162,7 @@ func problems(pool poolView, past *history) (found findings) {
 	} else if notifications.OldestWait >= lateNotification {
 		found.count(notifications.unfinished(), "notification", "undelivered", "/notifications?state=queued")
 	}
-	found.count(int64(past.growth(lately, pool.Pool)[lateAnswers]), "cancelled order", "answered by the backend, so goods may have shipped", "/audit")
+	found.count(past.since(lately, pool.Pool).of((*activev1.Totals).GetLateAnswers), "cancelled order", "answered by the backend, so goods may have shipped", "/audit")
 	var atRisk int64
 	for _, worker := range pool.Busy {
 		if worker.risk() >= warnPercent {

@@ -67,6 +67,7 @@ func exercise(d *storetest.Driver, s *Store, key string) {
 	check(s.GetMany(ctx, []int64{running.Seq, 7}, 1<<20))
 	check(s.Claims(ctx, d.Owner))
 	check(s.Stats(ctx))
+	d.Check(s.Outlines(ctx, store.Oldest{Method: storetest.Put, State: call.Retrying, NotOf: []string{"0"}, Limit: 10}, func(*call.Call) {}))
 	check(s.Versions(ctx, []int64{running.Seq}))
 	check(s.Sweep(ctx, store.Cutoffs{Calls: s.Now(), Events: 1}, 10))
 	check(s.Search(ctx, store.Alarms{Now: s.Now(), Limit: 10}))
