@@ -173,3 +173,18 @@ func TestIdleFetchersCostNoWriteAndOneThatLeavesNoAttempt(t *testing.T) {
 		r.must(r.withdraw("k")) // It needs no force, since nobody has seen it.
 	})
 }
+
+func TestABackendThatTurnsToFetchingLeavesItsOutageBehind(t *testing.T) {
+	withShop(t, Config{}, 0, badOnly(errDown), func(t *testing.T, s *shop) {
+		s.route(Backend{}, "till")
+		for i := range 30 {
+			s.forTill(strconv.Itoa(i))
+		}
+		s.at(time.Second / 2)
+		wantEqual(t, "paced", s.backend("till").GetPaced(), true)
+		s.route(Backend{Fetch: true}, "till")
+		s.at(5 * time.Second)
+		wantEqual(t, "pieces of work", len(s.fetch(100, 0)), 30)
+		wantEqual(t, "paced", s.backend("till").GetPaced(), false)
+	})
+}

@@ -3,6 +3,7 @@ package active
 import (
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -90,6 +91,26 @@ func TestRetriesThatHangHoldUpNoNewOrderOfTheirAccount(t *testing.T) {
 	withShop(t, impatient, 51, badOnly(errHangs), func(_ *testing.T, s *shop) {
 		s.wantPrompt("owner0", shortTimeout+time.Second, 5*shortTimeout)
 	})
+}
+
+func TestOneTimeoutDoesNotPutAnAccountBehindOneThatHangs(t *testing.T) {
+	withShop(t, impatient, 200, badOnly(errHangs), func(_ *testing.T, s *shop) {
+		s.place(200, 1, "unlucky", 1)
+		s.wantPrompt("unlucky0", shortTimeout+time.Second, 5*shortTimeout)
+	})
+}
+
+func TestOneAccountsDeliveriesThatHangHoldUpNoOthers(t *testing.T) {
+	onFakeTime(t, Config{}, func(t *testing.T, r *rig) {
+		for i := range 20 {
+			r.once(&jobsv1.Job{Key: strconv.Itoa(i), Owner: "hung", ExpireTime: in(-time.Hour)})
+		}
+		pass(time.Second)
+		wantEqual(t, "deliveries to one account", len(r.handlers), 15)
+		r.expire("a", "b")
+		pass(time.Second)
+		wantEqual(t, "deliveries in all", len(r.handlers), 16)
+	}, subscribed(nil))
 }
 
 func TestABackendThatQueuesSettlesNearWhatItCanDo(t *testing.T) {

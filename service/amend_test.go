@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
 
@@ -122,4 +123,29 @@ func TestAmendmentsAtTheSameMomentAllTakeEffect(t *testing.T) {
 	s.check(group.Wait())
 	wantEqual(t, "keys", len(s.get(1).GetMetadata()), callers)
 	wantEqual(t, "amendments", s.get(1).GetAmendCount(), callers)
+}
+
+func TestARepeatLeavesThePriorityAndAnAmendmentChangesIt(t *testing.T) {
+	s := openShop(t, nil)
+	urgent := func(id int64) *ordersv1.OrderRequest {
+		order := plainOrder(id)
+		order.Priority = ordersv1.Priority_PRIORITY_HIGH
+		return order
+	}
+	_, err := s.pool.SetLimit(s.ctx, &activev1.SetLimitRequest{Limit: &activev1.Limit{Method: ordersv1.OrderService_Order_FullMethodName, MaxRunning: 1}})
+	s.check(err)
+	resume := s.pause()
+	s.place(plainOrder(1))
+	repeated, amended := s.place(plainOrder(2)), s.place(plainOrder(3))
+	wantEqual(t, "ticket of the repeat", s.place(urgent(2)), repeated)
+	wantEqual(t, "priority after the repeat", s.get(2).GetPriority(), ordersv1.Priority_PRIORITY_UNSPECIFIED)
+
+	_, err = s.AmendOrder(s.ctx, masked(urgent(3), "priority"))
+	s.check(err)
+	wantEqual(t, "ticket of a repeat of the first request", s.place(plainOrder(3)), amended)
+	wantEqual(t, "priority after the amendment", s.get(3).GetPriority(), ordersv1.Priority_PRIORITY_HIGH)
+	resume()
+	for _, id := range []int64{3, 1, 2} {
+		s.expect("Fulfill", id).answer("", nil)
+	}
 }

@@ -166,7 +166,12 @@ func (p *Pacer) Allow(inFlight Loads, now time.Time) (a Allowance) {
 		left := len(p.timedOut)
 		for name := range p.timedOut {
 			part := (shared.All + left - 1) / left
-			a.Groups[name], shared.All, left = Load{part, shared.Retries}, shared.All-part, left-1
+			shared.All, left = shared.All-part, left-1
+			// One timeout may be the fault of one call, and must not put its group behind another that fills the window.
+			if own := inFlight.Groups[name]; own.All == own.Retries && p.group(name).window.timeouts <= 1 {
+				part = max(part, 1)
+			}
+			a.Groups[name] = Load{part, shared.Retries}
 		}
 	}
 	if wait := p.lastRetry.Add(time.Second).Sub(now); p.Down() && wait > 0 {

@@ -11,13 +11,15 @@ type window struct {
 	cut, until    time.Time
 	timeout       time.Duration // How long the attempt ran that led to the last cut.
 	latest        Attempt       // The one that succeeded last.
+	timeouts      int           // Those since then.
 }
 
 func (w *window) engaged(now time.Time) bool { return now.Before(w.until) }
 
 // succeed doubles the window in each round while answers are quick, and otherwise adds one.
 func (w *window) succeed(a Attempt, now time.Time) {
-	if w.latest = a; !w.engaged(now) {
+	w.latest, w.timeouts = a, 0
+	if !w.engaged(now) {
 		return
 	}
 	if a.Took < w.timeout/4 {
@@ -38,6 +40,7 @@ func (w *window) overtook(a Attempt) bool {
 // timeOut cuts the window to a quarter, once for all the attempts that were in flight together. Only a crowd engages it.
 // It lapses some time after its last cut, since timeouts that go on even one at a time are not caused by load.
 func (w *window) timeOut(a Attempt, inFlight int, now time.Time) {
+	w.timeouts++
 	if w.overtook(a) {
 		return
 	} else if !w.engaged(now) && inFlight >= several {

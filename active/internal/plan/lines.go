@@ -52,7 +52,7 @@ func (p *planner) promote() {
 	}
 	for _, object := range objects {
 		if front := fronts[object]; front.State == call.Queued && front.Due == 0 {
-			p.update(front, front.DueAt(p.now))
+			p.update(front, p.routed(front).DueAt(p.now))
 		}
 	}
 	// Put the promoted calls into the answers too. Without its due time, a call would

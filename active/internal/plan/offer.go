@@ -14,6 +14,8 @@ import (
 type Offer struct {
 	Allowed  pace.Allowance
 	InFlight pace.Loads // The attempts that hold one of this process's workers.
+	// MaxWorkers, unless it is zero, caps the backend's share of the pool.
+	MaxWorkers int
 	// Fetchers, if there are any, take the calls in the place of workers. The first is served first.
 	Fetchers []*Fetcher
 	Turns

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"math"
@@ -70,7 +71,8 @@ func (r *rooms) share(room *backendRoom, held, free int) int {
 func (r *rooms) free(room *backendRoom) (free int) {
 	if room.Fetchers == nil {
 		idle := max(r.batch.Idle, len(r.batch.Workers)) - (len(r.batch.Workers) - len(r.workers))
-		return r.share(room, room.InFlight.All+room.taken.All, idle)
+		held := room.InFlight.All + room.taken.All
+		return min(r.share(room, held, idle), cmp.Or(room.MaxWorkers, math.MaxInt)-held)
 	}
 	for _, f := range room.fetchers {
 		free += f.Count - f.count

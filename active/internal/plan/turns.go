@@ -73,12 +73,20 @@ type Reading struct {
 	rooms *rooms
 }
 
-// Of returns the most calls of a group that can start.
-func (r Reading) Of(group string) int { return r.rooms.ofGroup(r.Lane, group) }
+// Of returns the most calls of a group's queue that can start. Those in the common queue are of many
+// groups, so one group's share does not bound them. If it did, the worker left over would end their turn.
+func (r Reading) Of(group string) int {
+	room := r.rooms.ofGroup(r.Lane, group)
+	if group == "" && room > 0 {
+		return r.Total
+	}
+	return room
+}
 
 // Table returns Of as data: its value for most groups, and the exceptions.
 func (r Reading) Table() (usual int, exceptions map[string]int) {
 	usual, exceptions = r.Of("\x00"), map[string]int{} // No group has that name.
+	exceptions[""] = r.Of("")
 	for group := range r.rooms.special(r.Backend) {
 		if room := r.Of(group); room != usual {
 			exceptions[group] = room

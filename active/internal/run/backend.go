@@ -56,7 +56,8 @@ type backend struct {
 	*traffic
 }
 
-// traffic is what this process knows of a backend's attempts. It outlasts a change of the terms.
+// traffic is what this process knows of a backend's attempts. It outlasts a change of the terms,
+// unless that is to or from fetching: the pacer hears nothing of fetched work, so it would never see an outage end.
 type traffic struct {
 	learned time.Time
 	pacing  atomic.Bool // The log says that the backend is paced.
@@ -80,7 +81,7 @@ func (r *Runner) Register(m Method) {
 	maps.DeleteFunc(next.backends, func(at call.Backend, _ *backend) bool { return at.Method == m.Name })
 	for name, terms := range m.Backends {
 		b := &backend{call.Backend{Method: m.Name, Name: name}, terms, &m, metrics, &traffic{learned: time.Now()}}
-		if known := old.backends[b.Backend]; known != nil {
+		if known := old.backends[b.Backend]; known != nil && known.Fetch == terms.Fetch {
 			b.traffic = known.traffic
 		}
 		next.backends[b.Backend] = b

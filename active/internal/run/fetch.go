@@ -91,29 +91,34 @@ func (r *Runner) Fetch(ctx context.Context, at call.Backend, node string, count 
 	fetcher := &plan.Fetcher{Node: node, Count: count, HeartbeatTimeout: b.HeartbeatTimeout, Timeout: b.Timeout}
 	reply, looked := r.fetchers.join(at, fetcher)
 	r.config.Inbox.Poll()
+	calls := r.await(ctx, reply, looked, until)
+	if calls == nil {
+		r.fetchers.dismiss(at, fetcher, nil)
+		calls = <-reply // A commit may have served it just before.
+	}
+	if err := ctx.Err(); err != nil {
+		r.release(calls)
+		return nil, err
+	}
+	return calls, nil
+}
+
+// await returns a fetcher's reply, or nil if the wait ends first. The time cannot run out before a commit has looked for work.
+func (r *Runner) await(ctx context.Context, reply <-chan []*call.Call, looked <-chan struct{}, until time.Time) []*call.Call {
 	var expired <-chan time.Time
-	for waits := true; waits; {
+	for {
 		select {
 		case calls := <-reply:
-			return calls, nil
+			return calls
 		case <-looked:
-			if looked, waits = nil, time.Now().Before(until); waits {
-				expired = time.After(time.Until(until))
-			}
+			looked, expired = nil, time.After(time.Until(until))
+			continue
 		case <-expired:
-			waits = false
 		case <-r.stopped:
-			waits = false
 		case <-ctx.Done():
-			waits = false
 		}
+		return nil
 	}
-	r.fetchers.dismiss(at, fetcher, nil)
-	calls := <-reply // A commit may have served it just before.
-	if ctx.Err() != nil {
-		r.release(calls)
-	}
-	return calls, ctx.Err()
 }
 
 // deliver hands fetchers the calls that a commit has claimed for them.

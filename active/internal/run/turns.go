@@ -61,11 +61,8 @@ func (r *Runner) Offer(batch *plan.Batch) {
 func (b *backend) offer(fetchers []*plan.Fetcher) *plan.Offer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	offer := &plan.Offer{Allowed: b.pacer.Allow(b.inFlight, time.Now()), InFlight: b.inFlight, Fetchers: fetchers, Turns: b.turns}
+	offer := &plan.Offer{Allowed: b.pacer.Allow(b.inFlight, time.Now()), InFlight: b.inFlight, MaxWorkers: b.MaxWorkers, Fetchers: fetchers, Turns: b.turns}
 	offer.InFlight.Groups, offer.Places = maps.Clone(b.inFlight.Groups), maps.Clone(b.turns.Places)
-	if b.MaxWorkers > 0 {
-		offer.Allowed.All = min(offer.Allowed.All, b.MaxWorkers-b.inFlight.All)
-	}
 	return offer
 }
 

@@ -127,6 +127,16 @@ func rerouted(d *Driver) {
 	if moved := d.ExpectGroups(claim().Started, "moves")[0]; moved.Backend != "new" {
 		d.Errorf("it starts at %q", moved.Backend)
 	}
+
+	// So does a call that starts in the commit that ends the one ahead of it.
+	ahead := d.Commit(d.Batch(1, Call(Get, "k"))).Started[0]
+	d.Add(Call(Put, "k"))
+	batch := d.Batch(9)
+	batch.Routes = map[string]call.Route{Put: {{Name: "only", Backend: call.DefaultBackend}}}
+	batch.Edits = []plan.Edit{{Name: ahead.Name(), Transition: Ending(call.End{Next: call.Succeeded})}}
+	if started := d.Commit(batch).Started; len(started) != 1 || len(started[0].Steps) != 1 {
+		d.Errorf("got %+v, want one call with its step", started)
+	}
 }
 
 func commonQueue(d *Driver) {
@@ -150,6 +160,20 @@ func commonQueue(d *Driver) {
 	d.ExpectGroups(d.Claim(9), "w late later big big")
 	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "off"}})
 	d.ExpectGroups(d.Claim(9), "off")
+
+	// Newcomers are not one group, and so leave no reserve by which another could end their turn.
+	addNewcomers("p q r s")
+	d.Add(Of("big")...)
+	for _, want := range []string{"p q", "r s", "big"} {
+		batch := d.Batch(2)
+		batch.Idle = 64
+		batch.Offers = func(at call.Backend) *plan.Offer {
+			offer := d.offer(at)
+			offer.InFlight.All = 8*batch.Idle - 10 // The backend's share is two more.
+			return offer
+		}
+		d.ExpectGroups(d.Commit(batch).Started, want)
+	}
 }
 
 func newGroups(d *Driver) {
