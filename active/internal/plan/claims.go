@@ -137,7 +137,7 @@ func (p *planner) cutShort(lane Lane) bool {
 			return true
 		}
 	}
-	return bytes > 0 && bytes >= p.batch.ReadBytes
+	return len(p.snapshot.Ready[lane]) >= p.rooms.worthReading(lane) || (bytes > 0 && bytes >= p.batch.ReadBytes)
 }
 
 // mayStart is checked before every attempt, whether its call is stored or new.

@@ -23,7 +23,7 @@ type Offer struct {
 
 // Turns is what a process remembers of its claims at a backend, to make the next ones fair.
 type Turns struct {
-	LastServed int64 // Of two backends, the one with the lower number is served first.
+	LastServed int64 // The number of its last claim. Of two backends, the one with the lower number is served first.
 	Starts     int   // It says which lane's turn it is.
 	Places     map[Kind]Place
 }
@@ -75,4 +75,22 @@ func (s *Snapshot) open() []call.Backend {
 		return cmp.Or(cmp.Compare(s.Offers[a].LastServed, s.Offers[b].LastServed), cmp.Compare(a.Method, b.Method), cmp.Compare(a.Name, b.Name))
 	})
 	return open
+}
+
+// rivals counts the backends that have had one of the last few claims, and at which more calls wait for
+// workers. One whose calls are all held back soon ceases to count.
+func (s *Snapshot) rivals(claims int) (rivals int) {
+	var last int64
+	for _, offer := range s.Offers {
+		if offer != nil {
+			last = max(last, offer.LastServed)
+		}
+	}
+	for at, offer := range s.Offers {
+		waiting := s.Backlog[at].Queued + s.Backlog[at].Retrying
+		if offer != nil && offer.Fetchers == nil && waiting > 0 && offer.LastServed > max(last-int64(claims), 0) {
+			rivals++
+		}
+	}
+	return rivals
 }

@@ -18,6 +18,7 @@ type rooms struct {
 	backends map[call.Backend]*backendRoom // It has an entry for each open backend, and for its whole method.
 	workers  []int64                       // Those that calls may still have.
 	suspects int
+	rivals   int // The backends that the workers are likely to be divided among.
 }
 
 type backendRoom struct {
@@ -37,7 +38,7 @@ type fetching struct {
 const fetchBytes = 1 << 20
 
 func newRooms(b *Batch, snapshot *Snapshot) *rooms {
-	r := &rooms{batch: b, snapshot: snapshot, backends: map[call.Backend]*backendRoom{}, workers: b.Workers}
+	r := &rooms{batch: b, snapshot: snapshot, backends: map[call.Backend]*backendRoom{}, workers: b.Workers, rivals: snapshot.rivals(len(b.Workers))}
 	if !b.Probation {
 		r.suspects = 1
 	}
@@ -118,6 +119,15 @@ func (r *rooms) ofGroup(lane Lane, group string) int {
 	}
 	inFlight, taken := room.InFlight.Groups[group], room.taken.Groups[group]
 	return min(most, r.within(room, lane, r.share(room, inFlight.All+taken.All, r.free(room)), allowed, inFlight, taken))
+}
+
+// worthReading bounds what is read from a lane, to twice its backend's likely part of the workers. Otherwise
+// each of many busy backends would have calls read for all the workers, and most of those would be left.
+func (r *rooms) worthReading(lane Lane) int {
+	if r.backends[lane.Backend].Fetchers != nil || r.rivals == 0 {
+		return math.MaxInt
+	}
+	return max(2*len(r.batch.Workers)/r.rivals, 1)
 }
 
 // special yields each group whose room at a backend may differ from that of the others. Some may come twice.

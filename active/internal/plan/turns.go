@@ -69,7 +69,7 @@ type Turn struct {
 type Reading struct {
 	Lane
 	Place
-	Total int // The most calls that can start.
+	Total int // The most calls that can start, or are worth reading.
 	rooms *rooms
 }
 
@@ -110,7 +110,7 @@ func (b *Batch) Readings(snapshot *Snapshot, lanes []Lane) (readings []Reading) 
 	rooms := newRooms(b, snapshot)
 	for _, lane := range lanes {
 		if room := rooms.ofLane(lane); room > 0 {
-			readings = append(readings, Reading{lane, snapshot.Offers[lane.Backend].Places[lane.Kind], room, rooms})
+			readings = append(readings, Reading{lane, snapshot.Offers[lane.Backend].Places[lane.Kind], min(room, rooms.worthReading(lane)), rooms})
 		}
 	}
 	return readings

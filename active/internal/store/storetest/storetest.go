@@ -36,6 +36,7 @@ func Run(t *testing.T, place Place) {
 		"limits refuse all but repeats":                      limits,
 		"lanes take turns":                                   turns,
 		"backends take turns, each under its own limit":      backendTurns,
+		"of many busy backends, few calls are read":          manyBackends,
 		"a lower priority gets a tenth of the starts":        priorities,
 		"a call follows the route until its first attempt":   rerouted,
 		"groups take turns, each in its own order":           groupTurns,

@@ -88,6 +88,23 @@ func backendTurns(d *Driver) {
 	d.ExpectGroups(d.Claim(9), "two")
 }
 
+func manyBackends(d *Driver) {
+	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_EachGroup{EachGroup: true}, MaxRunning: 1})
+	d.Add(append(ofBackends("1 2 3 4 5"), Of("a b c d")...)...)
+	batch := d.Batch(9, Of("new")...)
+	batch.Offers = func(at call.Backend) *plan.Offer {
+		offer := d.offer(at)
+		offer.LastServed = 1
+		return offer
+	}
+	// Six backends have had a recent claim, so three calls are read for each. Those unread still go before an arrival.
+	result := d.Commit(batch)
+	if d.ExpectGroups(result.Started, "1 2 3 4 5 a b c"); !result.More {
+		d.Error("the plan does not say that more calls are due")
+	}
+	d.ExpectGroups(d.Claim(9), "d new")
+}
+
 func priorities(d *Driver) {
 	for _, priority := range []call.Priority{call.Low, call.Normal, call.High} {
 		arrivals := Of(strings.Repeat(fmt.Sprint(priority, " "), 20))
