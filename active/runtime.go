@@ -129,7 +129,7 @@ func (r *Runtime) loadSettings(ctx context.Context) error {
 		r.config.Logger.Warn("starting paused: the store is a restored backup, so it lacks every cancel and answer since then. Catch up with those, and then resume the pool")
 		return r.settings.Adjust(ctx, plan.PauseIfRestored(call.Action{Actor: "restore", RPC: pause, Note: "the store is a restored backup"}))
 	case r.config.StartPaused:
-		r.config.Logger.Warn("starting paused: no call runs until the pool is resumed")
+		r.config.Logger.Warn("starting paused: no call runs until the pool is resumed. As after a restore, each unfinished call now counts as having been sent all its steps")
 		return r.settings.Adjust(ctx, plan.PauseAfterRestore(call.Action{Actor: "--start-paused", RPC: pause}))
 	default:
 		return nil

@@ -100,6 +100,23 @@ func TestARestoredCallCountsAsSentEveryStep(t *testing.T) {
 	})
 }
 
+func TestACallThatHasLostItsStepsFails(t *testing.T) {
+	onBothStores(t, func(t *testing.T, store string) {
+		r := start(t, Config{Store: store}, inSteps(UndoSend, UndoSend, UndoNever))
+		id := r.once(&jobsv1.Job{Key: "k"})
+		first := r.nextWork("a")
+		r.pause()
+		r.end(first, nil, queued)
+		execSQL(t, store, `UPDATE calls SET detail = x'ff'`, `UPDATE orderd_live SET detail = '\xff'`)
+		r = r.restart()
+		r.resume()
+		wantEqual(t, "code", codes.Code(r.await(id, failed).GetFailure().GetCode()), codes.DataLoss)
+		wantEqual(t, "handlers", len(r.handlers), 0)
+		wantError(t, errorOf(r.refund("k")), codes.FailedPrecondition, "DAMAGED")
+		wantEqual(t, "settled by hand", r.must(r.complete("k", Answer{})).State, Succeeded)
+	})
+}
+
 func TestStepsNeedNamesOfTheirOwn(t *testing.T) {
 	t.Parallel()
 	r := start(t, Config{Store: sqliteFile(t)})

@@ -29,7 +29,7 @@ type Config struct {
 	OrderRetention time.Duration `group:"Store" placeholder:"DURATION" help:"Erase the personal data of confirmed, rejected and cancelled orders this long after they finished, in hours: 90 days is 2160h. 0, the default, means never."`
 	AuditRetention time.Duration `group:"Store" help:"How long audit entries are kept."`
 	EventRetention time.Duration `group:"Store" help:"How long the feed keeps an event."`
-	StartPaused    bool          `group:"Store" help:"Pause the pool before anything can run, as after a restore. orderctl pool resume ends that."`
+	StartPaused    bool          `group:"Store" help:"Take the store for a restored backup: pause the pool until orderctl pool resume, and count unfinished orders as sent every step."`
 	Lease          time.Duration `group:"Store" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
 
 	FulfillURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that fulfils each order."`

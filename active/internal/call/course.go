@@ -23,7 +23,7 @@ func (c *Call) moveOn(now Time) {
 		c.finish(Succeeded, nil, now)
 	case c.Steps[i].answer != StepRejected:
 		c.queueAt(i, now)
-	case c.forwardOnly():
+	case c.forwardOnly:
 		c.goTo(i)
 		c.finish(Exhausted, c.Steps[i].Failure, now)
 	default:
@@ -47,7 +47,7 @@ func (c *Call) undoNext(now Time) {
 		}
 	}
 	c.finish(c.undoing.ends, c.undoing.cause, now)
-	c.undoing, c.restored, c.neverExpires = undoing{}, false, c.forwardOnly()
+	c.undoing, c.restored, c.undoRefused = undoing{}, false, false
 }
 
 func (c *Call) goTo(step int) { c.Step, c.Backend = step, c.Steps[step].Backend }
@@ -120,7 +120,8 @@ func (c *Call) keepAnswer(step int, end End, now Time) {
 	if end.Next == Rejected {
 		c.noteRejection(end.Failure)
 	} else if c.Steps[step].Undo == Never {
-		if c.neverExpires = true; c.Undoing() && c.undoing.sendings == 0 {
+		c.forwardOnly = true
+		if c.Undoing() && c.undoing.sendings == 0 {
 			c.callOffUndoing(now)
 		}
 	}
@@ -140,7 +141,7 @@ func (c *Call) undoEnded(end End, now Time) {
 	case end.Next == Rejected && c.undoing.refusable:
 		c.noteRejection(end.Failure)
 		c.keepEvent(Queued, end.Failure.GetMessage())
-		c.neverExpires = true
+		c.undoRefused = true
 		c.callOffUndoing(now)
 		c.moveOn(now)
 	default:
@@ -166,9 +167,13 @@ func (c *Call) callOffUndoing(now Time) {
 func (c *Call) cancelSteps(cause *activev1.Failure, refusable bool, now Time) {
 	c.undoing = undoing{ends: Cancelled, cause: cause, refusable: refusable}
 	if c.restored {
-		for i := range c.Steps {
-			c.editStep(i, now, func(s *Step) { s.tried, s.sendings = true, s.sendings+1 })
-		}
+		c.assumeAllSent(now)
+	}
+}
+
+func (c *Call) assumeAllSent(now Time) {
+	for i := range c.Steps {
+		c.editStep(i, now, func(s *Step) { s.tried, s.sendings = true, s.sendings+1 })
 	}
 }
 
@@ -208,6 +213,10 @@ func (c *Call) AfterRestore(restore Time) *Call {
 	next.lastRestore, next.restored = restore, !c.State.Final() || c.State == Exhausted
 	if c.Undoing() {
 		next.undoing.sendings++
+	}
+	if c.undoing.refusable { // The undoing may have been refused since, and the call have gone on.
+		next.Steps = slices.Clone(c.Steps)
+		next.assumeAllSent(restore)
 	}
 	return &next
 }

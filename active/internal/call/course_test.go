@@ -40,7 +40,10 @@ var stepEdits = map[string]func(c *Call, text string) Transition{
 	"beat":     func(c *Call, work string) Transition { return Heartbeat{Work: workOf(c, work)}.Apply },
 	"yes":      func(c *Call, work string) Transition { return Answer{End: receipt(""), Work: workOf(c, work)}.Apply },
 	"no":       func(c *Call, work string) Transition { return Answer{End: rejection(""), Work: workOf(c, work)}.Apply },
-	"unnamed":  func(*Call, string) Transition { return Answer{End: receipt("")}.Apply },
+	"failure": func(c *Call, _ string) Transition {
+		return AttemptEnd{Work{Attempt: c.Attempts}, func(*Call) End { return End{Next: Retrying} }}.Apply
+	},
+	"unnamed": func(*Call, string) Transition { return Answer{End: receipt("")}.Apply },
 }
 
 // afterStep has the words of a story that are for calls with steps.
@@ -57,11 +60,19 @@ func afterStep(c *Call, word, text string) *Call {
 			"yes": receipt(""), "no": rejection(""), "later": {Next: Awaiting}, "failed": {Next: Retrying},
 			"unsent": {Next: Retrying, Unsent: true}, "exhausted": {Next: Exhausted}, "released": Released(),
 		}[text], noon).AsOf(noon)
+	case "fetch":
+		return c.Fetched("till", time.Minute, time.Hour, noon)
+	case "damage":
+		c.Detail = DecodeDetail([]byte{0xff})
+		return c.AsOf(noon)
 	case "restore":
 		return c.AfterRestore(noon.Add(time.Second))
 	case "kept":
-		next, _ := LateAnswer{Answer{End: receipt(""), Work: workOf(c, text)}, "late"}.Apply(c, noon)
-		return next
+		answer := Answer{End: receipt(""), Work: workOf(c, text)}
+		if answer.TooLate(c, nil) {
+			c, _ = LateAnswer{answer, "late"}.Apply(c, noon)
+		}
+		return c
 	}
 	next, err := stepEdits[word](c, text)(c, noon)
 	if err != nil {
@@ -146,6 +157,12 @@ func TestTheCourseOfACallWithSteps(t *testing.T) {
 			{shop + "confirm start withdraw end:released", "queued -b Du."},
 			{shop + "confirm start withdraw end:unsent", "queued -a u.."},
 			{shop + "confirm start withdraw end:no confirm", "cancelled UR."},
+			{shop + "confirm fetch withdraw", "held b DS."},
+			{shop + "confirm fetch withdraw beat:b", "CANCELLED"},
+			{shop + "confirm fetch withdraw failure", "queued -b Du."},
+			{shop + "confirm fetch withdraw yes:b fetch beat:-b", "held -b Du."},
+			{shop + "confirm fetch expire", "held b DS."},
+			{shop + "confirm fetch expire yes:b", "queued -b Du."},
 			{shop + "confirm start expire", "running b DS."},
 			{shop + "confirm start expire end:yes", "queued -b Du."},
 			{shop + "confirm start expire end:exhausted", "queued -b Du."},
@@ -167,12 +184,17 @@ func TestTheCourseOfACallWithSteps(t *testing.T) {
 			{shop + two + "defer force fail yes:c confirm confirm", "cancelled UUD"},
 			{shop + two + "defer force " + two + "yes:c", "CANCELLED"},
 			{shop + two + "defer force " + two + "kept:c", "cancelled UUD"},
+			{shop + two + "defer force " + two + "reopen reject kept:c", "rejected R.D"},
+			{shop + two + "fetch force yes:c", "succeeded DDD"},
 		},
 		"a never step has succeeded": {
 			{"route:send,never,skip " + two + "expire", "queued c DD."},
 			{"route:send,never,skip " + two + "force", "ALREADY_STARTED"},
 			{"route:send,never,skip " + two + "reject", "exhausted c DDR"},
 			{"route:send,never,skip " + two + "expire reject reopen", "queued c DD."},
+			{shop + two + "confirm reopen force", "ALREADY_STARTED"},
+			{shop + two + "confirm reopen reject", "exhausted c DDR"},
+			{shop + two + "confirm reopen reject reopen withdraw", "ALREADY_STARTED"},
 		},
 		"a step's attempts run out": {
 			{shop + "confirm exhaust", "exhausted b DS."},
@@ -242,6 +264,18 @@ func TestTheCourseOfACallWithSteps(t *testing.T) {
 			{undoable + "confirm restore expire", "queued -c DSu"},
 			{shop + two + "defer force restore yes:c", "queued -b DuD"},
 			{shop + "withdraw restore reopen restore withdraw", "cancelled ..."},
+			{undoable + "confirm start withdraw restore end:failed", "queued -c DSu"},
+		},
+		"its stored detail is damaged": {
+			{shop + "confirm damage", "exhausted b "},
+			{shop + "confirm start damage", "exhausted b "},
+			{shop + "confirm fetch damage", "exhausted b "},
+			{shop + "confirm damage reopen", "DAMAGED"},
+			{shop + "confirm damage force", "DAMAGED"},
+			{shop + "confirm damage unnamed", "succeeded "},
+			{shop + "confirm reject confirm damage reopen", "DAMAGED"},
+			{shop + "damage", "exhausted a "},
+			{shop + "damage reopen " + shop + "confirm", "queued b D.."},
 		},
 		"an answer names its work": {
 			{shop + "defer unnamed", ErrWorkUnnamed.Error()},

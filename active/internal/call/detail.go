@@ -41,8 +41,10 @@ type Detail struct {
 	// Step is the index of the one that the call is at, or was last at.
 	Step    int
 	undoing undoing
-	// neverExpires is set once a step that cannot be undone has succeeded, or a backend has refused the first undoing.
-	neverExpires bool
+	// forwardOnly is set once a step that cannot be undone has succeeded. It stays set if that step is sent again.
+	forwardOnly bool
+	// undoRefused says that a backend has refused the first undoing, so that the call went on.
+	undoRefused bool
 	// restored says that the call was open in a backup. LastRestore is the latest restore that it has been checked against.
 	restored    bool
 	lastRestore Time
@@ -65,8 +67,9 @@ type Detail struct {
 	pastEvents     []pastEvent
 	pastEventCount int32
 	lateAnswer     string
-	// damaged is the length of a stored detail that could not be decoded.
-	damaged int
+	// damaged says that a stored detail could not be decoded, now or earlier. If now, undecoded is its length.
+	damaged   bool
+	undecoded int
 }
 
 // Encode returns the stored form.
@@ -86,17 +89,17 @@ func (d *Detail) Encode() []byte {
 		PastEvents: past, PastEventCount: d.pastEventCount, LateAnswer: d.lateAnswer,
 		RoundRejected: d.roundRejected, Rejections: d.rejections,
 		Steps: encodeSteps(d.Steps), Step: int32(d.Step), Undoing: d.undoing.encode(),
-		NeverExpires: d.neverExpires, Restored: d.restored, LastRestore: int64(d.lastRestore),
+		ForwardOnly: d.forwardOnly, UndoRefused: d.undoRefused, Damaged: d.damaged, Restored: d.restored, LastRestore: int64(d.lastRestore),
 	})
 	return encoded
 }
 
-// DecodeDetail is the inverse of Encode. It does not fail: a call can go on
-// without its detail, and one damaged row must not stop a claim or a list.
+// DecodeDetail is the inverse of Encode. It does not fail, since one
+// damaged row must not stop a claim or a list. See [Call.Damaged].
 func DecodeDetail(encoded []byte) Detail {
 	var stored storedv1.Detail
 	if err := proto.Unmarshal(encoded, &stored); err != nil || uint32(stored.GetStep()) >= uint32(max(len(stored.GetSteps()), 1)) {
-		return Detail{Progress: "its stored history is damaged", damaged: len(encoded)}
+		return Detail{Progress: "its stored history is damaged", damaged: true, undecoded: len(encoded)}
 	}
 	var past []pastEvent
 	for _, event := range stored.GetPastEvents() {
@@ -113,7 +116,8 @@ func DecodeDetail(encoded []byte) Detail {
 		sentAmendments: stored.GetSentAmendments(), pastEvents: past, pastEventCount: stored.GetPastEventCount(), lateAnswer: stored.GetLateAnswer(),
 		roundRejected: stored.GetRoundRejected(), rejections: stored.GetRejections(),
 		Steps: decodeSteps(stored.GetSteps()), Step: int(stored.GetStep()), undoing: decodeUndoing(stored.GetUndoing()),
-		neverExpires: stored.GetNeverExpires(), restored: stored.GetRestored(), lastRestore: Time(stored.GetLastRestore()),
+		forwardOnly: stored.GetForwardOnly(), undoRefused: stored.GetUndoRefused(), damaged: stored.GetDamaged(),
+		restored: stored.GetRestored(), lastRestore: Time(stored.GetLastRestore()),
 	}
 }
 
@@ -128,7 +132,7 @@ func (d *Detail) Attempt(number int32) *activev1.Attempt {
 }
 
 func (d *Detail) size() int {
-	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.lateAnswer) + 10*len(d.rejections) + d.damaged
+	size := len(d.Progress) + len(d.CancelReason) + proto.Size(d.Result) + proto.Size(d.Failure) + len(d.lateAnswer) + 10*len(d.rejections) + d.undecoded
 	for _, event := range d.pastEvents {
 		const framing = 12
 		size += framing + len(event.reason)

@@ -23,11 +23,17 @@ type world struct {
 	sent   []request // Each may land at any time, and again.
 	said   []Answer  // So may each of these, as a callback.
 	forced bool
-	// backup is dropped once the call does what a restore cannot make up for: an undoing or a reopening.
-	backup *Call
+	// pastReturn is set once the call has had the receipt of a step that cannot be undone, while it was not undoing.
+	pastReturn bool
+	// A restore cannot make up for a reopening or an undoing, so backup is not used after those.
+	backup       *Call
+	sentAtBackup int
 }
 
-type request struct{ step, work, undoes string }
+type request struct {
+	step, work, undoes string
+	attempt            int32
+}
 
 var worldPolicy = Policy{MinPause: time.Second, MaxPause: time.Minute, MaxAttempts: 3}
 
@@ -66,6 +72,9 @@ func (w *world) act() {
 	switch n := w.dice.IntN(100); {
 	case n < 60:
 		w.attempt(false)
+	case n < 63 && len(w.sent) > 0:
+		failed := w.sent[max(0, len(w.sent)-1-w.dice.IntN(3))]
+		w.apply("failure", AttemptEnd{Work{failed.work, identity, failed.attempt}, failure}.Apply)
 	case n < 70 && len(w.sent) > 0:
 		w.land(w.sent[w.dice.IntN(len(w.sent))], !w.oneIn(5))
 	case n < 82 && len(w.said) > 0:
@@ -84,50 +93,81 @@ func (w *world) act() {
 			w.backup = nil
 		}
 	case w.backup == nil:
-		w.backup = w.call
+		w.backup, w.sentAtBackup = w.call, len(w.sent)
 	default:
-		restored := w.backup.AfterRestore(w.now)
-		if restored.State == Running {
-			restored = restored.Ended(End{Next: Retrying}, w.now)
-		}
-		w.store("restore", restored)
+		w.restore()
 	}
+}
+
+func (w *world) restore() {
+	for _, r := range w.sent[w.sentAtBackup:] {
+		if r.undoes != "" && !w.books[r.undoes].Gone {
+			w.backup = nil
+			return
+		}
+	}
+	restored := w.backup.AfterRestore(w.now)
+	if restored.State == Running {
+		restored = restored.Ended(End{Next: Retrying}, w.now)
+	}
+	// A cancel in the backup stands, even if the call went on to a step that cannot be undone.
+	w.forced, w.pastReturn = w.forced || w.backup.Undoing(), false
+	w.store("restore", restored)
+}
+
+func failure(c *Call) End {
+	return worldPolicy.After(c, Failure{Code: codes.Unavailable, Message: "down"})
 }
 
 // attempt starts an attempt, or ends the one that is open.
 func (w *world) attempt(peace bool) {
 	c := w.call
-	failure := worldPolicy.After(c, Failure{Code: codes.Unavailable, Message: "down"})
 	switch {
 	case c.State.Final():
-		return
 	case c.AtUndo() && c.Reason() == "gone" && w.oneIn(2):
-		w.books[c.UndoesWorkID(identity)] = ledger.Entry{}
+		w.books[c.UndoesWorkID(identity)], w.backup = ledger.Entry{}, nil
 		w.apply("by hand", Answer{End: receipt("by hand"), Work: Work{ID: c.WorkID(identity), Identity: identity}}.Apply)
-		return
 	case c.State == Awaiting:
-		w.store("no callback", c.Ended(failure, w.now))
-		return
-	case c.State != Running:
+		w.store("no callback", c.Ended(failure(c), w.now))
+	case c.State == Held && (peace || !w.oneIn(4)):
+		held := requestOf(c)
+		answer := Answer{End: w.land(held, peace || !w.oneIn(5)), Work: Work{ID: held.work, Identity: identity}, Amendments: &c.Amendments}
+		if !w.apply("the holder answers", answer.Apply) {
+			w.fail("the holder's answer was not taken")
+		}
+	case c.State == Held:
+		w.store("silence", c.Ended(failure(c), w.now))
+	case c.State == Running:
+		w.send(peace)
+	case w.oneIn(3):
+		w.store("fetch", c.Fetched("till", time.Minute, time.Hour, w.now))
+		w.sent = append(w.sent, requestOf(w.call))
+	default:
 		w.store("start", c.Started(Claimant{}, 1, w.now))
-		return
-	case !peace && w.oneIn(8):
-		failure.Unsent = true
-		w.store("unsent", c.Ended(failure, w.now))
+	}
+}
+
+// send ends a running attempt.
+func (w *world) send(peace bool) {
+	c, failed := w.call, failure(w.call)
+	if !peace && w.oneIn(8) {
+		failed.Unsent = true
+		w.store("unsent", c.Ended(failed, w.now))
 		return
 	}
-	sent := request{c.Steps[c.Step].Name, c.WorkID(identity), c.UndoesWorkID(identity)}
-	if w.sent = append(w.sent, sent); sent.undoes != "" {
-		w.backup = nil
-	}
+	w.sent = append(w.sent, requestOf(c))
 	switch n := w.dice.IntN(10); {
 	case peace || n < 6:
-		w.store("answer", c.Ended(w.land(sent, peace || !w.oneIn(5)), w.now))
+		w.store("answer", c.Ended(w.land(requestOf(c), peace || !w.oneIn(5)), w.now))
 	case n < 8:
-		w.store("timeout", c.Ended(failure, w.now))
+		w.store("timeout", c.Ended(failed, w.now))
 	default:
 		w.store("later", c.Ended(End{Next: Awaiting, Pause: time.Hour}, w.now))
 	}
+}
+
+func requestOf(c *Call) request {
+	return request{c.Steps[c.Step].Name, c.WorkID(identity), c.UndoesWorkID(identity), c.Attempts}
 }
 
 // land has a backend act on a request, and returns its answer.
@@ -161,7 +201,11 @@ func (w *world) store(what string, c *Call) {
 }
 
 func (w *world) check() {
+	if w.pastReturn && w.call.Undoing() {
+		w.fail("it is undone, although a step that cannot be undone has succeeded")
+	}
 	for _, step := range w.call.Steps {
+		w.pastReturn = w.pastReturn || (step.Undo == Never && step.State() == StepDone && !w.call.Undoing())
 		var err error
 		switch state := w.call.State; {
 		case step.Undo == Skip:

@@ -59,6 +59,8 @@ func (how Cancel) Apply(c *Call, now Time) (*Call, error) {
 		return refuseAnswered(c)
 	case c.answered():
 		return refuseSent("cancel", "")
+	case c.effectsUnknown() && c.State != Cancelled:
+		return refuseDamaged()
 	case len(c.Steps) > 0:
 		return how.applyToSteps(c, now)
 	case c.Sent() && !how.Force:
@@ -184,14 +186,15 @@ func (a Answer) Apply(c *Call, now Time) (*Call, error) {
 // TooLate reports whether the answer tells of work that a cancel has overtaken, and that nothing will undo.
 // Next is what Apply has made of the call: nil if it refused the answer.
 func (a Answer) TooLate(c, next *Call) bool {
-	if next == nil {
-		_, undo := a.step(c)
-		return c.State == Cancelled && !undo
+	if next != nil {
+		return !c.forwardOnly && next.forwardOnly && next.Undoing()
 	}
-	return c.Undoing() && !c.forwardOnly() && next.Undoing() && next.forwardOnly()
+	// A call that was reopened after a forced cancel may be rejected before it gets back to the step that was left open.
+	i, undo := a.step(c)
+	return !undo && (c.State == Cancelled || (c.State == Rejected && i >= 0 && c.Steps[i].State() == StepStarted))
 }
 
-// LateAnswer keeps the summary of an answer that came for a cancelled call. A repeat changes nothing.
+// LateAnswer keeps the summary of an answer that came too late. A repeat changes nothing.
 // An erased call keeps no summary, so any answer after its first counts as a repeat.
 type LateAnswer struct {
 	Answer
@@ -199,7 +202,7 @@ type LateAnswer struct {
 }
 
 func (a LateAnswer) Apply(c *Call, now Time) (*Call, error) {
-	if i, undo := a.step(c); i >= 0 && !undo && c.State == Cancelled && c.Steps[i].tried && c.Steps[i].answer == 0 {
+	if i, undo := a.step(c); i >= 0 && !undo && (c.State == Cancelled || c.State == Rejected) && c.Steps[i].tried && c.Steps[i].answer == 0 {
 		next := c.next()
 		next.lateAnswer = a.Summary
 		next.keepAnswer(i, a.End, now)
@@ -247,6 +250,8 @@ func (how Retry) Apply(c *Call, now Time) (*Call, error) {
 	switch {
 	case c.Erased && !how.Delivery:
 		return nil, ErrErased
+	case c.effectsUnknown():
+		return refuseDamaged()
 	case c.State == Queued || c.State == Scheduled:
 		return refuse(reason, "", "is queued already")
 	case c.State == Awaiting && c.Expired(now):

@@ -69,7 +69,7 @@ func after(steps string) *Call {
 }
 
 var stateNames = map[State]string{
-	Queued: "queued", Running: "running", Retrying: "retrying", Awaiting: "awaiting",
+	Queued: "queued", Running: "running", Retrying: "retrying", Awaiting: "awaiting", Held: "held",
 	Succeeded: "succeeded", Rejected: "rejected", Exhausted: "exhausted", Cancelled: "cancelled",
 }
 

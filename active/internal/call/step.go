@@ -109,11 +109,6 @@ func (c *Call) HasStepInForce() bool {
 	return slices.ContainsFunc(c.Steps, func(s Step) bool { return s.inForce() && s.State() != StepRejected })
 }
 
-// forwardOnly reports whether a step that cannot be undone has succeeded.
-func (c *Call) forwardOnly() bool {
-	return slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Undo == Never && s.answer == StepDone })
-}
-
 // undoable reports whether the call has steps, and all that it may have done can be undone.
 func (c *Call) undoable() bool {
 	return len(c.Steps) > 0 && !slices.ContainsFunc(c.Steps, func(s Step) bool {
@@ -125,7 +120,8 @@ func (c *Call) undoable() bool {
 func (c *Call) editStep(i int, now Time, edit func(*Step)) {
 	step := &c.Steps[i]
 	before := step.State()
-	if edit(step); step.State() != before {
+	edit(step)
+	if step.State() != before {
 		step.Changed = c.notBeforeAccepted(now)
 	}
 }

@@ -17,7 +17,7 @@ func (how Cancel) applyToSteps(c *Call, now Time) (*Call, error) {
 	switch {
 	case c.State == Cancelled || c.Undoing():
 		return c, nil
-	case c.forwardOnly():
+	case c.forwardOnly:
 		return refuse("ALREADY_STARTED", "", "has completed a step that cannot be undone, so it is too late to cancel it")
 	case !c.undoable() && !how.Force && c.restored:
 		return refuse("ALREADY_STARTED", fault.Force, "comes from a restored backup, and may since have been sent a step that cannot be undone")
@@ -25,7 +25,8 @@ func (how Cancel) applyToSteps(c *Call, now Time) (*Call, error) {
 		return refuse("ALREADY_STARTED", fault.Force, "has been sent a step that cannot be undone, so it is too late to cancel it")
 	}
 	next := c.next()
-	if next.withdraw(cancellation(how.Reason), !how.Force, now); c.Erased && next.Undoing() {
+	next.withdraw(cancellation(how.Reason), !how.Force, now)
+	if c.Erased && next.Undoing() { // A backend cannot undo what it is no longer told.
 		return nil, ErrErased
 	}
 	return next, nil
@@ -81,7 +82,8 @@ func (a Answer) applyToSteps(c *Call, now Time) (*Call, error) {
 		return c.Ended(a.End, now), nil
 	}
 	next := c.next()
-	if next.keepAnswer(i, a.End, now); current || (c.AtUndo() && !next.Undoing()) {
+	next.keepAnswer(i, a.End, now)
+	if calledOff := c.AtUndo() && !next.Undoing(); current || calledOff {
 		next.moveOn(now)
 	}
 	return next, nil

@@ -13,7 +13,7 @@ func (c *Call) window() (start, expire Time) {
 	switch {
 	case c.Undoing():
 		return 0, 0
-	case c.neverExpires:
+	case c.forwardOnly || c.undoRefused:
 		return c.Start, 0
 	default:
 		return c.Start, c.Expire
@@ -31,8 +31,8 @@ func (c *Call) early(now Time) bool {
 	return start > now
 }
 
-// InWindow reports whether the call's start and expiry times allow an attempt to start now.
-func (c *Call) InWindow(now Time) bool { return !c.early(now) && !c.Expired(now) }
+// InWindow reports whether the call's start and expiry times are known, and allow an attempt to start now.
+func (c *Call) InWindow(now Time) bool { return !c.Damaged() && !c.early(now) && !c.Expired(now) }
 
 // outlastsExpiry reports whether the call's attempt goes on past the expiry time.
 // All do, except the wait for the answer to a step that can be undone.
@@ -41,8 +41,11 @@ func (c *Call) outlastsExpiry() bool {
 }
 
 // AsOf applies the call's start and expiry times: it schedules, queues, undoes or ends the
-// call, or returns c itself if nothing changes.
+// call, or returns c itself if nothing changes. It also fails a damaged call.
 func (c *Call) AsOf(now Time) *Call {
+	if c.Damaged() && !c.State.Final() {
+		return c.failedAsDamaged(now)
+	}
 	if c.State.Final() || c.outlastsExpiry() {
 		return c
 	}
@@ -85,6 +88,8 @@ func (c *Call) Resting(now Time) bool { return c.State == Retrying && c.Due > no
 // Alarm is when the call next changes by time alone, or zero if it never does.
 func (c *Call) Alarm(now Time) Time {
 	switch _, expire := c.window(); {
+	case c.Damaged() && !c.State.Final():
+		return 1 // Long overdue, which also takes the call out of its lane.
 	case c.State == Awaiting && expire != 0 && !c.outlastsExpiry():
 		return min(c.Heard.Add(c.CallbackTimeout), expire+1)
 	case c.State == Awaiting:

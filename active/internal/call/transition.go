@@ -240,7 +240,7 @@ func (c *Call) Retried(now Time) *Call {
 func (c *Call) reopen(now Time) {
 	c.keepReason()
 	c.State, c.Due, c.Spent, c.Finished = Queued, now, 0, 0
-	c.Result, c.Failure, c.lateAnswer = nil, nil, ""
+	c.Result, c.Failure, c.lateAnswer, c.damaged = nil, nil, "", false
 	c.keepReason()
 }
 

@@ -103,7 +103,7 @@ func (p *planner) startNext(lane *candidates) bool {
 		case routed.Backend == c.Backend && p.mayStart(routed):
 			p.update(c, p.start(routed))
 			return true
-		case routed.Backend != c.Backend || turn.Group != c.Group: // It moves out of the way, to its new backend or its own queue.
+		case routed.Backend != c.Backend || turn.Group != c.Group || c.Damaged(): // It moves out of the way: to its new backend, its own queue, or its alarm.
 			p.update(c, routed.DueAt(c.Due))
 			p.plan.More = true
 		}

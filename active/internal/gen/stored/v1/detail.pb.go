@@ -58,9 +58,11 @@ type Detail struct {
 	Steps           []*Step      `protobuf:"bytes,130,rep,name=steps,proto3" json:"steps,omitempty"`
 	Step            int32        `protobuf:"varint,131,opt,name=step,proto3" json:"step,omitempty"`
 	Undoing         *Undoing     `protobuf:"bytes,132,opt,name=undoing,proto3" json:"undoing,omitempty"`
-	NeverExpires    bool         `protobuf:"varint,133,opt,name=never_expires,json=neverExpires,proto3" json:"never_expires,omitempty"`
+	UndoRefused     bool         `protobuf:"varint,133,opt,name=undo_refused,json=undoRefused,proto3" json:"undo_refused,omitempty"`
 	Restored        bool         `protobuf:"varint,134,opt,name=restored,proto3" json:"restored,omitempty"`
 	LastRestore     int64        `protobuf:"varint,135,opt,name=last_restore,json=lastRestore,proto3" json:"last_restore,omitempty"`
+	ForwardOnly     bool         `protobuf:"varint,136,opt,name=forward_only,json=forwardOnly,proto3" json:"forward_only,omitempty"`
+	Damaged         bool         `protobuf:"varint,137,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -291,9 +293,9 @@ func (x *Detail) GetUndoing() *Undoing {
 	return nil
 }
 
-func (x *Detail) GetNeverExpires() bool {
+func (x *Detail) GetUndoRefused() bool {
 	if x != nil {
-		return x.NeverExpires
+		return x.UndoRefused
 	}
 	return false
 }
@@ -310,6 +312,20 @@ func (x *Detail) GetLastRestore() int64 {
 		return x.LastRestore
 	}
 	return 0
+}
+
+func (x *Detail) GetForwardOnly() bool {
+	if x != nil {
+		return x.ForwardOnly
+	}
+	return false
+}
+
+func (x *Detail) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
 }
 
 // One part of a call's work.
@@ -587,7 +603,7 @@ var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xae\b\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xeb\b\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
@@ -623,10 +639,12 @@ const file_stored_v1_detail_proto_rawDesc = "" +
 	"\atimeout\x18w \x01(\x03R\atimeout\x12&\n" +
 	"\x05steps\x18\x82\x01 \x03(\v2\x0f.stored.v1.StepR\x05steps\x12\x13\n" +
 	"\x04step\x18\x83\x01 \x01(\x05R\x04step\x12-\n" +
-	"\aundoing\x18\x84\x01 \x01(\v2\x12.stored.v1.UndoingR\aundoing\x12$\n" +
-	"\rnever_expires\x18\x85\x01 \x01(\bR\fneverExpires\x12\x1b\n" +
+	"\aundoing\x18\x84\x01 \x01(\v2\x12.stored.v1.UndoingR\aundoing\x12\"\n" +
+	"\fundo_refused\x18\x85\x01 \x01(\bR\vundoRefused\x12\x1b\n" +
 	"\brestored\x18\x86\x01 \x01(\bR\brestored\x12\"\n" +
-	"\flast_restore\x18\x87\x01 \x01(\x03R\vlastRestore\"\xa0\x03\n" +
+	"\flast_restore\x18\x87\x01 \x01(\x03R\vlastRestore\x12\"\n" +
+	"\fforward_only\x18\x88\x01 \x01(\bR\vforwardOnly\x12\x19\n" +
+	"\adamaged\x18\x89\x01 \x01(\bR\adamaged\"\xa0\x03\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\abackend\x18\x02 \x01(\tR\abackend\x12\x12\n" +
