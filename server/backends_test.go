@@ -120,7 +120,7 @@ func TestTheFlagsTheProgramAndTheFileMustAgree(t *testing.T) {
 		{"default is also set by", func(c *Config) { c.FulfillURL = "http://127.0.0.1:1" }},
 		{"--no-backend contradicts", func(c *Config) { c.NoBackend = true }},
 		{"also a --backend-token", func(c *Config) { c.BackendTokens = []string{"hunter2"} }},
-		{"is also a backend token", func(c *Config) { c.AdminTokens = []string{"hunter2"} }},
+		{"an admin token is also a token in the token_file of default", func(c *Config) { c.AdminTokens = []string{"hunter2"} }},
 	} {
 		config := withBackends(t, "backends: {default: {fetch: true, token_file: till.token}}")
 		test.change(&config)

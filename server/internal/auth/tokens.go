@@ -3,7 +3,6 @@ package auth
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -17,6 +16,14 @@ type Token struct {
 	Name   string // may be empty
 	// Backend, unless it is empty, is the backend whose orders the token is for. One token may be given for several.
 	Backend string
+}
+
+// kind says where to look for a token that an error is about.
+func (t Token) kind() string {
+	if t.Backend != "" {
+		return "a token in the token_file of " + t.Backend
+	}
+	return t.Role.token()
 }
 
 // A Caller is whoever shows a token. It never changes, and does not hold the token.
@@ -80,13 +87,13 @@ func callersOf(given []Token) (map[digest]*Caller, error) {
 		case same == nil:
 			callers[digest] = &Caller{Role: token.Role, Name: token.Name, digest: digest}
 		case same.Role != token.Role:
-			return nil, fmt.Errorf("%s is also %s: give each role its own", same.Role.token(), token.Role.token())
+			return nil, fmt.Errorf("%s is also %s: give each role its own", same.Role.token(), token.kind())
 		case (same.backends == nil) != (token.Backend == ""):
-			return nil, errors.New("a token in a backend's token_file is also a --backend-token, which sees every order: give the backend its own")
+			return nil, fmt.Errorf("%s is also a --backend-token, which sees every order: give the backend its own", token.kind())
 		case same.Name == "":
 			same.Name = token.Name
 		case token.Name != "" && token.Name != same.Name:
-			return nil, fmt.Errorf("%s has two names, so the audit trail could not tell them apart: give each name its own", token.Role.token())
+			return nil, fmt.Errorf("%s has two names, so the audit trail could not tell them apart: give each name its own", token.kind())
 		}
 		if token.Backend != "" {
 			callers[digest].backends = append(callers[digest].backends, token.Backend)
