@@ -84,7 +84,7 @@ func (s *Store) findFronts(ctx context.Context, slow time.Duration) error {
 			var at call.Backend
 			var seq, due int64
 			err := row.Scan(&at.Method, &at.Name, &seq, &due, &took)
-			found[at] = min(now, call.TimeOf(seq), call.Time(due))
+			found[at] = min(now, call.TimeOf(seq), call.Time(due)).Add(-clockTolerance) // Later calls can be due a little earlier.
 			return err
 		}, `
 			SELECT method, backend, coalesce(seq, 9e18::bigint), coalesce(nullif(due, 0), 9e18::bigint), clock_timestamp() - statement_timestamp()
