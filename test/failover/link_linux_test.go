@@ -64,7 +64,7 @@ func TestLargeResultsAreStoredOverASlowLink(t *testing.T) {
 	const orders = 64
 	database, shop := testenv.Postgres(t), newShop(t)
 	relay := testenv.NewRelay(t, database)
-	r := start(t, relay.URL, shop.flag)
+	r := start(t, relay.URL, shop.flag, "--workers=96")
 	confirm := shop.hold(upTo(orders)...)
 	for _, id := range upTo(orders) {
 		r.place(smallOrder(id))

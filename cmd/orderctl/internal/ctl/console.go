@@ -160,6 +160,7 @@ func (c *console) advance(steps int) {
 // Invalid UTF-8 becomes U+FFFD.
 func escape(text string, spell func(rune) string) string {
 	var safe strings.Builder
+	safe.Grow(len(text))
 	for _, r := range text {
 		if unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			safe.WriteString(spell(r))

@@ -1,11 +1,12 @@
 package ctl
 
 import (
+	"bufio"
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -19,6 +20,14 @@ type exportCommand struct {
 }
 
 func (c *exportCommand) Run(ctx context.Context, a app) error {
+	lines := bufio.NewWriterSize(a.stdout, 64<<10)
+	a.stdout = lines
+	err := c.export(ctx, a)
+	a.writeErr = cmp.Or(a.writeErr, lines.Flush())
+	return cmp.Or(err, a.writeErr)
+}
+
+func (c *exportCommand) export(ctx context.Context, a app) error {
 	if c.CSV && a.json {
 		return &failure{exit: exitUsage, message: "give --csv or --json, not both"}
 	} else if c.CSV {
@@ -53,21 +62,16 @@ const lastFixedField = 15
 func exportLine(order *ordersv1.OrderDetails) ([]byte, error) {
 	_, order.OrderNumber = orderspec.NumberFields(order.GetOrderNumber())
 	order.WaitingFor, order.WorkId, order.UndoesWorkId, order.Backend, order.Progress = activev1.Wait_WAIT_UNSPECIFIED, "", "", "", ""
-	whole, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(order)
-	if err != nil {
-		return nil, err
-	}
-	var values map[string]json.RawMessage
-	if err := json.Unmarshal(whole, &values); err != nil {
-		return nil, err
-	}
-	var line []byte
-	fields := order.ProtoReflect().Descriptor().Fields()
-	for i := range fields.Len() {
-		field := fields.Get(i)
-		if value, ok := values[field.JSONName()]; ok && (field.Number() <= lastFixedField || order.ProtoReflect().Has(field)) {
-			line = fmt.Appendf(line, ",%q:%s", field.JSONName(), value)
-		}
-	}
-	return fmt.Appendf(nil, "{%s}", line[1:]), nil
+	return protojson.MarshalOptions{EmitDefaultValues: true, AllowPartial: true}.Marshal(sparse{order.ProtoReflect()})
+}
+
+// sparse is an order that claims to have all its later fields. So protojson
+// writes no default for them, and finds only those that really are set. It needs AllowPartial,
+// since the check for required fields takes only the order itself.
+type sparse struct{ protoreflect.Message }
+
+func (s sparse) ProtoReflect() protoreflect.Message { return s }
+
+func (s sparse) Has(field protoreflect.FieldDescriptor) bool {
+	return field.Number() > lastFixedField || s.Message.Has(field)
 }
