@@ -8,11 +8,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 	"testing/synctest"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -35,7 +37,7 @@ func script(t *testing.T, answer func(n int32, stream grpc.ServerStream) error) 
 	s := &scripted{listener: bufconn.Listen(1 << 16), health: health.NewServer()}
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		return answer(s.calls.Add(1), stream)
-	}))
+	}), grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second}))
 	grpc_health_v1.RegisterHealthServer(server, s.health)
 	go func() { _ = server.Serve(s.listener) }()
 	t.Cleanup(server.Stop)

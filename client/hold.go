@@ -65,9 +65,20 @@ func (c *Client) hold(ctx context.Context, w Worker, work *ordersv1.Work) {
 		log.Warn("the work failed", "error", err)
 		answer.Answer = &ordersv1.CompleteOrderRequest_Failure{Failure: cmp.Or(text.Clip(err.Error(), text.MaxNote), "the handler failed")}
 	}
-	// Even the answer of a holder that was told to stop counts. If it is lost, the work is handed out again.
-	if _, lost := c.Orders.CompleteOrder(context.WithoutCancel(ctx), answer); lost != nil && answer.GetFailure() == "" {
+	if lost := c.deliver(ctx, answer); lost != nil && answer.GetFailure() == "" {
 		log.Error("the work was done, but orderd did not take the answer", "error", lost)
+	}
+}
+
+// deliver tries until ctx ends, and for up to the client's patience after that, since even the answer
+// of a holder that was told to stop counts. If it is lost, the work is handed out again.
+func (c *Client) deliver(ctx context.Context, answer *ordersv1.CompleteOrderRequest) error {
+	retry := retrier{patience: forever}
+	for {
+		_, err := c.Orders.CompleteOrder(context.WithoutCancel(ctx), answer)
+		if !temporary(err) || retry.wait(ctx, err) != nil {
+			return err
+		}
 	}
 }
 
@@ -95,7 +106,8 @@ func (c *Client) keepBeating(ctx context.Context, beat *ordersv1.HeartbeatOrderR
 			beat.Progress = *note
 		}
 		sent := time.Now()
-		try, cancel := context.WithDeadline(ctx, heard.Add(timeout))
+		// One that hangs, as at a frozen replica, must leave time for another.
+		try, cancel := context.WithTimeout(ctx, min(timeout/3, timeout-time.Since(heard)))
 		_, err := c.Orders.HeartbeatOrder(try, beat, singleTry{})
 		cancel()
 		switch {

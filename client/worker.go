@@ -24,6 +24,8 @@ const (
 	maxFetch = 100
 	// fetchWait is shorter than the minute after which proxies tend to drop a quiet call.
 	fetchWait = 30 * time.Second
+	// forever is the patience of a worker with an outage.
+	forever = math.MaxInt64 / 2
 )
 
 // A Worker does the work of a backend that has "fetch: true". Backend and Handle are required.
@@ -95,7 +97,7 @@ func (c *Client) Work(ctx context.Context, w Worker) error {
 func (c *Client) fetch(ctx context.Context, w Worker, count int) ([]*ordersv1.Work, error) {
 	request := &ordersv1.FetchWorkRequest{Backend: w.Backend, Worker: w.Name, MaxCount: int32(count), Wait: durationpb.New(fetchWait)}
 	anySize := grpc.MaxCallRecvMsgSize(math.MaxInt32) // Work in a reply that was refused would be held by nobody.
-	retry := retrier{patience: math.MaxInt64 / 2}
+	retry := retrier{patience: forever}
 	for warned := false; ; warned = true {
 		response, err := c.Orders.FetchWork(ctx, request, singleTry{}, anySize)
 		if err == nil || refused(err) || ctx.Err() != nil {

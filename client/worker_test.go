@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,9 @@ func (q *workQueue) serve(_ int32, stream grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(stream)
 	if method = path.Base(method); q.refuse != nil {
 		if err := q.refuse(method, time.Since(q.began)); err != nil {
+			if status.Code(err) == codes.DeadlineExceeded { // It stands for a server that never answers.
+				<-stream.Context().Done()
+			}
 			return err
 		}
 	}
@@ -133,6 +137,10 @@ func TestAWorkerHoldsItsWorkUntilItAnswers(t *testing.T) {
 			1, client.Worker{Handle: taking(3100 * ms)}, refusing("HeartbeatOrder", 1500*ms, 2400*ms, codes.Unavailable), time.Hour,
 			[]string{"1s w1/7 beats: packing", "2.5s w1/7 beats: packing", "3.1s w1/7 receipt: parcel"},
 		},
+		"a heartbeat that hangs": {
+			1, client.Worker{Handle: taking(3100 * ms)}, refusing("HeartbeatOrder", 0, 1500*ms, codes.DeadlineExceeded), time.Hour,
+			[]string{"2.2s w1/7 beats: packing", "3.1s w1/7 receipt: parcel"},
+		},
 		"a cancel": {
 			1, client.Worker{Handle: taking(time.Minute)}, refusing("HeartbeatOrder", 0, time.Hour, codes.FailedPrecondition), time.Hour,
 			[]string{"1s w1/7 failure: stopped (the worker was told to stop: rp"},
@@ -165,7 +173,10 @@ func TestAWorkerHoldsItsWorkUntilItAnswers(t *testing.T) {
 func TestAWorkerOutlastsAnOutageButNotARefusal(t *testing.T) {
 	for code, want := range map[codes.Code]codes.Code{codes.Unavailable: codes.OK, codes.Internal: codes.OK, codes.PermissionDenied: codes.PermissionDenied} {
 		synctest.Test(t, func(t *testing.T) {
-			queue := &workQueue{orders: 1, refuse: refusing("FetchWork", 0, 2*time.Minute, code), began: time.Now()}
+			noWork, noAnswer := refusing("FetchWork", 0, 2*time.Minute, code), refusing("CompleteOrder", 0, 10*time.Minute, codes.Unavailable)
+			queue := &workQueue{orders: 1, began: time.Now(), refuse: func(method string, elapsed time.Duration) error {
+				return cmp.Or(noWork(method, elapsed), noAnswer(method, elapsed))
+			}}
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
 			err := connect(t, client.Config{}, script(t, queue.serve)).Work(ctx, client.Worker{Handle: answering("", nil), Logger: slog.New(slog.DiscardHandler)})
