@@ -85,20 +85,21 @@ func (p *performer) deliver(ctx context.Context, e event.Event) (string, error) 
 	defer cancel()
 	var (
 		reached peer.Peer   // set once the request has a stream on a connection
-		trailer metadata.MD // set if the status came from the other side
+		trailer metadata.MD // empty unless the status came from the other side
 	)
 	work := &ordersv1.Work{Type: e.Type, Data: e.Order, HeartbeatTimeout: durationpb.New(p.HeartbeatTimeout)}
 	response, err := ordersv1.NewBackendServiceClient(channel).Perform(ctx, &ordersv1.PerformRequest{Work: work}, grpc.Peer(&reached), grpc.Trailer(&trailer))
-	// The connection may be dead, or lead to an instance that is going away.
+	// With these codes the connection may be dead, or lead to an instance that is going away. Any other is an answer.
 	code := status.Code(err)
-	p.release(channel, code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled)
+	suspect := code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
+	p.release(channel, suspect)
 	if err != nil {
-		return "", p.failed(err, reached.Addr != nil, len(trailer) > 0)
+		return "", p.failed(err, reached.Addr != nil, !suspect || len(trailer) > 0)
 	}
 
 	switch answer := response.GetAnswer().(type) {
 	case *ordersv1.PerformResponse_Receipt:
-		return text.Clip(answer.Receipt, text.MaxReply), nil
+		return text.Clip(p.hideBearer(answer.Receipt), text.MaxReply), nil
 	case *ordersv1.PerformResponse_Rejection:
 		return "", rejection(cmp.Or(p.hideBearer(answer.Rejection), "rejected by the backend"))
 	case *ordersv1.PerformResponse_Later:
@@ -136,7 +137,7 @@ func (p *performer) failed(err error, sent, answered bool) error {
 	return failure(reason, pause, "%s", explain(did, p.hideBearer(cause.Message())))
 }
 
-// hideBearer is for reasons, which every caller can read.
+// hideBearer is for receipts and reasons, which every caller can read.
 func (p *performer) hideBearer(said string) string {
 	if len(p.Bearer) < minSecret {
 		return said

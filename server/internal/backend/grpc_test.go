@@ -71,6 +71,7 @@ func TestOnlyAnExplicitGRPCAnswerSettles(t *testing.T) {
 		err          error
 		reason, says string
 		pause        time.Duration
+		afterHeaders bool
 	}
 	tests := []test{
 		{response: receipt("")},
@@ -78,6 +79,8 @@ func TestOnlyAnExplicitGRPCAnswerSettles(t *testing.T) {
 		{response: &ordersv1.PerformResponse{}, reason: backendFailed, says: "no receipt"},
 		{response: later, reason: backendFailed, says: "no callback_timeout"},
 		{err: status.Error(codes.Unauthenticated, "who is swordfish?"), reason: backendFailed, says: "Unauthenticated: who is …?"},
+		{err: status.Error(codes.ResourceExhausted, "no"), afterHeaders: true, reason: fault.Throttled},
+		{err: status.Error(codes.NotFound, "no"), afterHeaders: true, reason: backendFailed, says: "answered NotFound"},
 		{err: fault.Later(codes.Unavailable, "BUSY", time.Hour, "busy"), reason: fault.Throttled, pause: time.Hour},
 	}
 	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
@@ -87,8 +90,11 @@ func TestOnlyAnExplicitGRPCAnswerSettles(t *testing.T) {
 		}
 		tests = append(tests, test{err: status.Error(code, "no"), reason: reason, says: code.String()})
 	}
-	address := serveGRPC(t, func(_ context.Context, work *ordersv1.Work) (*ordersv1.PerformResponse, error) {
+	address := serveGRPC(t, func(ctx context.Context, work *ordersv1.Work) (*ordersv1.PerformResponse, error) {
 		test := tests[work.GetData().GetOrderId()]
+		if test.afterHeaders {
+			_ = grpc.SendHeader(ctx, nil)
+		}
 		return test.response, test.err
 	})
 	backend := overGRPC(t, GRPC{Address: address, Bearer: "swordfish"})
@@ -113,14 +119,14 @@ func TestAGRPCBackendGetsItsBearerDeadlineAndTraceOverTLS(t *testing.T) {
 		deadline, _ := ctx.Deadline()
 		return receipt(strings.Join([]string{
 			work.GetType(), work.GetHeartbeatTimeout().AsDuration().String(), time.Until(deadline).Round(time.Hour).String(),
-			strings.Join(headers["authorization"], ""), strings.Join(headers["traceparent"], ""),
+			strings.ToUpper(headers["authorization"][0]), headers["authorization"][0], strings.Join(headers["traceparent"], ""),
 		}, " ")), nil
 	}, grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: []tls.Certificate{authority.Issue(t).Certificate}})))
 
 	ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
 	backend := overGRPC(t, GRPC{Address: address, Authorities: authority.Client().RootCAs, Bearer: "swordfish", Timeout: 2 * time.Hour, HeartbeatTimeout: time.Minute})
 	got, err := backend.Undo(ctx, &ordersv1.OrderDetails{})
-	if want := "order.undo 1m0s 2h0m0s Bearer swordfish 00-01000000000000000000000000000000-0200000000000000-00"; got != want || err != nil {
+	if want := "order.undo 1m0s 2h0m0s BEARER SWORDFISH Bearer … 00-01000000000000000000000000000000-0200000000000000-00"; got != want || err != nil {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 	wantUnsent(ctx, t, overGRPC(t, GRPC{Address: address, Plaintext: new(false)}), true)
