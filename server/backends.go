@@ -37,6 +37,8 @@ func faultAt(key, format string, args ...any) *keyError {
 	return &keyError{[]string{key}, fmt.Errorf(format, args...)}
 }
 
+func badValue(key string, err error) *keyError { return faultAt(key, "%s: %w", key, err) }
+
 func (s *server) newDispatcher() (*backend.Backend, error) {
 	c := &s.config
 	signing, err := secrets("--webhook-secret", c.WebhookSecrets, c.WebhookSecretFile)
@@ -204,15 +206,15 @@ func (s *server) checkTokenFile(source tokenSource) *keyError {
 func (s *server) newWebhook(file *backendfile.File, entry backendfile.Backend, limits active.Backend) (backend.Destination, *keyError) {
 	signing, err := secretsIn(file.Path(entry.SecretFile))
 	if err != nil {
-		return nil, faultAt("secret_file", "secret_file: %w", err)
+		return nil, badValue("secret_file", err)
 	}
 	keys, err := s.dispatcher.Keys(signing)
 	if err != nil {
-		return nil, faultAt("secret_file", "secret_file: %w", err)
+		return nil, badValue("secret_file", err)
 	}
 	to, err := s.dispatcher.Webhook(entry.URL, keys, valueOr(entry.StrictReplies, onByDefault(s.config.Strict)), limits.CallbackTimeout > 0)
 	if err != nil {
-		return nil, faultAt("url", "url: %w", err)
+		return nil, badValue("url", err)
 	}
 	return to, nil
 }
@@ -236,7 +238,7 @@ func (s *server) newGRPCBackend(file *backendfile.File, entry backendfile.Backen
 	}
 	switch bearers, err := secretsIn(file.Path(entry.BearerFile)); {
 	case err != nil:
-		return nil, faultAt("bearer_file", "bearer_file: %w", err)
+		return nil, badValue("bearer_file", err)
 	case len(bearers) > 1:
 		return nil, faultAt("bearer_file", "bearer_file must hold one token, and has %d", len(bearers))
 	case len(bearers) == 1:
@@ -245,7 +247,7 @@ func (s *server) newGRPCBackend(file *backendfile.File, entry backendfile.Backen
 	if entry.TLSCA != "" {
 		pem, err := textfile.Read(file.Path(entry.TLSCA))
 		if err != nil {
-			return nil, faultAt("tls_ca", "tls_ca: %w", err)
+			return nil, badValue("tls_ca", err)
 		}
 		if settings.Authorities = x509.NewCertPool(); !settings.Authorities.AppendCertsFromPEM([]byte(pem)) {
 			return nil, faultAt("tls_ca", "tls_ca: %s holds no PEM certificate", entry.TLSCA)
@@ -253,7 +255,7 @@ func (s *server) newGRPCBackend(file *backendfile.File, entry backendfile.Backen
 	}
 	to, err := s.dispatcher.GRPC(settings)
 	if err != nil {
-		return nil, faultAt("grpc", "grpc: %w", err)
+		return nil, badValue("grpc", err)
 	}
 	return to, nil
 }

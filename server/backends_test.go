@@ -199,11 +199,15 @@ func TestAGoProgramSuppliesBackendsAndSteps(t *testing.T) {
 	}
 }
 
-func TestAReloadCannotSeemToGuardAnOpenServer(t *testing.T) {
-	s := newServer(withBackends(t, "backends: {default: {fetch: true}}"))
-	must(t, s.readFiles())
-	must(t, os.WriteFile(s.config.BackendsFile, []byte("backends: {default: {fetch: true, token_file: till.token}}"), 0o600))
-	if err := s.reloadRouting(); !strings.Contains(fmt.Sprint(err), "started without tokens") {
-		t.Errorf("got %v", err)
+func TestAReloadRefusesTokensThatItCouldNotPutInForce(t *testing.T) {
+	for want, admins := range map[string][]string{"started without tokens": nil, "an admin token is also": {"hunter2"}} {
+		config := withBackends(t, "backends: {default: {fetch: true}}")
+		config.AdminTokens = admins
+		s := newServer(config)
+		must(t, s.readFiles())
+		must(t, os.WriteFile(config.BackendsFile, []byte("backends: {default: {fetch: true, token_file: till.token}}"), 0o600))
+		if _, err := s.rereadRouting(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/server/internal/auth"
 )
 
 // Check reads the settings, the backends file, and the files of secrets, tokens and
@@ -51,7 +52,10 @@ func (s *server) reloadOn(hangUps chan os.Signal) (stop func()) {
 				s.reloadTokens()
 				continue
 			}
-			err := s.reloadRouting()
+			fresh, err := s.rereadRouting()
+			if err == nil {
+				err = s.route(fresh)
+			}
 			s.reloadTokens() // A bad backends file must not keep a revoked token alive.
 			if err != nil {
 				s.log.Error("backends file not reloaded: the backends and steps stay as they were", "error", err)
@@ -67,15 +71,21 @@ func (s *server) reloadOn(hangUps chan os.Signal) (stop func()) {
 	}
 }
 
-func (s *server) reloadRouting() error {
+// rereadRouting finds the faults that would stop a start, and changes nothing.
+func (s *server) rereadRouting() (*routing, error) {
 	if err := checkRereadable(s.config.BackendsFile); err != nil {
-		return fmt.Errorf("--backends: %w", err)
+		return nil, fmt.Errorf("--backends: %w", err)
 	}
 	fresh, err := s.readRouting()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.route(fresh)
+	var tokens []auth.Token
+	for _, source := range append(s.config.tokenSources(), fresh.tokenSources...) {
+		read, _ := s.rereadTokens(source) // reloadTokens reports a flag's file that cannot be read.
+		tokens = append(tokens, read...)
+	}
+	return fresh, new(auth.Tokens).Replace(tokens) // A token may be in conflict with another file's.
 }
 
 // route gives the dispatcher its addresses first, so that it has them when the runtime starts an attempt.

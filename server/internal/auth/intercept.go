@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,8 @@ var (
 	errNoToken   = fault.New(codes.Unauthenticated, "BAD_TOKEN", `this server needs the header "authorization: Bearer TOKEN"`)
 	errUnknown   = fault.New(codes.Unauthenticated, "BAD_TOKEN", "this server does not know that token")
 	errWithdrawn = fault.New(codes.Unauthenticated, "BAD_TOKEN", "the token was removed, or lost its role, while this request was open")
+	// The token is still good, so this has the code at which clients ask again.
+	errOtherBackends = fault.New(codes.Unavailable, "TOKEN_CHANGED", "the token's backends changed while this request was open: send it again")
 )
 
 // isProbe reports whether a method is a health check, which needs no token.
@@ -128,14 +131,21 @@ func (t *Tokens) whileAllowed(ctx context.Context, caller *Caller, method string
 	defer end(nil)
 	defer t.track(&waitingCall{caller, method, end})()
 	// A Replace between authorize and track has not seen this call.
-	if !t.stillAllow(caller, method) {
-		return errWithdrawn
+	if err := t.recheck(caller, method); err != nil {
+		return err
 	}
-	err := serve(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), errWithdrawn) {
-		return errWithdrawn
+	if err := serve(ctx); err != nil {
+		return cmp.Or(endedByReplace(ctx), err)
 	}
-	return err
+	return nil
+}
+
+// endedByReplace returns the error with which [Tokens.Replace] has ended a call, if it has.
+func endedByReplace(ctx context.Context) error {
+	if cause := context.Cause(ctx); errors.Is(cause, errWithdrawn) || errors.Is(cause, errOtherBackends) {
+		return cause
+	}
+	return nil
 }
 
 func (t *Tokens) track(call *waitingCall) (forget func()) {
@@ -161,8 +171,8 @@ func (s authorizedStream) Context() context.Context { return s.ctx }
 
 // SendMsg also stops a handler that does not watch its context, as that of reflection.
 func (s authorizedStream) SendMsg(reply any) error {
-	if errors.Is(context.Cause(s.ctx), errWithdrawn) {
-		return errWithdrawn
+	if err := endedByReplace(s.ctx); err != nil {
+		return err
 	}
 	return s.ServerStream.SendMsg(reply)
 }

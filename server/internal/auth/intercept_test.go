@@ -70,6 +70,27 @@ func TestEveryLongPollEndsWithItsToken(t *testing.T) {
 	}
 }
 
+// A worker gives up at UNAUTHENTICATED, so one whose token is still good must get something else.
+func TestAFetchIsToBeRepeatedWhenItsTokenGetsOtherBackends(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens, ctx := withOneToken(t, Backend)
+		go func() {
+			synctest.Wait()
+			if err := tokens.Replace([]Token{{Secret: "secret", Role: Backend, Backend: "till"}}); err != nil {
+				t.Error(err)
+			}
+		}()
+		info := &grpc.UnaryServerInfo{FullMethod: ordersv1.OrderService_FetchWork_FullMethodName}
+		_, err := tokens.InterceptUnary(ctx, &ordersv1.FetchWorkRequest{Backend: "till"}, info, func(ctx context.Context, _ any) (any, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})
+		if status.Code(err) != codes.Unavailable {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestAnOrderTakesNoLockAndFewAllocations(t *testing.T) {
 	tokens, ctx := withOneToken(t, Client)
 	tokens.mu.Lock()

@@ -72,8 +72,8 @@ func (t *Tokens) Replace(given []Token) error {
 	}
 	t.callers.Store(&callers)
 	for call := range t.waiting {
-		if !t.stillAllow(call.caller, call.method) {
-			call.end(errWithdrawn)
+		if err := t.recheck(call.caller, call.method); err != nil {
+			call.end(err)
 		}
 	}
 	return nil
@@ -117,12 +117,17 @@ func (t *Tokens) Refresh(was *Caller) *Caller {
 	return nil
 }
 
-// stillAllow reports whether a call that was let in earlier may go on. One that began
+// recheck returns why a call that was let in earlier may not go on. One that began
 // as an admin's may use force and see stacks, so no other role can take it over.
-// Nor can a call go on that may see other backends' orders than its token now may.
-func (t *Tokens) stillAllow(was *Caller, method string) bool {
-	now := t.Refresh(was)
-	return now != nil && now.Role.May(method) && (was.Role != Admin || now.Role == Admin) && slices.Equal(was.backends, now.backends)
+func (t *Tokens) recheck(was *Caller, method string) error {
+	switch now := t.Refresh(was); {
+	case now == nil, !now.Role.May(method), was.Role == Admin && now.Role != Admin:
+		return errWithdrawn
+	case !slices.Equal(was.backends, now.backends):
+		return errOtherBackends
+	default:
+		return nil
+	}
 }
 
 func (t *Tokens) lookUp(digest digest) *Caller {
