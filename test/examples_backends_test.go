@@ -45,6 +45,12 @@ steps:
 	api.wantStory("2", "STATUS_REJECTED, stock: reserved 2/released 2, till: reserved 2/released 2, post: too heavy")
 	api.wantStory("3", "STATUS_REJECTED, stock: unicorns are out of stock, : , : ")
 	api.wantStory("4", "STATUS_REJECTED, till: unicorns are out of stock, : , : ")
+	const repeat = `import ledger; [print(ledger.perform("order.fulfill", "5", "w", "", n, ["tea"]).text) for n in (0, 1, 1)]`
+	amended := exec.Command(debianPython, "-B", "-c", repeat)
+	amended.Dir, amended.Env = t.TempDir(), []string{"PYTHONPATH=" + filepath.Join(harness.Root(), "examples/python")}
+	if said, err := amended.CombinedOutput(); strings.Count(string(said), "reserved 5") != 3 || strings.Count(string(said), "ALERT") != 1 {
+		t.Errorf("work that came again after an amendment should raise one alert: %v\n%s", err, said)
+	}
 	for _, ledger := range []string{stock, till} {
 		const query = "SELECT group_concat(sku), (SELECT count(*) FROM answers WHERE text = 'undone') FROM reserved"
 		if got, err := exec.Command(testenv.Program(t, "sqlite3"), filepath.Join(ledger, "ledger.db"), query).Output(); string(got) != "tea|1\n" {

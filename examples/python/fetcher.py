@@ -76,7 +76,7 @@ def hold(work: Work) -> None:
     threading.Thread(target=send_heartbeats, daemon=True).start()
     try:
         skus = [item["sku"] for item in order["items"]]
-        kind, text = ledger.perform(work["type"], order["orderNumber"], order["workId"], order["undoesWorkId"], skus)
+        kind, text = ledger.perform(work["type"], order["orderNumber"], order["workId"], order["undoesWorkId"], order["amendCount"], skus)
         answer: dict[str, str] = {kind: text}
     except Exception as error:
         answer = {"failure": repr(error)}  # orderd hands the work out again after a pause.

@@ -26,7 +26,7 @@ class Stock(orders_pb2_grpc.BackendServiceServicer):
             context.abort(grpc.StatusCode.UNAUTHENTICATED, "wrong bearer token")
         order = request.work.data
         skus = [item.sku for item in order.items]
-        kind, text = ledger.perform(request.work.type, order.order_number, order.work_id, order.undoes_work_id, skus)
+        kind, text = ledger.perform(request.work.type, order.order_number, order.work_id, order.undoes_work_id, order.amend_count, skus)
         return orders_pb2.PerformResponse(**{kind: text})
 
 
