@@ -58,8 +58,9 @@ services:
 
   backend:
     restart: "no"
+    dns: 127.0.0.1
     entrypoint: [/witness]
-    command: [-seed, "${SEED}"]
+    command: [-seed, "${SEED}", -token, "${ORDERD_ADMIN_TOKEN}"]
     volumes:
       - ${WITNESS}:/witness:ro
     ports:

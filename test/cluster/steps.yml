@@ -1,7 +1,7 @@
 # The backends file for the last part of the fault test. The witness stands for all three.
 backends:
   payments:  {url: "http://backend:8090/steps"}
-  stock:     {url: "http://backend:8090/steps"}
+  stock:     {fetch: true}
   warehouse: {url: "http://backend:8090/steps"}
 steps:
   - {name: charge,  backend: payments, undo: send}

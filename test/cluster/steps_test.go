@@ -27,9 +27,10 @@ func (s *stack) checkSteps(l *load, blows []blow, witness string) {
 	s.awaitHealthy(replicas...)
 
 	l.visit, l.rate = customer.visitWithSteps, max(l.rate/2, 1)
-	record := history.Steps{Feed: s.harm(l, blows, l.begun.Load()+*orderCount/4)}
-	record.Visits, record.Orders = l.visits, orders(t, l.client, since)
-	testimony(t, witness+"/books", &record.Books)
+	feed := s.harm(l, blows, l.begun.Load()+*orderCount/4)
+	var record history.Steps
+	testimony(t, witness+"/books", &record)
+	record.Feed, record.Visits, record.Orders = feed, l.visits, orders(t, l.client, since)
 	violations := record.Check()
 	t.Logf("with steps: %d orders, %d events, %d violations", len(record.Orders), len(record.Feed), len(violations))
 	for _, violation := range violations[:min(len(violations), 20)] {
@@ -51,6 +52,12 @@ func (s *stack) checkSteps(l *load, blows []blow, witness string) {
 	} {
 		if t.Logf("%d orders were %s", times, what); times == 0 {
 			t.Errorf("no order was %s", what)
+		}
+	}
+	for mishap, wanted := range map[history.Mishap]bool{history.Died: true, history.Replaced: true, history.AnsweredLate: true, history.HeldTwice: false} {
+		times := record.Mishaps[mishap]
+		if t.Logf("%d times, a fetcher %s", times, mishap); (times > 0) != wanted {
+			t.Errorf("a fetcher %s: got %v, want %v", mishap, times > 0, wanted)
 		}
 	}
 }

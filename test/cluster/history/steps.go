@@ -25,12 +25,25 @@ const (
 // Balanced is the rule for orders with steps.
 const Balanced Rule = "a confirmed order has every step in force once, and a rejected or cancelled one none that could be undone"
 
+// A Mishap is what has befallen a fetcher that held work.
+type Mishap string
+
+// The mishaps. Only the last is a fault of orderd's.
+const (
+	Died         Mishap = "died"
+	Replaced     Mishap = "woke to find that its work was another's"
+	AnsweredLate Mishap = "woke and had its answer taken"
+	HeldTwice    Mishap = "had a heartbeat taken although its work was another's"
+)
+
 // Steps is the record of a run whose orders have steps, taken once the cluster has come to rest.
 type Steps struct {
 	// Visits has an entry for each order that was acknowledged.
 	Visits []Visit
 	// Books is what the backends did, by order id.
 	Books map[int64]ledger.Ledger
+	// Mishaps counts those of the fetchers, which do the second step.
+	Mishaps map[Mishap]int
 	// Feed and Orders are as in a History.
 	Feed   []*ordersv1.OrderEvent
 	Orders []*ordersv1.OrderDetails

@@ -2,7 +2,7 @@
 // seeded plan, and remembers every request.
 //
 // Each replica posts to /NODE. GET /deliveries returns the record.
-// Steps are posted to /steps, and GET /books returns what they have done.
+// Steps are posted to /steps or fetched, and GET /books returns what they have done.
 package main
 
 import (
@@ -21,17 +21,26 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/orderd/orderd/client"
 	"github.com/orderd/orderd/internal/testenv/ledger"
 	"github.com/orderd/orderd/test/cluster/history"
 )
 
 func main() {
 	seed := flag.Uint64("seed", 1, "decides which requests are slow, refused or never answered")
+	token := flag.String("token", "", "lets it fetch work")
 	flag.Parse()
+	orderd, err := client.New(client.Config{Servers: []string{"orderd-1:50051", "orderd-2:50051"}, Token: *token})
+	if err != nil {
+		log.Fatal(err)
+	}
 	w := &witness{seed: *seed, requests: map[uint64]uint64{}, verdicts: map[string]int{}}
 	http.HandleFunc("POST /{node}", w.receive)
 	http.HandleFunc("GET /deliveries", w.testify)
-	b := &bookkeeper{dice: rand.New(rand.NewPCG(*seed, 0)), books: map[int64]ledger.Ledger{}}
+	b := &bookkeeper{
+		orderd: orderd, dice: rand.New(rand.NewPCG(*seed, 0)),
+		books: map[int64]ledger.Ledger{}, holders: map[string]int32{}, mishaps: map[history.Mishap]int{},
+	}
 	http.HandleFunc("POST /steps", b.receive)
 	http.HandleFunc("GET /books", b.testify)
 	http.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})

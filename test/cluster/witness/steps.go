@@ -9,19 +9,27 @@ import (
 	"sync"
 	"time"
 
+	"github.com/orderd/orderd/client"
 	"github.com/orderd/orderd/internal/testenv/ledger"
 	"github.com/orderd/orderd/test/cluster/history"
 )
 
+// pastWatchdog is a silence that the watchdog does not put up with.
+const pastWatchdog = 4 * time.Second
+
 // bookkeeper is the backend of every step. It acts on a request after a delay, even if
 // the replica has hung up by then, so that some attempts land after their own undoing.
 type bookkeeper struct {
+	orderd   *client.Client
+	fetching sync.Once
 	// landing is held for reading by each request that has yet to take effect.
 	landing sync.RWMutex
 
-	mu    sync.Mutex
-	dice  *rand.Rand
-	books map[int64]ledger.Ledger
+	mu      sync.Mutex
+	dice    *rand.Rand
+	books   map[int64]ledger.Ledger
+	holders map[string]int32 // the attempt that was fetched last, by work id
+	mishaps map[history.Mishap]int
 }
 
 type work struct {
@@ -35,10 +43,8 @@ func (b *bookkeeper) receive(out http.ResponseWriter, r *http.Request) {
 		http.Error(out, "not an event", http.StatusBadRequest)
 		return
 	}
-	b.landing.RLock()
-	defer b.landing.RUnlock()
-	time.Sleep(b.delay(e.Data))
-	status := b.land(e.Data)
+	b.fetching.Do(func() { go b.fetch() })
+	status := b.perform(e.Data, b.delay(e.Data))
 	if status == http.StatusUnprocessableEntity {
 		out.Header().Set("Orderd-Verdict", "rejected")
 	}
@@ -50,7 +56,7 @@ func (b *bookkeeper) delay(w work) time.Duration {
 	defer b.mu.Unlock()
 	switch slow := strings.HasPrefix(w.Account, history.Slow); {
 	case slow && b.dice.IntN(20) == 0:
-		return 4 * time.Second // The watchdog ends the attempt first.
+		return pastWatchdog
 	case slow:
 		return time.Duration(b.dice.IntN(600)) * time.Millisecond
 	default:
@@ -58,7 +64,10 @@ func (b *bookkeeper) delay(w work) time.Duration {
 	}
 }
 
-func (b *bookkeeper) land(w work) (status int) {
+func (b *bookkeeper) perform(w work, delay time.Duration) (status int) {
+	b.landing.RLock()
+	defer b.landing.RUnlock()
+	time.Sleep(delay)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.books[w.OrderID] == nil {
@@ -86,7 +95,9 @@ func (b *bookkeeper) land(w work) (status int) {
 func (b *bookkeeper) testify(out http.ResponseWriter, _ *http.Request) {
 	b.landing.Lock()
 	defer b.landing.Unlock()
-	if err := json.NewEncoder(out).Encode(b.books); err != nil {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := json.NewEncoder(out).Encode(history.Steps{Books: b.books, Mishaps: b.mishaps}); err != nil {
 		log.Print(err)
 	}
 }
