@@ -36,6 +36,19 @@ func TestOrdersThatAlwaysFailUseUpTheirAttemptsInAQuietShop(t *testing.T) {
 	})
 }
 
+func TestRunsOfBadOrdersBetweenGoodOnesAreOneSpellOfPacing(t *testing.T) {
+	withShop(t, Config{}, 0, badOnly(errPassing), func(t *testing.T, s *shop) {
+		for run := range 5 {
+			at := time.Duration(run) * time.Second
+			s.at(at)
+			s.place(30*run, 30, "owner", 1)
+			s.at(at + 400*time.Millisecond)
+			s.place(goodOrders+run, 1, "good", 1)
+		}
+		wantEqual(t, "lines that say pacing starts", s.logged("pacing starts"), 1)
+	})
+}
+
 func TestAThrottledAccountHoldsUpNoOther(t *testing.T) {
 	withShop(t, Config{}, 300, badOnly(errThrottled), func(t *testing.T, s *shop) {
 		s.wantPrompt("good", 0, 12*time.Second)
@@ -55,7 +68,7 @@ func TestACallbackThatOvertakesItsHandlerEndsAnOutage(t *testing.T) {
 		h := r.started("answered")
 		r.must(r.complete("answered", receipt("")))
 		receive(r, h.ctx.Done(), "the handler to be stopped")
-		pass(time.Second)
+		pass(2 * time.Second)
 		wantEqual(t, "paced", r.backend(DefaultBackend).GetPaced(), false)
 	})
 }

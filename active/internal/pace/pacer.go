@@ -73,6 +73,7 @@ type Pacer struct {
 	timedOut  map[string]time.Time
 
 	downSince, lastRetry time.Time
+	lastDown             time.Time // When an answer last ended a run of failures.
 	recovered            bool
 }
 
@@ -92,9 +93,11 @@ func (p *Pacer) End(a Attempt, outcome Outcome, others Loads) {
 	group, now := p.group(a.Group), a.Started.Add(a.Took)
 	switch outcome {
 	case Answered:
-		// The pauses of a brief run of failures are short, and not worth a search of the store.
-		p.recovered = p.recovered || (p.Down() && now.Sub(p.downSince) >= time.Second)
-		p.downSince = time.Time{}
+		if p.Down() {
+			// The pauses of a brief run of failures are short, and not worth a search of the store.
+			p.recovered = p.recovered || now.Sub(p.downSince) >= time.Second
+			p.downSince, p.lastDown = time.Time{}, now
+		}
 		clear(p.failed)
 		clear(p.throttled)
 		for _, g := range []*governor{&p.whole, group} {
@@ -209,10 +212,10 @@ func (p *Pacer) Slows(group string, retry bool, now time.Time) bool {
 		(p.slowed[group] != nil && p.slowed[group].engaged(now))
 }
 
-// Recent reports whether any calls have been held back within a time. A brake is
-// released for a moment now and then, which should not look like the end of pacing.
+// Recent reports whether any calls have been held back within a time. A brake is released for a moment
+// now and then, and a good call may come between runs of bad ones. Neither should look like the end of pacing.
 func (p *Pacer) Recent(within time.Duration, now time.Time) bool {
-	recent := p.Down() || p.whole.engaged(now.Add(-within))
+	recent := p.Down() || now.Sub(p.lastDown) < within || p.whole.engaged(now.Add(-within))
 	for _, group := range p.groups {
 		recent = recent || group.engaged(now.Add(-within))
 	}
