@@ -62,7 +62,7 @@ func (c *Call) queueAt(step int, now Time) {
 		c.Due = min(c.WaitingSince(), now)
 	}
 	c.goTo(step)
-	c.State, c.Spent, c.NotBefore = Queued, 0, 0
+	c.State, c.Spent, c.NotBefore, c.Progress = Queued, 0, 0, ""
 }
 
 // stepStarted records the start of an attempt.

@@ -357,6 +357,15 @@ func TestAStepHasItsOwnAttemptsAndAnUndoingHasNoLimit(t *testing.T) {
 	}
 }
 
+func TestProgressDoesNotFollowACallToItsNextWork(t *testing.T) {
+	for _, end := range []End{receipt("paid"), rejection("no")} {
+		end.Progress = "packing"
+		if c := after(undoable+"start confirm start").Ended(end, 1); c.State != Queued || c.Progress != "" {
+			t.Errorf("the call is %v at backend %s, with the progress %q", c.State, c.Backend, c.Progress)
+		}
+	}
+}
+
 func TestACallThatIsNotFirstInLineIsNotMadeDue(t *testing.T) {
 	if c, _ := (Cancel{}).Apply(after(shop+"confirm exhaust reopen").DueAt(0), noon); !c.AtUndo() || c.Due != 0 {
 		t.Errorf("it is %s, and due at %d", describe(c), c.Due)
