@@ -149,7 +149,7 @@ func (s *server) addBackend(r *routing, file *backendfile.File, name string) *ke
 		Timeout:          valueOr(entry.Timeout, c.Timeout),
 		HeartbeatTimeout: valueOr(entry.HeartbeatTimeout, c.HeartbeatTimeout),
 		CallbackTimeout:  cmp.Or(valueOr(entry.CallbackTimeout, c.CallbackTimeout), none),
-		MaxAttempts:      valueOr(entry.MaxAttempts, c.MaxAttempts),
+		MaxAttempts:      valueOr((*int)(entry.MaxAttempts), c.MaxAttempts),
 		Fetch:            entry.Fetch,
 	}
 	r.Backends[name] = limits

@@ -54,7 +54,7 @@ func TestAFaultInTheBackendsFileIsNamedWithItsLine(t *testing.T) {
 		want    string
 	}{
 		{"# a shop\nbackend: {}", 2, `unknown key "backend"`},
-		{"backends:\n\ta: {fetch: true}", 2, "cannot start any token"},
+		{"backends:\n\ta: {fetch: true}", 2, "indent with spaces"},
 		{"backends:\n  - a", 2, "expected keys with values"},
 		{"backends: {a: {fetch: true}}", 1, "add steps, or a backend named default"},
 		{"backends: {default: {fetch: true}}\n---\nsteps: []", 2, "a second document"},
@@ -72,6 +72,7 @@ func TestAFaultInTheBackendsFileIsNamedWithItsLine(t *testing.T) {
 		{hook + "heartbeat_timeout: -1s", 5, "heartbeat_timeout must be more"},
 		{hook + "callback_timeout: -1s", 5, "must not be negative"},
 		{hook + "max_attempts: 0", 5, "max_attempts must be from 1"},
+		{hook + "max_attempts: 1.000", 5, "expected a whole number"},
 		{hook + "strict_replies: maybe", 5, "expected true or false"},
 		{hook + "token_file:", 5, `"token_file" is empty`},
 		{hook + `secret_file: ""`, 5, `"secret_file" is empty`},

@@ -36,7 +36,7 @@ type Backend struct {
 	CallbackTimeout  *time.Duration `yaml:"callback_timeout"`
 	HeartbeatTimeout *time.Duration `yaml:"heartbeat_timeout"`
 	Timeout          *time.Duration `yaml:"timeout"`
-	MaxAttempts      *int           `yaml:"max_attempts"`
+	MaxAttempts      *Count         `yaml:"max_attempts"`
 	TokenFile        string         `yaml:"token_file"`
 
 	SecretFile    string `yaml:"secret_file"`
@@ -45,6 +45,17 @@ type Backend struct {
 	TLSCA      string `yaml:"tls_ca"`
 	Plaintext  *bool  `yaml:"plaintext"`
 	BearerFile string `yaml:"bearer_file"`
+}
+
+// Count is a whole number. Into a plain int, the YAML library would read 1.000 as 1.
+type Count int
+
+// UnmarshalYAML refuses a number with a point.
+func (c *Count) UnmarshalYAML(node *yaml.Node) error {
+	if node.ShortTag() != "!!int" {
+		return fmt.Errorf("line %d: expected %s", node.Line, expected["int"])
+	}
+	return node.Decode((*int)(c))
 }
 
 // Step is one entry of "steps".
@@ -128,6 +139,9 @@ func (f *File) reword(err error) error {
 	}
 	line, _ := strconv.Atoi(fault[1])
 	problem := unknownKey.ReplaceAllString(fault[2], `unknown key "$1"`)
+	if strings.Contains(problem, "cannot start any token") {
+		problem += ": indent with spaces and not tabs, and quote a value that begins with a symbol"
+	}
 	if wrong := wrongType.FindStringSubmatch(problem); wrong != nil {
 		problem = "expected keys with values, such as {key: value}"
 		if form, ok := expected[wrong[1]]; ok {
