@@ -19,6 +19,7 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	"github.com/orderd/orderd/internal/fault"
+	"github.com/orderd/orderd/internal/text"
 )
 
 var errPoolRestricted = fault.New(codes.PermissionDenied, "ADMIN_ONLY", "only an admin can pause the pool or set limits")
@@ -115,7 +116,7 @@ func (s *poolService) checkLimit(l *activev1.Limit) error {
 	case l.GetBackend() != "" && (l.GetScope() != nil || l.GetMaxUnfinished() != 0):
 		return fault.Field("limit.backend", "cannot be set together with a scope, or with max_unfinished")
 	case l.GetBackend() != "" && limit.Restricts(l) && !known:
-		return fault.Field("limit.backend", "is not one that this server knows; the pool lists them")
+		return fault.Field("limit.backend", "%q is not a backend that this server knows; the pool lists them", text.Clip(l.GetBackend(), maxName))
 	}
 	return checkName("limit.group", l.GetGroup())
 }

@@ -174,6 +174,7 @@ func TestWaitingCallsFollowTheRouteAndBegunOnesKeepTheirs(t *testing.T) {
 		wantEqual(t, "unknown", front.backend("till").GetUnknown(), true)
 		_, err := front.changeLimit(&activev1.Limit{Method: onceMethod, Backend: "till", Paused: true}, "*")
 		wantBadField(t, err, "limit.backend")
+		wantMention(t, err.Error(), `"till"`)
 		route("till")
 		wantEqual(t, "backend, once it is back", back.nextIs(begun).Backend, "till")
 	})

@@ -158,6 +158,8 @@ func cancelTooLate(s *shop, ticket, oldCharge string) {
 	wantEqual(t, "the refusal", status.Convert(err).Message(), "the order has been sent a step that cannot be undone, so it is too late to cancel it")
 	ship.answer("parcel", nil)
 	wantEqual(t, "the receipt", s.await(1, ordersv1.Status_STATUS_CONFIRMED).GetReceipt(), "parcel")
+	_, err = s.CancelOrder(s.ctx, &ordersv1.CancelOrderRequest{OrderId: 1})
+	wantEqual(t, "the refusal", status.Convert(err).Message(), "the order has its answer already, so it is too late to cancel it")
 
 	trail, err := s.audit.ListAuditEntries(s.ctx, &activev1.ListAuditEntriesRequest{TicketId: ticket})
 	s.check(err)

@@ -39,8 +39,8 @@ func refuseAnswered(c *Call) (*Call, error) {
 	return refuse("ALREADY_ANSWERED", "", "was rejected already")
 }
 
-func refuseSent(verb string, override fault.Override) (*Call, error) {
-	return refuse("ALREADY_STARTED", override, "may have had its effect, since an attempt has started, so it is too late to %s it", verb)
+func refuseSent(verb string) (*Call, error) {
+	return refuse("ALREADY_STARTED", fault.Force, "may have had its effect, since an attempt has started, so it is too late to %s it", verb)
 }
 
 func refuseAmended(c *Call, expected int32) (*Call, error) {
@@ -58,13 +58,13 @@ func (how Cancel) Apply(c *Call, now Time) (*Call, error) {
 	case c.answered() && how.Force:
 		return refuseAnswered(c)
 	case c.answered():
-		return refuseSent("cancel", "")
+		return refuse("ALREADY_STARTED", "", "has its answer already, so it is too late to cancel it")
 	case c.effectsUnknown() && c.State != Cancelled:
 		return refuseDamaged()
 	case len(c.Steps) > 0:
 		return how.applyToSteps(c, now)
 	case c.Sent() && !how.Force:
-		return refuseSent("cancel", fault.Force)
+		return refuseSent("cancel")
 	default:
 		return c.Cancelled(how.Reason, now), nil
 	}
@@ -95,7 +95,7 @@ func (how Amend) Apply(c *Call, _ Time) (*Call, error) {
 	case how.Binding != "" && c.HasStepInForce():
 		return refuse("ALREADY_STARTED", "", "has a step that is started or done, and not undone, so its %s cannot change", how.Binding)
 	case c.Sent() && !how.Force:
-		return refuseSent("amend", fault.Force)
+		return refuseSent("amend")
 	case how.Amendments != nil && *how.Amendments != c.Amendments:
 		return refuseAmended(c, *how.Amendments)
 	default:

@@ -10,7 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	activev1 "github.com/orderd/orderd/gen/active/v1"
+	"github.com/orderd/orderd/internal/fault"
 )
 
 func TestMistakesAreRefusedBeforeConnecting(t *testing.T) {
@@ -180,6 +183,17 @@ func TestEveryWaitIsPutIntoWords(t *testing.T) {
 	}
 	if got, want := waitingFor(99), "something that a newer orderctl can name (99)"; got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAMissingBackendOrReceiverIsNamedByItsSetting(t *testing.T) {
+	for want, got := range map[string]string{
+		"--backend":    explain(fault.New(codes.NotFound, "BACKEND_NOT_FOUND", "no such backend")).advice,
+		"--notify-url": strings.Join(notificationRow(&activev1.Ticket{WaitingFor: activev1.Wait_WAIT_BACKEND}), " "),
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %s in %q", want, got)
+		}
 	}
 }
 

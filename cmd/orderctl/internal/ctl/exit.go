@@ -76,8 +76,11 @@ func explain(err error) *failure {
 		return &failure{exit: exitOther, message: err.Error()}
 	}
 	message := refusal.GRPCStatus().Message()
-	if client.Reason(refusal) == orderErased {
+	switch client.Reason(refusal) {
+	case orderErased:
 		return &failure{exitConflict, message, "An erased order keeps its number and never runs again. A new order needs a new number."}
+	case "BACKEND_NOT_FOUND":
+		return &failure{exitNotFound, message, "Check --backend, and that the server's backends file gives it fetch: true."}
 	}
 	switch refusal.GRPCStatus().Code() {
 	case codes.InvalidArgument:

@@ -64,9 +64,13 @@ func (c *notificationsListCommand) Run(ctx context.Context, a app) error {
 var notificationHeading = []string{"TICKET", "ORDER", "ACCOUNT", "STATE", "ATTEMPTS", "CREATED", "WAITING FOR", "LAST FAILURE"}
 
 func notificationRow(ticket *activev1.Ticket) []string {
+	wait := waitingFor(ticket.GetWaitingFor())
+	if ticket.GetWaitingFor() == activev1.Wait_WAIT_BACKEND {
+		wait = "a server with --notify-url"
+	}
 	return []string{
 		ticket.GetId(), ticket.GetKey(), shorten(ticket.GetGroup()), enumText(ticket.GetState()), number(ticket.GetAttemptCount()),
-		localTime(ticket.GetCreateTime()), waitingFor(ticket.GetWaitingFor()), shorten(lastAttempt(ticket).GetFailure().GetMessage()),
+		localTime(ticket.GetCreateTime()), wait, shorten(lastAttempt(ticket).GetFailure().GetMessage()),
 	}
 }
 
