@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -39,16 +40,33 @@ func (r *Runtime) Erase(ctx context.Context, method, key string) (Call, error) {
 	return r.EraseFor(ctx, method, key, "")
 }
 
-// EraseFor is [Runtime.Erase] with a reason, which stays in the audit trail and so must name nobody.
+// EraseFor is [Runtime.Erase] with a reason, which stays in the audit trail and so must name
+// nobody. One that names the person or the group to be removed gets INVALID_ARGUMENT.
 func (r *Runtime) EraseFor(ctx context.Context, method, key, reason string) (Call, error) {
 	if err := checkName("key", key); err != nil {
 		return Call{}, err
 	}
-	c, err := r.eraser.Erase(ctx, call.Name{Method: method, Key: key}, *actionOf(ctx, reason))
+	c, err := r.store.Get(ctx, call.Name{Method: method, Key: key})
+	if err != nil {
+		return Call{}, r.rpcError(ctx, err)
+	}
+	if mentions(reason, c.Person) || mentions(reason, c.Group) && r.redact(c).Group == "" {
+		return Call{}, fault.Field("reason", "must not name whom the %s is for, since it outlasts the erasure", r.nounOf(method))
+	}
+	c, err = r.eraser.Erase(ctx, c, *actionOf(ctx, reason))
 	if errors.Is(err, erase.ErrUnfinished) {
 		err = fault.New(codes.FailedPrecondition, "NOT_FINISHED", "%s %s has not finished: wait for it or cancel it, and then erase it", r.nounOf(method), key)
 	}
 	return r.reply(ctx, c, err)
+}
+
+// mentions reports whether a text has the words of a name in a row, in any letter case.
+func mentions(text, name string) bool {
+	words := func(s string) string {
+		return strings.Join(strings.FieldsFunc(foldCase(s), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }), " ")
+	}
+	name = words(name)
+	return name != "" && strings.Contains(" "+words(text)+" ", " "+name+" ")
 }
 
 // Retention has old calls erased in the background.

@@ -69,6 +69,7 @@ func TestAnErasedCallNeverRunsOrChangesAgain(t *testing.T) {
 		job := &jobsv1.Job{Key: "k", Owner: marker}
 		h := back.nextIs(front.once(job))
 		back.exhaust(h)
+		wantError(t, errorOf(front.runtime.EraseFor(front.ctx, onceMethod, "k", "Marker's wish")), codes.InvalidArgument, "INVALID_FIELD")
 		first := front.must(front.erase("k"))
 		wantEqual(t, "revision after a repeat", front.must(front.erase("k")).Ticket.GetRevision(), first.Ticket.GetRevision())
 

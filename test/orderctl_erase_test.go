@@ -133,6 +133,7 @@ func TestSupportFindsAndErasesACustomer(t *testing.T) {
 			ctl.run(0, append([]string{"list", "--json"}, filters...)...).lists("orderNumber", want)
 		}
 
+		ctl.run(2, "erase", customer, "--reason=asked by <οδυσσευς.zanzibar@example.com>").prints(`^0 erased`).warns("reason must not name")
 		ctl.run(8, "erase", customer, "--reason=request 7").prints(`^1 erased, 2 still unfinished\.$`)
 		ctl.run(0, "cancel", "2", "3", "--force", "--reason=Zanzibar asked")
 		ctl.run(0, "erase", customer, "--account=later").prints("^1 erased")
@@ -144,5 +145,11 @@ func TestSupportFindsAndErasesACustomer(t *testing.T) {
 		if stored := bytes.ToLower(everythingStored(t, store)); bytes.Contains(stored, []byte("zanzibar@")) || !bytes.Contains(stored, []byte("bigco")) {
 			t.Error("the store still has the customer, or has lost the account")
 		}
+
+		for number, name := range map[string]string{"11": "Sıla", "12": "Sila", "13": "SILA"} {
+			ctl.run(0, "order", number, "--account=bigco", "--customer="+name, "--wait")
+		}
+		ctl.run(0, "erase", "--customer=sıla", "--reason=for bigco; sılah is somebody else").prints("^2 erased").warns("Order 12 is skipped")
+		ctl.run(0, "get", "12").prints(`^Customer +Sila$`)
 	})
 }

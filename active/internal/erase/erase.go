@@ -43,11 +43,7 @@ func subjectsOf(calls []*call.Call, wanted func(*call.Call) bool) (subjects []su
 func isErased(c *call.Call) bool { return c.Erased }
 
 // Erase erases a once call that has finished.
-func (e *Eraser) Erase(ctx context.Context, name call.Name, action call.Action) (*call.Call, error) {
-	c, err := e.Pager.Store.Get(ctx, name)
-	if err != nil {
-		return nil, err
-	}
+func (e *Eraser) Erase(ctx context.Context, c *call.Call, action call.Action) (*call.Call, error) {
 	finished := func(c *call.Call) bool { return c.State.Final() }
 	erased, err := e.erase(ctx, subjectsOf([]*call.Call{c}, finished), action, finished)
 	if err == nil && len(erased) == 0 {

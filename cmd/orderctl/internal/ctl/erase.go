@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
+	"golang.org/x/text/unicode/norm"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -81,6 +83,8 @@ func (e *eraser) eraseMatches(ctx context.Context) error {
 		case order.GetErased():
 		case e.Customer != "" && order.GetCustomer() == "":
 			return errors.New("the server has ignored --customer, so nothing was erased: upgrade it")
+		case differInADot(e.Customer, order.GetCustomer()):
+			e.note("Order %s is skipped: its customer, %q, may be somebody else.", numberOf(order), order.GetCustomer())
 		case e.DryRun:
 			e.preview(order)
 		default:
@@ -95,6 +99,18 @@ func (e *eraser) eraseMatches(ctx context.Context) error {
 		return err
 	}
 	return e.removeLimits(ctx, e.Account)
+}
+
+// differInADot tells apart two names that the server matches, such as Sıla and Sila. The server
+// has to take the Turkish ı for an i, because I is the capital of both.
+func differInADot(a, b string) bool {
+	x, y := []rune(norm.NFC.String(a)), []rune(norm.NFC.String(b))
+	for n := range min(len(x), len(y)) {
+		if pair := string([]rune{x[n], y[n]}); strings.Contains(pair, "ı") && strings.ContainsAny(pair, "iİ") {
+			return true
+		}
+	}
+	return false
 }
 
 // removeLimits also asks for those that the account does not have, since that
