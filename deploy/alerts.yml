@@ -39,25 +39,42 @@ groups:
           runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdjobfailing
 
       # A batch is answered OK whatever becomes of its orders, so a full queue shows only in the first counter.
+      # Batches may be minutes apart, so refusals that come back count as much as those that go on.
       - alert: OrderdRefusingOrders
         expr: |
           sum by (job) (rate(orderd_calls_refused_total{method="/orders.v1.OrderService/Order"}[2m])) > 0
           or sum by (job) (rate(grpc_server_handled_total{grpc_service="orders.v1.OrderService", grpc_method=~"Order|OrderBatch", grpc_code="ResourceExhausted"}[2m])) > 0
+          or (
+            sum by (job) (rate(orderd_calls_refused_total{method="/orders.v1.OrderService/Order"}[10m])) > 0
+            and sum by (job) (rate(orderd_calls_refused_total{method="/orders.v1.OrderService/Order"}[30m] offset 15m)) > 0
+          )
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: New orders are refused. The queue is full, an account has all the unfinished orders that its limit allows, or the server is overloaded.
           runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdrefusingorders
 
+      # After an outage, a new replica ends the expired orders before it is first scraped, so its counters show
+      # no increase. This rule and the next therefore also take all that a new series starts with.
       - alert: OrderdOrdersFailed
-        expr: sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[15m])) > 0
+        expr: |
+          sum by (job) (increase(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[15m])) > 0
+          or sum by (job) (
+            orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}
+            unless last_over_time(orderd_calls_failed_total{method="/orders.v1.OrderService/Order", cause="exhausted"}[1d] offset 15m)
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: Orders ran out of attempts. Mend the backend, cancel those that must not ship, then run orderctl retry --failed.
           runbook_url: https://github.com/orderd/orderd/blob/main/docs/runbooks.md#orderdordersfailed
 
       - alert: OrderdOrdersExpired
-        expr: sum by (job) (increase(orderd_calls_expired_total{method="/orders.v1.OrderService/Order"}[15m])) > 0
+        expr: |
+          sum by (job) (increase(orderd_calls_expired_total{method="/orders.v1.OrderService/Order"}[15m])) > 0
+          or sum by (job) (
+            orderd_calls_expired_total{method="/orders.v1.OrderService/Order"}
+            unless last_over_time(orderd_calls_expired_total{method="/orders.v1.OrderService/Order"}[1d] offset 15m)
+          ) > 0
         labels: {severity: critical}
         annotations:
           summary: Orders expired before they could be fulfilled, and were cancelled.

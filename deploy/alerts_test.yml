@@ -254,6 +254,28 @@ tests:
       - {eval_time: 12m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersExpired"}', value: 1}]}
       - {eval_time: 30m, expr: *firing}
 
+  - name: a shop sends a batch every five minutes, and each finds the queue full
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_calls_refused_total{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x4 100x4 200x4 300x4 400x4 500x4 600x30}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing}
+      - {eval_time: 26m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdRefusingOrders"}', value: 1}]}
+      - {eval_time: 45m, expr: *firing}
+
+  - name: a replica misses some scrapes, and then a new one ends the orders that expired in an outage before its first scrape
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_calls_expired_total{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 7x20 stale _x5 7x30}
+      - {series: 'orderd_calls_expired_total{job="orderd", instance="b", method="/orders.v1.OrderService/Order"}', values: _x40 3x20}
+      - {series: 'orderd_calls_failed_total{job="orderd", instance="b", method="/orders.v1.OrderService/Order", cause="exhausted"}', values: _x40 1x20}
+    promql_expr_test:
+      - {eval_time: 38m, expr: *firing}
+      - {eval_time: 42m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersExpired"}', value: 1}, {labels: '{alertname="OrderdOrdersFailed"}', value: 1}]}
+      - {eval_time: 58m, expr: *firing}
+
   - name: an order is answered at its third sending, and another never
     interval: 1m
     input_series:

@@ -26,6 +26,8 @@ const (
 	surveyed = 100
 	// largestBacklogs is how many groups a survey names.
 	largestBacklogs = 5
+	// A rate is no excuse for a long wait if it would start all the waiting calls within briefQueue.
+	briefQueue = 10 * time.Second
 	// A call that has failed ownFault times in a row is late by itself, whatever limit it is under.
 	ownFault = 5
 	// A call is stuck once the same thing has gone wrong in this many attempts in a row.
@@ -133,12 +135,12 @@ func (v survey) noteFailures(c *call.Call) {
 
 // findWaiting looks at the calls that wait, and that no pause or limit holds back.
 func (v survey) findWaiting(ctx context.Context) error {
-	if holds(v.limits.Whole, v.counts.Running) {
+	if holds(v.limits.Whole, v.counts) {
 		return nil
 	}
 	which := v.unpaused()
 	for name, l := range v.limits.Backends {
-		if holds(l, v.stats.Tally[call.Backend{Method: v.method, Name: name}].Running) {
+		if holds(l, v.stats.Tally[call.Backend{Method: v.method, Name: name}]) {
 			which.NotAt = append(which.NotAt, name)
 		}
 	}
@@ -160,9 +162,11 @@ func (v survey) noteWait(c *call.Call) {
 	v.found.UnheldWait = durationpb.New(max(v.found.GetUnheldWait().AsDuration(), v.now.Sub(c.AtWorkSince())))
 }
 
-// holds reports whether a limit keeps calls from starting while so many run. A rate is taken to do so always.
-func holds(l *activev1.Limit, running int64) bool {
-	return l.GetPaused() || l.GetMaxPerSecond() > 0 || l.GetMaxRunning() > 0 && running >= int64(l.GetMaxRunning())
+// holds reports whether a limit is what keeps the calls under it from starting.
+func holds(l *activev1.Limit, calls call.Counts) bool {
+	atRate := l.GetMaxPerSecond() > 0 && float64(calls.Queued+calls.Retrying) > l.GetMaxPerSecond()*briefQueue.Seconds()
+	atMost := l.GetMaxRunning() > 0 && calls.Running >= int64(l.GetMaxRunning())
+	return l.GetPaused() || atRate || atMost
 }
 
 func (v survey) unpaused() store.Oldest {

@@ -77,6 +77,8 @@ func TestSurvey(t *testing.T) {
 		"a paused group and another":        {&activev1.Limit{Scope: big, Paused: true}, []*call.Call{other}, 20, ""},
 		"a paused backend and another":      {&activev1.Limit{Backend: "a", Paused: true}, []*call.Call{failing, other}, 20, ""},
 		"a backend's rate and another":      {&activev1.Limit{Backend: "a", MaxPerSecond: 1}, []*call.Call{other}, 20, ""},
+		"a rate far above the backlog":      {&activev1.Limit{MaxPerSecond: 1000}, nil, 600, ""},
+		"such a rate at a backend":          {&activev1.Limit{Backend: "a", MaxPerSecond: 1000}, nil, 600, ""},
 		"a group at its limit":              {&activev1.Limit{Scope: big, MaxRunning: 1}, []*call.Call{running, other}, 20, ""},
 		"one of all groups at the limit":    {&activev1.Limit{Scope: each, MaxRunning: 1}, []*call.Call{running, other}, 20, ""},
 		"a group's limit is not reached":    {&activev1.Limit{Scope: each, MaxRunning: 2}, []*call.Call{running}, 600, ""},

@@ -3,9 +3,6 @@ package dashboard
 import (
 	"context"
 	"slices"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
@@ -51,15 +48,14 @@ func (d *Dashboard) readStuck(ctx context.Context, survey *activev1.Survey) (*st
 	if err != nil {
 		return nil, err
 	}
-	cancelled, err := d.api.ListOrders(ctx, &ordersv1.ListOrdersRequest{
-		Status: ordersv1.Status_STATUS_CANCELLED, FinishedSince: timestamppb.New(time.Now().Add(-lately)), PageSize: pageSize,
-	})
+	// A list by finish time would read every order that has finished lately, at each refresh.
+	cancelled, err := d.api.ListOrders(ctx, &ordersv1.ListOrdersRequest{Status: ordersv1.Status_STATUS_CANCELLED, PageSize: countedOrders})
 	if err != nil {
 		return nil, err
 	}
 	s := &stuck{Failed: int64(len(failed.GetOrders())), MoreFailed: failed.GetNextPageToken() != ""}
 	for _, order := range cancelled.GetOrders() {
-		if expiry := order.GetExpireTime(); expiry != nil && order.GetFinishTime().AsTime().After(expiry.AsTime()) {
+		if finish := order.GetFinishTime(); age(finish) < lately && expired(order) && finish.AsTime().After(order.GetExpireTime().AsTime()) {
 			s.expired++
 		}
 	}

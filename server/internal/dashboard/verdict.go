@@ -21,7 +21,7 @@ const (
 
 	// The overview remembers a mishap for as long as its rule in deploy/alerts.yml does.
 	lately          = 15 * time.Minute
-	refusalMemory   = 5 * time.Minute
+	refusalMemory   = 10 * time.Minute
 	rejectionMemory = 30 * time.Minute
 	fewRejections   = 4
 )
