@@ -9,7 +9,7 @@ tests:
     input_series:
       - {series: 'up{job="orderd", instance="a"}', values: 1 0 1 1 0x10}
     promql_expr_test:
-      - {eval_time: 3m, expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})'}
+      - {eval_time: 1m, expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})'}
       - {eval_time: 7m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdDown"}', value: 1}]}
 
   - name: no replica is known
@@ -63,7 +63,7 @@ tests:
       - series: 'grpc_server_handled_total{job="orderd", grpc_service="orders.v1.OrderService", grpc_method="Order", grpc_code="ResourceExhausted"}'
         values: 0 1x10 2+50x10
     promql_expr_test:
-      - {eval_time: 6m, expr: *firing}
+      - {eval_time: 1m, expr: *firing}
       - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdRefusingOrders"}', value: 1}]}
 
   - name: orders are rejected, then one runs out of attempts
@@ -111,7 +111,7 @@ tests:
       - {series: 'orderd_unheld_wait_seconds{job="orderd", instance="a", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
       - {series: 'orderd_unheld_wait_seconds{job="orderd", instance="b", method="/orders.v1.OrderService/Order"}', values: 0+60x30}
     promql_expr_test:
-      - {eval_time: 15m, expr: *firing}
+      - {eval_time: 18m, expr: *firing}
     alert_rule_test:
       - eval_time: 25m
         alertname: OrderdOrdersLate
@@ -130,7 +130,7 @@ tests:
       - {series: 'orderd_attempt_run_seconds_count{job="orderd", method="m"}', values: 0+10x50}
       - {series: 'orderd_calls_failed_total{job="orderd", method="m", cause="rejected"}', values: 0+8x20 160x30}
     promql_expr_test:
-      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 28m, expr: *firing}
       - {eval_time: 40m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdBackendFailing"}', value: 1}]}
 
   - name: orders wait for their start time or a callback, with lookups in line behind them, and then a callback is missed
@@ -241,7 +241,7 @@ tests:
       - *up
       - {series: 'orderd_calls_refused_total{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0 300x10 400+100x10}
     promql_expr_test:
-      - {eval_time: 6m, expr: *firing}
+      - {eval_time: 1m, expr: *firing}
       - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdRefusingOrders"}', value: 1}]}
 
   - name: an order expires unsent
@@ -282,7 +282,7 @@ tests:
       - *up
       - {series: 'orderd_stuck_calls{job="orderd", method="/orders.v1.OrderService/Order", cause="silent"}', values: 0 1x2 0x10 1x30}
     promql_expr_test:
-      - {eval_time: 4m, expr: *firing}
+      - {eval_time: 3m, expr: *firing}
       - {eval_time: 25m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersUnanswered"}', value: 1}]}
 
   - name: refunds fail once now and then, and then one keeps failing, with long pauses
@@ -294,6 +294,7 @@ tests:
       - {series: 'orderd_stuck_calls{job="orderd", method="/orders.v1.OrderService/Order", cause="undo"}', values: 0x20 1x39}
     promql_expr_test:
       - {eval_time: 20m, expr: *firing}
+      - {eval_time: 25m, expr: *firing}
       - {eval_time: 35m, expr: &firingAt 'count by (alertname, backend) (ALERTS{alertstate="firing"})', exp_samples: [{labels: '{alertname="OrderdUndoFailing", backend="payments"}', value: 1}]}
       - {eval_time: 57m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdUndoFailing", backend="payments"}', value: 1}]}
 
@@ -314,8 +315,17 @@ tests:
       - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0+300x400}
       - {series: 'orderd_unheld_wait_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 0x400}
     promql_expr_test:
-      - {eval_time: 20h, expr: *firing}
+      - {eval_time: 24h30m, expr: *firing}
       - {eval_time: 26h, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersHeld"}', value: 1}]}
+
+  - name: an order is late by a day, and nothing holds it back
+    interval: 5m
+    input_series:
+      - {series: 'up{job="orderd", instance="a"}', values: 1x20}
+      - {series: 'orderd_oldest_call_age_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 90000+300x20}
+      - {series: 'orderd_unheld_wait_seconds{job="orderd", method="/orders.v1.OrderService/Order"}', values: 90000+300x20}
+    promql_expr_test:
+      - {eval_time: 90m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdOrdersLate"}', value: 1}]}
 
   - name: on a quiet night one order keeps failing, then one backend of two goes down at two orders a minute
     interval: 1m
@@ -331,8 +341,20 @@ tests:
       - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="payments", state="retrying"}', values: 9x60}
       - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="payments"}', values: 1x60}
     promql_expr_test:
-      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 28m, expr: *firing}
       - {eval_time: 33m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdBackendDown", backend="warehouse"}', value: 1}]}
+
+  - name: a backend is paused in its outage, so its orders wait and none fails
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'orderd_backend_silent_seconds{job="orderd", method="/orders.v1.OrderService/Order", backend="stock"}', values: 0+60x40}
+      - {series: 'orderd_backend_errors_total{job="orderd", method="/orders.v1.OrderService/Order", backend="stock", cause="other"}', values: 0+9x10 90x30}
+      - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="stock", state="retrying"}', values: 9x40}
+      - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="stock"}', values: 1x40}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing, exp_samples: [{labels: '{alertname="OrderdBackendDown"}', value: 1}]}
+      - {eval_time: 35m, expr: *firing}
 
   - name: a deploy takes a backend from one replica, and then from the other
     interval: 1m
@@ -342,7 +364,7 @@ tests:
       - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="labels", instance="a"}', values: 0x40}
       - {series: 'orderd_backend_known{job="orderd", method="/orders.v1.OrderService/Order", backend="labels", instance="b"}', values: 1x20 0x19}
     promql_expr_test:
-      - {eval_time: 20m, expr: *firing}
+      - {eval_time: 23m, expr: *firing}
       - {eval_time: 28m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdBackendUnknown", backend="labels"}', value: 1}]}
 
   - name: a till is off with nothing to do, then packs one order for long, and then is off while orders wait
@@ -356,5 +378,5 @@ tests:
       - {series: 'orderd_backend_calls{job="orderd", method="/orders.v1.OrderService/Order", backend="till", state="running"}', values: 0x19 1x19 0x20}
     promql_expr_test:
       - {eval_time: 19m, expr: *firing}
-      - {eval_time: 39m, expr: *firing}
+      - {eval_time: 45m, expr: *firing}
       - {eval_time: 52m, expr: *firingAt, exp_samples: [{labels: '{alertname="OrderdNobodyFetching", backend="till"}', value: 1}]}
