@@ -3,7 +3,6 @@ package dashboard
 import (
 	"context"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/text"
 )
 
 const (
@@ -128,16 +128,10 @@ func work(step string, undo bool) string {
 	return "Step " + step
 }
 
-// preamble matches a failure that says how a backend ended before it quotes the backend's own words.
-var preamble = regexp.MustCompile(`(?s)^the (?:webhook answered|command ended with) ([^:(]+): (.+)`)
-
-// gist puts the backend's own words first, since a list has room only for the start of a failure.
-func gist(failure string) string { return preamble.ReplaceAllString(failure, "$2 ($1)") }
-
 // noteOf says why a call is not moving, or else what went wrong. A call that waits
 // for a callback is well, so the failure of an earlier attempt is left out.
 func noteOf(wait activev1.Wait, retry *timestamppb.Timestamp, trouble string) string {
-	switch trouble = gist(trouble); {
+	switch trouble = text.Gist(trouble); {
 	case wait == activev1.Wait_WAIT_UNSPECIFIED:
 		return trouble
 	case retry == nil:

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/internal/orderspec"
+	"github.com/orderd/orderd/internal/text"
 )
 
 var formats = template.FuncMap{
@@ -29,7 +30,7 @@ var formats = template.FuncMap{
 	"indented":   indented,
 	"label":      label,
 	"money":      money,
-	"gist":       gist,
+	"gist":       text.Gist,
 	"age":        age,
 	"orderPath":  orderPath,
 	"overdue":    overdue,

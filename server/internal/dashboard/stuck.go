@@ -6,6 +6,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/text"
 )
 
 // countedOrders is the most orders of one kind that the overview reads in order to count them.
@@ -70,7 +71,7 @@ func (d *Dashboard) readStuck(ctx context.Context, survey *activev1.Survey) (*st
 }
 
 func (s *stuck) add(order orderRow) {
-	backend, reason := order.GetBackend(), gist(order.GetReason())
+	backend, reason := order.GetBackend(), text.Gist(order.GetReason())
 	i := slices.IndexFunc(s.Troubles, func(t *trouble) bool { return t.Backend == backend && t.Error == reason })
 	if i < 0 {
 		i, s.Troubles = len(s.Troubles), append(s.Troubles, &trouble{Backend: backend, Error: reason})

@@ -44,6 +44,9 @@ func (v ticketView) Silences() (n int) {
 	return n
 }
 
+// Row is the order as a list has it, so that its page shows the same trouble.
+func (v ticketView) Row() orderRow { return orderRow{v.Order, v.Silences() > 0} }
+
 // RepeatsLastAttempt reports whether the timeline has already shown why the call failed.
 func (v ticketView) RepeatsLastAttempt() bool {
 	attempts := v.GetAttempts()

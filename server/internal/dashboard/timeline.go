@@ -30,6 +30,7 @@ type moment struct {
 	*activev1.Attempt       // the last of them
 	First             int32 // the number of the first
 	Backend, Receipt  string
+	Rejected          bool // The failure is the backend's answer, and no fault.
 	Took              time.Duration
 	Bars              []bar
 }
@@ -57,6 +58,9 @@ func timelineOf(ticket *activev1.Ticket, order *ordersv1.OrderDetails, trail *ac
 	}
 	attempts := layOut(ticket, now)
 	addBackends(attempts, order)
+	for i, m := range attempts {
+		attempts[i].Rejected = rejects(m.Attempt, order)
+	}
 	// The entries are put first and the sort is stable, because a retry can share its time with the attempt that it starts.
 	moments = append(moments, attempts...)
 	slices.SortStableFunc(moments, func(a, b moment) int { return a.time().Compare(b.time()) })
@@ -103,4 +107,15 @@ func addBackends(attempts []moment, order *ordersv1.OrderDetails) {
 			}
 		}
 	}
+}
+
+// rejects reports whether an attempt's failure is the reason for which the order, or its step, stands rejected.
+func rejects(attempt *activev1.Attempt, order *ordersv1.OrderDetails) bool {
+	reason := attempt.GetFailure().GetMessage()
+	for _, step := range order.GetSteps() {
+		if step.GetName() == attempt.GetStep() {
+			return reason != "" && reason == step.GetReason() && step.GetState() == ordersv1.StepState_STEP_STATE_REJECTED
+		}
+	}
+	return reason != "" && reason == order.GetReason() && order.GetStatus() == ordersv1.Status_STATUS_REJECTED
 }
