@@ -52,6 +52,7 @@ func TestOrderctlExitCodes(t *testing.T) {
 	ctl.run(5, "find", "404")
 	ctl.run(5, "ticket", "watch", ctl.run(0, "find", "404", "--no-wait", "--json").column("id"))
 	ctl.run(5, "ticket", "watch", strings.Repeat("a", 32))
+	ctl.run(5, "ticket", "retry", "2").warns("number is not its ticket")
 	ctl.run(8, "order", "1", "--account=other").warns("another id")
 	ctl.run(8, "cancel", "1").warns("^Order 1 has ended as rejected")
 	ctl.run(8, "ticket", "cancel", ctl.ticketOf("2")).warns("already failed")

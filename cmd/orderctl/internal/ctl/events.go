@@ -91,7 +91,7 @@ func (c *console) showEvent(event *ordersv1.OrderEvent) {
 		c.printMessage(event)
 		return
 	}
-	what := withDetail(enumText(event.GetStatus()), shorten(event.GetReason()))
+	what := withDetail(enumText(event.GetStatus()), gist(event.GetReason()))
 	if event.GetStatus() == ordersv1.Status_STATUS_ACCEPTED {
 		what = "reopened"
 	}

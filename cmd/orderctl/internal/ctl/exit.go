@@ -82,6 +82,9 @@ func explain(err error) *failure {
 	case "BACKEND_NOT_FOUND":
 		return &failure{exitNotFound, message, "Check --backend, and that the server's backends file gives it fetch: true."}
 	}
+	if client.Reason(refusal) == "TICKET_NOT_FOUND" {
+		return &failure{exitNotFound, message, "Check the id and --server. An order's number is not its ticket, which orderctl get shows."}
+	}
 	switch refusal.GRPCStatus().Code() {
 	case codes.InvalidArgument:
 		return &failure{exit: exitUsage, message: message}

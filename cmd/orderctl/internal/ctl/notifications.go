@@ -70,7 +70,7 @@ func notificationRow(ticket *activev1.Ticket) []string {
 	}
 	return []string{
 		ticket.GetId(), ticket.GetKey(), shorten(ticket.GetGroup()), enumText(ticket.GetState()), number(ticket.GetAttemptCount()),
-		localTime(ticket.GetCreateTime()), wait, shorten(lastAttempt(ticket).GetFailure().GetMessage()),
+		localTime(ticket.GetCreateTime()), wait, gist(lastAttempt(ticket).GetFailure().GetMessage()),
 	}
 }
 

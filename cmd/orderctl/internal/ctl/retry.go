@@ -191,7 +191,7 @@ func (c *console) showRetryTargets(targets []retryTarget) {
 		case c.json:
 			c.printJSON(json.Marshal(order))
 		default:
-			rows = append(rows, []string{string(order.OrderNumber), shorten(order.Account), order.TicketID, shorten(order.Reason)})
+			rows = append(rows, []string{string(order.OrderNumber), shorten(order.Account), order.TicketID, gist(order.Reason)})
 		}
 	}
 	if !c.json {

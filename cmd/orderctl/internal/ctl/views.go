@@ -15,6 +15,7 @@ import (
 
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
+	"github.com/orderd/orderd/internal/text"
 )
 
 var orderHeading = []string{"ORDER", "ACCOUNT", "STATUS", "TOTAL (MINOR)", "ATTEMPTS", "CREATED", "REASON"}
@@ -33,7 +34,7 @@ func orderRow(order *ordersv1.OrderDetails) []string {
 // whereAndWhy lets a list say which step an order is at and why it is not moving,
 // without columns that would shift those that scripts read.
 func whereAndWhy(order *ordersv1.OrderDetails) string {
-	why := shorten(order.GetReason())
+	why := gist(order.GetReason())
 	if why == "" && order.GetWaitingFor() != activev1.Wait_WAIT_UNSPECIFIED {
 		why = "waiting for " + waitingFor(order.GetWaitingFor())
 	}
@@ -71,7 +72,9 @@ func orderTable(order *ordersv1.OrderDetails) table {
 		t.field("Priority", enumText(order.GetPriority()))
 	}
 	t.field("Step", stepText(order.GetStep(), order.GetUndoing()))
-	t.field("Backend", order.GetBackend())
+	if order.GetFinishTime() == nil || len(order.GetSteps()) == 0 { // The last backend of a rejected order is not the one that rejected it.
+		t.field("Backend", order.GetBackend())
+	}
 	t.field("Progress", order.GetProgress())
 	t.field("Waiting for", waitingFor(order.GetWaitingFor()))
 	t.field("Reason", order.GetReason())
@@ -130,7 +133,7 @@ var ticketHeading = []string{"TICKET", "METHOD", "KEY", "GROUP", "STATE", "ATTEM
 func ticketRow(ticket *activev1.Ticket) []string {
 	return []string{
 		ticket.GetId(), path.Base(ticket.GetMethod()), shorten(ticket.GetKey()), shorten(ticket.GetGroup()), enumText(ticket.GetState()),
-		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), shorten(ticket.GetFailure().GetMessage()),
+		number(ticket.GetAttemptCount()), localTime(ticket.GetCreateTime()), gist(ticket.GetFailure().GetMessage()),
 	}
 }
 
@@ -156,6 +159,7 @@ func (c *console) showTicket(ticket *activev1.Ticket, err error) error {
 	t.field("Attempts", number(ticket.GetAttemptCount()))
 	t.field("Created", localTime(ticket.GetCreateTime()))
 	t.field("Next attempt", localTime(ticket.GetRetryTime()))
+	t.field("Callback due", localTime(ticket.GetStallTime()))
 	t.field("Finished", localTime(ticket.GetFinishTime()))
 
 	var attempts, stacks table
@@ -248,14 +252,17 @@ func enumText(enum fmt.Stringer) string {
 }
 
 // shorten keeps one long text from widening a whole list.
-func shorten(text string) string {
+func shorten(cell string) string {
 	const width = 48
-	runes := []rune(strings.TrimSpace(text))
+	runes := []rune(strings.TrimSpace(cell))
 	if len(runes) > width {
 		runes = append(runes[:width-1], '…')
 	}
 	return string(runes)
 }
+
+// gist shortens a failure to its useful part.
+func gist(failure string) string { return shorten(text.Gist(failure)) }
 
 func number[T int32 | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
 

@@ -62,3 +62,21 @@ old        0       0        0         0          0         -            0       
 `)
 	})
 }
+
+func TestListsShowTheBackendsOwnWords(t *testing.T) {
+	const failure = "the webhook answered 500 Internal Server Error: the ledger is locked"
+	ticket := &activev1.Ticket{Failure: &activev1.Failure{Message: failure}, Attempts: []*activev1.Attempt{{Failure: &activev1.Failure{Message: failure}}}}
+	for _, row := range [][]string{orderRow(&ordersv1.OrderDetails{Reason: failure}), ticketRow(ticket), notificationRow(ticket)} {
+		if got, want := row[len(row)-1], "the ledger is locked (500 Internal Server Error)"; got != want {
+			t.Errorf("a list says %q, want %q", got, want)
+		}
+	}
+}
+
+func TestATicketThatAwaitsACallbackSaysUntilWhen(t *testing.T) {
+	var got strings.Builder
+	ticket := &activev1.Ticket{WaitingFor: activev1.Wait_WAIT_CALLBACK, StallTime: timestamppb.Now()}
+	if err := (&console{stdout: &got}).showTicket(ticket, nil); err != nil || !strings.Contains(got.String(), localTime(ticket.GetStallTime())) {
+		t.Errorf("got %v and:\n%s", err, &got)
+	}
+}
