@@ -126,7 +126,7 @@ func (s *servant) ListOrders(ctx context.Context, request *ordersv1.ListOrdersRe
 		}
 	}
 	if request.Customer != nil { // An empty one must not select everybody's orders, which may be for an erasure.
-		if err := orderspec.CheckName("customer", query.Person); err != nil {
+		if err := orderspec.CheckCustomer(query.Person); err != nil {
 			return nil, err
 		}
 	}

@@ -271,7 +271,8 @@ func TestListOrders(t *testing.T) {
 	}
 	for request, field := range map[*ordersv1.ListOrdersRequest]string{
 		{Status: 99}: "status", {Account: "a\x00"}: "account", {PageSize: -1}: "page_size", {PageToken: "nonsense"}: "page_token",
-		{Customer: new(string)}: "customer", {WaitingFor: activev1.Wait_WAIT_PAUSE}: "waiting_for", {Backend: "a\x00"}: "backend",
+		{Customer: new(string)}: "customer", {Customer: new("bo ")}: "customer",
+		{WaitingFor: activev1.Wait_WAIT_PAUSE}: "waiting_for", {Backend: "a\x00"}: "backend",
 	} {
 		_, err := s.ListOrders(s.ctx, request)
 		wantError(t, err, codes.InvalidArgument, field)

@@ -69,7 +69,7 @@ func CheckFields(order *ordersv1.OrderRequest) error {
 	return cmp.Or(
 		CheckName("account", order.GetAccount()),
 		badNumber,
-		checkCustomer(order.GetCustomer()),
+		checkOptionalCustomer(order.GetCustomer()),
 		checkPriority(order.GetPriority()),
 		checkCount("metadata", len(order.GetMetadata()), maxMetadata),
 		checkItems(order.GetItems()),
@@ -92,10 +92,15 @@ func CheckNew(order *ordersv1.OrderRequest) error {
 	)
 }
 
-func checkCustomer(customer string) error {
+func checkOptionalCustomer(customer string) error {
 	if customer == "" {
 		return nil
 	}
+	return CheckCustomer(customer)
+}
+
+// CheckCustomer refuses a name that no order can have for its customer.
+func CheckCustomer(customer string) error {
 	return cmp.Or(CheckName("customer", customer), checkTrimmed("customer", customer))
 }
 
