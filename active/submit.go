@@ -22,8 +22,9 @@ const fullPause = time.Second
 
 // Submission is what became of one of the requests given to [Runtime.Submit].
 type Submission struct {
-	TicketID string // It is set if the call is stored.
-	Err      error  // Otherwise this is what the method's RPC would have returned.
+	TicketID  string // It is set if the call is stored.
+	Err       error  // Otherwise this is what the method's RPC would have returned.
+	Cancelled bool   // The stored call is cancelled, and a repeat does not revive it.
 }
 
 // Submit accepts requests of an active method as its RPC would, in their order, and
@@ -48,7 +49,7 @@ func (r *Runtime) Submit(ctx context.Context, method string, requests []proto.Me
 		if err != nil {
 			submissions[places[i]].Err = r.statusOf(ctx, err)
 		} else {
-			submissions[places[i]].TicketID = stored.ID
+			submissions[places[i]] = Submission{TicketID: stored.ID, Cancelled: stored.State == call.Cancelled}
 		}
 	}
 	return submissions

@@ -19,6 +19,8 @@ import (
 type OrderResult struct {
 	Future *Future[*wrapperspb.StringValue] // Set if the order is stored.
 	Err    error
+	// Cancelled says that the stored order is cancelled, and that sending it again has not revived it.
+	Cancelled bool
 }
 
 // OrderBatch submits any number of orders, in as few calls as the server's limits allow,
@@ -64,7 +66,7 @@ func (e batchEntry) record(future *Future[*wrapperspb.StringValue], err error) e
 	if noRoom(err) || !slices.Contains(own, status.Code(err)) {
 		return err
 	}
-	*e.result = OrderResult{future, err}
+	*e.result = OrderResult{Future: future, Err: err}
 	return nil
 }
 
@@ -105,10 +107,10 @@ func (c *Client) sendBatch(ctx context.Context, batch []batchEntry) error {
 		var left []batchEntry
 		var cause error
 		for i, result := range response.GetResults() {
-			if err := batch[i].record(c.outcomeOf(result)); err != nil {
-				if left = append(left, batch[i]); cause == nil || !temporary(err) {
-					cause = err
-				}
+			if err := batch[i].record(c.outcomeOf(result)); err == nil {
+				batch[i].result.Cancelled = result.GetCancelled()
+			} else if left = append(left, batch[i]); cause == nil || !temporary(err) {
+				cause = err
 			}
 		}
 		if cause == nil || !temporary(cause) {

@@ -31,7 +31,7 @@ func (s *servant) OrderBatch(ctx context.Context, request *ordersv1.OrderBatchRe
 
 func batchResultOf(submission active.Submission) *ordersv1.OrderResult {
 	if submission.Err == nil {
-		return &ordersv1.OrderResult{TicketId: submission.TicketID}
+		return &ordersv1.OrderResult{TicketId: submission.TicketID, Cancelled: submission.Cancelled}
 	}
 	refusal := status.Convert(submission.Err)
 	result := &ordersv1.OrderResult{

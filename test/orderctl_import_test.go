@@ -207,5 +207,5 @@ func TestOrderctlImportNamesOrdersThatComeTooLate(t *testing.T) {
 	ctl.run(0, "order", "3", "--account=a")
 	expiry := ctl.run(0, "amend", "3", "--expire-time=0s", "--json").column("expireTime")
 	ctl.await(`Status +cancelled`, "get", "3")
-	ctl.run(0, "import", importFile(t, `{"orderId":3,"account":"a","expireTime":"`+expiry+`"}`)).prints(`^1 accepted, 0 bad\.$`)
+	ctl.run(0, "import", importFile(t, `{"orderId":3,"account":"a","expireTime":"`+expiry+`"}`)).prints(`^0 accepted, 0 bad, 1 skipped as cancelled\.$`)
 }

@@ -83,6 +83,7 @@ func TestOrderctlCancelsMany(t *testing.T) {
 	ctl.pipe("3\n{", 2, "cancel", "-").warns("line 2", "Nothing was cancelled")
 	ctl.pipe(wrong, 0, "cancel", "-", "--reason=wrong file").prints(`\A2 cancelled, 0 being undone or stopped, 0 refused, 0 not found\.$`)
 	ctl.run(0, "list", "--status=cancelled", "--json").lists("reason", "wrong file wrong file")
+	ctl.pipe(`{"orderId":1,"account":"wrong"}`, 0, "import", "-").prints(`\A0 accepted, 0 bad, 1 skipped as cancelled\.$`).warns("order 1 has been cancelled")
 	ctl.run(8, "cancel", "failed", "3", "003", "4", "--json").prints(`\A{"cancelled":1,"pending":0,"refused":1,"notFound":1}$`).
 		warns("Order failed is skipped: the order may have", "no order 4", "add --force")
 	ctl.run(5, "cancel", "failed", "4", "--force").prints("^1 cancelled").warns("may have acted")

@@ -1293,7 +1293,9 @@ type OrderResult struct {
 	// Its ErrorInfo's reason, such as "QUEUE_FULL".
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Its RetryInfo's delay, if it is worth sending again.
-	RetryDelay    *durationpb.Duration `protobuf:"bytes,4,opt,name=retry_delay,json=retryDelay,proto3" json:"retry_delay,omitempty"`
+	RetryDelay *durationpb.Duration `protobuf:"bytes,4,opt,name=retry_delay,json=retryDelay,proto3" json:"retry_delay,omitempty"`
+	// The stored order is cancelled, and sending it again has not revived it.
+	Cancelled     bool `protobuf:"varint,5,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1354,6 +1356,13 @@ func (x *OrderResult) GetRetryDelay() *durationpb.Duration {
 		return x.RetryDelay
 	}
 	return nil
+}
+
+func (x *OrderResult) GetCancelled() bool {
+	if x != nil {
+		return x.Cancelled
+	}
+	return false
 }
 
 type AmendOrderRequest struct {
@@ -2411,13 +2420,14 @@ const file_orders_v1_orders_proto_rawDesc = "" +
 	"\x11OrderBatchRequest\x12/\n" +
 	"\x06orders\x18\x01 \x03(\v2\x17.orders.v1.OrderRequestR\x06orders\"F\n" +
 	"\x12OrderBatchResponse\x120\n" +
-	"\aresults\x18\x01 \x03(\v2\x16.orders.v1.OrderResultR\aresults\"\xac\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x16.orders.v1.OrderResultR\aresults\"\xca\x01\n" +
 	"\vOrderResult\x12\x1b\n" +
 	"\tticket_id\x18\x01 \x01(\tR\bticketId\x12,\n" +
 	"\afailure\x18\x02 \x01(\v2\x12.active.v1.FailureR\afailure\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12:\n" +
 	"\vretry_delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"retryDelay\"\xe3\x01\n" +
+	"retryDelay\x12\x1c\n" +
+	"\tcancelled\x18\x05 \x01(\bR\tcancelled\"\xe3\x01\n" +
 	"\x11AmendOrderRequest\x12-\n" +
 	"\x05order\x18\x01 \x01(\v2\x17.orders.v1.OrderRequestR\x05order\x12\x14\n" +
 	"\x05force\x18\x02 \x01(\bR\x05force\x12\x16\n" +

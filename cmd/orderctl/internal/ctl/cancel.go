@@ -129,7 +129,7 @@ func (c *cancelCommand) cancelMany(ctx context.Context, a app, numbers []orderNu
 	case counts.Refused > 0:
 		return &failure{exit: exitConflict, message: "some orders were not cancelled"}
 	case counts.NotFound > 0:
-		return &failure{exitNotFound, "some orders were not found", "Check the ids and --server."}
+		return &failure{exitNotFound, "some orders were not found", "Check the ids and --server. Standard input takes bare numbers or JSON lines, and no CSV or table."}
 	}
 	return nil
 }

@@ -23,10 +23,11 @@ import (
 )
 
 type importCounts struct {
-	Accepted int `json:"accepted"`
-	Bad      int `json:"bad"`
-	Skipped  int `json:"skipped,omitempty"`
-	Erased   int `json:"erased,omitempty"`
+	Accepted  int `json:"accepted"`
+	Bad       int `json:"bad"`
+	Skipped   int `json:"skipped,omitempty"`
+	Erased    int `json:"erased,omitempty"`
+	Cancelled int `json:"cancelled,omitempty"`
 }
 
 // An importer submits the entries of a file in their order, and counts what becomes of them.
@@ -56,13 +57,15 @@ func (m *importer) submit(ctx context.Context, entries []orderfile.Entry) error 
 	}
 	results, stopped := m.send(ctx, orders)
 	for _, entry := range entries {
+		var result client.OrderResult
 		if isToSend(entry) {
-			if entry.Problem, results = results[0].Err, results[1:]; entry.Problem == nil {
+			result, results = results[0], results[1:]
+			if entry.Problem = result.Err; entry.Problem == nil {
 				entry.Problem = m.checkInTime(ctx, entry.Order) // It may have expired while the queue was full.
 			}
 		}
 		if stopped == nil || !errors.Is(entry.Problem, stopped) {
-			m.count(ctx, entry)
+			m.count(ctx, entry, result.Cancelled)
 		}
 	}
 	return stopped
@@ -91,7 +94,7 @@ func (m *importer) send(ctx context.Context, orders []*ordersv1.OrderRequest) ([
 	}
 }
 
-func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
+func (m *importer) count(ctx context.Context, entry orderfile.Entry, cancelled bool) {
 	m.advance(entry.Bytes)
 	if client.Reason(entry.Problem) == orderErased {
 		entry.Erased, entry.Problem = true, m.compareWithErased(ctx, entry.Order)
@@ -103,6 +106,9 @@ func (m *importer) count(ctx context.Context, entry orderfile.Entry) {
 	case entry.Erased:
 		m.Erased++
 		m.note("%s: order %s has been erased, and is skipped", entry.Place, numberOf(entry.Order))
+	case cancelled:
+		m.Cancelled++
+		m.note("%s: order %s has been cancelled, and stays so", entry.Place, numberOf(entry.Order))
 	case entry.Skipped != "":
 		m.Skipped++
 		m.skippedFor[entry.Skipped]++
@@ -161,6 +167,9 @@ func (m *importer) printCounts(complete bool) {
 	if m.Erased > 0 {
 		others += fmt.Sprintf(", %d skipped as erased", m.Erased)
 	}
+	if m.Cancelled > 0 {
+		others += fmt.Sprintf(", %d skipped as cancelled", m.Cancelled)
+	}
 	m.printf("%d %s, %d bad%s.", m.Accepted, verb, m.Bad, others)
 	m.printTable(totalsTable(totals))
 }
@@ -169,6 +178,9 @@ func (m *importer) printCounts(complete bool) {
 func (m *importer) conclude(stopped error) error {
 	for _, reason := range slices.Sorted(maps.Keys(m.skippedFor)) {
 		m.note("Skipped %d because %s.", m.skippedFor[reason], reason)
+	}
+	if m.Cancelled > 0 {
+		m.note("To send a cancelled order after all, give it a new number, or reopen it with orderctl ticket retry --force.")
 	}
 	switch {
 	case stopped != nil:
