@@ -15,7 +15,8 @@ import (
 	"github.com/orderd/orderd/internal/orderspec"
 )
 
-// An OrderResult is what [Client.Order] would have returned for one order of a batch.
+// An OrderResult is what [Client.Order] would have returned for one order of a batch,
+// except that its error has no BadRequest detail.
 type OrderResult struct {
 	Future *Future[*wrapperspb.StringValue] // Set if the order is stored.
 	Err    error
@@ -26,6 +27,8 @@ type OrderResult struct {
 // OrderBatch submits any number of orders, in as few calls as the server's limits allow,
 // and returns a result for each. They are accepted in the order given, except that
 // other accounts' orders may pass those that are waiting for room in the queue.
+//
+// While the queue is full, it gives up only when no order has got in for [Config.Patience].
 //
 // An order that is refused for what it says does not affect the others. If trouble
 // that is not one order's own outlasts the client's patience, or cannot be waited out,

@@ -25,7 +25,7 @@ type Config struct {
 	// healthy ones. A single entry may be any gRPC target, such as a DNS name
 	// with several addresses.
 	Servers []string
-	// Token is a client, backend or admin token. Without TLS it travels in the clear.
+	// Token is a token of any role. Without TLS it travels in the clear.
 	Token string
 	// TLS turns on TLS, and mutual TLS if it holds a certificate. An empty
 	// tls.Config trusts the system's authorities.

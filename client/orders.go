@@ -14,8 +14,8 @@ import (
 // error's [Reason] is "AMENDED". To set fields whatever they hold, call AmendOrder
 // with an update mask instead.
 //
-// An order that has reached a backend needs force, and so an admin token. The
-// backend may have acted on it already, and may then answer as it did before.
+// An order that has reached a backend needs force, and so a support or admin token.
+// The backend may have acted on it already, and may then answer as it did before.
 func (c *Client) Amend(ctx context.Context, orderNumber string, force bool, edit func(*ordersv1.OrderRequest)) (*ordersv1.OrderDetails, error) {
 	return c.AmendWithReason(ctx, orderNumber, force, "", edit)
 }
@@ -48,7 +48,7 @@ func RequestOf(order *ordersv1.OrderDetails) *ordersv1.OrderRequest {
 
 // Confirm gives a backend's later answer to an order. Pass the order as the backend
 // got it. The answer is refused as "AMENDED" if the order has been amended since, and
-// as "OTHER_WORK" if it has been rejected and reopened.
+// as "OTHER_WORK" if the order has other work by now.
 func (c *Client) Confirm(ctx context.Context, order *ordersv1.OrderDetails, receipt string) (*ordersv1.OrderDetails, error) {
 	answer := answerTo(order)
 	answer.Answer = &ordersv1.CompleteOrderRequest_Receipt{Receipt: receipt}

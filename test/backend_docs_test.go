@@ -18,19 +18,14 @@ import (
 	"github.com/orderd/orderd/test/internal/harness"
 )
 
-// backendsPageBlock returns the first code block of docs/backends.md that
-// starts with the prefix, less that prefix.
-func backendsPageBlock(t *testing.T, prefix string) string {
+// pageBlock returns the first code block of a page that starts with the prefix, less that prefix.
+func pageBlock(t *testing.T, page, prefix string) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "backends.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	block := regexp.MustCompile("(?s)```\\w+\n" + regexp.QuoteMeta(prefix) + "(.*?)```").FindSubmatch(page)
+	block := regexp.MustCompile("(?s)```\\w+\n" + regexp.QuoteMeta(prefix) + "(.*?)```").FindStringSubmatch(projectFile(t, page))
 	if block == nil {
 		t.Fatalf("no code block starts with %q", prefix)
 	}
-	return string(block[1])
+	return block[1]
 }
 
 // maskRun hides what differs from run to run: times, ticket ids and workers' numbers.
@@ -49,7 +44,7 @@ func backendScript(t *testing.T, body string) (path string) {
 
 func TestTheDocumentedCommandFilesTheDocumentedEvent(t *testing.T) {
 	t.Chdir(t.TempDir())
-	shopper := newShopper(t, harness.Start(t, "--fulfill-command="+backendScript(t, backendsPageBlock(t, "#!/bin/sh\n"))))
+	shopper := newShopper(t, harness.Start(t, "--fulfill-command="+backendScript(t, pageBlock(t, "docs/backends.md", "#!/bin/sh\n"))))
 	shopper.buy(1, "unicorn")
 	if got := shopper.outcome(1); got.GetStatus() != ordersv1.Status_STATUS_REJECTED {
 		t.Errorf("want a rejection, got %v", got)
@@ -70,14 +65,14 @@ func TestTheDocumentedCommandFilesTheDocumentedEvent(t *testing.T) {
 		}
 		return value
 	}
-	if documented := "{" + backendsPageBlock(t, "{"); !reflect.DeepEqual(decode(string(filed)), decode(documented)) {
+	if documented := "{" + pageBlock(t, "docs/backends.md", "{"); !reflect.DeepEqual(decode(string(filed)), decode(documented)) {
 		t.Errorf("got\n%s\nbut the page shows\n%s", filed, documented)
 	}
 }
 
 func TestTheDocumentedCommandFilesAnAmendedOrderOnce(t *testing.T) {
 	t.Chdir(t.TempDir())
-	script := backendScript(t, backendsPageBlock(t, "#!/bin/sh\n"))
+	script := backendScript(t, pageBlock(t, "docs/backends.md", "#!/bin/sh\n"))
 	for count, step := range []struct {
 		work, sku     string
 		exit          int

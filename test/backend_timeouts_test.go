@@ -18,10 +18,10 @@ func TestTheWatchdogDemoRunsAsDocumented(t *testing.T) {
 	t.Chdir(harness.Root())
 	orderctl := harness.Binary(t, "./cmd/orderctl")
 	// The page's own store would stay in the checkout, and the next run would find the order done.
-	flags := append(strings.Fields(backendsPageBlock(t, "go run ./cmd/orderd ")), "--store="+filepath.Join(t.TempDir(), "orderd.db"))
+	flags := append(strings.Fields(pageBlock(t, "README.md", "go run ./cmd/orderd ")), "--store="+filepath.Join(t.TempDir(), "orderd.db"))
 	server := harness.StartEnv(t, []string{"ORDERD_NODE=shop"}, flags...)
 	shopper := newShopper(t, server)
-	args, documented, _ := strings.Cut(backendsPageBlock(t, "$ go run ./cmd/orderctl "), "\n")
+	args, documented, _ := strings.Cut(pageBlock(t, "README.md", "$ go run ./cmd/orderctl "), "\n")
 	cmd := exec.CommandContext(shopper.ctx, orderctl, strings.Fields(args)...)
 	cmd.Env = append(os.Environ(), "ORDERCTL_SERVER="+server.Addr)
 	output, err := cmd.CombinedOutput()
@@ -44,7 +44,7 @@ func TestTheWatchdogDemoRunsAsDocumented(t *testing.T) {
 		t.Fatalf("want two attempts, got %v, %v", ticket, err)
 	}
 	first, second := ticket.GetAttempts()[0], ticket.GetAttempts()[1]
-	if first.GetOutcome() != activev1.Outcome_OUTCOME_STALLED || !strings.Contains(first.GetStack(), "backend.(*command).deliver") ||
+	if first.GetOutcome() != activev1.Outcome_OUTCOME_STALLED || !strings.Contains(first.GetStack(), "command.(*Command).Run") ||
 		second.GetOutcome() != activev1.Outcome_OUTCOME_SUCCEEDED || second.GetWorker() == first.GetWorker() {
 		t.Errorf("want a stall in the command and then success on another worker, got %v", ticket)
 	}
