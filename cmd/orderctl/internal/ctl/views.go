@@ -252,8 +252,9 @@ func enumText(enum fmt.Stringer) string {
 }
 
 // shorten keeps one long text from widening a whole list.
-func shorten(cell string) string {
-	const width = 48
+func shorten(cell string) string { return shortenTo(48, cell) }
+
+func shortenTo(width int, cell string) string {
 	runes := []rune(strings.TrimSpace(cell))
 	if len(runes) > width {
 		runes = append(runes[:width-1], '…')
@@ -261,8 +262,8 @@ func shorten(cell string) string {
 	return string(runes)
 }
 
-// gist shortens a failure to its useful part.
-func gist(failure string) string { return shorten(text.Gist(failure)) }
+// gist shortens a failure to its useful part. It ends its row, so it has more room than other cells.
+func gist(failure string) string { return shortenTo(120, text.Gist(failure)) }
 
 func number[T int32 | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
 

@@ -73,6 +73,13 @@ func TestListsShowTheBackendsOwnWords(t *testing.T) {
 	}
 }
 
+func TestAListHasRoomForTheCauseAtTheEndOfAFailure(t *testing.T) {
+	const failure = "the webhook could not be reached: dial tcp 10.20.30.40:8443: connect: connection refused"
+	if got := whereAndWhy(&ordersv1.OrderDetails{Reason: failure}); got != failure {
+		t.Errorf("a list says %q", got)
+	}
+}
+
 func TestATicketThatAwaitsACallbackSaysUntilWhen(t *testing.T) {
 	var got strings.Builder
 	ticket := &activev1.Ticket{WaitingFor: activev1.Wait_WAIT_CALLBACK, StallTime: timestamppb.Now()}
