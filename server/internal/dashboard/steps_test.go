@@ -68,5 +68,8 @@ func TestAStepThatWasGivenUpOnDoesNotLookInProgress(t *testing.T) {
 
 	s.post("/orders/1/cancel", "force=true").is(http.StatusOK)
 	s.await(ticket, cancelled)
-	s.get("/orders/1").is(http.StatusOK, ">Unanswered<", "may have done this step").lacks(">Started<")
+	s.get("/orders/1").is(http.StatusOK, ">Unanswered<", "may have done this step").lacks(">Started<", "Work id")
+
+	s.post("/orders/1/erase", "").is(http.StatusOK)
+	s.get("/orders").inOrder("acme", ">erased<").lacks("ada@example.com")
 }
