@@ -36,7 +36,7 @@ steps:
   - {name: ship, backend: warehouse, undo: send}
 `, shop.URL))).Addr}
 
-	ctl.run(2, "limit", "--backend=payment", "--running=1").warns("not one that this server knows")
+	ctl.run(2, "limit", "--backend=payment", "--running=1").warns("not a backend that this server knows")
 	ctl.run(0, "limit", "--backend=payments", "--rate=50/s").warns(`\A\z`).showsLimits(`orders at backend "payments"|50/s|-|-|-`)
 	ctl.run(0, "pool", "pause", "--backend=warehouse")
 	ctl.run(0, "order", "1", "--account=a")
