@@ -24,13 +24,13 @@ type Config struct {
 	Node       string `group:"Serving" placeholder:"NAME" help:"This replica's name in attempts and logs. The default is the host name."`
 
 	Store          string        `group:"Store" default:"orderd.db" help:"A SQLite file, for one server at a time, or a postgres:// URL, for any number."`
-	QueueLimit     int64         `group:"Store" help:"Unfinished calls of one method past which new ones are refused."`
-	Retention      time.Duration `group:"Store" help:"How long finished lookups are kept. Orders stay, but see --order-retention."`
+	QueueLimit     int64         `group:"Store" help:"How many orders may be unfinished before new ones are refused. Lookups have the same limit, counted separately."`
+	Retention      time.Duration `group:"Store" help:"How long finished lookups are kept. Orders are never deleted, but see --order-retention."`
 	OrderRetention time.Duration `group:"Store" placeholder:"DURATION" help:"Erase the personal data of confirmed, rejected and cancelled orders this long after they finished, in hours: 90 days is 2160h. 0, the default, means never."`
 	AuditRetention time.Duration `group:"Store" help:"How long audit entries are kept."`
-	EventRetention time.Duration `group:"Store" help:"How long the feed keeps an event."`
+	EventRetention time.Duration `group:"Store" help:"How long the feed keeps an event. A reader that stays away longer gets OUT_OF_RANGE."`
 	StartPaused    bool          `group:"Store" help:"Take the store for a restored backup: pause the pool until orderctl pool resume, and count unfinished orders as sent every step."`
-	Lease          time.Duration `group:"Store" help:"How long a replica may be out of touch with PostgreSQL before others take its work."`
+	Lease          time.Duration `group:"Store" help:"How long a replica may be out of touch with PostgreSQL before others take its work. At least 1s."`
 
 	FulfillURL        string        `group:"Backends" placeholder:"URL" help:"Webhook that fulfils each order."`
 	FulfillCommand    string        `group:"Backends" placeholder:"PATH" help:"Executable that fulfils each order, given as JSON on its standard input."`
@@ -42,17 +42,17 @@ type Config struct {
 	CallbackTimeout   time.Duration `group:"Backends" placeholder:"DURATION" help:"Let status 202, or exit code 202, leave an order PROCESSING until CompleteOrder settles it. After this long without that or a heartbeat, the order is sent again."`
 	NoBackend         bool          `group:"Backends" help:"Confirm orders without fulfilling them, even on PostgreSQL, off loopback, or on a store that has had a backend."`
 	Strict            *bool         `group:"Backends" name:"strict-replies" negatable:"" help:"Retry a webhook's answer that may not be the backend's: a page, a 402 or 422 without Orderd-Verdict, or a 202 without --callback-timeout. On by default."`
-	WebhookSecrets    []string      `group:"Backends" name:"webhook-secret" placeholder:"SECRET" help:"Secret (whsec_...) that signs webhooks. Give two during a rotation."`
+	WebhookSecrets    []string      `group:"Backends" name:"webhook-secret" placeholder:"SECRET" help:"Secret (whsec_...) that signs webhooks. Repeatable, for a rotation."`
 	WebhookSecretFile string        `group:"Backends" placeholder:"FILE" help:"File of webhook secrets, one on each line."`
 
-	Workers          int           `group:"Workers" help:"How many calls run at once."`
+	Workers          int           `group:"Workers" help:"How many attempts run at once on this replica."`
 	HeartbeatTimeout time.Duration `group:"Workers" help:"Longest silence of an attempt before its worker is replaced. A plain webhook has this long to answer."`
 	Timeout          time.Duration `group:"Workers" help:"Longest run of an attempt, heartbeats or not."`
 	MaxAttempts      int           `group:"Workers" help:"Attempts before an order fails. The defaults add up to about a day."`
-	RetryMin         time.Duration `group:"Workers" help:"Pause after the first failed attempt. It doubles with each further one."`
-	RetryMax         time.Duration `group:"Workers" help:"Longest pause between attempts."`
+	RetryMin         time.Duration `group:"Workers" help:"Pause after the first failed attempt. It doubles with each further one, and varies by up to a fifth."`
+	RetryMax         time.Duration `group:"Workers" help:"Longest pause between attempts, even if a backend asks for more."`
 	Pace             *bool         `group:"Workers" negatable:"" help:"Slow down for a backend that is in trouble, and let no order fail in an outage. On by default."`
-	MaxAbandoned     int           `group:"Workers" help:"Handlers that may stay stuck after they were replaced. One more, and the server exits 1."`
+	MaxAbandoned     int           `group:"Workers" help:"Go handlers that may stay stuck after the watchdog has replaced their workers. One more, and the server drains and exits 1."`
 
 	ClientTokens      []string `group:"Access" name:"client-token" placeholder:"TOKEN" help:"Bearer token that may place and follow orders. Repeatable."`
 	ClientTokenFile   string   `group:"Access" placeholder:"FILE" help:"File of client tokens, one on each line with an optional name. SIGHUP reads it again."`

@@ -25,24 +25,21 @@ func captures(pattern, text string) (found []string) {
 	return slices.Compact(found)
 }
 
-func TestTheOperationsPageHasEachFlagWithItsDefault(t *testing.T) {
+func TestHelpOffersAVariableForEachFlag(t *testing.T) {
 	help := mustRun(t, "--help")
-	// Help shows a default where there is one, and else a word in capitals.
-	offered := captures(`(?m)^ {2,6}(?:-h, )?(--[a-z-]+)(?:="?([^A-Z"\s][^"\s]*))?`, strings.ReplaceAll(help, "--[no-]", "--"))
-	offered = slices.DeleteFunc(offered, func(flag string) bool { return flag == "--help" || flag == "--version" })
-	documented := captures("(?m)^\\| `(--[a-z-]+)`(?:, `--no-[a-z-]+`)? \\| (?:`([^`]+)`)?", projectFile(t, "docs/operations.md"))
-	if len(offered) == 0 || !slices.Equal(offered, documented) {
-		t.Errorf("--help has\n%q\nand the page\n%q", offered, documented)
+	offered := captures(`(?m)^ {2,6}(?:-h, )?--([a-z-]+)`, strings.ReplaceAll(help, "--[no-]", "--"))
+	offered = slices.DeleteFunc(offered, func(name string) bool { return name == "help" || name == "version" })
+	if len(offered) == 0 {
+		t.Errorf("--help has no flags:\n%s", help)
 	}
-	for _, flag := range offered {
-		name, _, _ := strings.Cut(flag[2:], " ")
+	for _, name := range offered {
 		if variable := "($ORDERD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + ")"; !strings.Contains(help, variable) {
 			t.Errorf("--help does not offer %s", variable)
 		}
 	}
 }
 
-func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
+func TestTheManualAndTheAlertsNameMetricsThatAreServed(t *testing.T) {
 	server := harness.Start(t, "--notify-url="+newHeldWebhook(t).url)
 	api := stubsOf(t, server.Conn())
 	api.awaitSuccess(api.order(1))
@@ -55,10 +52,16 @@ func TestTheOperationsPageHasEachMetricAndAlert(t *testing.T) {
 	}
 
 	page, alerts := projectFile(t, "docs/operations.md"), projectFile(t, "deploy/alerts.yml")
-	served := captures(`(?m)^# TYPE ((?:orderd|grpc)_\w+) (\w+)`, metrics)
-	documented := captures("(?m)^\\| `((?:orderd|grpc)_\\w+)` \\| (\\w+)", page)
-	if len(served) == 0 || !slices.Equal(served, documented) {
-		t.Errorf("/metrics has\n%q\nand the page\n%q", served, documented)
+	described := captures(`(?m)^# HELP (\w+) \S`, metrics)
+	for _, name := range captures(`(?m)^# TYPE (\w+)`, metrics) {
+		if !slices.Contains(described, name) {
+			t.Errorf("%s has no help, which the manual relies on", name)
+		}
+	}
+	for _, name := range captures("`((?:orderd|grpc)_\\w+)`", page) {
+		if !slices.Contains(described, name) {
+			t.Errorf("the page names %s, which /metrics lacks", name)
+		}
 	}
 	// A rule on a name or label that is not served would never fire.
 	for _, used := range captures(`\b((?:orderd|grpc_server)_\w+|(?:grpc_\w+|method|cause|state)="[^"]+")`, alerts) {

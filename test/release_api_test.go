@@ -59,7 +59,7 @@ var (
 
 // namesShown returns the words in the examples of a source tree, and in the code of its pages for users.
 func namesShown(t *testing.T, source fs.FS) map[string]bool {
-	forDevelopers := []string{"bench/README.md", "docs/architecture.md", "docs/performance.md", "docs/testing.md"}
+	forDevelopers := []string{"bench/README.md", "docs/architecture.md", "docs/performance.md", "docs/testing.md", "test/README.md"}
 	shown := map[string]bool{}
 	noError(t, fs.WalkDir(source, ".", func(name string, _ fs.DirEntry, err error) error {
 		page := path.Ext(name) == ".md" && !slices.Contains(forDevelopers, name)

@@ -24,7 +24,7 @@ func TestAStoreThatTheReleaseWasKilledOnOpensWhole(t *testing.T) {
 	})
 }
 
-// docs/security.md gives the step.
+// CHANGELOG.md gives the step.
 func TestAVacuumClearsWhatTheReleaseLeftInItsFile(t *testing.T) {
 	t.Parallel()
 	const orders = 200

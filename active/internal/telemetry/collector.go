@@ -13,9 +13,9 @@ import (
 // What is read from the store and the pool at each scrape.
 var (
 	callsDesc     = describe("calls", "Unfinished calls over all replicas.", "method", "state")
-	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call, leaving out those that wait for their start time or a callback.", "method")
-	pausedDesc    = describe("paused", "1 while the pool is paused.")
-	pacedDesc     = describe("paced", "1 while this replica slows a method down, because so many of its calls fail.", "method")
+	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call, from its start time if it has one, leaving out those that wait for their start time or a callback.", "method")
+	pausedDesc    = describe("paused", "1 while the whole pool is paused. A paused account or backend does not count.")
+	pacedDesc     = describe("paced", "1 while this replica slows down for any backend of a method.", "method")
 	storeUpDesc   = describe("store_up", "1 while the store takes commits.")
 	leaseDesc     = describe("lease_held", "1 while this replica holds its lease. Always 1 on SQLite.")
 	workersDesc   = describe("workers", "Size of the pool.")
@@ -23,8 +23,10 @@ var (
 	replacedDesc  = describe("workers_replaced_total", "Workers that the watchdog replaced.")
 	abandonedDesc = describe("handlers_abandoned", "Handlers of replaced workers that have not returned.")
 	failingDesc   = describe("job_failing_seconds", "For how long every pass of a background job has failed. 0 while it works, or the whole store is down.", "name")
-	unheldDesc    = describe("unheld_wait_seconds", "The longest wait of a call that no pause or limit holds back, at the last survey.", "method")
-	stuckDesc     = describe("stuck_calls", "Calls whose backend keeps going silent, or keeps failing to undo a step, at the last survey.", "method", "cause")
+	unheldDesc    = describe("unheld_wait_seconds", "The longest wait at its current step of a call that no pause or limit holds back, at the last survey. "+
+		"A rate always counts as holding, and max_running while it is reached.", "method")
+	stuckDesc = describe("stuck_calls", "Calls whose backend was silent, or failed to undo a step, in the last two attempts. "+
+		"The survey looks at the 100 oldest in each state that are tried again.", "method", "cause")
 
 	backendCallsDesc   = describe("backend_calls", "Unfinished calls at a backend, over all replicas.", "method", "backend", "state")
 	backendOldestDesc  = describe("backend_oldest_call_age_seconds", "Age of a backend's oldest queued or retrying call.", "method", "backend")

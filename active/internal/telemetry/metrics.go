@@ -25,6 +25,9 @@ const (
 	OtherError  Cause = "other"
 )
 
+const byCause = ", by cause: rejected, throttled (a 429), unreachable (a webhook gave no answer, or a command did not start), " +
+	"timed_out (ended by the watchdog) or other."
+
 // Metrics counts what happens in one process. Its labels come from the protos and the routes, never from callers.
 type Metrics struct {
 	wait, run                               *prometheus.HistogramVec
@@ -45,18 +48,18 @@ func NewMetrics() *Metrics {
 	}
 	return &Metrics{
 		wait:          prometheus.NewHistogramVec(histogram("call_wait_seconds", "Time from acceptance, or the start time, to the first attempt.", 0.001, 4, 12), []string{"method"}),
-		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts.", 0.001, 4, 11), []string{"method"}),
-		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts that ended."), []string{"method", "outcome"}),
-		errors:        prometheus.NewCounterVec(counter("attempt_errors_total", "Attempts whose handler did not succeed, by what went wrong."), []string{"method", "cause"}),
-		backendErrors: prometheus.NewCounterVec(counter("backend_errors_total", "Attempts at a backend that did not succeed, by what went wrong."), []string{"method", "backend", "cause"}),
+		run:           prometheus.NewHistogramVec(histogram("attempt_run_seconds", "Run time of attempts, without any wait for a callback.", 0.001, 4, 11), []string{"method"}),
+		attempts:      prometheus.NewCounterVec(counter("attempts_total", "Attempts whose end is stored. The outcome error includes rejections."), []string{"method", "outcome"}),
+		errors:        prometheus.NewCounterVec(counter("attempt_errors_total", "Attempts that did not succeed"+byCause), []string{"method", "cause"}),
+		backendErrors: prometheus.NewCounterVec(counter("backend_errors_total", "Attempts at a backend that did not succeed"+byCause), []string{"method", "backend", "cause"}),
 		undoFailures:  prometheus.NewCounterVec(counter("undo_failures_total", "Attempts at an undoing that failed or were rejected, and must be retried."), []string{"method", "backend"}),
 		failures:      prometheus.NewCounterVec(counter("calls_failed_total", "Calls that were rejected or ran out of attempts."), []string{"method", "cause"}),
-		successes:     prometheus.NewCounterVec(counter("calls_succeeded_total", "Calls that succeeded."), []string{"method"}),
+		successes:     prometheus.NewCounterVec(counter("calls_succeeded_total", "Calls that succeeded, however many steps they took."), []string{"method"}),
 		refusals:      prometheus.NewCounterVec(counter("calls_refused_total", "Calls that found the queue full, those in batches too."), []string{"method"}),
 		expiries:      prometheus.NewCounterVec(counter("calls_expired_total", "Calls that were cancelled by their expiry time."), []string{"method"}),
-		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled."), []string{"method"}),
+		lateAnswers:   prometheus.NewCounterVec(counter("late_answers_total", "Answers that came for calls that were cancelled, whose work may have been done."), []string{"method"}),
 		commitSize:    prometheus.NewHistogram(histogram("commit_size", "Accepts, claims and changes in one commit.", 1, 2, 10)),
-		commitSeconds: prometheus.NewHistogram(histogram("commit_seconds", "Latency of commits.", 0.00025, 2, 14)),
+		commitSeconds: prometheus.NewHistogram(histogram("commit_seconds", "Latency of commits, the sync to disk included.", 0.00025, 2, 14)),
 		commitErrors:  prometheus.NewCounter(counter("commit_errors_total", "Commits that failed.")),
 	}
 }

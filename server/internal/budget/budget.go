@@ -86,7 +86,8 @@ type Budget struct {
 func New(metrics prometheus.Registerer) *Budget {
 	b := &Budget{dropped: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "orderd_connections_dropped_total",
-		Help: "Connections that the server closed to stay within its limits.",
+		Help: "Connections that the server closed to stay within its limits, by cause: " +
+			"idle (to make room for a new one), full (the port had no room) or hoarding (it held memory that others needed).",
 	}, []string{"cause"})}
 	for r, limit := range limits {
 		b.free[r] = semaphore.NewWeighted(limit.total)
