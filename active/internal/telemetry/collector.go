@@ -13,7 +13,7 @@ import (
 // What is read from the store and the pool at each scrape.
 var (
 	callsDesc     = describe("calls", "Unfinished calls over all replicas.", "method", "state")
-	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest unfinished call, from its start time if it has one, leaving out those that wait for their start time or a callback.", "method")
+	oldestDesc    = describe("oldest_call_age_seconds", "Age of the oldest queued, running or retrying call, from its start time if it has one.", "method")
 	pausedDesc    = describe("paused", "1 while the whole pool is paused. A paused account or backend does not count.")
 	pacedDesc     = describe("paced", "1 while this replica slows down for any backend of a method.", "method")
 	storeUpDesc   = describe("store_up", "1 while the store takes commits.")
@@ -24,7 +24,7 @@ var (
 	abandonedDesc = describe("handlers_abandoned", "Handlers of replaced workers that have not returned.")
 	failingDesc   = describe("job_failing_seconds", "For how long every pass of a background job has failed. 0 while it works, or the whole store is down.", "name")
 	unheldDesc    = describe("unheld_wait_seconds", "The longest wait at its current step of a call that no pause or limit holds back, at the last survey. "+
-		"A rate always counts as holding, and max_running while it is reached.", "method")
+		"A rate holds calls back while more wait than it would start in 10 seconds, and max_running while it is reached.", "method")
 	stuckDesc = describe("stuck_calls", "Calls whose backend was silent, or failed to undo a step, in the last two attempts. "+
 		"The survey looks at the 100 oldest in each state that are tried again.", "method", "cause")
 
