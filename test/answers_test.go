@@ -82,7 +82,7 @@ func TestARepeatedRejectionDoesNotRejectTheNextTry(t *testing.T) {
 		newWork := w.nextWork()
 		w.server.Restart()
 
-		wantFailedPrecondition(t, w.reject(1, rejectedWork, "sold out"), "OTHER_WORK", "earlier try")
+		wantFailedPrecondition(t, w.reject(1, rejectedWork, "sold out"), "OTHER_WORK", "earlier work")
 		wantFailedPrecondition(t, w.reject(1, "", "sold out"), "OTHER_WORK", "give its work_id")
 		noError(t, w.confirm(1, newWork, "parcel 7"))
 		if got := w.stored(1); got.GetStatus() != ordersv1.Status_STATUS_CONFIRMED || got.GetReceipt() != "parcel 7" {

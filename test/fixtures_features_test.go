@@ -90,8 +90,12 @@ func (s featureShop) contents() map[string]proto.Message {
 	for _, event := range events.GetEvents() {
 		all = append(all, event.GetOrder())
 	}
+	// The releases of schema 2 had none of these fields.
 	for _, order := range all {
-		order.Backend, order.Progress = "", "" // The releases of schema 2 had neither field.
+		order.Progress = ""
+	}
+	for _, ticket := range tickets.GetTickets() {
+		ticket.EventType, ticket.EventTime, ticket.StallTime = 0, nil, nil
 	}
 	return map[string]proto.Message{
 		"orders": orders, "tickets": tickets, "events": events, "audit": audit,

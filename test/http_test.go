@@ -51,7 +51,7 @@ func TestHTTPHasARouteToEveryRPC(t *testing.T) {
 			t.Errorf("%s challenges with %q", routes[rpc], challenge)
 		}
 		_, metrics = fetchPage(t, server, "/metrics")
-		if !regexp.MustCompile(`grpc_server_started_total{grpc_method="` + rpc + `".*} 1\n`).MatchString(metrics) {
+		if !regexp.MustCompile(`grpc_server_handled_total{grpc_code="Unauthenticated",grpc_method="` + rpc + `".*} 1\n`).MatchString(metrics) {
 			t.Errorf("%s did not call %s", routes[rpc], rpc)
 		}
 		api.as("ops").call(routes[rpc]+"?colour=red", "").refused(400, "INVALID_FIELD", "colour")
