@@ -19,7 +19,7 @@ const maxName = 1024
 
 // callFor returns the new call that a request makes.
 func (m *method) callFor(request proto.Message) (c *call.Call, err error) {
-	c = &call.Call{Method: m.name, Keyed: m.key != nil, Once: m.option.GetOnce()}
+	c = &call.Call{Method: m.name, Backend: call.DefaultBackend, Keyed: m.key != nil, Once: m.option.GetOnce()}
 	if c.Key, err = nameIn(request, m.keyIn(request)); err != nil {
 		return nil, err
 	}

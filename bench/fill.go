@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 
+	"google.golang.org/protobuf/proto"
+
 	activev1 "github.com/orderd/orderd/gen/active/v1"
 	ordersv1 "github.com/orderd/orderd/gen/orders/v1"
 )
@@ -59,8 +61,10 @@ func (s *server) confirmOrderZero(ctx context.Context) error {
 func (s *server) sendOrders(ctx context.Context, sh shape) error {
 	var left atomic.Int64
 	left.Store(sh.n)
-	_, err := drive(ctx, batchCallers, times((sh.n+batchSize-1)/batchSize), func(ctx context.Context) error {
-		return s.orderBatch(ctx, min(batchSize, left.Add(-batchSize)+batchSize), sh.order)
+	const batchBytes = 200 << 10
+	size := min(batchSize, int64(batchBytes/proto.Size(sh.order(1))))
+	_, err := drive(ctx, batchCallers, times((sh.n+size-1)/size), func(ctx context.Context) error {
+		return s.orderBatch(ctx, min(size, left.Add(-size)+size), sh.order)
 	})
 	return err
 }

@@ -152,7 +152,9 @@ func (r *rooms) take(c *call.Call) (worker int64, _ *Fetcher) {
 	lane := LaneOf(c)
 	room := r.backends[lane.Backend]
 	room.taken.Add(c.Group, lane.Kind.Retry(), 1)
-	room.whole.taken.Add(c.Group, lane.Kind.Retry(), 1)
+	if r.batch.Limits.Len() > 0 { // Only limits go by the whole method.
+		room.whole.taken.Add(c.Group, lane.Kind.Retry(), 1)
+	}
 	if lane.Kind == Suspects {
 		r.suspects--
 	}

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"database/sql"
 	"encoding/json"
+	"math"
 	"slices"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -61,55 +62,61 @@ var (
 		WHERE EXISTS (` + lineQuery(`edited.line`, `edited.key`, `seq <> edited.seq`) + `)`
 )
 
-// readEdited finds the edited calls and their lines. Most are as the batch says
-// and alone in line, so one statement first picks out those that are not.
+// readEdited finds the edited calls and their lines. Most are alone in line, so one statement first picks out those that are not.
 func (w *writer) readEdited(snapshot *plan.Snapshot) {
-	read := slices.Clip(snapshot.Read)
-	for _, c := range read {
-		w.countLine(snapshot, c)
-	}
-	var doubtful []int64
-	for _, c := range snapshot.Check {
-		if w.revisions[c.Seq] != c.Revision {
-			read = append(read, c)
-		} else if snapshot.Calls[c.Seq] = c; mayHaveCompany(c, snapshot.Backlog) {
-			doubtful = append(doubtful, c.Seq)
+	edited := slices.Concat(snapshot.Check, snapshot.Read)
+	var unread, all []int64
+	for i, c := range edited {
+		if all = append(all, c.Seq); i < len(snapshot.Check) && w.revisions[c.Seq] == c.Revision {
+			snapshot.Calls[c.Seq] = c
+		} else {
+			unread = append(unread, c.Seq)
 		}
 	}
+	var read, accompanied []*call.Call
+	if unread != nil {
+		w.query(collect(&read, math.MaxInt), getMany, toJSON(unread))
+	}
+	for _, c := range read {
+		if snapshot.Calls[c.Seq] = c; c.State.Final() {
+			accompanied = append(accompanied, c) // It may join a line, which only a search can tell.
+		} else if c.Keyed {
+			snapshot.Lines[c.Object()] = plan.Line{Length: 1, LastPosition: c.Position}
+		}
+	}
+	doubtful := slices.DeleteFunc(slices.Clone(all), func(seq int64) bool {
+		c := snapshot.Calls[seq]
+		return c == nil || c.State.Final() || !mayHaveCompany(c, snapshot.Backlog)
+	})
 	if len(doubtful) > 0 {
 		w.query(func(row *sql.Rows) error {
 			var i int
 			err := row.Scan(&i)
-			read = append(read, snapshot.Calls[doubtful[i]])
+			accompanied = append(accompanied, snapshot.Calls[doubtful[i]])
 			return err
 		}, selectAccompanied, toJSON(doubtful))
 	}
-	if len(read) == 0 {
+	if accompanied == nil {
 		return
 	}
-
-	var edited []int64
-	for _, c := range slices.Concat(snapshot.Check, snapshot.Read) {
-		edited = append(edited, c.Seq)
-	}
-	editedJSON := toJSON(edited)
-	for _, c := range read {
-		delete(snapshot.Calls, c.Seq)
-		if stored := w.call(getBySeq, c.Seq); stored != nil {
-			snapshot.Calls[c.Seq] = stored
-		}
-		if line := snapshot.Lines[c.Object()]; c.Keyed {
-			line.Next = w.call(nextInLine, c.Object(), c.Key, editedJSON)
+	allJSON := toJSON(all)
+	for _, c := range accompanied {
+		if c.Keyed {
+			line := w.countLine(c)
+			line.Next = w.call(nextInLine, c.Object(), c.Key, allJSON)
 			snapshot.Lines[c.Object()] = line
 		}
 	}
 }
 
-// mayHaveCompany reports whether any call waits that could be behind a running one. A call
-// without a key has no line, and the other calls of a once method all have other keys.
+// mayHaveCompany reports whether any call is unfinished that could share a line with c. A call without
+// a key has no line, the other calls of a once method all have other keys, and only the first of a line runs.
 func mayHaveCompany(c *call.Call, backlog call.Tally) bool {
 	for at, counts := range backlog {
-		if c.Keyed && counts.Total() > counts.Running && (at.Method != c.Method || !c.Once) {
+		if c.State.Working() {
+			counts.Running = 0
+		}
+		if c.Keyed && counts.Total() > 0 && (at.Method != c.Method || !c.Once) && call.ServiceOf(at.Method) == call.ServiceOf(c.Method) {
 			return true
 		}
 	}
@@ -132,19 +139,19 @@ func (w *writer) readArrivals(snapshot *plan.Snapshot, arrivals []*call.Call) {
 			return err
 		}
 		c := arrivals[i]
-		if w.countLine(snapshot, c); c.Once && snapshot.Originals[plan.OnceKeyOf(c)] == nil {
+		if _, counted := snapshot.Lines[c.Object()]; c.Keyed && !counted {
+			snapshot.Lines[c.Object()] = w.countLine(c)
+		}
+		if c.Once && snapshot.Originals[plan.OnceKeyOf(c)] == nil {
 			snapshot.Originals[plan.OnceKeyOf(c)] = w.call(findOnce, c.Key, c.Method)
 		}
 		return w.err
 	}, `SELECT key FROM json_each(?) arrival WHERE (SELECT 1 FROM calls WHERE key = arrival.value)`, toJSON(keys))
 }
 
-func (w *writer) countLine(snapshot *plan.Snapshot, c *call.Call) {
-	object := c.Object()
-	if line := snapshot.Lines[object]; c.Keyed && line.Length == 0 {
-		w.query(func(row *sql.Rows) error { return row.Scan(&line.Length, &line.LastPosition) }, countLine, object, c.Key)
-		snapshot.Lines[object] = line
-	}
+func (w *writer) countLine(c *call.Call) (line plan.Line) {
+	w.query(func(row *sql.Rows) error { return row.Scan(&line.Length, &line.LastPosition) }, countLine, c.Object(), c.Key)
+	return line
 }
 
 // toJSON makes one argument of many values, for json_each.
