@@ -57,8 +57,6 @@ type Call struct {
 	// Backend names the backend that the call is at, or was last at.
 	Backend  string
 	Priority Priority
-	// Newcomer has a new call wait in the common queue. It is not read back, so any later change puts the call into that of its group.
-	Newcomer bool
 
 	State    State
 	Revision int64
@@ -91,7 +89,7 @@ func (c *Call) Object() string {
 
 // Queue names the queue of its lane in which the call waits. The common one has no name.
 func (c *Call) Queue() string {
-	if c.Newcomer && c.State == Queued && c.Attempts == 0 {
+	if c.Newcomer && c.State == Queued && c.Due != 0 {
 		return ""
 	}
 	return c.Group

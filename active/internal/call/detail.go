@@ -33,6 +33,8 @@ type Detail struct {
 	// identifies the request from before the first of them.
 	Amendments  int32
 	FirstDigest []byte
+	// Newcomer has a new call wait in the common queue of its lane.
+	Newcomer bool
 	// Erased is set once the call's personal data has been removed.
 	Erased bool
 
@@ -83,7 +85,7 @@ func (d *Detail) Encode() []byte {
 		Result: d.Result, Failure: d.Failure, Progress: d.Progress, Attempts: d.History,
 		CancelRequested: d.CancelRequested, CancelReason: d.CancelReason, Accepted: int64(d.accepted),
 		Start: int64(d.Start), Expire: int64(d.Expire), Heard: int64(d.Heard), Patience: d.CallbackTimeout.Microseconds(),
-		Timeout:    d.Timeout.Microseconds(),
+		Timeout: d.Timeout.Microseconds(), Newcomer: d.Newcomer,
 		Amendments: d.Amendments, FirstDigest: d.FirstDigest, NotBefore: int64(d.NotBefore), Erased: d.Erased,
 		Round: d.Round, Unsent: d.unsent, EarlierSendings: d.earlierSendings, SentAmendments: d.sentAmendments,
 		PastEvents: past, PastEventCount: d.pastEventCount, LateAnswer: d.lateAnswer,
@@ -110,7 +112,7 @@ func DecodeDetail(encoded []byte) Detail {
 		CancelRequested: stored.GetCancelRequested(), CancelReason: stored.GetCancelReason(), accepted: Time(stored.GetAccepted()),
 		Start: Time(stored.GetStart()), Expire: Time(stored.GetExpire()),
 		Heard: Time(stored.GetHeard()), CallbackTimeout: time.Duration(stored.GetPatience()) * time.Microsecond,
-		Timeout:    time.Duration(stored.GetTimeout()) * time.Microsecond,
+		Timeout: time.Duration(stored.GetTimeout()) * time.Microsecond, Newcomer: stored.GetNewcomer(),
 		Amendments: stored.GetAmendments(), FirstDigest: stored.GetFirstDigest(), NotBefore: Time(stored.GetNotBefore()),
 		Erased: stored.GetErased(), Round: stored.GetRound(), unsent: stored.GetUnsent(), earlierSendings: stored.GetEarlierSendings(),
 		sentAmendments: stored.GetSentAmendments(), pastEvents: past, pastEventCount: stored.GetPastEventCount(), lateAnswer: stored.GetLateAnswer(),

@@ -69,6 +69,13 @@ func (c *Call) DueAt(due Time) *Call {
 	return &next
 }
 
+// InOwnQueue returns the call in the queue of its group. That does not raise the revision either.
+func (c *Call) InOwnQueue() *Call {
+	next := *c
+	next.Newcomer = false
+	return &next
+}
+
 // Refile is the transition for a waiting call whose alarm is due. It returns an unchanged
 // copy, which makes the store work out the call's lane and its next alarm again.
 func Refile(c *Call, _ Time) (*Call, error) {
@@ -84,7 +91,7 @@ func Unchanged(c *Call, _ Time) (*Call, error) { return c, nil }
 // Started returns the call with a new attempt running.
 func (c *Call) Started(by Claimant, worker int64, now Time) *Call {
 	next := c.next()
-	next.State, next.Owner, next.Due, next.Progress = Running, by.Owner, 0, ""
+	next.State, next.Owner, next.Due, next.Progress, next.Newcomer = Running, by.Owner, 0, "", false
 	if !c.workSent() {
 		next.sentAmendments = c.Amendments
 	}

@@ -104,7 +104,7 @@ func (p *planner) startNext(lane *candidates) bool {
 			p.update(c, p.start(routed))
 			return true
 		case routed.Backend != c.Backend || turn.Group != c.Group || c.Damaged(): // It moves out of the way: to its new backend, its own queue, or its alarm.
-			p.update(c, routed.DueAt(c.Due))
+			p.update(c, routed.InOwnQueue())
 			p.plan.More = true
 		}
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"iter"
+	"math"
 
 	"github.com/orderd/orderd/active/internal/call"
 )
@@ -81,6 +82,15 @@ func (r Reading) Of(group string) int {
 		return r.Total
 	}
 	return room
+}
+
+// Most returns how many calls are worth reading in all. While the common queue has the turn, it probably fills
+// the room by itself. Otherwise every turn is read to its depth, or the last ones would be cut short.
+func (r Reading) Most() int {
+	if r.From == "" && r.LapStart != 0 {
+		return r.Total
+	}
+	return math.MaxInt
 }
 
 // Table returns Of as data: its value for most groups, and the exceptions.

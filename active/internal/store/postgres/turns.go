@@ -111,15 +111,15 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []p
 		return nil
 	}, `
 		SELECT `+store.Columns+`, number, turn_group, new_lap, depth
-		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $11::text[], $12::bigint[])
-			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, lane_backend, front, number),
+		FROM unnest($3::text[], $4::integer[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[], $11::text[], $12::bigint[], $13::bigint[])
+			WITH ORDINALITY lane(lane_method, lane_kind, wanted, place, lap_start, others, lane_backend, front, most, number),
 		LATERAL (
 			SELECT *, `+bytesBefore(``)+` FROM (`+selectTurns+`) turn,
 			LATERAL (
 				SELECT seq AS claimed, state, revision, attempts, spent, position, due, suspect, owner, 0::bigint AS finished, detail, backend, priority
 				`+fromFront+`AND grp = turn_group`+inTurnOrder+`LIMIT depth FOR UPDATE SKIP LOCKED) live,
 			LATERAL (SELECT * FROM orderd_calls WHERE seq = claimed LIMIT 1) call
-			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed)) sized
+			WHERE revision = (SELECT revision FROM orderd_live WHERE seq = claimed) LIMIT most) sized
 		WHERE NOT `+haltedBySettings+` AND bytes_before < $1::bigint`,
 		max(batch.ReadBytes, 1), batch.Limits.Tag(),
 		column(readings, func(r plan.Reading) string { return r.Method }),
@@ -128,7 +128,7 @@ func (s *script) readLanes(snapshot *plan.Snapshot, batch *plan.Batch, lanes []p
 		column(readings, func(r plan.Reading) string { return r.From }),
 		column(readings, func(r plan.Reading) int64 { return int64(r.LapStart) }),
 		others, rooms, plan.LapPatience, column(readings, func(r plan.Reading) string { return r.Name }),
-		column(readings, func(r plan.Reading) int64 { return f.ofLane(r.Lane) }))
+		column(readings, func(r plan.Reading) int64 { return f.ofLane(r.Lane) }), column(readings, plan.Reading.Most))
 }
 
 // readMeters locks the meters that it can, and then reads those. It takes two

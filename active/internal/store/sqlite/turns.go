@@ -88,13 +88,14 @@ func (w *writer) readLane(reading plan.Reading, bytes int) []plan.Turn {
 		}
 		return turns
 	}
+	most := reading.Most()
 	for i := range turns {
 		turn := &turns[i]
 		w.query(collect(&turn.Calls, bytes), selectTurn, reading.Method, reading.Name, int64(reading.Kind), turn.Group, turn.Depth)
 		for _, c := range turn.Calls {
 			bytes -= c.Size()
 		}
-		if bytes <= 0 {
+		if most -= len(turn.Calls); bytes <= 0 || most <= 0 {
 			break
 		}
 	}

@@ -173,8 +173,8 @@ func commonQueue(d *Driver) {
 	}
 	d.ExpectGroups(d.Claim(2), "z y")
 	addNewcomers("late later")
-	d.ExpectGroups(d.Claim(2), "x big") // The paused one has moved to its own queue.
-	d.ExpectGroups(d.Claim(9), "w late later big big")
+	d.ExpectGroups(d.Claim(2), "x") // The paused one has moved to its own queue.
+	d.ExpectGroups(d.Claim(9), "w late later big big big")
 	d.Limit(&activev1.Limit{Method: Put, Scope: &activev1.Limit_Group{Group: "off"}})
 	d.ExpectGroups(d.Claim(9), "off")
 

@@ -55,6 +55,7 @@ type Detail struct {
 	PastEventCount  int32        `protobuf:"varint,114,opt,name=past_event_count,json=pastEventCount,proto3" json:"past_event_count,omitempty"`
 	LateAnswer      string       `protobuf:"bytes,115,opt,name=late_answer,json=lateAnswer,proto3" json:"late_answer,omitempty"`
 	Timeout         int64        `protobuf:"varint,119,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Newcomer        bool         `protobuf:"varint,120,opt,name=newcomer,proto3" json:"newcomer,omitempty"`
 	Steps           []*Step      `protobuf:"bytes,130,rep,name=steps,proto3" json:"steps,omitempty"`
 	Step            int32        `protobuf:"varint,131,opt,name=step,proto3" json:"step,omitempty"`
 	Undoing         *Undoing     `protobuf:"bytes,132,opt,name=undoing,proto3" json:"undoing,omitempty"`
@@ -270,6 +271,13 @@ func (x *Detail) GetTimeout() int64 {
 		return x.Timeout
 	}
 	return 0
+}
+
+func (x *Detail) GetNewcomer() bool {
+	if x != nil {
+		return x.Newcomer
+	}
+	return false
 }
 
 func (x *Detail) GetSteps() []*Step {
@@ -603,7 +611,7 @@ var File_stored_v1_detail_proto protoreflect.FileDescriptor
 
 const file_stored_v1_detail_proto_rawDesc = "" +
 	"\n" +
-	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\xeb\b\n" +
+	"\x16stored/v1/detail.proto\x12\tstored.v1\x1a\x16active/v1/ticket.proto\x1a\x19google/protobuf/any.proto\"\x87\t\n" +
 	"\x06Detail\x12,\n" +
 	"\x06result\x18\a \x01(\v2\x14.google.protobuf.AnyR\x06result\x12,\n" +
 	"\afailure\x18\b \x01(\v2\x12.active.v1.FailureR\afailure\x12\x1a\n" +
@@ -636,7 +644,8 @@ const file_stored_v1_detail_proto_rawDesc = "" +
 	"\x10past_event_count\x18r \x01(\x05R\x0epastEventCount\x12\x1f\n" +
 	"\vlate_answer\x18s \x01(\tR\n" +
 	"lateAnswer\x12\x18\n" +
-	"\atimeout\x18w \x01(\x03R\atimeout\x12&\n" +
+	"\atimeout\x18w \x01(\x03R\atimeout\x12\x1a\n" +
+	"\bnewcomer\x18x \x01(\bR\bnewcomer\x12&\n" +
 	"\x05steps\x18\x82\x01 \x03(\v2\x0f.stored.v1.StepR\x05steps\x12\x13\n" +
 	"\x04step\x18\x83\x01 \x01(\x05R\x04step\x12-\n" +
 	"\aundoing\x18\x84\x01 \x01(\v2\x12.stored.v1.UndoingR\aundoing\x12\"\n" +
