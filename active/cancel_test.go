@@ -27,7 +27,6 @@ func TestCancelDuringAClaim(t *testing.T) {
 // cancelDuringClaim has a cancel come when a claim is stored, and its attempt has yet to start.
 func cancelDuringClaim(r, canceller *rig) {
 	r.pause()
-	id := r.run("k")
 	r.tapCommits(func(_ *plan.Batch, store proceed) (*plan.Plan, error) {
 		result, err := store()
 		if err == nil && len(result.Started) > 0 {
@@ -41,6 +40,7 @@ func cancelDuringClaim(r, canceller *rig) {
 		return result, err
 	})
 	defer r.tapCommits(nil)
+	id := r.run("k") // By its answer, any commit that began without the tap has ended.
 	r.resume()
 	receive(r, r.nextIs(id).ctx.Done(), "the handler's context to end")
 	wantOutcomes(r.t, r.await(id, cancelled), "cancelled")
