@@ -2,8 +2,10 @@ package active
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -52,8 +54,8 @@ func storedStates(matches func(State) bool) (states []call.State) {
 	return states
 }
 
-// ticketOf returns a call as the caller in ctx may see it. The ticket shares
-// nothing with the call, which other goroutines read.
+// ticketOf returns a call as the caller in ctx may see it. Other goroutines read the call, so the
+// ticket shares only the bytes of its result: a copy for each of many watchers would take too much memory.
 func (r *Runtime) ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 	ticket := &activev1.Ticket{
 		Id:              c.ID,
@@ -63,13 +65,15 @@ func (r *Runtime) ticketOf(ctx context.Context, c *call.Call) *activev1.Ticket {
 		State:           ticketStates[stateOf(c.State)],
 		WaitingFor:      r.waitOf(c),
 		Revision:        c.Revision,
-		Result:          proto.CloneOf(c.Result),
 		Failure:         proto.CloneOf(c.Failure),
 		Progress:        c.Progress,
 		AttemptCount:    c.Attempts,
 		CreateTime:      timestampOf(c.AcceptTime()),
 		FinishTime:      timestampOf(c.Finished),
 		CancelRequested: c.CancelRequested,
+	}
+	if c.Result != nil {
+		ticket.Result = &anypb.Any{TypeUrl: c.Result.GetTypeUrl(), Value: slices.Clip(c.Result.GetValue())}
 	}
 	if c.State == call.Retrying {
 		ticket.RetryTime = timestampOf(c.Due)

@@ -284,5 +284,5 @@ func TestPageOfLargeOrdersFitsWhatClientsAccept(t *testing.T) {
 	for id := int64(1); id <= 20; id++ {
 		s.place(&ordersv1.OrderRequest{OrderId: id, Account: "ann", Metadata: map[string]string{"large": strings.Repeat("x", 250<<10)}})
 	}
-	wantEqual(t, "pages", s.list(&ordersv1.ListOrdersRequest{}), "[20 19 18 17 16 15 14 13 12 11 10 9][8 7 6 5 4 3 2 1]")
+	wantEqual(t, "pages", s.list(&ordersv1.ListOrdersRequest{}), "[20 19 18 17][16 15 14 13][12 11 10 9][8 7 6 5][4 3 2 1]")
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/orderd/orderd/active/internal/call"
 )
 
-// MaxPageBytes keeps a page under the 4 MiB that gRPC clients accept.
-const MaxPageBytes = 3 << 20
+// MaxPageBytes is well under the 4 MiB that gRPC clients accept, since a page is held several times over while it is encoded.
+const MaxPageBytes = 1 << 20
 
 // Filter selects calls. Fields that are set must all match.
 type Filter struct {

@@ -17,6 +17,9 @@ import (
 // callerReads is how many reads of class store.Caller run at once.
 const callerReads = 4
 
+// readerCache is 256 KiB. There are many readers, and every commit empties their caches anyway.
+const readerCache = "cache_size(-256)"
+
 // Store is a store.Store in a SQLite file.
 type Store struct {
 	path string
@@ -34,7 +37,7 @@ type Store struct {
 }
 
 func (s *Store) openReaders(ctx context.Context) (err error) {
-	if s.readers, err = connect(s.path, "ro"); err != nil {
+	if s.readers, err = connect(s.path, "ro", readerCache); err != nil {
 		return err
 	}
 	s.turns = store.NewTurns(callerReads)
