@@ -20,7 +20,7 @@ func (r *Runtime) changeWork(ctx context.Context, name call.Name, work call.Work
 		return nil, err
 	}
 	request := commit.Edit(name, confinementOf(ctx).Guard(work, transition))
-	request.Action = action
+	request.Action, request.Known = action, r.runner.TakeHeld(name)
 	request.Bytes += bytes
 	answer := r.inbox.Ask(ctx, request)[0]
 	return answer.Call, r.refusalOf(answer.Call, answer.Err)

@@ -53,7 +53,7 @@ type Batch struct {
 type Edit struct {
 	Name       call.Name
 	Transition call.Transition
-	// Known, if not nil, is a running call that is probably the stored revision. The store
+	// Known, if not nil, is a running or held call that is probably the stored revision. The store
 	// then checks that it is, which is cheaper than reading it. No other state will do: a queued
 	// call gets its due time without a new revision, so an old copy would pass for the stored one.
 	Known *call.Call

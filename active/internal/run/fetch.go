@@ -127,6 +127,7 @@ func (r *Runner) deliver(planned *plan.Plan) {
 	for i, claim := range planned.Claims {
 		if c := planned.Started[i]; claim.Fetcher != nil {
 			given[claim.Fetcher] = append(given[claim.Fetcher], c)
+			r.held.keep(c)
 			if c.Attempts == 1 {
 				r.offered.backends[c.At()].metrics.Waited(planned.Now.Sub(c.WaitingSince()))
 			}

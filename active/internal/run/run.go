@@ -44,6 +44,7 @@ type Runner struct {
 	registering sync.Mutex
 	attempts    attempts
 	fetchers    fetchers
+	held        held
 
 	// These belong to the committer.
 	offered  *registry       // What the commit that is under way goes by.

@@ -81,7 +81,7 @@ func (w *writer) update(calls []*call.Call, now call.Time) {
 // put stores a chunk, and keeps w.revisions up to date.
 func (w *writer) put(statement bulk, chunk []*call.Call, values []any) {
 	for _, c := range chunk {
-		if c.State == call.Running {
+		if c.State.Working() {
 			w.revisions[c.Seq] = c.Revision
 		} else {
 			delete(w.revisions, c.Seq)
