@@ -33,6 +33,14 @@ const (
 // Route is the way that the calls of a method take. An empty one leads to the default backend.
 type Route []RouteStep
 
+// First returns the step that says where new calls go.
+func (r Route) First() RouteStep {
+	if len(r) == 0 {
+		return RouteStep{Backend: DefaultBackend}
+	}
+	return r[0]
+}
+
 // RouteStep is a step as it is configured, before a call's group has picked its backend.
 type RouteStep struct {
 	Name, Backend string
@@ -48,10 +56,7 @@ func (c *Call) Routed(route Route) *Call {
 	if c.Attempts > 0 || c.State.Final() || slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Changed != 0 }) {
 		return c
 	}
-	first := DefaultBackend
-	if len(route) > 0 {
-		first = route[0].backendOf(c)
-	}
+	first := route.First().backendOf(c)
 	follows := func(step Step, way RouteStep) bool {
 		return step.Name == way.Name && step.Backend == way.backendOf(c) && step.Undo == way.Undo
 	}

@@ -9,6 +9,9 @@ type Counts struct{ Queued, Running, Retrying, Scheduled, Awaiting int64 }
 // Total is the sum over the states.
 func (c Counts) Total() int64 { return c.Queued + c.Running + c.Retrying + c.Scheduled + c.Awaiting }
 
+// Claimable counts the calls that may be in a lane: the queued and the retrying.
+func (c Counts) Claimable() int64 { return c.Queued + c.Retrying }
+
 // Plus returns the sums of two counts.
 func (c Counts) Plus(d Counts) Counts {
 	return Counts{c.Queued + d.Queued, c.Running + d.Running, c.Retrying + d.Retrying, c.Scheduled + d.Scheduled, c.Awaiting + d.Awaiting}

@@ -41,11 +41,12 @@ func (w *window) overtook(a Attempt) bool {
 // It lapses some time after its last cut, since timeouts that go on even one at a time are not caused by load.
 func (w *window) timeOut(a Attempt, inFlight int, now time.Time) {
 	w.timeouts++
-	if w.overtook(a) {
+	switch engaged := w.engaged(now); {
+	case w.overtook(a):
 		return
-	} else if !w.engaged(now) && inFlight >= several {
+	case !engaged && inFlight >= several:
 		w.size, w.ceiling = float64(inFlight), float64(inFlight)
-	} else if !w.engaged(now) || a.Started.Before(w.cut) || w.size < 2 {
+	case !engaged || a.Started.Before(w.cut) || w.size < 2:
 		return
 	}
 	w.size, w.timeout, w.cut, w.until = max(w.size/4, 1), a.Took, now, now.Add(longRun*a.Took)

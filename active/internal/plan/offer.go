@@ -50,7 +50,7 @@ func (b *Batch) offers(backlog call.Tally) map[call.Backend]*Offer {
 		}
 	}
 	for at, counts := range backlog {
-		if counts.Queued > 0 || counts.Retrying > 0 {
+		if counts.Claimable() > 0 {
 			ask(at)
 		}
 	}
@@ -87,8 +87,7 @@ func (s *Snapshot) rivals(claims int) (rivals int) {
 		}
 	}
 	for at, offer := range s.Offers {
-		waiting := s.Backlog[at].Queued + s.Backlog[at].Retrying
-		if offer != nil && offer.Fetchers == nil && waiting > 0 && offer.LastServed > max(last-int64(claims), 0) {
+		if offer != nil && offer.Fetchers == nil && s.Backlog[at].Claimable() > 0 && offer.LastServed > max(last-int64(claims), 0) {
 			rivals++
 		}
 	}

@@ -15,11 +15,7 @@ func (r *Runner) Reroute(ctx context.Context) error {
 		return err
 	}
 	for method, route := range r.Routes() {
-		first := call.RouteStep{Backend: call.DefaultBackend}
-		if len(route) > 0 {
-			first = route[0]
-		}
-		possible := false
+		first, possible := route.First(), false
 		for at, counts := range stats.Tally {
 			possible = possible || (at.Method == method && counts.Queued+counts.Scheduled > 0 && (at.Name != first.Backend || len(first.Groups) > 0))
 		}

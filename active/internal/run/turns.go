@@ -13,7 +13,8 @@ import (
 // smallPool is the size below which a pool cannot spare a reserve.
 const smallPool = 16
 
-// Idle implements commit.Workers. It leaves out the fifth of the pool that one group cannot get.
+// Idle implements commit.Workers. It leaves out the fifth of the pool that one group cannot get:
+// by the share rule in package plan, it gets eight ninths of its backend's eight ninths.
 func (r *Runner) Idle() int {
 	if r.config.Workers < smallPool {
 		return r.config.Pool.IdleCount()

@@ -27,18 +27,14 @@ type fronts struct {
 	next    time.Time                  // It belongs to Maintain.
 }
 
-// of returns zero if the front is not known.
-func (f *fronts) of(at call.Backend) call.Time {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.found[at]
-}
-
+// ofLane returns zero if the front is not known. Retries have none, since it is that of the queued calls.
 func (f *fronts) ofLane(lane plan.Lane) int64 {
 	if lane.Kind.Retry() {
 		return 0
 	}
-	return int64(f.of(lane.Backend))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return int64(f.found[lane.Backend])
 }
 
 // lower moves the fronts back to the calls that a commit has queued.

@@ -154,9 +154,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 		}, `
 			WITH tally AS (`+foldTallies+`orderd_tallies GROUP BY method, backend)
 			SELECT method, backend, seq, detail FROM tally, LATERAL (VALUES (1::smallint, queued), (3::smallint, retrying)) states(wanted, count), LATERAL (
-				SELECT seq, detail FROM orderd_live
-				WHERE count > 0 AND state <> 2 AND method || ' ' || backend = tally.method || ' ' || tally.backend AND state = wanted
-				ORDER BY seq - 0 LIMIT 1) first
+				SELECT seq, detail`+fromBackend+`count > 0 AND state = wanted ORDER BY seq - 0 LIMIT 1) first
 			UNION ALL
 			SELECT method, '', seq, detail FROM (SELECT DISTINCT method FROM tally WHERE running > 0) busy, LATERAL (
 				SELECT seq, detail FROM orderd_live WHERE state = 2 AND method = busy.method ORDER BY seq + 0 LIMIT 1) first`)

@@ -120,7 +120,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 		}
 	}
 	for at, counts := range stats.Tally {
-		if counts.Queued+counts.Retrying > 0 {
+		if counts.Claimable() > 0 {
 			addOldest(at, `(VALUES (1), (3)) CROSS JOIN calls ON seq = (SELECT min(seq)`+fromBackend+`state = column1)`)
 		}
 	}

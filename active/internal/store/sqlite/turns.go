@@ -60,7 +60,7 @@ func (w *writer) readLanes(snapshot *plan.Snapshot, batch *plan.Batch) {
 	}
 	var lanes []plan.Lane
 	for at, offer := range snapshot.Offers {
-		if counts := snapshot.Backlog[at]; offer != nil && counts.Queued+counts.Retrying > 0 {
+		if offer != nil && snapshot.Backlog[at].Claimable() > 0 {
 			w.query(func(row *sql.Rows) error {
 				lanes = append(lanes, plan.Lane{Backend: at})
 				return row.Scan(&lanes[len(lanes)-1].Kind)
