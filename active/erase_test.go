@@ -64,6 +64,28 @@ func TestErasureReachesTheCallsThatAreStillRunning(t *testing.T) {
 	}, subscribed(nil))
 }
 
+// No time passes during the erasure, so the survey from before it is still the latest.
+func TestTheLatestSurveyNamesNoErasedGroup(t *testing.T) {
+	onFakeTime(t, Config{}, func(t *testing.T, r *rig) {
+		surveyed := func() (groups []string) {
+			for _, method := range r.describe().GetMethods() {
+				for _, backlog := range method.GetSurvey().GetBacklogs() {
+					groups = append(groups, backlog.GetGroup())
+				}
+			}
+			return groups
+		}
+		r.pause()
+		r.once(&jobsv1.Job{Key: "k", Owner: marker})
+		r.once(&jobsv1.Job{Key: "other", Owner: "other"})
+		pass(3 * time.Second)
+		wantSlice(t, "groups before", surveyed(), marker, "other")
+		r.must(r.withdraw("k"))
+		r.must(r.erase("k"))
+		wantSlice(t, "groups after", surveyed(), "other")
+	})
+}
+
 func TestAnErasedCallNeverRunsOrChangesAgain(t *testing.T) {
 	acrossReplicas(t, Config{MaxAttempts: 2}, func(t *testing.T, front, back *rig) {
 		job := &jobsv1.Job{Key: "k", Owner: marker}

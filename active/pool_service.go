@@ -66,9 +66,7 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 	}
 	change := plan.LimitChange{To: l, Mask: mask, Action: *actionOf(ctx, "")}
 	if l.GetGroup() != "" && mask.All() && !limit.Restricts(l) {
-		var calls store.Page
-		calls, err = s.store.List(ctx, store.Filter{Group: l.GetGroup(), Limit: 1})
-		change.Unused = len(calls.Calls) == 0
+		change.Unused, err = s.unused(ctx, l.GetGroup())
 	}
 	if err == nil {
 		err = s.settings.Adjust(ctx, change.Apply)
@@ -86,6 +84,12 @@ func (s *poolService) SetLimit(ctx context.Context, request *activev1.SetLimitRe
 	s.config.Logger.Info("limit set", "method", l.GetMethod(), "backend", l.GetBackend(), "whole_method", l.GetScope() == nil && l.GetBackend() == "", "each_group", l.GetEachGroup(), "paused", set.GetPaused(),
 		"max_running", set.GetMaxRunning(), "max_per_second", set.GetMaxPerSecond(), "max_unfinished", set.GetMaxUnfinished())
 	return s.describe(ctx)
+}
+
+// unused reports whether no call has a group, as after the erasure of all that had it.
+func (s *poolService) unused(ctx context.Context, group string) (bool, error) {
+	found, err := s.store.Search(ctx, store.OfGroup{Group: group})
+	return len(found) == 0, err
 }
 
 // The rates that a limit may have. Times are kept in microseconds.
@@ -151,8 +155,12 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 	}
 	unfinished := stats.Tally.ByMethod()
 	for _, method := range slices.Sorted(maps.Keys(s.runner.Routes())) {
+		survey, err := s.survey(ctx, method)
+		if err != nil {
+			return nil, s.rpcError(ctx, err)
+		}
 		pool.Methods = append(pool.Methods, &activev1.MethodStatus{
-			Method: method, Totals: s.metrics.Totals(method), Survey: s.surveyor.Latest(method),
+			Method: method, Totals: s.metrics.Totals(method), Survey: survey,
 			Full: unfinished[method].Total() >= stats.Limits.Of(method).Capacity(s.config.QueueLimit),
 		})
 	}
@@ -171,4 +179,18 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 		pool.Workers = append(pool.Workers, worker)
 	}
 	return pool, nil
+}
+
+// survey returns a method's latest survey, or nil. That may be minutes old, so a
+// group that any replica has erased since is taken out.
+func (s *poolService) survey(ctx context.Context, method string) (*activev1.Survey, error) {
+	survey := s.surveyor.Latest(method)
+	for i, backlog := range slices.Backward(survey.GetBacklogs()) {
+		if erased, err := s.unused(ctx, backlog.GetGroup()); err != nil {
+			return nil, err
+		} else if erased {
+			survey.Backlogs = slices.Delete(survey.Backlogs, i, i+1)
+		}
+	}
+	return survey, nil
 }

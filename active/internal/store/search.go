@@ -15,6 +15,9 @@ type Alarms struct {
 // Related finds the calls that have one of the keys and are not once calls.
 type Related struct{ Keys []string }
 
+// OfGroup finds one call of a group, if the store has any.
+type OfGroup struct{ Group string }
+
 // Erasable finds at most Limit calls of a once method that finished before a time, earliest
 // first. It leaves out those that are erased, those whose attempts ran out, and those whose
 // key is that of a subscriber's unfinished call.
@@ -49,6 +52,7 @@ func (m Misrouted) Exceptions() (groups, places []string) {
 
 func (Alarms) isSearch()    {}
 func (Related) isSearch()   {}
+func (OfGroup) isSearch()   {}
 func (Erasable) isSearch()  {}
 func (DueAfter) isSearch()  {}
 func (Misrouted) isSearch() {}

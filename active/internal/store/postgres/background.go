@@ -9,6 +9,9 @@ import (
 	"github.com/orderd/orderd/active/internal/store"
 )
 
+// liveWithGroup has each call's group as name. The column grp holds its queue, which for a newcomer has no name.
+const liveWithGroup = `orderd_live live, coalesce(nullif(grp, ''), (SELECT grp FROM orderd_calls WHERE seq = live.seq)) name`
+
 // Search implements store.Store.
 func (s *Store) Search(ctx context.Context, search store.Search) (seqs []int64, err error) {
 	query, args := searchQuery(search)
@@ -34,6 +37,8 @@ func searchQuery(search store.Search) (query string, args []any) {
 			[]any{int64(search.After), int64(search.Now), search.Limit}
 	case store.Related:
 		return `SELECT seq FROM orderd_calls WHERE key = ANY($1::text[]) AND NOT once`, []any{search.Keys}
+	case store.OfGroup:
+		return `SELECT seq FROM orderd_calls WHERE grp <> '' AND grp = $1::text ORDER BY seq + 0 DESC LIMIT 1`, []any{search.Group}
 	case store.Erasable:
 		return `
 			SELECT seq FROM orderd_outcomes outcome WHERE once AND ` + store.SkipRetention + ` = 0 AND finished < $1::bigint AND method = $2::text AND (
@@ -48,7 +53,7 @@ func searchQuery(search store.Search) (query string, args []any) {
 	case store.Misrouted:
 		groups, places := search.Exceptions()
 		return `
-			SELECT seq FROM orderd_live live, coalesce(nullif(grp, ''), (SELECT grp FROM orderd_calls WHERE seq = live.seq)) name
+			SELECT seq FROM ` + liveWithGroup + `
 			WHERE method = $1::text AND attempts = 0 AND CASE WHEN name IN (SELECT unnest($2::text[]))
 				THEN backend || ' ' || name NOT IN (SELECT unnest($3::text[])) ELSE backend <> $4::text END`,
 			[]any{search.Method, groups, places, search.First.Backend}
@@ -62,9 +67,9 @@ func (s *Store) Outlines(ctx context.Context, which store.Oldest, visit func(*ca
 	return s.turns.Take(ctx, func() error {
 		return s.run(ctx, s.readers, func(q *script) {
 			q.each(func(row pgx.Rows) error { return store.ScanOutline(row, visit) }, `
-				SELECT seq, (SELECT key FROM orderd_calls WHERE seq = live.seq), grp, backend, state, due, detail FROM orderd_live live
+				SELECT seq, (SELECT key FROM orderd_calls WHERE seq = live.seq), name, backend, state, due, detail FROM `+liveWithGroup+`
 				WHERE state = $1::smallint AND method = $2::text AND spent >= $3::integer
-					AND backend NOT IN (SELECT unnest($4::text[])) AND grp NOT IN (SELECT unnest($5::text[]))
+					AND backend NOT IN (SELECT unnest($4::text[])) AND name NOT IN (SELECT unnest($5::text[]))
 				ORDER BY seq + 0 LIMIT $6::bigint`,
 				int16(which.State), which.Method, which.MinSpent, which.NotAt, which.NotOf, which.Limit)
 		})

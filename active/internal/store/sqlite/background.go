@@ -27,6 +27,8 @@ func searchQuery(search store.Search) (query string, args []any) {
 			[]any{int64(search.After), int64(search.Now), search.Limit}
 	case store.Related:
 		return `SELECT seq FROM calls INDEXED BY calls_by_key WHERE key IN (SELECT value FROM json_each(?)) AND once = 0`, []any{toJSON(search.Keys)}
+	case store.OfGroup:
+		return `SELECT seq FROM groups WHERE grp = ?1 UNION ALL SELECT seq FROM ` + notYetIndexed + ` WHERE grp = ?1 LIMIT 1`, []any{search.Group}
 	case store.Erasable:
 		return `
 			SELECT seq` + fromFinished + `= 0 AND finished < ? AND method = ? AND NOT EXISTS (

@@ -76,6 +76,7 @@ func TestEachSearchUsesItsIndex(t *testing.T) {
 		"calls_by_alarm (state=? AND alarm>? AND alarm<?)": store.Alarms{},
 		"calls_by_key (key=? AND once=?)":                  store.Related{},
 		"calls_by_finish (<expr>=? AND finished<?)":        store.Erasable{},
+		"groups USING PRIMARY KEY (grp=?)":                 store.OfGroup{},
 	} {
 		query, args := searchQuery(search)
 		if plan := explain(d, s, query, args); !strings.Contains(plan, want) || strings.Contains(plan, "TEMP B-TREE") || strings.Contains(plan, "SCAN calls") {

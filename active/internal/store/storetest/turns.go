@@ -317,7 +317,9 @@ func backlogs(d *Driver) {
 func outlines(d *Driver) {
 	d.Add(Of("retried")...)
 	retried := d.End(d.Claim(1)[0], call.Retrying)
-	d.Add(Of("a b a c b")...)
+	arrivals := Of("a b a c b")
+	arrivals[0].Newcomer = true
+	d.Add(arrivals...)
 	read := func(which store.Oldest, want string) (calls []*call.Call) {
 		d.Helper()
 		which.Method, which.Limit = Put, 3
