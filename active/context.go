@@ -44,7 +44,7 @@ func Current(ctx context.Context) Attempt {
 	if h := handlingOf(ctx); h != nil {
 		c := h.Call
 		return Attempt{
-			TicketID: c.ID, WorkID: c.WorkID(h.identity), Number: int(c.Attempts), Accepted: c.AcceptTime().Std(),
+			TicketID: c.ID, WorkID: h.workID, Number: int(c.Attempts), Accepted: c.AcceptTime().Std(),
 			Amendments: int(c.Amendments), Backend: c.Backend, Steps: stepsOf(c, h.identity),
 		}
 	}
@@ -106,6 +106,7 @@ func restricted(ctx context.Context) bool {
 type handling struct {
 	*run.Attempt
 	identity string // The store's.
+	workID   string // It is a digest, and handlers ask for it several times.
 	result   atomic.Pointer[proto.Message]
 }
 
@@ -113,6 +114,7 @@ type handlingKey struct{}
 
 func (r *Runtime) handling(ctx context.Context, attempt *run.Attempt) (context.Context, *handling) {
 	h := &handling{Attempt: attempt, identity: r.identity()}
+	h.workID = attempt.Call.WorkID(h.identity)
 	return context.WithValue(ctx, handlingKey{}, h), h
 }
 

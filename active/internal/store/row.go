@@ -49,10 +49,11 @@ func ScanOutline(row interface{ Scan(...any) error }, visit func(*call.Call)) er
 func ScanCall(row interface{ Scan(...any) error }, more ...any) (*call.Call, error) {
 	var c call.Call
 	var detail []byte
+	// The drivers would take far longer to scan into the named types.
 	columns := []any{
 		&c.Seq, &c.ID, &c.Method, &c.Keyed, &c.Key, &c.Group, &c.Once, &c.Request, &c.Trace,
-		&c.State, &c.Revision, &c.Attempts, &c.Spent, &c.Position, &c.Due, &c.Suspect, &c.Owner, &c.Finished, &detail,
-		&c.Backend, &c.Priority, &c.Person,
+		(*int16)(&c.State), &c.Revision, &c.Attempts, &c.Spent, &c.Position, (*int64)(&c.Due), &c.Suspect, &c.Owner, (*int64)(&c.Finished), &detail,
+		&c.Backend, (*int16)(&c.Priority), &c.Person,
 	}
 	if err := row.Scan(append(columns, more...)...); err != nil {
 		return nil, err

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/orderd/orderd/active/internal/call"
 	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
@@ -19,7 +18,7 @@ func distantStore(t *testing.T) (s *Store, seq int64) {
 	relay := testenv.NewRelay(t, testenv.Postgres(t)+"&pool_max_conns=1")
 	d, s := drive(t, relay.URL, "owner")
 	seq = d.Add(storetest.Call(storetest.Put, "k"))[0].Seq
-	_, err := s.Get(t.Context(), call.Name{Seq: seq})
+	_, err := s.GetMany(t.Context(), []int64{seq}, 1)
 	d.Check(err)
 	relay.Delay(20 * time.Millisecond)
 	return s, seq
@@ -32,7 +31,7 @@ func TestAReadThatWaitedLongForItsTurnIsStillAnswered(t *testing.T) {
 	var readers sync.WaitGroup
 	for range 200 { // The last in line would wait for 8 seconds.
 		readers.Go(func() {
-			if _, err := s.Get(t.Context(), call.Name{Seq: seq}); errors.Is(err, store.ErrCrowded) {
+			if _, err := s.GetMany(t.Context(), []int64{seq}, 1); errors.Is(err, store.ErrCrowded) {
 				refused.Add(1)
 			} else if err != nil {
 				t.Errorf("a read that got its turn failed: %v", err)
@@ -50,9 +49,9 @@ func TestAReaderThatGivesUpLeavesItsConnectionUsable(t *testing.T) {
 	s, seq := distantStore(t)
 	for range 5 {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-		_, _ = s.Get(ctx, call.Name{Seq: seq}) // Either outcome is right.
+		_, _ = s.GetMany(ctx, []int64{seq}, 1) // Either outcome is right.
 		cancel()
-		if _, err := s.Get(t.Context(), call.Name{Seq: seq}); err != nil {
+		if _, err := s.GetMany(t.Context(), []int64{seq}, 1); err != nil {
 			t.Fatal(err)
 		}
 	}

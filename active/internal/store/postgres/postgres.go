@@ -23,11 +23,13 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/store"
 	"github.com/orderd/orderd/active/internal/wake"
 )
 
 // Store is a store.Shared in PostgreSQL.
 type Store struct {
+	store.Getter
 	connections
 	committer
 
@@ -66,6 +68,7 @@ func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) 
 	if err := s.open(ctx, config); err != nil {
 		return nil, err
 	}
+	s.Turns, s.Read = &s.turns, s.readNamed
 	var now call.Time
 	var first script
 	// A standby that is out of reach need not hold up the start: what a failover loses of this is done again.

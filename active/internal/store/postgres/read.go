@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -30,17 +29,12 @@ func bytesBefore(order string) string {
 	return `coalesce(sum(` + store.RowBytes + `) OVER (` + order + ` ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0) AS bytes_before`
 }
 
-// Get implements store.Store.
-func (s *Store) Get(ctx context.Context, name call.Name) (*call.Call, error) {
-	where, args := `seq = $1::bigint`, []any{name.Seq}
-	if name.Method != "" {
-		where, args = `key = $1::text AND once AND method = $2::text`, []any{name.Key, name.Method}
-	}
-	calls, err := s.readCalls(ctx, `SELECT `+store.Columns+writtenBy+fromCalls+`WHERE `+where, args...)
-	if len(calls) == 0 {
-		return nil, cmp.Or(err, call.ErrNotFound)
-	}
-	return calls[0], nil
+// readNamed is the Read of the store's Getter.
+func (s *Store) readNamed(ctx context.Context, seqs []int64, keys []string, size int) ([]*call.Call, error) {
+	return s.readCalls(ctx, `
+		SELECT `+store.Columns+writtenBy+fromCalls+`
+		WHERE seq = ANY($1::bigint[] || ARRAY(SELECT seq FROM orderd_calls WHERE key = ANY($2::text[]) AND once)) AND `+store.RowBytes+` <= $3::bigint`,
+		seqs, keys, size)
 }
 
 // GetMany implements store.Store.

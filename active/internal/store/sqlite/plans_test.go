@@ -56,11 +56,12 @@ func TestAListByFinishTimeReadsOnlyItsPeriod(t *testing.T) {
 	}
 }
 
-func TestTurnsAreFoundByTheirIndexAlone(t *testing.T) {
+func TestTurnsAndKeysAreFoundByTheirIndexAlone(t *testing.T) {
 	d, s := drive(t)
 	for query, want := range map[string]string{
 		selectHeads: "calls_in_turn (method=? AND backend=? AND <expr>=? AND <expr>>?)",
 		selectTurn:  "calls_in_turn (method=? AND backend=? AND <expr>=? AND <expr>=?)",
+		getNamed:    "calls_by_key (key=? AND once=?)",
 		countGroup:  "calls_in_turn (method=? AND backend=? AND <expr>=? AND <expr>=?)",
 	} {
 		args := make([]any, strings.Count(query, "?")) // The driver ignores those that are too many.
@@ -87,7 +88,7 @@ func TestEachSearchUsesItsIndex(t *testing.T) {
 
 func TestLinesAreFoundByTheirIndexes(t *testing.T) {
 	d, s := drive(t)
-	for _, query := range []string{countLine, nextInLine, selectAccompanied} {
+	for _, query := range []string{countLine, nextInLine, selectAccompanied, selectKnown} {
 		plan := explain(d, s, query, make([]any, 3))
 		if !strings.Contains(plan, "calls_by_line (line=?)") || !strings.Contains(plan, "calls_by_key (key=? AND once=?)") || strings.Contains(plan, "SCAN calls") {
 			t.Errorf("%s\nwant a search of both indexes in:\n%s", query, plan)

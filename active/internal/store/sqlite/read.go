@@ -3,9 +3,9 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"strings"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -15,28 +15,25 @@ import (
 const (
 	bySeq    = ` FROM calls WHERE seq = ?`
 	byKey    = ` FROM calls INDEXED BY calls_by_key WHERE key = ? AND once = 1 AND method = ?`
-	getBySeq = `SELECT ` + store.Columns + bySeq
 	findOnce = `SELECT ` + store.Columns + byKey
 	// CROSS JOIN makes SQLite go by the order of the list.
-	getMany = `SELECT ` + store.Columns + ` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`
+	getMany  = `SELECT ` + store.Columns + ` FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN calls ON seq = wanted`
+	getNamed = `
+		SELECT ` + store.Columns + ` FROM (
+			SELECT value AS wanted FROM json_each(?) UNION ALL
+			SELECT seq FROM json_each(?) name CROSS JOIN calls INDEXED BY calls_by_key ON calls.key = name.value AND once = 1)
+		CROSS JOIN calls ON seq = wanted WHERE ` + store.RowBytes + ` <= ?`
 	// fromFinished is followed by a condition on store.SkipRetention.
 	fromFinished = ` FROM calls INDEXED BY calls_by_finish WHERE finished <> 0 AND once = 1 AND ` + store.SkipRetention + ` `
 )
 
-// Get implements store.Store. Its statement takes no context, since watching one costs more than the lookup.
-func (s *Store) Get(ctx context.Context, name call.Name) (c *call.Call, err error) {
-	err = s.turns.Take(ctx, func() (err error) {
-		if name.Method == "" {
-			c, err = store.ScanCall(s.get.QueryRow(name.Seq))
-		} else {
-			c, err = store.ScanCall(s.find.QueryRow(name.Key, name.Method))
-		}
-		return err
-	})
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, call.ErrNotFound
+// readNamed is the Read of the store's Getter. Its statement takes no context, since watching one costs more than the lookup.
+func (s *Store) readNamed(_ context.Context, seqs []int64, keys []string, size int) (calls []*call.Call, _ error) {
+	rows, err := s.named.Query(toJSON(seqs), toJSON(keys), size)
+	if err == nil {
+		err = eachRow(rows, collect(&calls, math.MaxInt))
 	}
-	return c, explainDamage(err)
+	return calls, explainDamage(err)
 }
 
 // GetMany implements store.Store.

@@ -60,6 +60,10 @@ var (
 	selectAccompanied = `
 		SELECT wanted.key FROM json_each(?) wanted CROSS JOIN calls edited ON edited.seq = wanted.value
 		WHERE EXISTS (` + lineQuery(`edited.line`, `edited.key`, `seq <> edited.seq`) + `)`
+	// selectKnown picks from the keys of one service's arrivals. For once calls any stored call counts, and for others only one in line.
+	selectKnown = `
+		SELECT key FROM json_each(?1) arrival
+		WHERE CASE WHEN ?2 THEN (SELECT 1 FROM calls WHERE key = arrival.value) ELSE EXISTS (` + lineQuery(`?3 || arrival.value`, `arrival.value`, `true`) + `) END`
 )
 
 // readEdited finds the edited calls and their lines. Most are alone in line, so one statement first picks out those that are not.
@@ -123,30 +127,35 @@ func mayHaveCompany(c *call.Call, backlog call.Tally) bool {
 	return false
 }
 
-// readArrivals finds the line of each arrival, and the call that it repeats. Most
-// keys are new, so one statement first picks out those that are not.
+// readArrivals finds the line of each arrival, and the call that it repeats. Most lines
+// are empty and most keys are new, so one statement for each method first picks out the rest.
 func (w *writer) readArrivals(snapshot *plan.Snapshot, arrivals []*call.Call) {
-	if len(arrivals) == 0 {
-		return
+	byMethod := map[string][]*call.Call{}
+	for _, c := range arrivals {
+		if c.Keyed {
+			byMethod[c.Method] = append(byMethod[c.Method], c)
+		}
 	}
-	keys := make([]string, len(arrivals))
-	for i, c := range arrivals {
-		keys[i] = c.Key
+	for method, calls := range byMethod {
+		keys := make([]string, len(calls))
+		for i, c := range calls {
+			keys[i] = c.Key
+		}
+		w.query(func(row *sql.Rows) error {
+			var i int
+			if err := row.Scan(&i); err != nil {
+				return err
+			}
+			c := calls[i]
+			if _, counted := snapshot.Lines[c.Object()]; !counted {
+				snapshot.Lines[c.Object()] = w.countLine(c)
+			}
+			if c.Once && snapshot.Originals[plan.OnceKeyOf(c)] == nil {
+				snapshot.Originals[plan.OnceKeyOf(c)] = w.call(findOnce, c.Key, c.Method)
+			}
+			return w.err
+		}, selectKnown, toJSON(keys), calls[0].Once, call.ServiceOf(method))
 	}
-	w.query(func(row *sql.Rows) error {
-		var i int
-		if err := row.Scan(&i); err != nil {
-			return err
-		}
-		c := arrivals[i]
-		if _, counted := snapshot.Lines[c.Object()]; c.Keyed && !counted {
-			snapshot.Lines[c.Object()] = w.countLine(c)
-		}
-		if c.Once && snapshot.Originals[plan.OnceKeyOf(c)] == nil {
-			snapshot.Originals[plan.OnceKeyOf(c)] = w.call(findOnce, c.Key, c.Method)
-		}
-		return w.err
-	}, `SELECT key FROM json_each(?) arrival WHERE (SELECT 1 FROM calls WHERE key = arrival.value)`, toJSON(keys))
 }
 
 func (w *writer) countLine(c *call.Call) (line plan.Line) {

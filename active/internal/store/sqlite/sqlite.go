@@ -22,12 +22,14 @@ const readerCache = "cache_size(-256)"
 
 // Store is a store.Store in a SQLite file.
 type Store struct {
+	store.Getter
+
 	path string
 	lock *flock.Flock
 
-	readers   *sql.DB
-	turns     store.Turns
-	get, find *sql.Stmt // Prepared on readers.
+	readers *sql.DB
+	turns   store.Turns
+	named   *sql.Stmt // Prepared on readers.
 
 	writer   *writer
 	sequence call.Sequence // It belongs to the writer's goroutine.
@@ -42,10 +44,8 @@ func (s *Store) openReaders(ctx context.Context) (err error) {
 	}
 	s.turns = store.NewTurns(callerReads)
 	s.readers.SetMaxIdleConns(s.turns.Total())
-	if s.get, err = s.readers.PrepareContext(ctx, getBySeq); err != nil {
-		return err
-	}
-	s.find, err = s.readers.PrepareContext(ctx, findOnce)
+	s.Turns, s.Read = &s.turns, s.readNamed
+	s.named, err = s.readers.PrepareContext(ctx, getNamed)
 	return err
 }
 
@@ -90,6 +90,9 @@ func (*Store) Now() call.Time { return call.At(time.Now()) }
 // Close releases the file. The writer goes last, and folds the WAL into it.
 func (s *Store) Close() (err error) {
 	if s.readers != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), closePatience)
+		defer cancel()
+		_ = s.turns.Exclude(ctx, func() error { return nil }) // A shared read outlasts callers who have left.
 		err = s.readers.Close()
 	}
 	if s.writer != nil {

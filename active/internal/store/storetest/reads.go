@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -196,6 +197,28 @@ func pageBytes(d *Driver) {
 	}
 	slices.Reverse(calls)
 	d.Expect(d.all(store.Filter{Limit: 1000}), calls...)
+}
+
+func concurrentGets(d *Driver) {
+	large := Call(Put, "large")
+	large.Request = make([]byte, 100_000)
+	calls := d.Add(Call(Get, "small"), Call(Put, "small"), large)
+	wanted := map[call.Name]*call.Call{
+		calls[0].Name(): calls[0], {Method: Put, Key: "small"}: calls[1], calls[2].Name(): calls[2], {Method: Put, Key: "large"}: calls[2],
+		{Seq: 1}: nil, {Method: Get, Key: "small"}: nil, {Method: Put, Key: "missing"}: nil,
+	}
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	for range 50 {
+		for name, want := range wanted {
+			callers.Go(func() {
+				got, err := d.Store.Get(d.Context(), name)
+				if want == nil && !errors.Is(err, call.ErrNotFound) || want != nil && (err != nil || got.ID != want.ID || len(got.Request) != len(want.Request)) {
+					d.Errorf("%v is wrongly found or missed: %v", name, err)
+				}
+			})
+		}
+	}
 }
 
 func someBytes(d *Driver) {

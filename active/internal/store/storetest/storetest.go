@@ -31,6 +31,7 @@ func Run(t *testing.T, place Place) {
 		"edits of one call share a commit":                   editsInOneBatch,
 		"a lane is read up to its bytes":                     laneBytes,
 		"background reads stop at their bytes":               someBytes,
+		"callers at the same time each get their own call":   concurrentGets,
 		"due times in the future are found":                  dueAfter,
 		"a once call is stored once":                         once,
 		"limits refuse all but repeats":                      limits,

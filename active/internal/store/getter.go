@@ -1,0 +1,109 @@
+package store
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/orderd/orderd/active/internal/call"
+)
+
+// A Getter implements Store.Get. Callers who wait for a turn at the same time share one query, as commits
+// share a sync. That query begins after each of them has asked, so none gets an older call than it would alone.
+type Getter struct {
+	Turns *Turns
+	// Read returns the calls that have one of the sequence numbers, and the once calls that have one of
+	// the keys. It leaves out those whose RowBytes are over a size. Its context holds a turn already.
+	Read func(ctx context.Context, seqs []int64, keys []string, size int) ([]*call.Call, error)
+
+	mu   sync.Mutex
+	open [Caller + 1]*sharedRead // For each class, the read that can still be joined.
+}
+
+type sharedRead struct {
+	names []call.Name
+	done  chan struct{} // It is closed once found and err are set.
+	found map[call.Name]*call.Call
+	err   error
+}
+
+// Get implements Store.
+func (g *Getter) Get(ctx context.Context, name call.Name) (*call.Call, error) {
+	read := g.join(ClassOf(ctx), name)
+	select {
+	case <-read.done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	found, err := read.found, read.err
+	if err == nil && found[name] == nil && len(read.names) > 1 { // The call may be too large to share a query.
+		err = g.Turns.Take(ctx, func() (err error) {
+			found, err = g.find(ctx, []call.Name{name})
+			return err
+		})
+	}
+	if err == nil && found[name] == nil {
+		err = call.ErrNotFound
+	}
+	return found[name], err
+}
+
+func (g *Getter) join(class Class, name call.Name) *sharedRead {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open[class] == nil || len(g.open[class].names) == MaxCalls {
+		g.open[class] = &sharedRead{done: make(chan struct{})}
+		go g.run(class, g.open[class])
+	}
+	g.open[class].names = append(g.open[class].names, name)
+	return g.open[class]
+}
+
+// run has no caller's context, since that caller may leave while others wait.
+func (g *Getter) run(class Class, read *sharedRead) {
+	defer close(read.done)
+	defer g.seal(class, read) // It may get no turn.
+	runtime.Gosched()         // The goroutines that are ready to run may want to join.
+	ctx := WithClass(context.Background(), class)
+	read.err = g.Turns.Take(ctx, func() (err error) {
+		g.seal(class, read)
+		read.found, err = g.find(ctx, read.names)
+		return err
+	})
+}
+
+// seal lets nobody else join a read.
+func (g *Getter) seal(class Class, read *sharedRead) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open[class] == read {
+		g.open[class] = nil
+	}
+}
+
+// find runs in a turn. It reads a lone call whatever its size, and of several only those that keep the transfer within MaxBytes.
+func (g *Getter) find(ctx context.Context, names []call.Name) (map[call.Name]*call.Call, error) {
+	seqs, keys, size := []int64{}, []string{}, math.MaxInt
+	for _, name := range names {
+		if name.Method == "" {
+			seqs = append(seqs, name.Seq)
+		} else {
+			keys = append(keys, name.Key)
+		}
+	}
+	if len(names) > 1 {
+		size = MaxBytes / MaxCalls
+	}
+	calls, err := g.Read(WithClass(ctx, inTurn), seqs, keys, size)
+	if err != nil {
+		return nil, err
+	}
+	found := make(map[call.Name]*call.Call, 2*len(calls))
+	for _, c := range calls {
+		if found[c.Name()] = c; c.Once {
+			found[call.Name{Method: c.Method, Key: c.Key}] = c
+		}
+	}
+	return found, nil
+}
