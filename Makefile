@@ -106,7 +106,8 @@ current-compose:
 	TEST_COMPOSE="$(CURDIR)/bin/docker-compose" go test -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
 
 soak:
-	go test -tags integration -count=1 -v -timeout 3h -run TestFaults ./test/cluster -seed $(SEED) -faults 200 -orders 1000000 -rate 1000 -workers 256
+	go test -tags integration -count=1 -v -timeout 3h -run TestFaults ./test/cluster -seed $(SEED) -rate 1000 -workers 256 \
+		-faults 100 -orders 500000 -step-faults 100 -step-orders 500000
 
 dist:
 	rm -f "$(DIST)"/orderd_*.tar.gz "$(DIST)"/orderd_*.zip

@@ -31,6 +31,8 @@ var (
 	faultCount = flag.Int("faults", 0, "how many faults to inject; by default, each once")
 	only       = flag.String("only", "", "inject only the faults whose names contain this")
 	orderCount = flag.Int64("orders", 2000, "the least number of orders; more are sent while faults remain")
+	stepFaults = flag.Int("step-faults", 0, "how many more faults to inject once orders have steps; by default, the two hardest")
+	stepOrders = flag.Int64("step-orders", 500, "the least number of orders with steps")
 	orderRate  = flag.Int("rate", 200, "the most orders that are sent in a second")
 	workers    = flag.Int("workers", 64, "how many workers each replica has")
 )
@@ -45,8 +47,7 @@ func TestFaults(t *testing.T) {
 	s := newStack(t)
 	witness := s.upWithWitness()
 	l := &load{client: s.connect(slices.Collect(maps.Values(s.grpc))...), seed: *seed, rate: *orderRate, visit: customer.visitWithoutSteps}
-	faultCount := cmp.Or(*faultCount, len(deck))
-	feed := s.harm(l, schedule(deck, *seed, faultCount), *orderCount)
+	feed := s.harm(l, schedule(deck, *seed, cmp.Or(*faultCount, len(deck))), *orderCount)
 	h := l.history
 	h.Feed, h.Stored, h.Orders, h.Audit = feed, tickets(t, l.client), orders(t, l.client, nil), auditTrail(t, l.client)
 	testimony(t, witness+"/deliveries", &h.Deliveries)
@@ -59,10 +60,10 @@ func TestFaults(t *testing.T) {
 	checkFaultsStruck(t, h.Stored)
 	checkChangesWereMade(t, h)
 
-	if *only == "" && faultCount <= len(deck) { // A short run has time for few more, so it takes the hardest.
+	if *only == "" && *stepFaults == 0 { // A short run has time for few more, so it takes the hardest.
 		deck = slices.Concat(faultsNamed("kill both"), faultsNamed("kill the primary"))
 	}
-	s.checkSteps(l, schedule(deck, *seed, max(faultCount/5, 2)), witness)
+	s.checkSteps(l, schedule(deck, *seed, cmp.Or(*stepFaults, 2)), witness)
 }
 
 // harm deals the blows under load, until the load has begun so many orders. It returns the events of that time, once the stack is at rest.

@@ -27,7 +27,7 @@ func (s *stack) checkSteps(l *load, blows []blow, witness string) {
 	s.awaitHealthy(replicas...)
 
 	l.visit, l.rate = customer.visitWithSteps, max(l.rate/2, 1)
-	feed := s.harm(l, blows, l.begun.Load()+*orderCount/4)
+	feed := s.harm(l, blows, l.begun.Load()+*stepOrders)
 	var record history.Steps
 	testimony(t, witness+"/books", &record)
 	record.Feed, record.Visits, record.Orders = feed, l.visits, orders(t, l.client, since)
