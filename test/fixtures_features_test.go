@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -86,20 +85,46 @@ func (s featureShop) contents() map[string]proto.Message {
 	noError(s.t, err)
 	pool, err := s.GetPool(s.ctx, nil)
 	noError(s.t, err)
-	all := slices.Clone(orders.GetOrders())
-	for _, event := range events.GetEvents() {
-		all = append(all, event.GetOrder())
-	}
-	// The releases of schema 2 had none of these fields.
-	for _, order := range all {
-		order.Progress = ""
-	}
-	for _, ticket := range tickets.GetTickets() {
-		ticket.EventType, ticket.EventTime, ticket.StallTime = 0, nil, nil
-	}
 	return map[string]proto.Message{
 		"orders": orders, "tickets": tickets, "events": events, "audit": audit,
 		"pool": &activev1.Pool{Paused: pool.GetPaused(), Limits: pool.GetLimits()},
+	}
+}
+
+func (s featureShop) record(recorded string) {
+	for name, message := range s.contents() {
+		record(s.t, recorded, name, message)
+	}
+}
+
+func (s featureShop) wantRecorded(recorded string) {
+	for name, got := range s.contents() {
+		if strings.Contains(recorded, "schema-2") {
+			forgetSchema3(got)
+		}
+		want := got.ProtoReflect().New().Interface()
+		// As JSON, because the bytes in an Any depend on the order of its maps.
+		if recall(s.t, recorded, name, want); protojson.Format(got) != protojson.Format(want) {
+			s.t.Errorf("%s: got %v\nwant %v", name, got, want)
+		}
+	}
+}
+
+// forgetSchema3 clears the fields that the releases of schema 2 did not show.
+func forgetSchema3(contents proto.Message) {
+	switch list := contents.(type) {
+	case *ordersv1.ListOrdersResponse:
+		for _, order := range list.GetOrders() {
+			order.Progress = ""
+		}
+	case *ordersv1.ListOrderEventsResponse:
+		for _, event := range list.GetEvents() {
+			event.Order.Progress = ""
+		}
+	case *activev1.ListTicketsResponse:
+		for _, ticket := range list.GetTickets() {
+			ticket.EventType, ticket.EventTime, ticket.StallTime = 0, nil, nil
+		}
 	}
 }
 
@@ -135,22 +160,13 @@ func fillFeatures(t *testing.T, store, recorded string) {
 	shop.pause()
 	noError(t, onlyError(shop.CancelOrder(shop.ctx, &ordersv1.CancelOrderRequest{OrderNumber: "EU-cancelled", Reason: "ordered twice"})))
 	shop.awaitNotification(activev1.State_STATE_QUEUED)
-
-	for name, message := range shop.contents() {
-		record(t, recorded, name, message)
-	}
+	shop.record(recorded)
 }
 
 // serveFeatures compares a store with what its own version said of it, and then takes each feature up where it was left.
 func serveFeatures(t *testing.T, store, recorded string) {
 	shop := startFeatureShop(t, store)
-	for name, got := range shop.contents() {
-		want := got.ProtoReflect().New().Interface()
-		// As JSON, because the bytes in an Any depend on the order of its maps.
-		if recall(t, recorded, name, want); protojson.Format(got) != protojson.Format(want) {
-			t.Errorf("%s: got %v\nwant %v", name, got, want)
-		}
-	}
+	shop.wantRecorded(recorded)
 	if _, err := shop.Order(shop.ctx, featureOrder("EU-erased")); status.Code(err) != codes.AlreadyExists {
 		t.Errorf("the erased order, sent again: %v", err)
 	}

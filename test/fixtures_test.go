@@ -65,6 +65,7 @@ type fixtureKind struct {
 var fixtureKinds = []fixtureKind{
 	{"", func(t *testing.T, store, recorded string) { fillFixture(t, harness.Start, store, recorded) }, serveFixture},
 	{"features-", fillFeatures, serveFeatures},
+	{"steps-", fillSteps, serveSteps},
 }
 
 func TestEveryReleasedStoreOpensWhole(t *testing.T) {
@@ -250,7 +251,6 @@ func fillFixture(t *testing.T, start starter, store, recorded string) {
 		event, _ := io.ReadAll(r.Body)
 		switch id := int64(regexp.MustCompile(`"orderId": ?"(\d)"`).FindSubmatch(event)[1][0] - '0'); id {
 		case rejectedOrder:
-			w.Header().Set("Orderd-Verdict", "rejected")
 			w.Header().Set("Orderd-Verdict", "rejected")
 			http.Error(w, "out of stock", http.StatusUnprocessableEntity)
 		case failedOrder:
