@@ -133,7 +133,7 @@ func postgresClock(t *testing.T, ahead, back time.Duration) clockFault {
 }
 
 // sqliteClock moves the times of a stopped store ahead, which is all that a step
-// back amounts to. SQLite's clock is that of orderd, which libfaketime cannot reach.
+// back amounts to. SQLite's clock is that of orderd, which no preloaded library can reach.
 func sqliteClock(t *testing.T, step time.Duration) clockFault {
 	path := newSQLitePath(t)
 	return clockFault{path, func() {}, func(doomed *replica, order int64, flags ...string) *replica {
