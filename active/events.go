@@ -132,7 +132,8 @@ func (r *Runtime) Subscribe(ctx context.Context, name, method string, deliver fu
 	r.addedJobs = append(r.addedJobs, upkeep.Job{Name: "relay", Pass: relay.Pass, Interval: wake.Tick, Wake: r.feed.Growth})
 	if deliver == nil {
 		if r.settings.Load().Subscribers[name] != "" {
-			r.config.Logger.Warn("this store has a subscriber that this process does not deliver to, so its calls wait for one that does", "method", name)
+			r.config.Logger.Warn("this store has a subscriber that this process does not deliver to, so its calls wait for one that does", "method", name,
+				"advice", "in orderd, set --notify-url again, or end notifications with --no-notify")
 		}
 		return nil
 	}
