@@ -3,11 +3,13 @@ package postgres
 import (
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/orderd/orderd/active/internal/call"
+	"github.com/orderd/orderd/active/internal/plan"
 	"github.com/orderd/orderd/active/internal/store/storetest"
 	"github.com/orderd/orderd/internal/testenv"
 )
@@ -45,4 +47,26 @@ func TestAClaimBehindAnOldSnapshotVisitsNoDeadRowAndMissesNoCall(t *testing.T) {
 	other.End(theirs, call.Queued)
 	findFronts()
 	d.Expect(d.Claim(1), theirs)
+}
+
+// As after a step back of the clock, the later call is due first.
+func TestAFrontHidesNoCallThatIsDueBeforeAnEarlierOne(t *testing.T) {
+	url := testenv.Postgres(t)
+	d, s := drive(t, url, "owner")
+	calls := d.Add(storetest.Of("a a")...)
+	testenv.Exec(t, url, `UPDATE orderd_live SET due = due - 3600e6 WHERE seq = `+strconv.FormatInt(calls[1].Seq, 10))
+	d.Check(s.findFronts(d.Context(), 0))
+	d.Expect(d.Claim(2), calls[1], calls[0])
+}
+
+func TestAFrontThatIsNotFoundAgainExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lane := plan.Lane{Backend: call.Backend{Method: storetest.Put}}
+		f := fronts{found: map[call.Backend]call.Time{lane.Backend: 7}, next: time.Now()}
+		fresh := f.ofLane(lane)
+		time.Sleep(time.Minute)
+		if stale := f.ofLane(lane); fresh != 7 || stale != 0 {
+			t.Errorf("the front is %d, and %d a minute after the next search was due", fresh, stale)
+		}
+	})
 }
