@@ -40,7 +40,8 @@ func (s State) String() string {
 // Call is a stored call, as a servant reads it. The calls of a once method stay
 // for ever, so they can be the servant's only record.
 type Call struct {
-	State  State
+	State State
+	// Ticket shares the bytes of its result with other readers, so do not change those.
 	Ticket *activev1.Ticket
 	// WorkID is as in [Attempt].
 	WorkID string

@@ -155,12 +155,8 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 	}
 	unfinished := stats.Tally.ByMethod()
 	for _, method := range slices.Sorted(maps.Keys(s.runner.Routes())) {
-		survey, err := s.survey(ctx, method)
-		if err != nil {
-			return nil, s.rpcError(ctx, err)
-		}
 		pool.Methods = append(pool.Methods, &activev1.MethodStatus{
-			Method: method, Totals: s.metrics.Totals(method), Survey: survey,
+			Method: method, Totals: s.metrics.Totals(method), Survey: s.survey(ctx, method),
 			Full: unfinished[method].Total() >= stats.Limits.Of(method).Capacity(s.config.QueueLimit),
 		})
 	}
@@ -182,15 +178,14 @@ func (s *poolService) describe(ctx context.Context) (*activev1.Pool, error) {
 }
 
 // survey returns a method's latest survey, or nil. That may be minutes old, so a
-// group that any replica has erased since is taken out.
-func (s *poolService) survey(ctx context.Context, method string) (*activev1.Survey, error) {
+// group is taken out if any replica may have erased it since.
+func (s *poolService) survey(ctx context.Context, method string) *activev1.Survey {
 	survey := s.surveyor.Latest(method)
-	for i, backlog := range slices.Backward(survey.GetBacklogs()) {
-		if erased, err := s.unused(ctx, backlog.GetGroup()); err != nil {
-			return nil, err
-		} else if erased {
-			survey.Backlogs = slices.Delete(survey.Backlogs, i, i+1)
-		}
+	if survey != nil {
+		survey.Backlogs = slices.DeleteFunc(survey.Backlogs, func(backlog *activev1.Backlog) bool {
+			erased, err := s.unused(ctx, backlog.GetGroup())
+			return erased || err != nil
+		})
 	}
-	return survey, nil
+	return survey
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/orderd/orderd/active/internal/plan"
 )
 
-// maxHeld bounds the copies whose answers went to another replica, or never came.
+// maxHeld bounds the copies whose answers went to another replica, or never came. At that many, all are dropped.
 const maxHeld = 2048
 
 // held keeps a copy of the small calls that this process has handed to fetchers. Their answers

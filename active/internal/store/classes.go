@@ -19,8 +19,6 @@ const (
 	Following               // A caller's read of the feed. Each new event wakes all of those at once.
 	Urgent                  // One that a crowd of callers must not hold up, such as that of the metrics.
 	Caller                  // Any other.
-
-	inTurn // The read is part of one that has its turn.
 )
 
 type classKey struct{}
@@ -71,9 +69,6 @@ func (t *Turns) Total() (total int) {
 // Take calls read in its turn. Any timeout for the read itself should begin inside it.
 // Otherwise, in a crowd, every read would get its turn with no time left.
 func (t *Turns) Take(ctx context.Context, read func() error) error {
-	if ClassOf(ctx) == inTurn {
-		return read()
-	}
 	class := t[ClassOf(ctx)]
 	if err := acquire(ctx, class.Weighted, 1); err != nil {
 		return err

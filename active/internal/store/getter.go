@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"math"
 	"runtime"
 	"sync"
@@ -13,18 +15,26 @@ import (
 // share a sync. That query begins after each of them has asked, so none gets an older call than it would alone.
 type Getter struct {
 	Turns *Turns
-	// Read returns the calls that have one of the sequence numbers, and the once calls that have one of
-	// the keys. It leaves out those whose RowBytes are over a size. Its context holds a turn already.
-	Read func(ctx context.Context, seqs []int64, keys []string, size int) ([]*call.Call, error)
+	// Read returns the calls that have one of the sequence numbers, and the once calls that have
+	// one of the keys. It leaves out those whose RowBytes are over a size. It runs in a turn.
+	Read func(ctx context.Context, seqs []int64, keys []string, size int) ([]Found, error)
 
 	mu   sync.Mutex
 	open [Caller + 1]*sharedRead // For each class, the read that can still be joined.
 }
 
+// Found is a call that a Getter's Read has found.
+type Found struct {
+	*call.Call
+	// AwaitStandby is nil unless a failover could still undo the call's last change. It
+	// returns once that can no longer happen. Only those who asked for this call wait for it.
+	AwaitStandby func(context.Context) error
+}
+
 type sharedRead struct {
 	names []call.Name
 	done  chan struct{} // It is closed once found and err are set.
-	found map[call.Name]*call.Call
+	found map[call.Name]Found
 	err   error
 }
 
@@ -37,16 +47,22 @@ func (g *Getter) Get(ctx context.Context, name call.Name) (*call.Call, error) {
 		return nil, ctx.Err()
 	}
 	found, err := read.found, read.err
-	if err == nil && found[name] == nil && len(read.names) > 1 { // The call may be too large to share a query.
+	// The call may be too large to share a query, or another one may be damaged. A store that is slow gets no second try.
+	slow := errors.Is(err, ErrCrowded) || errors.Is(err, context.DeadlineExceeded)
+	if found[name].Call == nil && len(read.names) > 1 && !slow {
 		err = g.Turns.Take(ctx, func() (err error) {
 			found, err = g.find(ctx, []call.Name{name})
 			return err
 		})
 	}
-	if err == nil && found[name] == nil {
-		err = call.ErrNotFound
+	c := found[name]
+	if err == nil && c.AwaitStandby != nil {
+		err = c.AwaitStandby(ctx)
 	}
-	return found[name], err
+	if err != nil || c.Call == nil {
+		return nil, cmp.Or(err, call.ErrNotFound)
+	}
+	return c.Call, nil
 }
 
 func (g *Getter) join(class Class, name call.Name) *sharedRead {
@@ -83,7 +99,7 @@ func (g *Getter) seal(class Class, read *sharedRead) {
 }
 
 // find runs in a turn. It reads a lone call whatever its size, and of several only those that keep the transfer within MaxBytes.
-func (g *Getter) find(ctx context.Context, names []call.Name) (map[call.Name]*call.Call, error) {
+func (g *Getter) find(ctx context.Context, names []call.Name) (map[call.Name]Found, error) {
 	seqs, keys, size := []int64{}, []string{}, math.MaxInt
 	for _, name := range names {
 		if name.Method == "" {
@@ -95,13 +111,14 @@ func (g *Getter) find(ctx context.Context, names []call.Name) (map[call.Name]*ca
 	if len(names) > 1 {
 		size = MaxBytes / MaxCalls
 	}
-	calls, err := g.Read(WithClass(ctx, inTurn), seqs, keys, size)
+	calls, err := g.Read(ctx, seqs, keys, size)
 	if err != nil {
 		return nil, err
 	}
-	found := make(map[call.Name]*call.Call, 2*len(calls))
+	found := make(map[call.Name]Found, 2*len(calls))
 	for _, c := range calls {
-		if found[c.Name()] = c; c.Once {
+		found[c.Name()] = c
+		if c.Once {
 			found[call.Name{Method: c.Method, Key: c.Key}] = c
 		}
 	}

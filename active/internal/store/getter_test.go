@@ -15,19 +15,20 @@ type shelf struct {
 	Getter
 	queries [][]int64
 	end     chan error
+	standby map[int64]func(context.Context) error
 }
 
 func newShelf() *shelf {
 	turns := NewTurns(1)
 	s := &shelf{end: make(chan error)}
-	s.Turns, s.Read = &turns, func(ctx context.Context, seqs []int64, _ []string, size int) (calls []*call.Call, _ error) {
+	s.Turns, s.Read = &turns, func(_ context.Context, seqs []int64, _ []string, size int) (calls []Found, _ error) {
 		s.queries = append(s.queries, seqs)
 		for _, seq := range seqs {
 			if seq > 0 && seq <= int64(size) {
-				calls = append(calls, &call.Call{Seq: seq})
+				calls = append(calls, Found{&call.Call{Seq: seq}, s.standby[seq]})
 			}
 		}
-		return calls, turns.Take(ctx, func() error { return <-s.end })
+		return calls, <-s.end
 	}
 	return s
 }
@@ -78,13 +79,30 @@ func TestWaitingCallersShareTheNextQuery(t *testing.T) {
 	})
 }
 
-func TestAFailedQueryIsNoMissingCall(t *testing.T) {
+func TestOneCallsTroubleFailsNobodyElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, ctx, broken := newShelf(), t.Context(), errors.New("broken")
-		missing, one, other := s.ask(ctx, -1), s.ask(ctx, 1), s.ask(ctx, -1)
-		s.finish(nil, broken)
+		s, ctx, damaged, cutOff := newShelf(), t.Context(), errors.New("damaged"), errors.New("the standby is cut off")
+		s.standby = map[int64]func(context.Context) error{2: func(context.Context) error { return cutOff }}
+		missing, old, recent := s.ask(ctx, -1), s.ask(ctx, 1), s.ask(ctx, 2)
+		s.finish(nil)
+		one, other := s.ask(ctx, 1), s.ask(ctx, 3)
+		s.finish(nil, damaged, nil, damaged)
 		wantAnswers(t, call.ErrNotFound, missing)
-		wantAnswers(t, broken, one, other)
+		wantAnswers(t, nil, old)
+		wantAnswers(t, cutOff, recent)
+		// Either may have been the first to read alone.
+		if errs := []error{<-one, <-other}; !slices.Contains(errs, nil) || !slices.Contains(errs, damaged) {
+			t.Errorf("of two who then read alone, one with success: %v", errs)
+		}
+	})
+}
+
+func TestAQueryThatTimesOutIsNotRepeated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ctx := newShelf(), t.Context()
+		first, one, other := s.ask(ctx, 1), s.ask(ctx, 1), s.ask(ctx, 2)
+		s.finish(context.DeadlineExceeded, context.DeadlineExceeded)
+		wantAnswers(t, context.DeadlineExceeded, first, one, other)
 	})
 }
 

@@ -30,11 +30,19 @@ func bytesBefore(order string) string {
 }
 
 // readNamed is the Read of the store's Getter.
-func (s *Store) readNamed(ctx context.Context, seqs []int64, keys []string, size int) ([]*call.Call, error) {
-	return s.readCalls(ctx, `
-		SELECT `+store.Columns+writtenBy+fromCalls+`
-		WHERE seq = ANY($1::bigint[] || ARRAY(SELECT seq FROM orderd_calls WHERE key = ANY($2::text[]) AND once)) AND `+store.RowBytes+` <= $3::bigint`,
-		seqs, keys, size)
+func (s *Store) readNamed(ctx context.Context, seqs []int64, keys []string, size int) (found []store.Found, err error) {
+	err = s.briefly(ctx, s.readers, func(q *script) {
+		q.each(func(row pgx.Rows) error {
+			var xid *int64
+			c, err := store.ScanCall(row, &xid)
+			found = append(found, store.Found{Call: c, AwaitStandby: s.standbyWaitFor(xid)})
+			return err
+		}, `
+			SELECT `+store.Columns+writtenBy+fromCalls+`
+			WHERE seq = ANY($1::bigint[] || ARRAY(SELECT seq FROM orderd_calls WHERE key = ANY($2::text[]) AND once)) AND `+store.RowBytes+` <= $3::bigint`,
+			seqs, keys, size)
+	})
+	return found, err
 }
 
 // GetMany implements store.Store.
@@ -132,9 +140,7 @@ func (s *Store) Stats(ctx context.Context) (store.Stats, error) {
 		q.each(func(row pgx.Rows) error {
 			var xid *int64
 			err := row.Scan(&stats.Paused, &stats.Limits, &xid)
-			if !s.replicated.covers(xid) {
-				stats.AwaitStandby = s.awaitStandby
-			}
+			stats.AwaitStandby = s.standbyWaitFor(xid)
 			return err
 		}, `SELECT paused, limits`+writtenBy+`FROM (SELECT *, xmin AS written FROM orderd_settings) settings`)
 		stats.Tally = q.backlog()

@@ -72,6 +72,14 @@ func (s *Store) awaitStandby(ctx context.Context) error {
 	return s.turns.Take(ctx, func() error { return s.writeDurably(ctx, s.readers, func(q *script) { q.Queue(barrier) }) })
 }
 
+// standbyWaitFor returns awaitStandby, or nil if the standby is known to have a transaction.
+func (s *Store) standbyWaitFor(xid *int64) func(context.Context) error {
+	if s.replicated.covers(xid) {
+		return nil
+	}
+	return s.awaitStandby
+}
+
 // writtenBy is the last column of a query for readReplicated. It is the id of the
 // transaction that last changed the row, or null without a synchronous standby.
 const writtenBy = `, CASE WHEN current_setting('synchronous_standby_names') <> '' THEN written::text::bigint END `

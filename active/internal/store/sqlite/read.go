@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"maps"
-	"math"
 	"strings"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -28,12 +27,16 @@ const (
 )
 
 // readNamed is the Read of the store's Getter. Its statement takes no context, since watching one costs more than the lookup.
-func (s *Store) readNamed(_ context.Context, seqs []int64, keys []string, size int) (calls []*call.Call, _ error) {
+func (s *Store) readNamed(_ context.Context, seqs []int64, keys []string, size int) (found []store.Found, _ error) {
 	rows, err := s.named.Query(toJSON(seqs), toJSON(keys), size)
 	if err == nil {
-		err = eachRow(rows, collect(&calls, math.MaxInt))
+		err = eachRow(rows, func(row *sql.Rows) error {
+			c, err := store.ScanCall(row)
+			found = append(found, store.Found{Call: c})
+			return err
+		})
 	}
-	return calls, explainDamage(err)
+	return found, explainDamage(err)
 }
 
 // GetMany implements store.Store.

@@ -60,7 +60,7 @@ var (
 	selectAccompanied = `
 		SELECT wanted.key FROM json_each(?) wanted CROSS JOIN calls edited ON edited.seq = wanted.value
 		WHERE EXISTS (` + lineQuery(`edited.line`, `edited.key`, `seq <> edited.seq`) + `)`
-	// selectKnown picks from the keys of one service's arrivals. For once calls any stored call counts, and for others only one in line.
+	// selectKnown picks from the keys of one method's arrivals. For once calls any stored call counts, and for others only one in line.
 	selectKnown = `
 		SELECT key FROM json_each(?1) arrival
 		WHERE CASE WHEN ?2 THEN (SELECT 1 FROM calls WHERE key = arrival.value) ELSE EXISTS (` + lineQuery(`?3 || arrival.value`, `arrival.value`, `true`) + `) END`

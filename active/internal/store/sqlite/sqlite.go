@@ -92,8 +92,8 @@ func (s *Store) Close() (err error) {
 	if s.readers != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 		defer cancel()
-		_ = s.turns.Exclude(ctx, func() error { return nil }) // A shared read outlasts callers who have left.
 		err = s.readers.Close()
+		_ = s.turns.Exclude(ctx, func() error { return nil }) // A shared read may be under way, although its callers have left.
 	}
 	if s.writer != nil {
 		err = errors.Join(err, s.writer.close())
