@@ -25,7 +25,9 @@
 //
 // The handler's response is ignored: it leaves a result with [SetResult], and
 // shows that it is alive with [Heartbeat]. It can run more than once, so it
-// should deduplicate what it does by the work id from [Current].
+// should deduplicate what it does by the work id from [Current]. It gets the request
+// but not the caller's metadata, and must return when its context ends, which is how
+// a cancel, the watchdog and a shutdown stop it.
 //
 // An error's gRPC code decides what follows. UNKNOWN (any plain error),
 // DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, ABORTED, INTERNAL and UNAVAILABLE are

@@ -15,6 +15,20 @@
 // Errors from the server are gRPC status errors, which [Reason] tells apart. After
 // UNAVAILABLE or DEADLINE_EXCEEDED an order may or may not be stored, and sending
 // it again is always safe.
+//
+// # Retries
+//
+// A call is repeated:
+//
+//   - if there was no connection, so that nothing was sent;
+//   - after RESOURCE_EXHAUSTED that names a pause, as from a full queue or an account's limit;
+//   - after UNAVAILABLE, if its method has an idempotency_level in the protos, or is
+//     FindOrderDetails, where a repeat at worst makes a second lookup.
+//
+// The pause between tries doubles from 25 ms to a second, plus jitter, unless the
+// server names a longer one. When [Config.Patience] runs out, the call returns the last
+// error. If its context ends first, it returns the context's code with that error's text.
+// A connection that goes silent during a call is noticed within 25 seconds.
 package client
 
 import (
@@ -47,6 +61,7 @@ type Client struct {
 
 // New returns a client that connects on its first call. The options are applied
 // after its own, and their interceptors see every try of a call.
+// For traces, pass grpc.WithStatsHandler(otelgrpc.NewClientHandler()).
 func New(config Config, options ...grpc.DialOption) (*Client, error) {
 	config.Patience = cmp.Or(config.Patience, time.Minute)
 	conn, err := config.dial(options)

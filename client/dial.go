@@ -23,7 +23,8 @@ import (
 type Config struct {
 	// Servers holds the host:port of each replica. Calls take turns among the
 	// healthy ones. A single entry may be any gRPC target, such as a DNS name
-	// with several addresses.
+	// with several addresses. Its health is ignored, since a server whose disk is
+	// full may still answer reads.
 	Servers []string
 	// Token is a token of any role. Without TLS it travels in the clear.
 	Token string

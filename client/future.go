@@ -43,8 +43,10 @@ func (f *Future[T]) Poll(ctx context.Context) (Update[T], error) {
 }
 
 // Await waits for the call to finish and returns its result. The error is a
-// [*CallError] if the call failed or was cancelled. Any other error leaves the
-// outcome open, and Await can be called again.
+// [*CallError] if the call failed or was cancelled; GetOrder says whether an order
+// was rejected or ran out of attempts. A plain NOT_FOUND means that there is no such
+// ticket, as for a lookup after the server's --retention. Any other error leaves
+// the outcome open, and Await can be called again.
 func (f *Future[T]) Await(ctx context.Context) (result T, err error) {
 	var last Update[T]
 	for last, err = range f.Updates(ctx) {
