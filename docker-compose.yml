@@ -3,9 +3,12 @@
 #   docker compose up --build
 #
 # The default secrets are public, so every port is published on loopback only.
-# docs/compose.md lists the variables, which may also be set in a file named .env.
+# Set the variables in the shell or in a file named .env; docs/compose.md has recipes.
+# If you cannot pull GO_IMAGE or POSTGRES_IMAGE, docs/testing.md shows how to build stand-ins.
 # docker-compose.callbacks.yml adds a callback and notifications, and docker-compose.steps.yml three steps.
 
+# Make your own with: echo "whsec_$(openssl rand -base64 32)"
+# Secrets in ORDERD_WEBHOOK_SECRET_FILE sign requests beside this one, which the example backend needs.
 x-webhook-secret: &webhook-secret ${ORDERD_WEBHOOK_SECRET:-whsec_ZGV2ZWxvcG1lbnQgb25seSwgbm90IGEgc2VjcmV0}
 
 x-build: &build
@@ -28,7 +31,7 @@ x-replica: &replica
       condition: service_healthy
     backend:
       condition: service_started
-  # Longer than the shutdown delay and the drain together.
+  # Longer than the shutdown delay and the drain together, so raise it with ORDERD_DRAIN.
   stop_grace_period: ${STOP_GRACE_PERIOD:-15s}
 
 # Every variable of orderd is here, so each reaches the replicas from .env or the shell.
@@ -37,6 +40,7 @@ x-settings: &settings
   ORDERD_HTTP_LISTEN: ${ORDERD_HTTP_LISTEN-:8051}
   ORDERD_STORE: ${ORDERD_STORE-postgres://orderd@postgres/orderd?sslmode=disable}
   PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:-dev-postgres-password}
+  # Separate several tokens with commas.
   ORDERD_CLIENT_TOKEN: ${ORDERD_CLIENT_TOKEN-dev-client-token}
   ORDERD_ADMIN_TOKEN: ${ORDERD_ADMIN_TOKEN-dev-admin-token}
   # orderd ignores these once it has a token file.
@@ -108,6 +112,7 @@ services:
       - 127.0.0.1:${GRPC_PORT_2:-50052}:50051
       - 127.0.0.1:${HTTP_PORT_2:-8052}:8051
 
+  # The example backend forgets its parcels when it restarts.
   backend:
     <<: *confined
     build:
@@ -117,6 +122,8 @@ services:
       WEBHOOK_SECRET: *webhook-secret
 
   postgres:
+    # Any version from 15 on, but a volume opens only with the major version that created it.
+    # To change that, move the orders with pg_dump.
     image: ${POSTGRES_IMAGE:-postgres:17}
     restart: unless-stopped
     networks: [database]
