@@ -16,6 +16,7 @@ var jobEffects = map[string]string{
 	"clock":     "Orders may start late if the clock is set back",
 	"erase":     "Old orders are not erased",
 	"maintain":  "The store is not kept in shape, and may grow or slow down",
+	"pacing":    "Retries may wait out their pauses after a backend has recovered",
 	"progress":  "The progress that the backend reports is not stored",
 	"publish":   "Outcomes of orders do not reach the event feed or notifications",
 	"reconcile": "Orders that a crash interrupted are not sent again",
