@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"log/slog"
 	"os"
 
 	"github.com/orderd/orderd/active/internal/call"
@@ -107,7 +108,7 @@ func openIdle(ctx context.Context, name string, open fileOpener) (store.Store, e
 			return nil, fmt.Errorf("it is in use by %d running orderd; stop them, and if one was killed let its lease run out", replicas)
 		}
 	}
-	return openStore(ctx, name, defaultLease, open)
+	return openStore(ctx, name, defaultLease, open, slog.New(slog.DiscardHandler))
 }
 
 // pagesOf ends with an error unless it has yielded total calls.

@@ -206,7 +206,7 @@ func (r *rig) open() {
 	r.t.Helper()
 	config, err := r.config.withDefaults()
 	r.check(err)
-	s, err := openStore(r.ctx, config.Store, config.Lease, openFile)
+	s, err := openStore(r.ctx, config.Store, config.Lease, openFile, config.Logger)
 	r.check(err)
 	if shared, ok := s.(store.Shared); ok {
 		s = tappedShared{shared, r}

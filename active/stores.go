@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +31,7 @@ func openOrCreate(ctx context.Context, config Config) (store.Store, error) {
 	if isPostgres(config.Store) && missing != nil && !errors.Is(missing, errNoStore) {
 		return nil, fmt.Errorf("PostgreSQL store: %w", missing)
 	}
-	s, err := openStore(ctx, config.Store, config.Lease, openFile)
+	s, err := openStore(ctx, config.Store, config.Lease, openFile, config.Logger)
 	if err != nil || missing == nil {
 		return s, err
 	}
@@ -64,14 +65,16 @@ func checkExists(ctx context.Context, name string) error {
 }
 
 // A fileOpener opens a SQLite store.
-type fileOpener func(ctx context.Context, path string) (store.Store, error)
+type fileOpener func(ctx context.Context, path string, log *slog.Logger) (store.Store, error)
 
-func openFile(ctx context.Context, path string) (store.Store, error) { return sqlite.Open(ctx, path) }
+func openFile(ctx context.Context, path string, log *slog.Logger) (store.Store, error) {
+	return sqlite.Open(ctx, path, log)
+}
 
-func openStore(ctx context.Context, name string, lease time.Duration, open fileOpener) (store.Store, error) {
+func openStore(ctx context.Context, name string, lease time.Duration, open fileOpener, log *slog.Logger) (store.Store, error) {
 	switch {
 	case isPostgres(name):
-		s, err := postgres.Open(ctx, name, lease)
+		s, err := postgres.Open(ctx, name, lease, log)
 		if err != nil {
 			return nil, fmt.Errorf("PostgreSQL store: %w", err)
 		}
@@ -81,7 +84,7 @@ func openStore(ctx context.Context, name string, lease time.Duration, open fileO
 	case name == ":memory:":
 		return nil, errors.New("a store in memory is not durable: name a file")
 	default:
-		s, err := open(ctx, name)
+		s, err := open(ctx, name, log)
 		if err != nil {
 			return nil, fmt.Errorf("store %s: %w", name, err)
 		}

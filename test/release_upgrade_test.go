@@ -123,14 +123,34 @@ func TestARefusedCopyMigratesNothing(t *testing.T) {
 	old.awaitSuccess(old.order(2))
 }
 
+const migrationWaits = `EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')`
+
+func TestTheReleaseWorksOnWhicheverTableAnUpgradeWaitsFor(t *testing.T) {
+	t.Parallel()
+	for _, lock := range []string{"orderd_calls IN ACCESS SHARE", "orderd_leases IN ACCESS SHARE", "orderd_feed IN SHARE UPDATE EXCLUSIVE"} {
+		t.Run(lock, func(t *testing.T) {
+			t.Parallel()
+			store := testenv.Postgres(t)
+			old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend").Conn())
+			old.awaitSuccess(old.order(1))
+			unlock := leaveOpen(t, store, `LOCK `+lock+` MODE`)
+			current := spawnOn(t, store)
+			current.AwaitLog(`migrating the store.* from_schema=2 to_schema=3`)
+			awaitSQL(t, store, migrationWaits)
+			old.awaitSuccess(old.order(2))
+			unlock()
+			current.AwaitLog(`msg=serving`)
+		})
+	}
+}
+
 func TestTheReleaseWorksOnWhileAnUpgradeWaitsForADump(t *testing.T) {
 	t.Parallel()
 	store := testenv.Postgres(t)
 	old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend").Conn())
 	endDump := leaveOpen(t, store, `LOCK orderd_live IN ACCESS SHARE MODE`) // The migration gets a few steps far.
-	const migrating = `EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')`
 	interrupted := spawnOn(t, store)
-	awaitSQL(t, store, migrating)
+	awaitSQL(t, store, migrationWaits)
 	old.awaitSuccess(old.order(1))
 
 	// Left to go on, the migration would shut the release out with no replica to take over.

@@ -7,7 +7,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -27,7 +27,7 @@ var migrations embed.FS
 const schema = 3
 
 // prepare adapts a config to its server, and brings the store to this build's schema.
-func prepare(ctx context.Context, config *pgx.ConnConfig) error {
+func prepare(ctx context.Context, config *pgx.ConnConfig, log *slog.Logger) error {
 	var applied, oldest int64
 	err := look(ctx, config, func(tx pgx.Tx, homes []string) error {
 		if err := adapt(ctx, tx, config, homes); err != nil || len(homes) == 0 {
@@ -38,14 +38,14 @@ func prepare(ctx context.Context, config *pgx.ConnConfig) error {
 	if err = cmp.Or(err, store.CheckSchema(max(applied, oldest), schema)); err != nil || applied == schema {
 		return err
 	}
-	err = migrate(ctx, config)
+	err = migrate(ctx, config, log)
 	if cause, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasSuffix(cause.Message, "timeout") {
 		return fmt.Errorf("the role's timeout ended the migration, so start one replica without a pooler in between: %w", err)
 	}
 	return err
 }
 
-func migrate(ctx context.Context, config *pgx.ConnConfig) error {
+func migrate(ctx context.Context, config *pgx.ConnConfig, log *slog.Logger) error {
 	db := stdlib.OpenDB(*config)
 	defer db.Close()
 	lock, err := lockMigrations(ctx, db)
@@ -60,17 +60,7 @@ func migrate(ctx context.Context, config *pgx.ConnConfig) error {
 	defer stop()
 	clearing.Go(func() { keepEndingFrozen(migrating, config) })
 
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, files,
-		goose.WithTableName("orderd_migrations"), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	return err
+	return store.Migrations{Dialect: goose.DialectPostgres, Table: "orderd_migrations", Files: migrations}.Apply(ctx, db, log)
 }
 
 // keepEndingFrozen keeps a migration from waiting for ever on a replica that froze inside

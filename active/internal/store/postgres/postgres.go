@@ -14,6 +14,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"sync/atomic"
 	"time"
@@ -56,12 +57,12 @@ type reading struct {
 
 // Open connects, and creates or migrates the tables. No transaction of this
 // process keeps others waiting for as long as the lease.
-func Open(ctx context.Context, url string, lease time.Duration) (*Store, error) {
+func Open(ctx context.Context, url string, lease time.Duration, log *slog.Logger) (*Store, error) {
 	config, err := parse(url)
 	if err != nil {
 		return nil, err
 	}
-	if err := prepare(ctx, config.ConnConfig); err != nil {
+	if err := prepare(ctx, config.ConnConfig, log); err != nil {
 		return nil, err
 	}
 	s := &Store{lease: lease, limits: limits(lease), holder: rand.Text(), news: wake.NewSignal()}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strings"
 	"testing"
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const lease = 10 * time.Second
 
 func opener(t *testing.T, url string) func() (store.Store, error) {
-	return func() (store.Store, error) { return Open(t.Context(), url, lease) }
+	return func() (store.Store, error) { return Open(t.Context(), url, lease, slog.Default()) }
 }
 
 func drive(t *testing.T, url, owner string) (*storetest.Driver, *Store) {

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"embed"
 	"fmt"
-	"io/fs"
+	"log/slog"
 
 	"github.com/pressly/goose/v3"
 
@@ -49,7 +49,7 @@ func hasTables(ctx context.Context, db *sql.DB) (exists bool, _ error) {
 //
 // A snapshot is known by having tables and not being in WAL mode. So a new file enters that mode before
 // it gets tables, and a snapshot only once it is marked as restored. Then no crash confuses the two.
-func prepareFile(ctx context.Context, db *sql.DB) error {
+func prepareFile(ctx context.Context, db *sql.DB, log *slog.Logger) error {
 	exists, err := hasTables(ctx, db)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func prepareFile(ctx context.Context, db *sql.DB) error {
 	if _, err := db.ExecContext(ctx, setUp); err != nil {
 		return err
 	}
-	if err := migrate(ctx, db); err != nil {
+	if err := migrate(ctx, db, log); err != nil {
 		return err
 	}
 	_, err = db.ExecContext(ctx, `
@@ -72,16 +72,6 @@ func prepareFile(ctx context.Context, db *sql.DB) error {
 	return err
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files,
-		goose.WithTableName("migrations"), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	return err
+func migrate(ctx context.Context, db *sql.DB, log *slog.Logger) error {
+	return store.Migrations{Dialect: goose.DialectSQLite3, Table: "migrations", Files: migrations}.Apply(ctx, db, log)
 }

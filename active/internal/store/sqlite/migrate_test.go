@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"testing"
 
@@ -42,7 +43,7 @@ func TestNoCrashInTheFirstStartHidesThatAStoreIsASnapshot(t *testing.T) {
 	// The file must still be a snapshot if the start gets no further than this.
 	_, err = db.Exec(`CREATE TRIGGER fail BEFORE UPDATE OF restored ON settings BEGIN SELECT raise(FAIL, 'crash'); END`)
 	d.Check(err)
-	if _, err := Open(t.Context(), snapshot); err == nil {
+	if _, err := Open(t.Context(), snapshot, slog.Default()); err == nil {
 		t.Fatal("the store opened without being marked")
 	}
 	_, err = db.Exec(`DROP TRIGGER fail`)
@@ -70,7 +71,7 @@ func migrated(t *testing.T, statements string) *sql.DB {
 		_, err = db.Exec(statements)
 	}
 	if err == nil {
-		err = migrate(t.Context(), db)
+		err = migrate(t.Context(), db, slog.Default())
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -13,7 +14,7 @@ import (
 
 // OpenSource opens a store to be copied. Open would convert a snapshot or a store of an earlier
 // schema, which may be the only way back, so those are read from a duplicate that Close removes.
-func OpenSource(ctx context.Context, path string) (_ store.Store, err error) {
+func OpenSource(ctx context.Context, path string, log *slog.Logger) (_ store.Store, err error) {
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return nil, err
 	}
@@ -27,10 +28,10 @@ func OpenSource(ctx context.Context, path string) (_ store.Store, err error) {
 	file, stored, err := checkFile(ctx, path)
 	if err == nil && file.usesWAL && stored == schema {
 		_ = source.lock.Close() // Open takes it again.
-		return Open(ctx, path)
+		return Open(ctx, path, log)
 	}
 	if err == nil {
-		err = source.fill(ctx, path, file)
+		err = source.fill(ctx, path, file, log)
 	}
 	if err != nil {
 		return nil, errors.Join(err, source.discard())
@@ -45,7 +46,7 @@ type duplicate struct {
 	folder string
 }
 
-func (d *duplicate) fill(ctx context.Context, original string, file header) (err error) {
+func (d *duplicate) fill(ctx context.Context, original string, file header, log *slog.Logger) (err error) {
 	// Only the owner can enter the folder. It is beside the original if possible, where the same data is kept already.
 	pattern := filepath.Base(original) + ".copy-*"
 	if d.folder, err = os.MkdirTemp(filepath.Dir(original), pattern); err != nil {
@@ -67,7 +68,7 @@ func (d *duplicate) fill(ctx context.Context, original string, file header) (err
 			return err
 		}
 	}
-	d.Store, err = Open(ctx, path)
+	d.Store, err = Open(ctx, path, log)
 	return err
 }
 

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"bytes"
 	"database/sql"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +24,7 @@ func TestConformance(t *testing.T) {
 }
 
 func opener(t *testing.T, path string) func() (store.Store, error) {
-	return func() (store.Store, error) { return Open(t.Context(), path) }
+	return func() (store.Store, error) { return Open(t.Context(), path, slog.Default()) }
 }
 
 func drive(t *testing.T) (*storetest.Driver, *Store) {
@@ -57,7 +58,7 @@ func execOn(t *testing.T, path, statement string) {
 // closedStore returns the path of a store on which a statement has been run.
 func closedStore(t *testing.T, statement string) string {
 	path := filepath.Join(t.TempDir(), "orderd.db")
-	s, err := Open(t.Context(), path)
+	s, err := Open(t.Context(), path, slog.Default())
 	if err == nil {
 		err = s.Close()
 	}
@@ -83,7 +84,7 @@ func TestRefusedFilesAreUntouched(t *testing.T) {
 		closedStore(t, `INSERT INTO migrations (version_id, is_applied) VALUES (99, 1)`): "upgrade orderd",
 	} {
 		before, _ := os.ReadFile(path)
-		if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(t.Context(), path, slog.Default()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
 		if after, err := os.ReadFile(path); err != nil || !bytes.Equal(before, after) {

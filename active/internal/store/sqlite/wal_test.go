@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"bytes"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -73,7 +74,7 @@ func TestAFileNeedsItsWALAfterAnyCheckpoint(t *testing.T) {
 			if wal, err := os.Stat(s.path + walSuffix); err != nil || wal.Size() > checkpointAt {
 				t.Errorf("the WAL was not cut down (%v)", err)
 			}
-			if _, err := Open(t.Context(), crash(d, s.path, "")); err == nil || !strings.Contains(err.Error(), "is missing") {
+			if _, err := Open(t.Context(), crash(d, s.path, ""), slog.Default()); err == nil || !strings.Contains(err.Error(), "is missing") {
 				t.Fatalf("the file alone: %v", err)
 			}
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"modernc.org/sqlite"
@@ -48,7 +49,7 @@ type writer struct {
 	heldUp time.Time
 }
 
-func openWriter(ctx context.Context, path string) (*writer, error) {
+func openWriter(ctx context.Context, path string, log *slog.Logger) (*writer, error) {
 	// As durable as fsync, without waiting for the file's timestamps. It fails
 	// where the system has no such call, which leaves things as they were.
 	_, _ = sqlite.Fdatasync(true)
@@ -58,7 +59,7 @@ func openWriter(ctx context.Context, path string) (*writer, error) {
 	}
 	db.SetMaxOpenConns(1)
 	w := &writer{jobs: make(chan func()), closed: make(chan struct{}), db: db, statements: map[string]*sql.Stmt{}, revisions: map[int64]int64{}}
-	if err = prepareFile(ctx, db); err == nil {
+	if err = prepareFile(ctx, db, log); err == nil {
 		w.conn, err = db.Conn(ctx)
 	}
 	if err != nil {

@@ -26,9 +26,13 @@ INSERT INTO orderd_slot_holders (slot) SELECT generate_series(0, 1023) ON CONFLI
 
 -- Each step is a transaction that locks one table, so it cannot deadlock with a commit. It
 -- backs off if the lock is not to be had at once, since commits would queue behind it.
--- The first steps do older replicas no harm, so those work on while a dump holds the tables.
+-- The first steps do older replicas no harm, and wait for every table. So those replicas
+-- work on while a dump, a report or a vacuum holds one.
 -- +goose StatementBegin
-DO $migration$ DECLARE step text; BEGIN
+DO $migration$ DECLARE
+    tables text[] := '{live, leases, settings, tallies, calls, outcomes, rates, unpublished, feed, subscribers, facts, audit, slot_holders}';
+    step text;
+BEGIN
 FOREACH step IN ARRAY ARRAY[
     -- identity is what work ids are derived from. restored is set when the store is
     -- found to be a restored backup, until the pool is resumed. restored_at stays.
@@ -36,10 +40,23 @@ FOREACH step IN ARRAY ARRAY[
         ADD COLUMN IF NOT EXISTS identity text NOT NULL DEFAULT '',
         ADD COLUMN IF NOT EXISTS restored boolean NOT NULL DEFAULT false,
         ADD COLUMN IF NOT EXISTS restored_at bigint NOT NULL DEFAULT 0$$,
+    -- Another state, -3: a fetcher holds the call's work. Priorities: 0 normal, 1 low, 2 high.
+    $$ALTER TABLE orderd_live
+        ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
+        ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
+    $$ALTER TABLE orderd_outcomes
+        ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
+        ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
+    $$ALTER TABLE orderd_tallies ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default'$$,
+    $$ALTER TABLE orderd_calls ADD COLUMN IF NOT EXISTS person text COLLATE "C" NOT NULL DEFAULT ''$$,
+    -- The entry of an erasure keeps its note.
+    $$ALTER TABLE orderd_audit ADD COLUMN IF NOT EXISTS erasure boolean NOT NULL DEFAULT false$$,
     -- These have no primary key, so any publication that covers them would forbid deletes.
     $$ALTER TABLE orderd_tallies REPLICA IDENTITY FULL$$,
     $$ALTER TABLE orderd_unpublished REPLICA IDENTITY FULL$$
 ] || ARRAY(
+    SELECT 'LOCK orderd_' || name FROM unnest(tables) name
+) || ARRAY(
     SELECT format($$
         CREATE OR REPLACE TRIGGER refuse_other_schemas BEFORE INSERT OR UPDATE OR DELETE ON %1$I
             FOR EACH STATEMENT EXECUTE FUNCTION orderd_refuse_other_schemas();
@@ -52,22 +69,11 @@ FOREACH step IN ARRAY ARRAY[
             CREATE OR REPLACE TRIGGER refuse_first_schema BEFORE DELETE ON orderd_tallies
                 FOR EACH STATEMENT EXECUTE FUNCTION orderd_refuse_other_schemas(1)$$
         ELSE '' END
-    FROM unnest('{live, leases, settings, tallies, calls, outcomes, rates, unpublished, feed, subscribers, facts, audit, slot_holders}'::text[]) name
+    FROM unnest(tables) name
 ) || ARRAY[
     -- Alarms are read by state, so that a mass of one kind holds up no other.
     $$CREATE INDEX IF NOT EXISTS orderd_live_alarms ON orderd_live ((state + 0), alarm) WHERE alarm > 0$$,
     $$DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready, orderd_live_in_turn$$,
-    -- Another state, -3: a fetcher holds the call's work. Priorities: 0 normal, 1 low, 2 high.
-    $$ALTER TABLE orderd_live
-        ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
-        ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
-    $$ALTER TABLE orderd_outcomes
-        ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default',
-        ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
-    $$ALTER TABLE orderd_tallies ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default'$$,
-    $$ALTER TABLE orderd_calls ADD COLUMN IF NOT EXISTS person text COLLATE "C" NOT NULL DEFAULT ''$$,
-    -- The entry of an erasure keeps its note.
-    $$ALTER TABLE orderd_audit ADD COLUMN IF NOT EXISTS erasure boolean NOT NULL DEFAULT false$$,
     $$DROP FUNCTION IF EXISTS orderd_refuse_schema_1$$,
     $$DROP SEQUENCE IF EXISTS orderd_slots$$
 ] LOOP
