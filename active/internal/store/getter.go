@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"sync"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/orderd/orderd/active/internal/call"
 )
 
@@ -27,7 +29,7 @@ type Getter struct {
 type Found struct {
 	*call.Call
 	// AwaitStandby is nil unless a failover could still undo the call's last change. It
-	// returns once that can no longer happen. Only those who asked for this call wait for it.
+	// returns once that can no longer happen to any call of the same Read. Only those who asked for this call wait for it.
 	AwaitStandby func(context.Context) error
 }
 
@@ -116,11 +118,27 @@ func (g *Getter) find(ctx context.Context, names []call.Name) (map[call.Name]Fou
 		return nil, err
 	}
 	found := make(map[call.Name]Found, 2*len(calls))
+	var standby singleflight.Group
 	for _, c := range calls {
+		if c.AwaitStandby != nil {
+			c.AwaitStandby = sharing(&standby, c.AwaitStandby)
+		}
 		found[c.Name()] = c
 		if c.Once {
 			found[call.Name{Method: c.Method, Key: c.Key}] = c
 		}
 	}
 	return found, nil
+}
+
+// sharing makes those who wait at the same time share one wait, which goes on if its first caller leaves.
+func sharing(group *singleflight.Group, wait func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		select {
+		case result := <-group.DoChan("", func() (any, error) { return struct{}{}, wait(context.WithoutCancel(ctx)) }):
+			return result.Err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }

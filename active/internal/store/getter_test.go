@@ -97,6 +97,28 @@ func TestOneCallsTroubleFailsNobodyElse(t *testing.T) {
 	})
 }
 
+func TestThoseWhoShareAQueryShareItsWaitForTheStandby(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ctx := newShelf(), t.Context()
+		await := func(ctx context.Context) error {
+			select {
+			case err := <-s.end:
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		s.standby = map[int64]func(context.Context) error{2: await, 3: await}
+		impatient, leave := context.WithCancel(ctx)
+		first, gone, one, other := s.ask(ctx, 1), s.ask(impatient, 2), s.ask(ctx, 2), s.ask(ctx, 3)
+		s.finish(nil, nil)
+		leave()
+		wantAnswers(t, context.Canceled, gone)
+		s.finish(nil)
+		wantAnswers(t, nil, first, one, other)
+	})
+}
+
 func TestAQueryThatTimesOutIsNotRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, ctx := newShelf(), t.Context()
