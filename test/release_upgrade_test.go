@@ -123,25 +123,35 @@ func TestARefusedCopyMigratesNothing(t *testing.T) {
 	old.awaitSuccess(old.order(2))
 }
 
-const migrationWaits = `EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')`
+// awaitMigrationAt returns once a migration asks for the lock on a table that is held.
+func awaitMigrationAt(t *testing.T, database, table string) {
+	t.Helper()
+	awaitSQL(t, database, `EXISTS (
+		SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE datname = current_database() AND query LIKE 'DO %' AND relation = '`+table+`'::regclass AND NOT granted)`)
+}
 
 func TestTheReleaseWorksOnWhicheverTableAnUpgradeWaitsFor(t *testing.T) {
 	t.Parallel()
-	for _, lock := range []string{"orderd_calls IN ACCESS SHARE", "orderd_leases IN ACCESS SHARE", "orderd_feed IN SHARE UPDATE EXCLUSIVE"} {
-		t.Run(lock, func(t *testing.T) {
-			t.Parallel()
-			store := testenv.Postgres(t)
-			old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend").Conn())
-			old.awaitSuccess(old.order(1))
-			unlock := leaveOpen(t, store, `LOCK `+lock+` MODE`)
-			current := spawnOn(t, store)
-			current.AwaitLog(`migrating the store.* from_schema=2 to_schema=3`)
-			awaitSQL(t, store, migrationWaits)
-			old.awaitSuccess(old.order(2))
-			unlock()
-			current.AwaitLog(`msg=serving`)
-		})
+	store := testenv.Postgres(t)
+	old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend").Conn())
+	const asAVacuum = ` IN SHARE UPDATE EXCLUSIVE MODE`
+	unlock := leaveOpen(t, store, `LOCK orderd_calls`+asAVacuum)
+	current := spawnOn(t, store)
+	current.AwaitLog(`migrating the store.* from_schema=2 to_schema=3`)
+	awaitMigrationAt(t, store, "orderd_calls")
+	old.awaitSuccess(old.order(1))
+
+	// The migration has passed the last of these by the time that it is held.
+	for i, table := range []string{"orderd_feed", "orderd_leases"} {
+		unlockNext := leaveOpen(t, store, `LOCK `+table+asAVacuum)
+		unlock()
+		unlock = unlockNext
+		awaitMigrationAt(t, store, table)
+		old.awaitSuccess(old.order(int64(2 + i)))
 	}
+	unlock()
+	current.AwaitLog(`msg=serving`)
 }
 
 func TestTheReleaseWorksOnWhileAnUpgradeWaitsForADump(t *testing.T) {
@@ -150,7 +160,7 @@ func TestTheReleaseWorksOnWhileAnUpgradeWaitsForADump(t *testing.T) {
 	old := stubsOf(t, harness.StartReleased(t, "--store", store, "--no-backend").Conn())
 	endDump := leaveOpen(t, store, `LOCK orderd_live IN ACCESS SHARE MODE`) // The migration gets a few steps far.
 	interrupted := spawnOn(t, store)
-	awaitSQL(t, store, migrationWaits)
+	awaitMigrationAt(t, store, "orderd_live")
 	old.awaitSuccess(old.order(1))
 
 	// Left to go on, the migration would shut the release out with no replica to take over.

@@ -26,14 +26,16 @@ INSERT INTO orderd_slot_holders (slot) SELECT generate_series(0, 1023) ON CONFLI
 
 -- Each step is a transaction that locks one table, so it cannot deadlock with a commit. It
 -- backs off if the lock is not to be had at once, since commits would queue behind it.
--- The first steps do older replicas no harm, and wait for every table. So those replicas
--- work on while a dump, a report or a vacuum holds one.
+-- The first steps do older replicas no harm, and are repeated until every table has been
+-- free in one pass. So those replicas work on while a dump, a report or a vacuum holds one.
 -- +goose StatementBegin
 DO $migration$ DECLARE
     tables text[] := '{live, leases, settings, tallies, calls, outcomes, rates, unpublished, feed, subscribers, facts, audit, slot_holders}';
-    step text;
+    harmless text[];
+    steps text[];
+    step integer := 1;
 BEGIN
-FOREACH step IN ARRAY ARRAY[
+harmless := ARRAY[
     -- identity is what work ids are derived from. restored is set when the store is
     -- found to be a restored backup, until the pool is resumed. restored_at stays.
     $$ALTER TABLE orderd_settings
@@ -54,9 +56,8 @@ FOREACH step IN ARRAY ARRAY[
     -- These have no primary key, so any publication that covers them would forbid deletes.
     $$ALTER TABLE orderd_tallies REPLICA IDENTITY FULL$$,
     $$ALTER TABLE orderd_unpublished REPLICA IDENTITY FULL$$
-] || ARRAY(
-    SELECT 'LOCK orderd_' || name FROM unnest(tables) name
-) || ARRAY(
+] || ARRAY(SELECT 'LOCK orderd_' || name FROM unnest(tables) name);
+steps := harmless || ARRAY(
     SELECT format($$
         CREATE OR REPLACE TRIGGER refuse_other_schemas BEFORE INSERT OR UPDATE OR DELETE ON %1$I
             FOR EACH STATEMENT EXECUTE FUNCTION orderd_refuse_other_schemas();
@@ -76,15 +77,17 @@ FOREACH step IN ARRAY ARRAY[
     $$DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready, orderd_live_in_turn$$,
     $$DROP FUNCTION IF EXISTS orderd_refuse_schema_1$$,
     $$DROP SEQUENCE IF EXISTS orderd_slots$$
-] LOOP
-    LOOP BEGIN
+];
+WHILE step <= cardinality(steps) LOOP
+    BEGIN
         SET LOCAL lock_timeout = '100ms';
-        EXECUTE step;
-        EXIT;
+        EXECUTE steps[step];
+        step := step + 1;
     EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
         RAISE INFO 'waiting for a lock'; -- Sending this ends the migration if its replica has gone.
         PERFORM pg_sleep(0.5);
-    END; END LOOP;
+        IF step <= cardinality(harmless) THEN step := 1; END IF;
+    END;
     COMMIT;
 END LOOP;
 END $migration$;
