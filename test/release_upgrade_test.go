@@ -142,14 +142,16 @@ func TestTheReleaseWorksOnWhicheverTableAnUpgradeWaitsFor(t *testing.T) {
 	awaitMigrationAt(t, store, "orderd_calls")
 	old.awaitSuccess(old.order(1))
 
-	// The migration has passed the last of these by the time that it is held.
-	for i, table := range []string{"orderd_feed", "orderd_leases"} {
+	for i, table := range []string{"orderd_feed", "orderd_live"} {
 		unlockNext := leaveOpen(t, store, `LOCK `+table+asAVacuum)
 		unlock()
 		unlock = unlockNext
 		awaitMigrationAt(t, store, table)
 		old.awaitSuccess(old.order(int64(2 + i)))
 	}
+
+	// The release is shut out in the last step, so no other table can strand it then.
+	leaveOpen(t, store, `LOCK orderd_calls, orderd_leases, orderd_feed, orderd_settings, orderd_tallies`+asAVacuum)
 	unlock()
 	current.AwaitLog(`msg=serving`)
 }

@@ -3,19 +3,6 @@
 -- Older replicas may be running. This shuts them out first, and only then repairs
 -- rows, so that they cannot undo a repair. All of it can run again after an interruption.
 
--- A transaction of orderd says in orderd.schema which schema it writes. Schema 1 did not:
--- it shows in the application's name, or the trigger's argument vouches for it. Any other
--- statement is an operator's own, and passes.
--- +goose StatementBegin
-CREATE OR REPLACE FUNCTION orderd_refuse_other_schemas() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-    IF coalesce(nullif(current_setting('orderd.schema', true), ''), TG_ARGV[0],
-        CASE current_setting('application_name') WHEN 'orderd writing' THEN '1' END) <> '3' THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'this store now needs a newer orderd, so upgrade this replica';
-    END IF;
-    RETURN NULL;
-END $$;
--- +goose StatementEnd
-
 -- Each process holds a slot, which makes the low bits of its sequence numbers.
 CREATE TABLE IF NOT EXISTS orderd_slot_holders (
     slot    bigint PRIMARY KEY,
@@ -26,16 +13,26 @@ INSERT INTO orderd_slot_holders (slot) SELECT generate_series(0, 1023) ON CONFLI
 
 -- Each step is a transaction that locks one table, so it cannot deadlock with a commit. It
 -- backs off if the lock is not to be had at once, since commits would queue behind it.
--- The first steps do older replicas no harm, and are repeated until every table has been
--- free in one pass. So those replicas work on while a dump, a report or a vacuum holds one.
+-- Only the last step shuts older replicas out, from all tables at once. So they work on
+-- while a dump, a report or a vacuum holds the migration up.
 -- +goose StatementBegin
 DO $migration$ DECLARE
-    tables text[] := '{live, leases, settings, tallies, calls, outcomes, rates, unpublished, feed, subscribers, facts, audit, slot_holders}';
-    harmless text[];
-    steps text[];
-    step integer := 1;
+    -- A transaction of orderd says in orderd.schema which schema it writes. Schema 1 did not:
+    -- it shows in the application's name, or the trigger's argument vouches for it. Any other
+    -- statement is an operator's own, and passes.
+    refuse text := $guard$
+CREATE OR REPLACE FUNCTION orderd_refuse_other_schemas() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF coalesce(nullif(current_setting('orderd.schema', true), ''), TG_ARGV[0],
+        CASE current_setting('application_name') WHEN 'orderd writing' THEN '1' END) %s THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'this store now needs a newer orderd, so upgrade this replica';
+    END IF;
+    RETURN NULL;
+END $$;$guard$;
+    step text;
 BEGIN
-harmless := ARRAY[
+FOREACH step IN ARRAY ARRAY[
+    -- Until the last step, the triggers refuse only those whom the store refused already.
+    format(refuse, '< (SELECT oldest_schema::text FROM orderd_settings)'),
     -- identity is what work ids are derived from. restored is set when the store is
     -- found to be a restored backup, until the pool is resumed. restored_at stays.
     $$ALTER TABLE orderd_settings
@@ -51,13 +48,13 @@ harmless := ARRAY[
         ADD COLUMN IF NOT EXISTS priority smallint NOT NULL DEFAULT 0$$,
     $$ALTER TABLE orderd_tallies ADD COLUMN IF NOT EXISTS backend text COLLATE "C" NOT NULL DEFAULT 'default'$$,
     $$ALTER TABLE orderd_calls ADD COLUMN IF NOT EXISTS person text COLLATE "C" NOT NULL DEFAULT ''$$,
+    $$CREATE INDEX IF NOT EXISTS orderd_calls_by_person ON orderd_calls (person, (seq + 0)) WHERE person <> ''$$,
     -- The entry of an erasure keeps its note.
     $$ALTER TABLE orderd_audit ADD COLUMN IF NOT EXISTS erasure boolean NOT NULL DEFAULT false$$,
     -- These have no primary key, so any publication that covers them would forbid deletes.
     $$ALTER TABLE orderd_tallies REPLICA IDENTITY FULL$$,
     $$ALTER TABLE orderd_unpublished REPLICA IDENTITY FULL$$
-] || ARRAY(SELECT 'LOCK orderd_' || name FROM unnest(tables) name);
-steps := harmless || ARRAY(
+] || ARRAY(
     SELECT format($$
         CREATE OR REPLACE TRIGGER refuse_other_schemas BEFORE INSERT OR UPDATE OR DELETE ON %1$I
             FOR EACH STATEMENT EXECUTE FUNCTION orderd_refuse_other_schemas();
@@ -70,24 +67,22 @@ steps := harmless || ARRAY(
             CREATE OR REPLACE TRIGGER refuse_first_schema BEFORE DELETE ON orderd_tallies
                 FOR EACH STATEMENT EXECUTE FUNCTION orderd_refuse_other_schemas(1)$$
         ELSE '' END
-    FROM unnest(tables) name
+    FROM unnest('{live, leases, settings, tallies, calls, outcomes, rates, unpublished, feed, subscribers, facts, audit, slot_holders}'::text[]) name
 ) || ARRAY[
-    -- Alarms are read by state, so that a mass of one kind holds up no other.
-    $$CREATE INDEX IF NOT EXISTS orderd_live_alarms ON orderd_live ((state + 0), alarm) WHERE alarm > 0$$,
-    $$DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready, orderd_live_in_turn$$,
     $$DROP FUNCTION IF EXISTS orderd_refuse_schema_1$$,
-    $$DROP SEQUENCE IF EXISTS orderd_slots$$
-];
-WHILE step <= cardinality(steps) LOOP
-    BEGIN
+    -- The lock waits for the commits that are under way, and those behind it are refused.
+    $$LOCK orderd_live;
+    DROP INDEX IF EXISTS orderd_live_by_alarm, orderd_live_ready, orderd_live_in_turn;
+    DROP SEQUENCE IF EXISTS orderd_slots;$$ || format(refuse, $$<> '3'$$)
+] LOOP
+    LOOP BEGIN
         SET LOCAL lock_timeout = '100ms';
-        EXECUTE steps[step];
-        step := step + 1;
+        EXECUTE step;
+        EXIT;
     EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
         RAISE INFO 'waiting for a lock'; -- Sending this ends the migration if its replica has gone.
         PERFORM pg_sleep(0.5);
-        IF step <= cardinality(harmless) THEN step := 1; END IF;
-    END;
+    END; END LOOP;
     COMMIT;
 END LOOP;
 END $migration$;
@@ -133,7 +128,8 @@ CREATE INDEX IF NOT EXISTS orderd_live_turns ON orderd_live (
 -- It leaves out the running calls, so one that starts as it arrives never enters it. It spells
 -- method as no other index does, so that a query of the lanes cannot use it.
 CREATE INDEX IF NOT EXISTS orderd_live_by_backend ON orderd_live ((method || ' ' || backend), state, (seq - 0)) WHERE state <> 2;
-CREATE INDEX IF NOT EXISTS orderd_calls_by_person ON orderd_calls (person, (seq + 0)) WHERE person <> '';
+-- Alarms are read by state, so that a mass of one kind holds up no other.
+CREATE INDEX IF NOT EXISTS orderd_live_alarms ON orderd_live ((state + 0), alarm) WHERE alarm > 0;
 
 UPDATE orderd_settings SET oldest_schema = 3;
 -- +goose StatementEnd
