@@ -177,6 +177,27 @@ func TestTheReleaseWorksOnWhileAnUpgradeWaitsForADump(t *testing.T) {
 	api.awaitSuccess(api.order(3))
 }
 
+func TestAnUpgradeThatRunsAgainKeepsTheReleaseOut(t *testing.T) {
+	t.Parallel()
+	store := testenv.Postgres(t)
+	old := harness.StartReleased(t, "--store", store, "--no-backend")
+	releaseRepairs := leaveOpen(t, store, `SELECT FROM orderd_migrations FOR UPDATE`)
+	interrupted := spawnOn(t, store)
+	const repairs = `pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid' AND query LIKE 'SET transaction_isolation%'`
+	awaitSQL(t, store, `EXISTS (SELECT FROM `+repairs+`)`)
+	interrupted.Kill()
+	testenv.Exec(t, store, `SELECT pg_terminate_backend(pid, 60000) FROM `+repairs)
+	releaseRepairs()
+
+	leaveOpen(t, store, `LOCK orderd_audit IN ACCESS SHARE MODE`)
+	spawnOn(t, store)
+	awaitMigrationAt(t, store, "orderd_audit")
+	_, err := ordersv1.NewOrderServiceClient(old.Conn()).Order(t.Context(), &ordersv1.OrderRequest{Account: "late", OrderId: 1})
+	if status.Code(err) != codes.Unavailable {
+		t.Errorf("the release, whose indexes are gone, answered an order with %v", err)
+	}
+}
+
 func TestAnUpgradeRepairsWhatSchema1LeftOut(t *testing.T) {
 	t.Parallel()
 	store := testenv.Postgres(t)

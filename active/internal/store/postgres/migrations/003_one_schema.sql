@@ -32,7 +32,9 @@ END $$;$guard$;
 BEGIN
 FOREACH step IN ARRAY ARRAY[
     -- Until the last step, the triggers refuse only those whom the store refused already.
-    format(refuse, '< (SELECT oldest_schema::text FROM orderd_settings)'),
+    -- If the sequence is gone, an interrupted run has taken that step, and it stands.
+    CASE WHEN to_regclass('orderd_slots') IS NULL THEN ''
+    ELSE format(refuse, '< (SELECT oldest_schema::text FROM orderd_settings)') END,
     -- identity is what work ids are derived from. restored is set when the store is
     -- found to be a restored backup, until the pool is resumed. restored_at stays.
     $$ALTER TABLE orderd_settings
@@ -93,6 +95,7 @@ END $migration$;
 SET transaction_isolation = 'read committed';
 SET LOCAL statement_timeout = 0;
 SET LOCAL lock_timeout = 0;
+LOCK orderd_live IN SHARE MODE; -- The indexes need it, and nobody serves while they wait for a vacuum.
 
 -- Schema 1 stored neither the group of an unfinished call, nor an alarm for the end of its pause.
 UPDATE orderd_live live SET grp = call.grp FROM orderd_calls call WHERE call.seq = live.seq AND call.grp <> live.grp;
