@@ -123,7 +123,8 @@ func (l *lab) startBig(ctx context.Context, on engine, sh shape) (_ *bigStore, e
 	if err != nil {
 		return nil, err
 	}
-	s, err := l.startOrderd(ctx, on, template, append([]string{roomForAll}, noBackend...)...)
+	// With a shorter --retry-max than the fill's, orderd would check every retry for a step of the clock during the rounds.
+	s, err := l.startOrderd(ctx, on, template, append([]string{roomForAll, "--retry-max=" + years.String()}, noBackend...)...)
 	if err != nil {
 		return nil, err
 	}
