@@ -28,9 +28,11 @@ type brake struct {
 
 func (b *brake) engaged(now time.Time) bool { return now.Before(b.until) }
 
+// start never runs up a debt. A whole claim may be under way when the
+// brake engages, and paying for that at one a second would stop the backend.
 func (b *brake) start(now time.Time) {
 	if b.engaged(now) {
-		b.starts.ReserveN(now, 1)
+		b.starts.AllowN(now, 1)
 	}
 }
 
