@@ -21,12 +21,23 @@ HASTY   := all=-N -l -dwarf=false
 # compiling it with -race=false is faster yet, but makes the detector report races that are none.
 RACE    := -race -gcflags=modernc.org/...=-d=checkptr=0
 
-# -count=1, as Go's test cache knows nothing of images, installed programs or the Makefile.
-TEST_TAGGED  := go test $(RACE) -vet=off -tags integration -count=1 -timeout 20m
-TAGGED_FILES  = $(filter-out ./test/failover/% ./test/cluster/%,$(shell grep -rl --include='*_test.go' '^//go:build integration' .))
+# The race detector would add minutes to these long tables in active/. It sees the same code in the other pacing tests.
+PACING_TABLES := TestABackendThatFailsAtRandomIsNotSlowed TestABackendThatQueuesSettlesNearWhatItCanDo \
+	TestADeadBackendIsSparedAndCatchesUp TestAThrottlingBackendGetsLittleMoreThanItTakes TestOrdersThatAlwaysFailHoldUpNoOther
 
-# Builds the tools that a module pins into bin/. The standard library is compiled already.
-install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(2) tool
+# -count=1, as Go's test cache knows nothing of images, installed programs or the Makefile.
+TAGGED := -vet=off -tags integration -count=1 -timeout 20m
+# The suites under test/ run orderd as another process, which the race detector cannot see into.
+TEST_BLACK_BOX := CGO_ENABLED=0 go test $(TAGGED)
+TAGGED_FILES    = $(filter-out ./test/failover/% ./test/cluster/%,$(shell grep -rl --include='*_test.go' '^//go:build integration' .))
+
+# Turns names of tests into a pattern for -run or -skip.
+exactly = '^($(subst $() ,|,$(strip $(1))))$$'
+# Selects the tests that are in these files.
+tests-in = -run $(call exactly,$(shell sed -En 's/^func (Test[[:alnum:]_]*).*/\1/p' $(1))) $(sort $(dir $(1)))
+
+# Builds tools that a module pins into bin/. The standard library is compiled already.
+install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(or $(2),tool)
 
 GENERATED := gen examples/primes/gen active/internal/gen server/internal/gateway/gen
 TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
@@ -38,7 +49,8 @@ build:
 
 # The README's command, with the race detector. `make lint` runs the whole of vet.
 test:
-	go test ./... $(RACE) -vet=off -timeout 20m
+	go test ./... $(RACE) -vet=off -timeout 20m -skip $(call exactly,$(PACING_TABLES))
+	CGO_ENABLED=0 go test ./active -vet=off -run $(call exactly,$(PACING_TABLES))
 	go -C bench test ./... $(RACE) -vet=off
 
 # RACE only reuses the packages that `make test` compiles.
@@ -84,8 +96,10 @@ generate: tools
 	for template in $(TEMPLATES); do bin/buf generate --template $$template || exit; done
 
 # The optimiser is kept for the packages in which the linter spends its time.
+# The tests build grpcurl and apidiff for themselves.
 tools:
-	$(call install-tools,tools,-gcflags=golang.org/x/tools/...= -gcflags=honnef.co/...=)
+	$(call install-tools,tools,-gcflags=golang.org/x/tools/...= -gcflags=honnef.co/...= \
+		$(filter-out %/grpcurl %/apidiff,$(shell go -C tools list tool)))
 
 standins:
 	test/cluster/standins.sh
@@ -93,11 +107,12 @@ standins:
 # A build tag only adds files, so the tests in them are picked by name, and none of `make test` runs again.
 # The failover tests run by themselves: beside others on two cores, a mere connection can outlast orderd's timeouts.
 integration-local:
-	$(TEST_TAGGED) -run "^($$(sed -En 's/^func (Test[^(]*).*/\1/p' $(TAGGED_FILES) | paste -sd '|' -))$$" $(sort $(dir $(TAGGED_FILES)))
-	$(TEST_TAGGED) ./test/failover
+	go test $(RACE) $(TAGGED) $(call tests-in,$(filter-out ./test/%,$(TAGGED_FILES)))
+	$(TEST_BLACK_BOX) $(call tests-in,$(filter ./test/%,$(TAGGED_FILES)))
+	$(TEST_BLACK_BOX) ./test/failover
 
 integration: integration-local
-	$(TEST_TAGGED) -v ./test/cluster -seed $(SEED)
+	$(TEST_BLACK_BOX) -v ./test/cluster -seed $(SEED)
 
 # Go names the program after its package, which is cmd.
 current-compose:
