@@ -21,13 +21,14 @@ HASTY   := all=-N -l -dwarf=false
 # compiling it with -race=false is faster yet, but makes the detector report races that are none.
 RACE    := -race -gcflags=modernc.org/...=-d=checkptr=0
 
-# The race detector would add minutes to these long tables in active/. It sees the same code in the other pacing tests.
+# The race detector would add minutes to these long tables in active/, so it gets only the rows
+# with an account for each order. Those reach the lines that no other test does.
 PACING_TABLES := TestABackendThatFailsAtRandomIsNotSlowed TestABackendThatQueuesSettlesNearWhatItCanDo \
 	TestADeadBackendIsSparedAndCatchesUp TestAThrottlingBackendGetsLittleMoreThanItTakes TestOrdersThatAlwaysFailHoldUpNoOther
 
 # -count=1, as Go's test cache knows nothing of images, installed programs or the Makefile.
 TAGGED := -vet=off -tags integration -count=1 -timeout 20m
-# The suites under test/ run orderd as another process, which the race detector cannot see into.
+# For suites that only drive other processes, which the race detector cannot see into.
 TEST_BLACK_BOX := CGO_ENABLED=0 go test $(TAGGED)
 TAGGED_FILES    = $(filter-out ./test/failover/% ./test/cluster/%,$(shell grep -rl --include='*_test.go' '^//go:build integration' .))
 
@@ -37,12 +38,12 @@ exactly = '^($(subst $() ,|,$(strip $(1))))$$'
 tests-in = -run $(call exactly,$(shell sed -En 's/^func (Test[[:alnum:]_]*).*/\1/p' $(1))) $(sort $(dir $(1)))
 
 # Builds tools that a module pins into bin/. The standard library is compiled already.
-install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(or $(2),tool)
+install-tools = CGO_ENABLED=0 GOBIN="$(CURDIR)/bin" go -C $(1) install -ldflags='-s -w' -gcflags='$(HASTY)' -gcflags=std= $(2)
 
 GENERATED := gen examples/primes/gen active/internal/gen server/internal/gateway/gen
 TEMPLATES := buf.gen.yaml server/internal/gateway/buf.gen.yaml
 
-.PHONY: build test lint proto-check manifests-check python-check cross generate tools standins integration-local integration current-compose soak dist clean
+.PHONY: build test test-bench lint proto-check manifests-check python-check cross generate tools standins integration-local integration current-compose soak dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -50,7 +51,10 @@ build:
 # The README's command, with the race detector. `make lint` runs the whole of vet.
 test:
 	go test ./... $(RACE) -vet=off -timeout 20m -skip $(call exactly,$(PACING_TABLES))
+	go test ./active $(RACE) -vet=off -run $(call exactly,$(PACING_TABLES))/an_account_each
 	CGO_ENABLED=0 go test ./active -vet=off -run $(call exactly,$(PACING_TABLES))
+
+test-bench:
 	go -C bench test ./... $(RACE) -vet=off
 
 # RACE only reuses the packages that `make test` compiles.
@@ -74,8 +78,8 @@ proto-check: tools
 # Each of the two tools has a module of its own, because their dependencies conflict.
 # kubectl-validate gets no network, or it would ask the cluster in your kubeconfig for its schemas.
 manifests-check:
-	$(call install-tools,tools/kustomize)
-	$(call install-tools,tools/kubectl-validate)
+	$(call install-tools,tools/kustomize,tool)
+	$(call install-tools,tools/kubectl-validate,tool)
 	set -e; for dir in deploy/kubernetes/*; do \
 		built=bin/manifests-$${dir##*/}.yaml; \
 		bin/kustomize build $$dir --output $$built; \
@@ -111,12 +115,13 @@ integration-local:
 	$(TEST_BLACK_BOX) $(call tests-in,$(filter ./test/%,$(TAGGED_FILES)))
 	$(TEST_BLACK_BOX) ./test/failover
 
+# The race detector watches the Go client, which carries the load through the faults.
 integration: integration-local
-	$(TEST_BLACK_BOX) -v ./test/cluster -seed $(SEED)
+	go test $(RACE) $(TAGGED) -v ./test/cluster -seed $(SEED)
 
 # Go names the program after its package, which is cmd.
 current-compose:
-	$(call install-tools,tools/compose)
+	$(call install-tools,tools/compose,tool)
 	mv bin/cmd bin/docker-compose
 	TEST_COMPOSE="$(CURDIR)/bin/docker-compose" go test -tags integration -count=1 -v -timeout 20m ./test/cluster -seed $(SEED)
 
